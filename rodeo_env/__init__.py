@@ -1,0 +1,64 @@
+"""Rodeo: a Gymnasium environment with a known optimum, and exact scores for any agent."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rodeo_env import registration as registration
+
+if TYPE_CHECKING:
+    from rodeo_env import duel as duel
+    from rodeo_env.corral import Corral as Corral
+    from rodeo_env.corral_text import CorralError as CorralError
+    from rodeo_env.env import RodeoEnv as RodeoEnv
+    from rodeo_env.exact.evaluation import LevelsReport as LevelsReport
+    from rodeo_env.exact.evaluation import Report as Report
+    from rodeo_env.exact.evaluation import capped_score as capped_score
+    from rodeo_env.exact.evaluation import evaluate as evaluate
+    from rodeo_env.exact.evaluation import rounds_distribution as rounds_distribution
+    from rodeo_env.exact.linear import PrecisionError as PrecisionError
+    from rodeo_env.exact.losses import lost_rounds as lost_rounds
+    from rodeo_env.exact.optimum import time_limit as time_limit
+    from rodeo_env.exact.solution import Solution as Solution
+    from rodeo_env.exact.solver import solve as solve
+    from rodeo_env.game import Game as Game
+    from rodeo_env.memory import TooLargeError as TooLargeError
+    from rodeo_env.rules import Action as Action
+    from rodeo_env.vector import RodeoVectorEnv as RodeoVectorEnv
+    from rodeo_env.wrappers import RegretWrapper as RegretWrapper
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that registering the ids costs neither numba nor scipy.
+_HOMES = {
+    "Action": "rules",
+    "Corral": "corral",
+    "CorralError": "corral_text",
+    "Game": "game",
+    "LevelsReport": "exact.evaluation",
+    "PrecisionError": "exact.linear",
+    "RegretWrapper": "wrappers",
+    "Report": "exact.evaluation",
+    "RodeoEnv": "env",
+    "RodeoVectorEnv": "vector",
+    "Solution": "exact.solution",
+    "TooLargeError": "memory",
+    "capped_score": "exact.evaluation",
+    "evaluate": "exact.evaluation",
+    "lost_rounds": "exact.losses",
+    "rounds_distribution": "exact.evaluation",
+    "solve": "exact.solver",
+    "time_limit": "exact.optimum",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "duel":
+        return import_module("rodeo_env.duel")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rodeo_env' has no attribute {name!r}")
+    return getattr(import_module(f"rodeo_env.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

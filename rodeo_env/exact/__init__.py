@@ -1,0 +1,1 @@
+"""Exact answers: the optimum, and the score of any policy."""

@@ -1,0 +1,89 @@
+"""What `solve` returns."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rodeo_env.corral import Cell
+from rodeo_env.distances import UNREACHABLE, bull_distances
+from rodeo_env.exact.chances import Chances
+from rodeo_env.game import Game
+from rodeo_env.rules import Action, robots_steps
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The optimum of a game. Values are rounds, so positive, and infinite in hopeless states."""
+
+    game: Game
+    values: np.ndarray = field(repr=False)
+    policy: np.ndarray = field(repr=False)
+    tolerance: float
+    residual: float  # the most that one more backup would move a finite value, rounding included
+    sweeps: float  # the backups that it took, per state
+    discount: float
+    horizon: int | None
+    _after: np.ndarray = field(repr=False)
+    _chances: Chances = field(repr=False)
+
+    @property
+    def t_star(self) -> float:
+        """The value of the corral's own start."""
+        return float(self.values[self.game.start])
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Proved lower and upper bounds on `t_star`."""
+        return self.t_star / (1 + self.residual), self.t_star / (1 - self.residual)
+
+    @property
+    def hopeless_states(self) -> int:
+        return int(np.count_nonzero(self.values == math.inf))
+
+    @property
+    def pen_probability(self) -> float:
+        """The best chance of ever penning the bull, from the corral's own start."""
+        return self.best_chance(self.game.corral.bull, self.game.corral.robot)
+
+    def value(self, bull: Cell, robot: Cell) -> float:
+        return float(self.values[self.game.encode(bull, robot)])
+
+    def action(self, bull: Cell, robot: Cell) -> Action:
+        """The lowest-numbered best move that is not blocked. In a hopeless state, the best chance."""
+        return Action(int(self.policy[self.game.encode(bull, robot)]))
+
+    def action_values(self, bull: Cell, robot: Cell) -> np.ndarray:
+        """The expected rounds for each action, with best play afterwards."""
+        return self.q_values(np.array([self.game.encode(bull, robot)]))[0]
+
+    def q_values(self, states: np.ndarray) -> np.ndarray:
+        """`action_values` for an array of state numbers, one row each."""
+        bulls, robots = self.game.split(states)
+        steps = robots_steps(self.game.rules, bulls, robots, self.game.n_actions)
+        rounds = 1.0 + self.discount * self._after[steps, bulls[:, None]]
+        rounds[self.game.pens[bulls]] = 0.0
+        return rounds
+
+    def regrets(self, states: np.ndarray) -> np.ndarray:
+        """What each action costs over the best one. Zero in a hopeless state, which cannot get worse."""
+        rounds, best = self.q_values(states), self.values[states][:, None]
+        return np.subtract(rounds, best, out=np.zeros_like(rounds), where=np.isfinite(best))
+
+    def best_chance(self, bull: Cell, robot: Cell) -> float:
+        """The best chance of ever penning the bull: 1 unless the state is hopeless."""
+        if self.discount < 1 or self.horizon is not None:
+            raise ValueError("the best chance comes from a solve with no discount and no horizon")
+        state = self.game.encode(bull, robot)
+        return 1.0 if self.values[state] < math.inf else self._chances.of(state)
+
+    def why_hopeless(self) -> str | None:
+        """Why the corral's own start has an infinite T*, or None if it has not."""
+        if self.t_star < math.inf:
+            return None
+        if bull_distances(self.game, self.game.pens)[self.game.start_cells[0]] == UNREACHABLE:
+            return "the bull has no path to a pen"
+        # Six digits must not round a real risk up to a certainty.
+        chance = self.pen_probability
+        shown = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"
+        return f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"

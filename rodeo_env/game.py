@@ -1,0 +1,184 @@
+"""A corral together with the rules' options."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rodeo_env import rules as r
+from rodeo_env.checks import flag, whole_number
+from rodeo_env.corral import Cell, Corral, CorralLike
+
+OPTIONS = ("sight", "can_wait", "cut_corners", "lethal")
+
+
+@dataclass(frozen=True, init=False)
+class Game:
+    """One game of Rodeo; `Game()` is the classic. Games with the same rows and options are equal."""
+
+    corral: Corral
+    sight: int
+    can_wait: bool
+    cut_corners: bool
+    lethal: bool
+
+    def __init__(
+        self,
+        corral: CorralLike = "classic",
+        sight: int = 2,
+        can_wait: bool = False,
+        cut_corners: bool = True,
+        lethal: bool = False,
+    ) -> None:
+        vars(self).update(
+            corral=Corral.load(corral),
+            sight=whole_number("sight", sight),
+            can_wait=flag("can_wait", can_wait),
+            cut_corners=flag("cut_corners", cut_corners),
+            lethal=flag("lethal", lethal),
+        )
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Plain data from which `Game` or `gym.make` builds this game again."""
+        return {"corral": list(self.corral.rows), **self.options}
+
+    @cached_property
+    def rules(self) -> r.Rules:
+        return r.build_rules(self.corral, **self.options)
+
+    @cached_property
+    def cell_numbers(self) -> np.ndarray:
+        """Each cell's number by row and column; -1 for a wall."""
+        return r.number_cells(self.corral)
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        """Each cell's row and column by number."""
+        return np.ascontiguousarray(np.argwhere(self.cell_numbers >= 0))
+
+    @cached_property
+    def pens(self) -> np.ndarray:
+        """Whether each cell, by number, is a pen."""
+        return self.rules.cells["pen"].copy()
+
+    @cached_property
+    def mask_table(self) -> np.ndarray:
+        """The action mask for each set of moves. With no open move, every action is as good."""
+        table = (np.arange(512)[:, None] >> np.arange(self.n_actions) & 1).astype(np.int8)
+        table[0] = 1
+        return table
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.coordinates)
+
+    @property
+    def n_states(self) -> int:
+        return self.n_cells * (self.n_cells - 1)
+
+    @property
+    def n_actions(self) -> int:
+        return len(r.Action) if self.can_wait else len(r.Action) - 1
+
+    @cached_property
+    def start_cells(self) -> tuple[int, int]:
+        return self.locate(self.corral.bull, self.corral.robot)
+
+    @property
+    def start(self) -> int:
+        """The number of the state with the bull on B and the robot on C."""
+        return self.encode(self.corral.bull, self.corral.robot)
+
+    def cell_number(self, cell: Any, who: str = "cell") -> int:
+        try:
+            row, column = (whole_number(who, part) for part in cell)
+            number = int(self.cell_numbers[row, column])
+        except (TypeError, ValueError, IndexError, OverflowError):
+            height, width = self.corral.shape
+            raise ValueError(
+                f"{who} must be a (row, column) pair inside the {height} × {width} corral, not {cell!r}"
+            ) from None
+        if number < 0:
+            raise ValueError(f"{who} {(row, column)} is a wall")
+        return number
+
+    def cell(self, number: int) -> Cell:
+        row, column = self.coordinates[number].tolist()
+        return row, column
+
+    def locate(self, bull: Cell, robot: Cell) -> tuple[int, int]:
+        """The cell numbers of a position."""
+        cells = self.cell_number(bull, "bull"), self.cell_number(robot, "robot")
+        if cells[0] == cells[1]:
+            raise ValueError(f"bull and robot cannot share the cell {self.cell(cells[0])}")
+        return cells
+
+    def locate_start(self, bull: Cell, robot: Cell) -> tuple[int, int]:
+        """The cell numbers of a position that an episode may start from."""
+        cells = self.locate(bull, robot)
+        if self.pens[cells[0]]:
+            raise ValueError(f"bull {self.cell(cells[0])} is already in a pen")
+        return cells
+
+    def encode(self, bull: Cell, robot: Cell) -> int:
+        return r.state_number(self.n_cells, *self.locate(bull, robot))
+
+    def decode(self, number: int) -> tuple[Cell, Cell]:
+        bull, robot = r.state_cells(self.n_cells, whole_number("state", number, 0, self.n_states - 1))
+        return self.cell(bull), self.cell(robot)
+
+    def join(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        """State numbers from arrays of cell numbers."""
+        return r.state_numbers(self.n_cells, bulls, robots)
+
+    def split(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bulls' and the robots' cell numbers from an array of state numbers."""
+        return r.states_cells(self.n_cells, np.asarray(states, np.int64))
+
+    def action_masks(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return self.mask_table.take(r.robots_moves(self.rules, bulls, robots), axis=0)
+
+    def bull_replies(self, bull: Cell, robot: Cell, free: bool = False) -> list[Cell]:
+        """The equally likely cells that the bull moves to, once the robot stands on `robot`."""
+        bull_cell, robot_cell = self.locate(bull, robot)
+        moves = r.bull_moves(self.rules, bull_cell, robot_cell, free)
+        return [self.cell(r.nth_step(self.rules, bull_cell, moves, nth)) for nth in range(r.COUNT[moves])]
+
+    def require_same(self, other: "Game") -> None:
+        """Refuse to use an agent of this game on another. Only the starts may differ."""
+        differences = [
+            f"{name}={value}, not {getattr(other, name)}"
+            for name, value in self.options.items()
+            if value != getattr(other, name)
+        ]
+        ours, theirs = self.corral, other.corral
+        if not (np.array_equal(ours.walls, theirs.walls) and np.array_equal(ours.pens, theirs.pens)):
+            differences.insert(0, f"its corral {ours.name!r} has other walls or pens than {theirs.name!r}")
+        if differences:
+            raise ValueError(f"this agent was made for another game: {'; '.join(differences)}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Game, (self.corral, *self.options.values())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Game":
+        return self
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value}" for name, value in self.options.items())
+        return f"Game({self.corral.name!r}, {options})"
+
+
+def game_of(source: Any) -> Game:
+    """The game itself, the game of an env, wrapped or not, or a corral's game under the default rules."""
+    if isinstance(source, Corral):
+        return Game(source)
+    game = getattr(getattr(source, "unwrapped", source), "game", source)
+    if not isinstance(game, Game):
+        raise ValueError(f"expected a Game or a Rodeo env, not {source!r:.60}")
+    return game

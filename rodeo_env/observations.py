@@ -1,0 +1,152 @@
+"""The four ways to observe a position. Each turns cell numbers into observations and back."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rodeo_env.checks import one_of
+from rodeo_env.compiled import compiled
+from rodeo_env.game import Game
+from rodeo_env.rules import state_number
+
+
+class Observer(ABC):
+    kind: str
+    space: spaces.Space[Any]
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+
+    @abstractmethod
+    def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        """The observations for arrays of cell numbers."""
+
+    def one(self, bull: int, robot: int) -> Any:
+        return self.batch(np.array([bull]), np.array([robot]))[0]
+
+    def read(self, observations: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The bulls' and robots' cell numbers, and whether this was one observation and not a batch."""
+        array, shape = np.asarray(observations), self.space.shape or ()
+        single = array.shape == shape
+        if not (single or array.shape[1:] == shape) or array.dtype.kind not in "iuf":
+            raise ValueError(
+                f"an observation of kind {self.kind!r} is numbers of shape {shape} here, "
+                f"not {array.dtype} of shape {array.shape}"
+            )
+        array = array.reshape(-1, *shape)
+        # Whatever is read must give the same observation again, which catches those of other corrals.
+        bulls, robots = self._locate(array)
+        if (bulls < 0).any() or (robots < 0).any() or not np.allclose(self.batch(bulls, robots), array, 0, 1e-5):
+            raise ValueError(f"this observation is no position of {self.game}")
+        return bulls, robots, single
+
+    @abstractmethod
+    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def _cells_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        flat = np.ravel_multi_index((rows, columns), self.game.corral.shape, mode="clip")
+        return self.game.cell_numbers.ravel()[flat].astype(np.int64)
+
+
+class Cells(Observer):
+    kind = "cells"
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        self.space = spaces.MultiDiscrete(2 * game.corral.shape)
+
+    def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return _coordinates(self.game.coordinates, bulls, robots)
+
+    def one(self, bull: int, robot: int) -> np.ndarray:
+        return self.game.coordinates.take((bull, robot), axis=0).ravel()
+
+    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = observations.astype(np.int64).T
+        return self._cells_at(*parts[:2]), self._cells_at(*parts[2:])
+
+
+class Index(Observer):
+    kind = "index"
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        self.space = spaces.Discrete(game.n_states + game.lethal)
+
+    def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return self.game.join(bulls, robots)
+
+    def one(self, bull: int, robot: int) -> int:
+        return state_number(self.game.n_cells, bull, robot)
+
+    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.game.split(observations.clip(0, self.game.n_states + self.game.lethal - 1))
+
+
+class Features(Observer):
+    """One-hot: the four coordinates, then the robot's row and column offset. Last, the four scaled."""
+
+    kind = "features"
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        height, width = game.corral.shape
+        self._edges = np.cumsum([0, height, width, height, width, 2 * height - 1, 2 * width - 1])
+        self._last = np.array([height, width, height, width]) - 1
+        self.space = spaces.Box(-1.0, 1.0, (int(self._edges[-1]) + 4,), np.float32)
+
+    def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        parts = _coordinates(self.game.coordinates, bulls, robots)
+        hot = np.hstack([parts, parts[:, 2:] - parts[:, :2] + self._last[:2]]) + self._edges[:-1]
+        features = np.zeros((len(parts), self._edges[-1] + 4), np.float32)
+        np.put_along_axis(features, hot, 1.0, axis=1)
+        features[:, -4:] = 2 * parts / np.maximum(self._last, 1) - 1
+        return features
+
+    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = [observations[:, self._edges[at] : self._edges[at + 1]].argmax(axis=1) for at in range(4)]
+        return self._cells_at(*parts[:2]), self._cells_at(*parts[2:])
+
+
+class Grid(Observer):
+    kind = "grid"
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        self.space = spaces.Box(0.0, 1.0, (4, *game.corral.shape), np.float32)
+        self._board = np.zeros((4, *game.corral.shape), np.float32)
+        self._board[:2] = game.corral.walls, game.corral.pens
+
+    def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        grids = np.repeat(self._board[None], len(bulls), axis=0)
+        for plane, cells in ((2, bulls), (3, robots)):
+            grids[np.arange(len(cells)), plane, *self.game.coordinates[cells].T] = 1.0
+        return grids
+
+    def one(self, bull: int, robot: int) -> np.ndarray:
+        grid = self._board.copy()
+        grid[2, *self.game.cell(bull)] = grid[3, *self.game.cell(robot)] = 1.0
+        return grid
+
+    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        numbers = self.game.cell_numbers.ravel().astype(np.int64)
+        cells = numbers[observations[:, 2:].reshape(len(observations), 2, len(numbers)).argmax(axis=2)]
+        return cells[:, 0].copy(), cells[:, 1].copy()
+
+
+KINDS: dict[str, type[Observer]] = {"cells": Cells, "index": Index, "features": Features, "grid": Grid}
+
+
+def make_observer(game: Game, kind: str) -> Observer:
+    return KINDS[one_of("observation", kind, KINDS)](game)
+
+
+@compiled
+def _coordinates(coordinates: np.ndarray, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    parts = np.empty((len(bulls), 4), np.int64)
+    for at in range(len(bulls)):
+        parts[at, 0], parts[at, 1] = coordinates[bulls[at], 0], coordinates[bulls[at], 1]
+        parts[at, 2], parts[at, 3] = coordinates[robots[at], 0], coordinates[robots[at], 1]
+    return parts

@@ -1,0 +1,22 @@
+"""The Gymnasium ids. Tests hold each limit to `time_limit`, and each threshold to about 5% over T*."""
+
+from typing import Any
+
+import gymnasium as gym
+
+IDS: dict[str, tuple[dict[str, Any], int, float]] = {
+    "Rodeo-v0": ({}, 200, -25.0),
+    "RodeoSmall-v0": ({"corral": "small"}, 200, -16.0),
+    "RodeoLarge-v0": ({"corral": "classic-25"}, 200, -47.5),
+    "RodeoKiller-v0": ({"lethal": True}, 200, -29.5),
+}
+
+for name, (keywords, limit, threshold) in IDS.items():
+    gym.register(
+        name,
+        entry_point="rodeo_env.env:RodeoEnv",
+        vector_entry_point="rodeo_env.vector:RodeoVectorEnv",
+        kwargs=keywords,
+        max_episode_steps=limit,
+        reward_threshold=threshold,
+    )

@@ -1,0 +1,53 @@
+"""The envs' render modes. Only the two that draw a picture load pygame."""
+
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from rodeo_env.checks import one_of
+from rodeo_env.corral import Cell
+from rodeo_env.corral_text import BULL, FLOOR, ROBOT
+from rodeo_env.game import Game
+
+if TYPE_CHECKING:
+    from rodeo_env.drawing.viewer import Viewer
+
+METADATA: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 4}
+CRUSH = "*"
+
+
+class Renderer:
+    def __init__(self, mode: str | None) -> None:
+        self._mode = None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
+        self._viewer: Viewer | None = None
+
+    def render(self, game: Game, bull: Cell, robot: Cell, rounds: int) -> Any:
+        if self._mode is None:
+            gym.logger.warn("render() needs a render_mode, as in gym.make(..., render_mode='rgb_array')")
+            return None
+        if self._mode == "ansi":
+            return as_text(game, bull, robot)
+        if self._viewer is None:
+            from rodeo_env.drawing.viewer import Viewer
+
+            self._viewer = Viewer()
+        if self._mode == "rgb_array":
+            return self._viewer.frame(game, bull, robot, rounds)
+        return self._viewer.show(game, bull, robot, rounds, 1 / METADATA["render_fps"])
+
+    def close(self) -> None:
+        if self._viewer is not None:
+            self._viewer.close()
+            self._viewer = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A window cannot be copied; the copy opens its own when it first needs one.
+        return Renderer, (self._mode,)
+
+
+def as_text(game: Game, bull: Cell, robot: Cell) -> str:
+    """The position in a corral file's symbols, with `*` for a crush."""
+    rows = [list(row.replace(BULL, FLOOR).replace(ROBOT, FLOOR)) for row in game.corral.rows]
+    rows[bull[0]][bull[1]] = BULL
+    rows[robot[0]][robot[1]] = CRUSH if bull == robot else ROBOT
+    return "".join("".join(row) + "\n" for row in rows)

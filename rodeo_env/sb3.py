@@ -1,0 +1,120 @@
+"""For Stable-Baselines3: a `VecEnv` over the native vector env, and a callback that logs the exact gap."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from rodeo_env.checks import whole_number
+from rodeo_env.exact.evaluation import capped_score, evaluate
+from rodeo_env.exact.task import unwrap
+from rodeo_env.vector import BLOCKED, CRUSHED, ENDED, ROUNDS, SUCCESS, TERMINATED, TRUNCATED, RodeoVectorEnv
+
+
+class RodeoVecEnv(VecEnv):
+    """`RodeoVecEnv("Rodeo-v0", num_envs=256, observation="features")`: an id and `gym.make_vec`'s keywords.
+
+    Finished episodes carry `info["episode"]`, so Stable-Baselines3 logs returns with no `VecMonitor`.
+    """
+
+    def __init__(self, env_id: str = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
+        made = gym.make_vec(env_id, num_envs, **keywords, autoreset_mode=AutoresetMode.SAME_STEP)
+        if not isinstance(made, RodeoVectorEnv):
+            raise ValueError(f"{env_id} has no native vector env; use Stable-Baselines3's make_vec_env")
+        self.vector_env = made
+        super().__init__(num_envs, made.single_observation_space, made.single_action_space)
+
+    def reset(self) -> np.ndarray:
+        env = self.vector_env
+        observations, _ = env.reset(seed=self._seeds)
+        for number, options in enumerate(self._options):
+            if options:
+                only = np.arange(self.num_envs) == number
+                observations, _ = env.reset(options=options | {"reset_mask": only})
+        self._reset_seeds()
+        self._reset_options()
+        self.reset_infos = [{"action_mask": mask} for mask in env.action_masks().view(np.int8)]
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        env = self.vector_env
+        rewards, flags = env.advance(self._actions)
+        cut_off = flags[TRUNCATED] & ~flags[TERMINATED]
+        columns = (column.tolist() for column in (flags[BLOCKED], flags[SUCCESS], flags[CRUSHED], cut_off))
+        infos: list[dict[str, Any]] = [
+            {"action_mask": mask, "blocked": blocked, "is_success": won, "crushed": lost, "TimeLimit.truncated": cut}
+            for mask, blocked, won, lost, cut in zip(env.action_masks().view(np.int8), *columns, strict=True)
+        ]
+        ended = env.episodes[ENDED] > 0
+        for number, observation in zip(np.flatnonzero(ended), env.observe(ended), strict=True):
+            rounds = int(env.episodes[ROUNDS, number])
+            infos[number]["terminal_observation"] = observation
+            infos[number]["episode"] = {"r": float(rewards[number]) - (rounds - 1), "l": rounds}
+        env.restart(ended)
+        return env.observe(), rewards.astype(np.float32), ended, infos
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self.vector_env, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if indices is not None:
+            raise ValueError("these envs share their attributes, so `indices` must be None")
+        setattr(self.vector_env, attr_name, value)
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        if method_name not in ("action_masks", "render"):
+            raise AttributeError(f"only action_masks and render can be called for each env, not {method_name}")
+        results = getattr(self.vector_env, method_name)(*args, **kwargs)
+        return [None if results is None else results[number] for number in self._get_indices(indices)]
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def get_images(self) -> list[np.ndarray | None]:
+        return self.env_method("render")
+
+    def close(self) -> None:
+        self.vector_env.close()
+
+
+class ExactGapCallback(BaseCallback):
+    """Logs `exact/gap`, `exact/capped_rounds` and `exact/pen_rate` every so many steps, and at the end.
+
+    The model is scored on `env`, from that env's start, and the figures are kept in `history` too.
+    """
+
+    def __init__(self, env: Any, every: int = 10_000, deterministic: bool = True) -> None:
+        super().__init__()
+        self._env, self._every, self._deterministic = env, whole_number("every", every, 1), deterministic
+        self._score = evaluate if hasattr(unwrap(env)[0], "levels") else capped_score
+        self.history: list[dict[str, float]] = []
+
+    def _on_training_start(self) -> None:
+        self._scored_at = self.model.num_timesteps
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps // self._every > self._scored_at // self._every:
+            self._log()
+        return True
+
+    def _on_training_end(self) -> None:
+        # The last update comes after the last step, so that step's figures are out of date.
+        if self.history and self.history[-1]["steps"] == self.num_timesteps:
+            self.history.pop()
+        self._log()
+
+    def _log(self) -> None:
+        score = self._score(self._env, self.model, deterministic=self._deterministic)
+        figures = {name: getattr(score, name) for name in ("gap", "capped_rounds", "pen_rate")}
+        self._scored_at = self.num_timesteps
+        self.history.append({"steps": self.num_timesteps, **figures})
+        for name, figure in figures.items():
+            self.logger.record(f"exact/{name}", figure)
+        self.logger.dump(self.num_timesteps)

@@ -1,0 +1,52 @@
+"""Where episodes begin."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from rodeo_env.checks import flag
+from rodeo_env.exact.hopeless import hopeless_states
+from rodeo_env.game import Game
+from rodeo_env.memory import require_memory
+
+
+class Starts:
+    """The corral's own start or, if `random`, every unfinished state that is not hopeless."""
+
+    def __init__(self, game: Game, random: bool) -> None:
+        self.game, self.random = game, flag("random_start", random)
+        self.states = _hopeful_states(game) if random else np.array([game.start])
+        if not len(self.states):
+            raise ValueError("random_start needs a state that is not hopeless, and this game has none")
+
+    def choose(self, options: dict[str, Any] | None) -> np.ndarray:
+        """The states that a reset with these options picks among, uniformly."""
+        if options is not None and not isinstance(options, dict):
+            raise ValueError(f"options must be a dict, not {options!r}")
+        if not options:
+            return self.states
+        if unknown := [key for key in options if key not in ("bull", "robot")]:
+            raise ValueError(f"unknown reset option {unknown[0]!r}; the options are 'bull' and 'robot'")
+        game = self.game
+        bull, robot = options.get("bull", game.corral.bull), options.get("robot", game.corral.robot)
+        if not self.random or len(options) == 2:
+            game.locate_start(bull, robot)
+            return np.array([game.encode(bull, robot)])
+        [(who, cell)] = options.items()
+        cells = game.split(self.states)[who == "robot"]
+        matching = self.states[cells == game.cell_number(cell, who)]
+        if not len(matching):
+            raise ValueError(f"no random start has the {who} on {cell!r}; give both cells")
+        return matching
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Starts, (self.game, self.random)
+
+
+@lru_cache(maxsize=4)
+def _hopeful_states(game: Game) -> np.ndarray:
+    require_memory(10 * game.n_states, f"random_start over {game.n_states:,} states")
+    hopeful = ~hopeless_states(game).reshape(game.n_cells, -1)
+    hopeful[game.pens] = False
+    return np.flatnonzero(hopeful)

@@ -1,0 +1,1 @@
+"""The `rodeo` command: one file for each subcommand."""
