@@ -20,3 +20,5 @@ for name, (keywords, limit, threshold) in IDS.items():
         max_episode_steps=limit,
         reward_threshold=threshold,
     )
+
+gym.register("RodeoProcgen-v0", entry_point="rodeo_env.procgen:RodeoProcgenEnv", max_episode_steps=200)
