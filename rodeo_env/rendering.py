@@ -17,8 +17,9 @@ CRUSH = "*"
 
 
 class Renderer:
-    def __init__(self, mode: str | None) -> None:
+    def __init__(self, mode: str | None, free_bull: bool = False) -> None:
         self._mode = None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
+        self._free_bull = free_bull
         self._viewer: Viewer | None = None
 
     def render(self, game: Game, bull: Cell, robot: Cell, rounds: int) -> Any:
@@ -30,7 +31,7 @@ class Renderer:
         if self._viewer is None:
             from rodeo_env.drawing.viewer import Viewer
 
-            self._viewer = Viewer()
+            self._viewer = Viewer(self._free_bull)
         if self._mode == "rgb_array":
             return self._viewer.frame(game, bull, robot, rounds)
         return self._viewer.show(game, bull, robot, rounds, 1 / METADATA["render_fps"])
@@ -42,7 +43,7 @@ class Renderer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A window cannot be copied; the copy opens its own when it first needs one.
-        return Renderer, (self._mode,)
+        return Renderer, (self._mode, self._free_bull)
 
 
 def as_text(game: Game, bull: Cell, robot: Cell) -> str:
