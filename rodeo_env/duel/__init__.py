@@ -1,0 +1,20 @@
+"""The duel: the bull is a player, and wants to crush the robot."""
+
+from typing import Any
+
+from rodeo_env.duel.solver import DuelSolution, solve
+
+__all__ = ["DuelSolution", "env", "solve"]
+
+
+def env(*arguments: Any, **keywords: Any) -> Any:
+    """The duel as a PettingZoo AEC environment. It takes the arguments of `rodeo_env.duel.aec.DuelEnv`."""
+    try:
+        from pettingzoo.utils import OrderEnforcingWrapper
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            'the duel env needs PettingZoo: pip install ".[duel]"', name=error.name
+        ) from None
+    from rodeo_env.duel.aec import DuelEnv
+
+    return OrderEnforcingWrapper(DuelEnv(*arguments, **keywords))

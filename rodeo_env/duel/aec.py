@@ -1,0 +1,118 @@
+"""The duel as a PettingZoo AEC environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from rodeo_env.checks import action_number, flag, refuse_keywords, whole_number
+from rodeo_env.corral import Cell, CorralLike
+from rodeo_env.duel.position import DuelPosition
+from rodeo_env.duel.solver import SIDES, duel_game
+from rodeo_env.game import OPTIONS, Game
+from rodeo_env.observations import make_observer
+from rodeo_env.rendering import METADATA, Renderer
+from rodeo_env.rules import STAY
+
+KEYWORDS = ("corral", *OPTIONS, "free_bull", "max_cycles", "observation", "render_mode")
+
+
+class DuelEnv(AECEnv):
+    """`"robot"` and `"bull"` move in turn, robot first. The winner gets 1 and the loser −1.
+
+    Both use the numbers of `Action`. An observation is a dict of `observation`, as in `RodeoEnv`, and
+    `action_mask`, which is all zeros for the side that is not to move and all ones for a side that can
+    only stay. After `max_cycles` rounds the game is truncated, a draw.
+    `reset(options={"bull": cell, "robot": cell})` places either or both.
+
+    `corral` may also be a whole `Game`. The other keywords are `RodeoEnv`'s; the duel is always lethal.
+    """
+
+    metadata = METADATA | {"name": "rodeo_duel_v0", "is_parallelizable": False}
+
+    def __init__(
+        self,
+        corral: CorralLike | Game = "classic",
+        *,
+        free_bull: bool = True,
+        max_cycles: int = 200,
+        observation: str = "cells",
+        render_mode: str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        refuse_keywords(options, KEYWORDS)
+        if isinstance(corral, Game):
+            corral, options = corral.corral, corral.options | options
+        self.game = duel_game(Game(corral, **options))
+        self.max_cycles = whole_number("max_cycles", max_cycles, 1)
+        self.render_mode = render_mode
+        self._renderer = Renderer(render_mode, flag("free_bull", free_bull))
+        self._observer = make_observer(self.game, observation)
+        self._now = DuelPosition(self.game, free_bull, *self.game.start_cells)
+        self.possible_agents = list(SIDES)
+        self.action_spaces = {side: spaces.Discrete(self.game.n_actions) for side in SIDES}
+        self.observation_spaces = {
+            side: spaces.Dict(
+                observation=make_observer(self.game, observation).space,
+                action_mask=spaces.Box(0, 1, (self.game.n_actions,), np.int8),
+            )
+            for side in SIDES
+        }
+
+    @property
+    def position(self) -> tuple[Cell, Cell]:
+        """The bull's cell and the robot's."""
+        return self.game.cell(self._now.bull), self.game.cell(self._now.robot)
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        # The duel has no chance in it, and PettingZoo requires that unknown options be ignored.
+        options, corral = options or {}, self.game.corral
+        cells = self.game.locate_start(options.get("bull", corral.bull), options.get("robot", corral.robot))
+        self._now = DuelPosition(self.game, self._now.free_bull, *cells)
+        self.agents = list(SIDES)
+        self.rewards, self._cumulative_rewards = dict.fromkeys(SIDES, 0.0), dict.fromkeys(SIDES, 0.0)
+        self.terminations, self.truncations = dict.fromkeys(SIDES, False), dict.fromkeys(SIDES, False)
+        self.infos: dict[str, dict[str, Any]] = {side: {} for side in SIDES}
+        self._hand_over()
+
+    def observe(self, agent: str) -> dict[str, Any]:
+        now = self._now
+        mask = self.game.mask_table[0 if now.moves == 1 << STAY and not self.game.can_wait else now.moves]
+        to_move = agent == SIDES[now.turn] and now.winner is None
+        return {
+            "observation": self._observer.one(now.bull, now.robot),
+            "action_mask": mask * np.int8(to_move),
+        }
+
+    def step(self, action: Any) -> None:
+        side = self.agent_selection
+        if self.terminations[side] or self.truncations[side]:
+            self._was_dead_step(action)
+            return
+        now = self._now = self._now.after(action_number(action, self.game.n_actions))
+        if now.winner:
+            self.rewards = {side: 1.0 if side == now.winner else -1.0 for side in SIDES}
+            self.terminations = dict.fromkeys(SIDES, True)
+            self._accumulate_rewards()
+        elif now.rounds >= self.max_cycles:
+            self.truncations = dict.fromkeys(SIDES, True)
+        self._hand_over()
+
+    def render(self) -> Any:
+        return self._renderer.render(self.game, *self.position, self._now.rounds)
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def _hand_over(self) -> None:
+        self.agent_selection = SIDES[self._now.turn]
+        if self.render_mode == "human":
+            self.render()

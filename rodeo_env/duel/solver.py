@@ -1,0 +1,152 @@
+"""Solve the duel by backward induction, visiting each position once."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rodeo_env import rules as r
+from rodeo_env.checks import flag, one_of
+from rodeo_env.compiled import compiled, inlined
+from rodeo_env.corral import Cell
+from rodeo_env.exact.transitions import unfinished_states
+from rodeo_env.game import Game, game_of
+from rodeo_env.memory import require_memory
+
+SIDES = ("robot", "bull")
+ROBOT, BULL = range(2)
+SIGN = (1, -1)
+VERDICTS = {1: "robot", -1: "bull", 0: "draw"}
+BYTES_PER_STATE = 26
+POSITIONS_PER_CALL = 2_000_000
+
+
+def duel_game(game: Game) -> Game:
+    """The duel is always lethal."""
+    return Game(game.corral, **game.options | {"lethal": True})
+
+
+@inlined
+def side_moves(rules: r.Rules, side: int, bull: int, robot: int, free_bull: bool) -> int:
+    """The moves of the side whose turn it is; never none."""
+    if side == BULL:
+        return r.bull_moves(rules, bull, robot, free_bull)
+    return r.robot_moves(rules, bull, robot) or 1 << r.STAY
+
+
+@dataclass(frozen=True, eq=False)
+class DuelSolution:
+    """Who wins from each position when both play perfectly. The robot is to move unless `turn` says not."""
+
+    game: Game
+    free_bull: bool
+    # [side to move, bull, robot]: the winner's sign × (1 + the turns to the end), or 0 for a draw
+    _verdicts: np.ndarray = field(repr=False)
+
+    def winner(self, bull: Cell, robot: Cell, turn: str = "robot") -> str:
+        return VERDICTS[int(np.sign(self._verdict(bull, robot, turn)))]
+
+    def rounds(self, bull: Cell, robot: Cell, turn: str = "robot") -> float:
+        """The rounds to a forced win, the present one included, against the longest defence."""
+        verdict = self._verdict(bull, robot, turn)
+        return abs(verdict) // 2 if verdict else math.inf
+
+    def robot_action(self, bull: Cell, robot: Cell) -> r.Action:
+        """Wins soonest, or else holds the draw, or else loses latest."""
+        return self._best(ROBOT, *self.game.locate(bull, robot))
+
+    def bull_action(self, bull: Cell, robot: Cell) -> r.Action:
+        """The same for the bull, once the robot has moved to `robot`."""
+        return self._best(BULL, *self.game.locate(bull, robot))
+
+    def positions(self, winner: str) -> np.ndarray:
+        """The numbers of the unfinished states with this verdict, robot to move."""
+        sign = {name: sign for sign, name in VERDICTS.items()}[one_of("winner", winner, VERDICTS.values())]
+        states = unfinished_states(self.game)
+        return states[np.sign(self._verdicts[ROBOT][self.game.split(states)]) == sign]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {winner: len(self.positions(winner)) for winner in VERDICTS.values()}
+
+    def _verdict(self, bull: Cell, robot: Cell, turn: str) -> int:
+        return int(self._verdicts[SIDES.index(one_of("turn", turn, SIDES)), *self.game.locate(bull, robot)])
+
+    def _best(self, side: int, bull: int, robot: int) -> r.Action:
+        game = self.game
+        moves = side_moves(game.rules, side, bull, robot, self.free_bull)
+
+        def merit(move: int) -> tuple[float, int]:
+            cells = [bull, robot]
+            cells[side == ROBOT] = game.rules.cells["next"][cells[side == ROBOT], move]
+            verdict = SIGN[side] * int(self._verdicts[1 - side, *cells])
+            # Among draws, each side closes in, which gives a fallible opponent the most to get wrong.
+            apart = int(np.abs(game.coordinates[cells[0]] - game.coordinates[cells[1]]).sum())
+            return 1 / verdict if verdict else 0.0, -apart
+
+        best = max(r.NTH[moves, : r.COUNT[moves]].tolist(), key=merit)
+        # With no move open, every action means staying.
+        return r.Action(best if best < game.n_actions else 0)
+
+
+def solve(
+    game: Any = None, free_bull: bool = True, progress: Callable[[str, float], None] | None = None
+) -> DuelSolution:
+    """A free bull picks any open move; a bound one, only among those that chance would draw from."""
+    game, free_bull = duel_game(Game() if game is None else game_of(game)), flag("free_bull", free_bull)
+    n_cells = game.n_cells
+    require_memory(BYTES_PER_STATE * n_cells**2, f"Solving the duel over {game.n_states:,} states")
+    verdicts = np.zeros((2, n_cells, n_cells), np.int32)
+    losing_moves = np.zeros(verdicts.shape, np.int8)
+    verdicts[ROBOT, game.pens] = verdicts[BULL, game.pens] = SIGN[ROBOT]
+    np.fill_diagonal(verdicts[ROBOT], SIGN[BULL])
+
+    ends = np.flatnonzero(verdicts[ROBOT])
+    queue = np.empty(verdicts.size, np.int64)
+    queue[: len(ends)] = ends
+    head, tail = 0, len(ends)
+    while head < tail:
+        head, tail = _induce(game.rules, free_bull, verdicts, losing_moves, queue, head, tail)
+        if progress:
+            progress("backward induction", head / len(queue))
+    return DuelSolution(game, free_bull, verdicts)
+
+
+@compiled
+def _induce(
+    rules: r.Rules,
+    free_bull: bool,
+    verdicts: np.ndarray,
+    losing_moves: np.ndarray,
+    queue: np.ndarray,
+    head: int,
+    tail: int,
+) -> tuple[int, int]:
+    """One winning move decides a position; so does the last of its moves to lose.
+
+    The queue runs from the nearest ends outwards, so wins are the quickest and losses the slowest.
+    """
+    n_cells, pause = len(rules.cells), head + POSITIONS_PER_CALL
+    while head < min(tail, pause):
+        turn, place = divmod(queue[head], n_cells * n_cells)
+        bull, robot = divmod(place, n_cells)
+        head += 1
+        verdict, mover = verdicts[turn, bull, robot], 1 - turn
+        for back in range(len(r.STEPS)):
+            origin = np.int64(rules.cells[bull if mover == BULL else robot].next[back])
+            was_bull, was_robot = (origin, robot) if mover == BULL else (bull, origin)
+            if origin < 0 or was_bull == was_robot or verdicts[mover, was_bull, was_robot]:
+                continue
+            moves = side_moves(rules, mover, was_bull, was_robot, free_bull)
+            if not moves >> (back if back == r.STAY else (back + 4) % 8) & 1:
+                continue
+            if verdict * SIGN[mover] < 0:
+                losing_moves[mover, was_bull, was_robot] += 1
+                if losing_moves[mover, was_bull, was_robot] < r.COUNT[moves]:
+                    continue
+            verdicts[mover, was_bull, was_robot] = verdict + np.sign(verdict)
+            queue[tail] = (mover * n_cells + was_bull) * n_cells + was_robot
+            tail += 1
+    return head, tail
