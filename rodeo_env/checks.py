@@ -1,7 +1,9 @@
 """Checks on users' arguments. Each error names the argument."""
 
-from collections.abc import Collection
+import operator
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -31,3 +33,20 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def refuse_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise ValueError(f"unknown keyword {name!r}; the keywords are {', '.join(known)}")
+
+
+def action_number(action: Any, n_actions: int) -> int:
+    """An action from a Python int, a numpy int or a 0-d array."""
+    try:
+        number = operator.index(action)
+    except TypeError:
+        number = -1
+    if not 0 <= number < n_actions or isinstance(action, bool):
+        raise ValueError(f"action must be a whole number from 0 to {n_actions - 1}, not {action!r}")
+    return number

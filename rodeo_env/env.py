@@ -1,13 +1,12 @@
 """The Gymnasium environment."""
 
-import operator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.checks import one_of
+from rodeo_env.checks import action_number, refuse_keywords
 from rodeo_env.compiled import compiled
 from rodeo_env.corral import Cell, CorralLike
 from rodeo_env.game import OPTIONS, Game
@@ -129,9 +128,7 @@ class RodeoEnv(gym.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         game = self.game
-        move = action if type(action) is int else _as_whole(action)
-        if not 0 <= move < game.n_actions:
-            raise ValueError(f"action must be a whole number from 0 to {game.n_actions - 1}, not {action!r}")
+        move = action_number(action, game.n_actions)
         bull, robot = self._started()
         bull, robot, reward, result, blocked, moves = _step(
             *game.rules, bull, robot, move, self.np_random.random()
@@ -161,19 +158,6 @@ class RodeoEnv(gym.Env[Any, Any]):
 
     def _mask(self) -> np.ndarray:
         return self.game.mask_table[r.robot_moves(self.game.rules, *self._started())].copy()
-
-
-def refuse_keywords(unknown: dict[str, Any], known: tuple[str, ...]) -> None:
-    for name in unknown:
-        one_of("a keyword", name, known)
-
-
-def _as_whole(action: Any) -> int:
-    """The action as an int, or -1 if it is none."""
-    try:
-        return -1 if isinstance(action, bool) else operator.index(action)
-    except TypeError:
-        return -1
 
 
 @compiled

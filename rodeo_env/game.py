@@ -82,7 +82,7 @@ class Game:
     def n_states(self) -> int:
         return self.n_cells * (self.n_cells - 1)
 
-    @property
+    @cached_property
     def n_actions(self) -> int:
         return len(r.Action) if self.can_wait else len(r.Action) - 1
 

@@ -37,13 +37,17 @@ class Observer(ABC):
             )
         array = array.reshape(-1, *shape)
         # Whatever is read must give the same observation again, which catches those of other corrals.
-        bulls, robots = self._locate(array)
-        if (bulls < 0).any() or (robots < 0).any() or not np.allclose(self.batch(bulls, robots), array, 0, 1e-5):
+        bulls, robots = self.locate(array)
+        if (
+            (bulls < 0).any()
+            or (robots < 0).any()
+            or not np.allclose(self.batch(bulls, robots), array, 0, 1e-5)
+        ):
             raise ValueError(f"this observation is no position of {self.game}")
         return bulls, robots, single
 
     @abstractmethod
-    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+    def locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
     def _cells_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         flat = np.ravel_multi_index((rows, columns), self.game.corral.shape, mode="clip")
@@ -63,7 +67,7 @@ class Cells(Observer):
     def one(self, bull: int, robot: int) -> np.ndarray:
         return self.game.coordinates.take((bull, robot), axis=0).ravel()
 
-    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = observations.astype(np.int64).T
         return self._cells_at(*parts[:2]), self._cells_at(*parts[2:])
 
@@ -81,31 +85,43 @@ class Index(Observer):
     def one(self, bull: int, robot: int) -> int:
         return state_number(self.game.n_cells, bull, robot)
 
-    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.game.split(observations.clip(0, self.game.n_states + self.game.lethal - 1))
 
 
 class Features(Observer):
-    """One-hot: the four coordinates, then the robot's row and column offset. Last, the four scaled."""
+    """For an MLP. In order:
+
+    - one-hot: the four coordinates, then the robot's row offset and column offset from the bull;
+    - one-hot: the offset as a cell of the 7 × 7 square round the bull, or all zeros outside it;
+    - the signs of the two offsets, and the four coordinates scaled to [-1, 1].
+    """
 
     kind = "features"
+    NEAR = 3
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
         height, width = game.corral.shape
         self._edges = np.cumsum([0, height, width, height, width, 2 * height - 1, 2 * width - 1])
         self._last = np.array([height, width, height, width]) - 1
-        self.space = spaces.Box(-1.0, 1.0, (int(self._edges[-1]) + 4,), np.float32)
+        self.size = int(self._edges[-1]) + (2 * self.NEAR + 1) ** 2 + 6
+        self.space = spaces.Box(-1.0, 1.0, (self.size,), np.float32)
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         parts = _coordinates(self.game.coordinates, bulls, robots)
-        hot = np.hstack([parts, parts[:, 2:] - parts[:, :2] + self._last[:2]]) + self._edges[:-1]
-        features = np.zeros((len(parts), self._edges[-1] + 4), np.float32)
-        np.put_along_axis(features, hot, 1.0, axis=1)
+        offsets = parts[:, 2:] - parts[:, :2]
+        features = np.zeros((len(parts), self.size), np.float32)
+        np.put_along_axis(
+            features, np.hstack([parts, offsets + self._last[:2]]) + self._edges[:-1], 1.0, axis=1
+        )
+        near = np.flatnonzero(np.abs(offsets).max(axis=1) <= self.NEAR)
+        features[near, self._edges[-1] + (offsets[near] + self.NEAR) @ (2 * self.NEAR + 1, 1)] = 1.0
+        features[:, -6:-4] = np.sign(offsets)
         features[:, -4:] = 2 * parts / np.maximum(self._last, 1) - 1
         return features
 
-    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = [observations[:, self._edges[at] : self._edges[at + 1]].argmax(axis=1) for at in range(4)]
         return self._cells_at(*parts[:2]), self._cells_at(*parts[2:])
 
@@ -130,7 +146,7 @@ class Grid(Observer):
         grid[2, *self.game.cell(bull)] = grid[3, *self.game.cell(robot)] = 1.0
         return grid
 
-    def _locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         numbers = self.game.cell_numbers.ravel().astype(np.int64)
         cells = numbers[observations[:, 2:].reshape(len(observations), 2, len(numbers)).argmax(axis=2)]
         return cells[:, 0].copy(), cells[:, 1].copy()

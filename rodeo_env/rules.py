@@ -158,6 +158,15 @@ def bull_moves(rules: Rules, bull: int, robot: int, free: bool = False) -> int:
 
 
 @inlined
+def is_deadlocked(rules: Rules, bull: int, robot: int) -> bool:
+    """Neither can ever move again."""
+    return (
+        not robot_moves(rules, bull, robot) & ~(1 << STAY)
+        and bull_moves(rules, bull, robot, False) == 1 << STAY
+    )
+
+
+@inlined
 def nth_step(rules: Rules, cell: int, moves: int, nth: int) -> int:
     return rules.cells[cell].next[NTH[moves, nth]]
 

@@ -49,7 +49,13 @@ class RodeoVecEnv(VecEnv):
         cut_off = flags[TRUNCATED] & ~flags[TERMINATED]
         columns = (column.tolist() for column in (flags[BLOCKED], flags[SUCCESS], flags[CRUSHED], cut_off))
         infos: list[dict[str, Any]] = [
-            {"action_mask": mask, "blocked": blocked, "is_success": won, "crushed": lost, "TimeLimit.truncated": cut}
+            {
+                "action_mask": mask,
+                "blocked": blocked,
+                "is_success": won,
+                "crushed": lost,
+                "TimeLimit.truncated": cut,
+            }
             for mask, blocked, won, lost, cut in zip(env.action_masks().view(np.int8), *columns, strict=True)
         ]
         ended = env.episodes[ENDED] > 0
@@ -68,9 +74,13 @@ class RodeoVecEnv(VecEnv):
             raise ValueError("these envs share their attributes, so `indices` must be None")
         setattr(self.vector_env, attr_name, value)
 
-    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
         if method_name not in ("action_masks", "render"):
-            raise AttributeError(f"only action_masks and render can be called for each env, not {method_name}")
+            raise AttributeError(
+                f"only action_masks and render can be called for each env, not {method_name}"
+            )
         results = getattr(self.vector_env, method_name)(*args, **kwargs)
         return [None if results is None else results[number] for number in self._get_indices(indices)]
 

@@ -41,7 +41,9 @@ class RodeoVectorEnv(VectorEnv):
     ) -> None:
         self.num_envs = whole_number("num_envs", num_envs, 1)
         self.max_episode_steps = (
-            None if max_episode_steps in (None, -1) else whole_number("max_episode_steps", max_episode_steps, 1)
+            None
+            if max_episode_steps in (None, -1)
+            else whole_number("max_episode_steps", max_episode_steps, 1)
         )
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
@@ -53,7 +55,10 @@ class RodeoVectorEnv(VectorEnv):
         self.game, self.observer, self.starts = single.game, single.observer, single.starts
         self.render_mode = render_mode
         self._renderer = Renderer(render_mode)
-        self.single_observation_space, self.single_action_space = single.observation_space, single.action_space
+        self.single_observation_space, self.single_action_space = (
+            single.observation_space,
+            single.action_space,
+        )
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         # These two arrays are the whole of the episodes' state.
@@ -105,7 +110,9 @@ class RodeoVectorEnv(VectorEnv):
             bad = moves[moves.view(np.uint64).argmax()]
             raise ValueError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
-        return _advance(self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts)
+        return _advance(
+            self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts
+        )
 
     def restart(self, chosen: np.ndarray) -> None:
         """Begin new episodes in the chosen envs, from the usual start."""
@@ -125,7 +132,8 @@ class RodeoVectorEnv(VectorEnv):
         shown = self.episodes.T[: 1 if self.render_mode in ("human", None) else None].tolist()
         cell = self.game.cell
         frames = tuple(
-            self._renderer.render(self.game, cell(bull), cell(robot), rounds) for bull, robot, rounds, _ in shown
+            self._renderer.render(self.game, cell(bull), cell(robot), rounds)
+            for bull, robot, rounds, _ in shown
         )
         return None if frames[0] is None else frames
 

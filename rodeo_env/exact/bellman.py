@@ -95,6 +95,7 @@ def improve(
             if residuals[robot] > slack:
                 for bull in range(len(plane)):
                     plane[bull] = fresh[bull]
+                residuals[robot] = 0.0
                 mark_readers(layout, robot, stale)
     return done
 

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from rodeo_env.exact.linear import LeakyChain, can_reach
 from rodeo_env.exact.policies import ActionChances
@@ -91,8 +92,15 @@ class Chain:
         return float(self.start @ self._leaky(self.can_pen).total(np.ones(len(self.states))))
 
     def visits(self) -> np.ndarray:
-        """The expected visits to each state, for a chain that `surely_pens`."""
-        return self._leaky(self.can_pen).visits(self.start)
+        """The expected visits to each state: infinite in a loop that the policy never leaves."""
+        _, group = csgraph.connected_components(self.moves, connection="strong")
+        sources, targets = self.moves.nonzero()
+        leaving = np.r_[sources[group[sources] != group[targets]], np.flatnonzero(self.penned + self.crushed)]
+        passing = np.isin(group, group[leaving])
+        return np.where(passing, self._leaky(passing).visits(self.start), np.inf)
+
+    def visits_within(self, limit: int) -> np.ndarray:
+        return sum(islice(self.occupancies(), limit), np.zeros(len(self.states)))
 
     def probability(self, ending: np.ndarray) -> float:
         """The chance of ever ending in this way: pass `penned` or `crushed`."""

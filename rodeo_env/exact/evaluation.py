@@ -28,6 +28,9 @@ class Report:
         return asdict(self)
 
 
+REPORT_FIELDS = tuple(field.name for field in fields(Report))
+
+
 @dataclass(frozen=True)
 class LevelsReport(Report):
     """The figures for an episode on a level drawn uniformly from a set, and each level's own."""
@@ -68,10 +71,11 @@ def evaluate(
         task = Task(make_observer(game, base.observer.kind), np.array([game.start]), limit)
         reports[level] = _report(task, policy, deterministic)
     means = {
-        field.name: float(np.mean([getattr(report, field.name) for report in reports.values()]))
-        for field in fields(Report)
+        name: float(np.mean([getattr(report, name) for report in reports.values()])) for name in REPORT_FIELDS
     }
-    return LevelsReport(**means | {"gap": _gap(means["capped_rounds"], means["best_capped_rounds"])}, levels=reports)
+    return LevelsReport(
+        **means | {"gap": _gap(means["capped_rounds"], means["best_capped_rounds"])}, levels=reports
+    )
 
 
 def capped_score(

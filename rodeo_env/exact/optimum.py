@@ -1,6 +1,7 @@
 """Figures of best play that many callers need, each worked out once for a game."""
 
 import math
+from collections import deque
 from functools import lru_cache
 from typing import Any
 
@@ -12,19 +13,24 @@ from rodeo_env.exact.greedy import read_greedy
 from rodeo_env.exact.planes import build_layout
 from rodeo_env.exact.policies import table_policy
 from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.solver import BYTES_PER_STATE, backward_induction, solve
+from rodeo_env.exact.solver import BYTES_PER_STATE, Progress, backward_induction, solve
 from rodeo_env.exact.sweeps import Sweeper, default_threads
 from rodeo_env.game import Game, game_of
 from rodeo_env.memory import require_memory
 
 SHORTEST_LIMIT = 200
 
+_latest: deque[Solution] = deque(maxlen=2)
 
-@lru_cache(maxsize=2)
-def optimum(game: Game) -> Solution:
-    """`solve(game)`, shared between callers, who must not change it."""
-    solution = solve(game)
+
+def optimum(game: Game, progress: Progress | None = None) -> Solution:
+    """`solve(game)`, shared between callers, who must not change it. The latest two are kept."""
+    for solution in tuple(_latest):
+        if solution.game == game:
+            return solution
+    solution = solve(game, progress=progress)
     solution.values.flags.writeable = solution.policy.flags.writeable = False
+    _latest.append(solution)
     return solution
 
 

@@ -38,6 +38,11 @@ class Solution:
         return self.t_star / (1 + self.residual), self.t_star / (1 - self.residual)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the values are T* itself, with no discount and no horizon."""
+        return self.discount == 1 and self.horizon is None
+
+    @property
     def hopeless_states(self) -> int:
         return int(np.count_nonzero(self.values == math.inf))
 
@@ -57,6 +62,19 @@ class Solution:
         """The expected rounds for each action, with best play afterwards."""
         return self.q_values(np.array([self.game.encode(bull, robot)]))[0]
 
+    def value_grid(self, *, bull: Cell | None = None, robot: Cell | None = None) -> np.ndarray:
+        """With one player fixed, the values by the other's row and column; NaN where it cannot stand."""
+        if (bull is None) == (robot is None):
+            raise ValueError("give either the bull's cell or the robot's")
+        game = self.game
+        fixed = game.cell_number(robot, "robot") if bull is None else game.cell_number(bull, "bull")
+        others = np.delete(np.arange(game.n_cells), fixed)
+        same = np.full(len(others), fixed)
+        grid = np.full(game.corral.shape, np.nan)
+        states = game.join(others, same) if bull is None else game.join(same, others)
+        grid[*game.coordinates[others].T] = self.values[states]
+        return grid
+
     def q_values(self, states: np.ndarray) -> np.ndarray:
         """`action_values` for an array of state numbers, one row each."""
         bulls, robots = self.game.split(states)
@@ -72,7 +90,7 @@ class Solution:
 
     def best_chance(self, bull: Cell, robot: Cell) -> float:
         """The best chance of ever penning the bull: 1 unless the state is hopeless."""
-        if self.discount < 1 or self.horizon is not None:
+        if not self.is_plain:
             raise ValueError("the best chance comes from a solve with no discount and no horizon")
         state = self.game.encode(bull, robot)
         return 1.0 if self.values[state] < math.inf else self._chances.of(state)
@@ -86,4 +104,6 @@ class Solution:
         # Six digits must not round a real risk up to a certainty.
         chance = self.pen_probability
         shown = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"
-        return f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"
+        return (
+            f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"
+        )

@@ -1,0 +1,167 @@
+"""Figures drawn on the corral. They use no pyplot, so they need no display and keep no global state."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from rodeo_env.corral import Cell, Corral
+from rodeo_env.exact.solution import Solution
+from rodeo_env.files import write_atomically
+from rodeo_env.rules import STEPS
+
+if TYPE_CHECKING:
+    from rodeo_env.exact.losses import LossMap
+
+COLUMN = 3.4  # a paper's column, in inches
+WALL, FLOOR = "#4a4340", "#f4efe4"
+MARKS: dict[str, dict[str, Any]] = {
+    "pen": {"marker": "s", "markerfacecolor": "none", "markeredgecolor": "#007a58", "markeredgewidth": 1.6},
+    "bull": {"marker": "v", "markerfacecolor": "#D55E00", "markeredgecolor": "black", "markeredgewidth": 0.6},
+    "robot": {
+        "marker": "o",
+        "markerfacecolor": "#56B4E9",
+        "markeredgecolor": "black",
+        "markeredgewidth": 0.6,
+    },
+    "infinite": {"marker": "x", "markeredgecolor": "black", "markeredgewidth": 1.0},
+}
+MOST_ARROWS = 26  # along a side
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    """Type that reads at a column's width."""
+    style: Any = {
+        "font.size": 8,
+        "axes.titlesize": 8.5,
+        "legend.fontsize": 7.5,
+        "legend.frameon": False,
+        "xtick.labelsize": 7,
+        "ytick.labelsize": 7,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "figure.constrained_layout.use": True,
+        "text.usetex": False,
+    }
+    with mpl.rc_context(style):
+        yield
+
+
+def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
+    buffer = io.BytesIO()
+    with paper_style():
+        figure.savefig(buffer, format=kind, dpi=200, metadata={"Software": None} if kind == "png" else None)
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    write_atomically(Path(path), figure_bytes(figure, Path(path).suffix[1:].lower() or "png"))
+
+
+def set_title(axes: Axes, words: str) -> None:
+    """For a title with a corral's name in it, which is text even where it has dollar signs."""
+    axes.set_title(words, parse_math=False)
+
+
+def board_height(corral: Corral, width: float) -> float:
+    return width * float(np.clip(corral.shape[0] / corral.shape[1], 0.4, 1.6))
+
+
+def draw_corral(axes: Axes, corral: Corral, width: float = COLUMN) -> float:
+    """The floor, walls and pens. Returns a marker size that fits a cell, on axes about `width` wide."""
+    axes.set_facecolor(FLOOR)
+    walls = np.ma.masked_equal(corral.walls, False)
+    axes.imshow(walls, cmap=ListedColormap([WALL]), interpolation="nearest", zorder=2)
+    axes.spines[:].set_visible(True)
+    axes.set(xlabel="column", ylabel="row")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
+    cell = min(width / corral.shape[1], board_height(corral, width) / corral.shape[0]) * 72
+    size = float(np.clip(cell * 0.5, 3, 12))
+    mark(axes, "pen", np.argwhere(corral.pens), size * 1.15)
+    return size
+
+
+def mark(axes: Axes, what: str, cells: Sequence[Cell] | np.ndarray, size: float) -> None:
+    rows, columns = np.reshape(cells, (-1, 2)).T
+    size *= 0.6 if what == "infinite" else 1
+    axes.plot(
+        columns, rows, linestyle="none", markersize=size, zorder=4, scalex=False, scaley=False, **MARKS[what]
+    )
+
+
+def add_key(figure: Figure, **labels: str) -> None:
+    handles = [Line2D([], [], linestyle="none", markersize=6, **MARKS[what]) for what in labels]
+    figure.legend(handles, labels.values(), loc="outside lower center", ncols=len(labels), handletextpad=0.2)
+
+
+def _heat(axes: Axes, grid: np.ndarray, colours: str, caption: str, size: float, **limits: Any) -> None:
+    # Only the lighter part of the scale is used, so that black marks and dark walls stand out on it.
+    scale = ListedColormap(mpl.colormaps[colours](np.linspace(0.0, 0.75, 256)))
+    image = axes.imshow(np.ma.masked_invalid(grid), cmap=scale, interpolation="nearest", **limits)
+    if np.isfinite(grid).any():
+        axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.045, 1)), label=caption)
+    mark(axes, "infinite", np.argwhere(np.isinf(grid)), size)
+
+
+def solution_figure(solution: Solution) -> Figure:
+    """The values and the policy with the bull at its start, and the values with the robot at its start."""
+    corral = solution.game.corral
+    name = "T*" if solution.is_plain else "best cost"
+    with paper_style():
+        figure = Figure((2 * COLUMN + 0.6, board_height(corral, COLUMN - 0.7) + 1.1))
+        shown = f"{solution.t_star:.6g}".replace("inf", "∞")
+        figure.suptitle(
+            f"{corral.name}: {name} = {shown} rounds from the start", fontsize=10, parse_math=False
+        )
+        for axes, fixed, moving in zip(
+            figure.subplots(1, 2), ("bull", "robot"), ("robot", "bull"), strict=True
+        ):
+            place = getattr(corral, fixed)
+            grid = solution.value_grid(**{fixed: place})
+            size = draw_corral(axes, corral)
+            _heat(axes, np.where(grid == 0, np.nan, grid), "YlGnBu", f"{name} (rounds)", size)
+            mark(axes, fixed, [place], size)
+            axes.set_title(f"By the {moving}'s cell" + (", with its best move" if fixed == "bull" else ""))
+            if fixed == "bull":
+                every = -(-max(corral.shape) // MOST_ARROWS)
+                cells = [cell for cell in np.argwhere(np.isfinite(grid)) if not (cell % every).any()]
+                steps = np.reshape([STEPS[solution.action(place, tuple(cell))] for cell in cells], (-1, 2))
+                steps = steps / np.maximum(np.hypot(*steps.T), 1)[:, None] * 0.65 * every
+                axes.quiver(
+                    *np.reshape(cells, (-1, 2)).T[::-1], *steps.T[::-1],
+                    angles="xy", scale_units="xy", scale=1, units="xy", width=0.07 * every, pivot="middle", zorder=3,
+                )  # fmt: skip
+        hopeless = {"infinite": "hopeless"} if solution.hopeless_states else {}
+        add_key(figure, bull="bull, at its start", robot="robot, at its start", pen="pen", **hopeless)
+    return figure
+
+
+def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where the rounds are lost") -> Figure:
+    within = "" if losses.limit is None else f" within {losses.limit} rounds"
+    total = "∞" if losses.infinite.any() else f"{losses.finite[0].sum():.3g}"
+    with paper_style():
+        figure = Figure((2 * COLUMN + 0.6, board_height(corral, COLUMN - 0.7) + 1.1))
+        figure.suptitle(f"{title} ({total} in all{within})", fontsize=10, parse_math=False)
+        sides = zip(figure.subplots(1, 2), ("bull", "robot"), losses.finite, losses.infinite, strict=True)
+        for axes, who, grid, infinite in sides:
+            size = draw_corral(axes, corral)
+            _heat(axes, grid, "YlOrBr", "expected rounds lost", size, vmin=0, vmax=grid.max() or 1)
+            mark(axes, "infinite", np.argwhere(infinite), size)
+            axes.set_title(f"By the {who}'s cell")
+        endless = (
+            {"infinite": "also an infinite loss, left out of the colour"} if losses.infinite.any() else {}
+        )
+        add_key(figure, pen="pen", **endless)
+    return figure
