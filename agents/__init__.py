@@ -1,0 +1,29 @@
+"""Agents for Rodeo. Each is built from an env and has Stable-Baselines3's `predict`."""
+
+from typing import TYPE_CHECKING, Any
+
+from rodeo_agents.catalogue import AGENTS, agent_class, load
+from rodeo_agents.storage import SavedAgentError
+
+if TYPE_CHECKING:
+    from rodeo_agents.baselines import RandomAgent as RandomAgent
+    from rodeo_agents.baselines import ValueIterationAgent as ValueIterationAgent
+    from rodeo_agents.dqn import DQNAgent as DQNAgent
+    from rodeo_agents.heuristic import HeuristicAgent as HeuristicAgent
+    from rodeo_agents.ppo import MaskablePPOAgent as MaskablePPOAgent
+    from rodeo_agents.ppo import PPOAgent as PPOAgent
+    from rodeo_agents.q_learning import QLearningAgent as QLearningAgent
+
+_KINDS = {entry.class_name: kind for kind, entry in AGENTS.items()}
+__all__ = ["SavedAgentError", "load"]
+__all__ += [name for name, kind in _KINDS.items() if AGENTS[kind].is_installed]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _KINDS:
+        raise AttributeError(f"module 'rodeo_agents' has no attribute {name!r}")
+    return agent_class(_KINDS[name])
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

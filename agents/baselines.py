@@ -1,0 +1,37 @@
+"""The ceiling and the floor."""
+
+from typing import Any
+
+import numpy as np
+
+from rodeo_agents.base import Agent
+from rodeo_env.exact.optimum import optimum
+from rodeo_env.exact.solution import Solution
+
+
+class ValueIterationAgent(Agent):
+    """Plays the exact optimum: T* rounds from every state, and for the best chance in hopeless ones."""
+
+    kind = "value-iteration"
+
+    def __init__(self, env: Any, solution: Solution | None = None, *, seed: int | None = None) -> None:
+        super().__init__(env, seed=seed)
+        self.solution = solution or optimum(self.game)
+        self.solution.game.require_same(self.game)
+
+    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        # A crush has no row, and no action matters there.
+        return self.solution.policy.take(self.game.join(bulls, robots), mode="clip").astype(np.int64)
+
+
+class RandomAgent(Agent):
+    """Picks uniformly among all the actions, blocked or not, even when asked to be deterministic."""
+
+    kind = "random"
+    always_samples = True
+
+    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return self._sample(bulls, robots)
+
+    def chances(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return np.full((len(bulls), self.game.n_actions), 1 / self.game.n_actions)

@@ -1,0 +1,103 @@
+"""An agent that needs no solve and no training: a short look ahead, then the estimate of T*."""
+
+from typing import Any
+
+import numpy as np
+
+from rodeo_agents.base import Agent
+from rodeo_env import rules as r
+from rodeo_env.checks import whole_number
+from rodeo_env.compiled import compiled, inlined
+from rodeo_env.heuristics import Estimate, estimate
+
+DEFAULT_DEPTH, MAX_DEPTH = 6, 12  # six rounds see the way round the classic pen
+MOST_REMEMBERED = 1_000_000
+LOST = 1e9  # finite, so that a smaller risk of losing is still the better one
+
+
+class HeuristicAgent(Agent):
+    """Plays the best move of a game cut short after `depth` rounds. A move's cost ignores the corral's size."""
+
+    kind = "heuristic"
+
+    def __init__(self, env: Any, depth: int = DEFAULT_DEPTH, *, seed: int | None = None) -> None:
+        super().__init__(env, seed=seed)
+        self.depth = whole_number("depth", depth, 1, MAX_DEPTH)
+        self.estimate = Estimate(self.game)
+        self._remembered: dict[int, int] = {}
+
+    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        states, actions = self.game.join(bulls, robots).tolist(), np.empty(len(bulls), np.int64)
+        if len(self._remembered) > MOST_REMEMBERED:
+            self._remembered = {}
+        remembered = self._remembered
+        for at, state in enumerate(states):
+            if state not in remembered:
+                remembered[state] = _look_ahead(
+                    self.game.rules, self.estimate.walk, bulls[at], robots[at], self.depth
+                )
+            actions[at] = remembered[state]
+        return actions
+
+
+@inlined
+def _slot(rules: r.Rules, cell: int, centre: int, depth: int) -> int:
+    down = rules.cells[cell].row - rules.cells[centre].row
+    right = rules.cells[cell].column - rules.cells[centre].column
+    return (down + depth) * (2 * depth + 1) + right + depth
+
+
+@inlined
+def _place(
+    rules: r.Rules, centre: tuple[int, int], depth: int, ahead: int, bull: int, robot: int
+) -> tuple[int, int, int]:
+    return ahead, _slot(rules, bull, centre[0], depth), _slot(rules, robot, centre[1], depth)
+
+
+@inlined
+def _cut_short(rules: r.Rules, walk: np.ndarray, bull: int, robot: int) -> float:
+    return LOST if r.is_deadlocked(rules, bull, robot) else min(estimate(rules, walk, bull, robot), LOST)
+
+
+@compiled
+def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: int) -> int:
+    """List the positions within reach, round by round, then value them from the last round back."""
+    if r.outcome(rules, bull, robot) != r.PLAYING or not r.robot_moves(rules, bull, robot):
+        return 0
+    # Neither player gets more than `depth` cells from where it is, so a small window numbers them all.
+    slots, centre = (2 * depth + 1) ** 2, (bull, robot)
+    listed, values = np.zeros((depth + 1, slots, slots), np.bool_), np.empty((depth + 1, slots, slots))
+    positions = [(0, bull, robot)]
+    for ahead, bull, robot in positions:
+        if ahead < depth and r.outcome(rules, bull, robot) == r.PLAYING:
+            options = r.robot_moves(rules, bull, robot) or 1 << r.STAY
+            for option in range(r.COUNT[options]):
+                step = r.nth_step(rules, robot, options, option)
+                replies = r.bull_moves(rules, bull, step, False)
+                for nth in range(r.COUNT[replies]):
+                    reply = r.nth_step(rules, bull, replies, nth)
+                    at = _place(rules, centre, depth, ahead + 1, reply, step)
+                    if not listed[at]:
+                        listed[at] = True
+                        positions.append((ahead + 1, np.int64(reply), np.int64(step)))
+
+    action = 0
+    for ahead, bull, robot in positions[::-1]:
+        result, best = r.outcome(rules, bull, robot), np.inf
+        if result != r.PLAYING:
+            best = 0.0 if result == r.PENNED else LOST
+        elif ahead == depth:
+            best = _cut_short(rules, walk, bull, robot)
+        else:
+            options = r.robot_moves(rules, bull, robot) or 1 << r.STAY
+            for option in range(r.COUNT[options]):
+                step = r.nth_step(rules, robot, options, option)
+                replies, total = r.bull_moves(rules, bull, step, False), 0.0
+                for nth in range(r.COUNT[replies]):
+                    total += values[
+                        _place(rules, centre, depth, ahead + 1, r.nth_step(rules, bull, replies, nth), step)
+                    ]
+                if 1 + total / r.COUNT[replies] < best:
+                    best, action = 1 + total / r.COUNT[replies], r.NTH[options, option]
+        values[_place(rules, centre, depth, ahead, bull, robot)] = best
+    return action  # the present position is valued last

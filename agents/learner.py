@@ -1,0 +1,136 @@
+"""What the learners share: a schedule that can be stopped and resumed anywhere, and saving."""
+
+import dataclasses
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+import rodeo_env
+from rodeo_agents import storage
+from rodeo_agents.base import Agent
+from rodeo_agents.settings import Settings
+from rodeo_agents.storage import Snapshot
+from rodeo_env.checks import refuse_keywords, whole_number
+from rodeo_env.starts import Starts
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+class Learner(Agent, Generic[AnySettings]):
+    """An agent that learns from sampled steps of its own copy of the env's game.
+
+    Keywords are the fields of its settings class, in `rodeo_agents.settings`.
+    """
+
+    settings_class: ClassVar[type[Any]]
+    steps_per_call: ClassVar[int]  # Ctrl-C and progress wait for at most this many steps
+
+    def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
+        super().__init__(env, seed=seed)
+        refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
+        self.settings: AnySettings = self.settings_class(**settings)
+        self.steps = 0
+        self.schedule = (0, 0)  # the steps at which the present schedule begins and ends
+        self.curve: list[
+            dict[str, float]
+        ] = []  # exact scores that the commands note; learning never reads it
+        self._homes: set[Path] = set()
+
+    @property
+    def stride(self) -> int:
+        """Training stops only at multiples of this many steps."""
+        return 1
+
+    def learn(
+        self, total_timesteps: int | None = None, progress: Callable[[int], None] | None = None
+    ) -> Self:
+        """Train for this many more steps, by default the settings' `steps`, on a new schedule."""
+        self.plan(self.settings.budget if total_timesteps is None else total_timesteps)
+        while self.steps < self.schedule[1]:
+            self.train_until(self.steps + self.steps_per_call)
+            if progress:
+                progress(self.steps)
+        return self
+
+    def plan(self, total_timesteps: int) -> None:
+        """Begin a schedule of at most this many steps, but at least one `stride`."""
+        if isinstance(total_timesteps, float) and total_timesteps.is_integer():
+            total_timesteps = int(total_timesteps)
+        strides = max(1, whole_number("total_timesteps", total_timesteps, 1) // self.stride)
+        self.schedule = self.steps, self.steps + strides * self.stride
+
+    def train_until(self, step: int) -> None:
+        """Follow the schedule up to `step`. Where it is cut into calls makes no difference."""
+        goal = min(-(-step // self.stride) * self.stride, self.schedule[1])
+        while self.steps < goal:
+            count = min(goal - self.steps, max(1, self.steps_per_call // self.stride) * self.stride)
+            self._train(count)
+            self.steps += count
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write to the folder `path`. Another agent's folder is replaced only with `overwrite`."""
+        folder = Path(path)
+        if storage.holds_agent(folder) and not overwrite and folder.resolve() not in self._homes:
+            raise FileExistsError(f"{folder} holds another saved agent; pass overwrite=True to replace it")
+        storage.write(folder, self.snapshot())
+        self.belongs_in(folder)
+
+    def belongs_in(self, folder: Path) -> None:
+        self._homes.add(folder.resolve())
+
+    def snapshot(self) -> Snapshot:
+        header = {
+            "agent": self.kind,
+            "rodeo_version": rodeo_env.__version__,
+            "corral_name": self.game.corral.name,
+            "game": self.game.keywords,
+            "observation": self.observer.kind,
+            "time_limit": self.time_limit,
+            "seed": self.seed,
+            "settings": dataclasses.asdict(self.settings),
+            "steps": self.steps,
+            "schedule": list(self.schedule),
+            "curve": list(self.curve),
+        }
+        return Snapshot.of(header, self._arrays())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        header = snapshot.header
+        self.steps, self.curve = whole_number("steps", header["steps"]), list(header["curve"])
+        begin, end = (whole_number("schedule", step) for step in header["schedule"])
+        self.schedule = begin, end
+        self._restore(snapshot.arrays())
+
+    @property
+    def _episode_steps(self) -> int:
+        return self.settings.episode_steps or self.time_limit or 200
+
+    def _training_starts(self) -> np.ndarray:
+        """States to draw from uniformly, with the corral's own start repeated to make up its share."""
+        share, own = self.settings.random_starts, self.game.start
+        if share == 0:
+            return np.array([own])
+        anywhere = Starts(self.game, random=True).states
+        return np.append(anywhere, np.full(round(len(anywhere) * (1 - share) / share), own))
+
+    @abstractmethod
+    def _train(self, count: int) -> None: ...
+
+    @abstractmethod
+    def _arrays(self) -> dict[str, np.ndarray]: ...
+
+    @abstractmethod
+    def _restore(self, arrays: dict[str, np.ndarray]) -> None: ...
+
+
+def fill(target: np.ndarray, saved: np.ndarray, below: int | None = None) -> None:
+    """Copy a saved array in. Compiled code trusts its indices, so those are held `below` a bound."""
+    if saved.shape != target.shape:
+        raise ValueError(f"an array has the shape {saved.shape}, not {target.shape}")
+    target[...] = saved
+    if below is not None and ((target < 0) | (target >= below)).any():
+        raise ValueError("a saved position is outside the corral")

@@ -1,0 +1,144 @@
+"""The learners' hyperparameters. Each class is the keywords, the command-line options and the saved config."""
+
+from dataclasses import dataclass, fields
+from typing import ClassVar
+
+from rodeo_env.checks import number_between, whole_number
+
+# Settings that are not listed are whole numbers from 1.
+RANGES = {
+    "random_starts": (0, 1),
+    "gamma": (0, 1),
+    "epsilon": (0, 1),
+    "final_epsilon": (0, 1),
+    "patience": (1e-3, 1e9),
+    "learning_rate": (0, 1),
+    "reward_scale": (1e-9, 1e9),
+    "max_grad_norm": (1e-9, 1e9),
+    "gae_lambda": (0, 1),
+    "clip_range": (1e-9, 1e9),
+    "entropy": (0, 1e9),
+    "value_weight": (0, 1e9),
+}
+RAREST_RANDOM_START = 0.01
+
+
+@dataclass(frozen=True)
+class Settings:
+    BUDGET: ClassVar[int]
+
+    steps: int | None = None
+    """The budget in env steps. By default 300 million for Q-learning and 3 million for a network."""
+    random_starts: float = 1.0
+    """The share of training episodes that start anywhere, not at the corral's own start."""
+    episode_steps: int | None = None
+    """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
+
+    @property
+    def budget(self) -> int:
+        return self.steps or self.BUDGET
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if name in RANGES:
+                value = number_between(name, value, *RANGES[name])
+            elif value is not None or field.default is not None:
+                value = whole_number(name, value, 1, 2**60)
+            object.__setattr__(self, name, value)
+        if 0 < self.random_starts < RAREST_RANDOM_START:
+            raise ValueError(f"random_starts must be 0 or from {RAREST_RANDOM_START} to 1")
+
+
+@dataclass(frozen=True)
+class QLearningSettings(Settings):
+    """Tabular Q-learning."""
+
+    BUDGET = 300_000_000
+
+    epsilon: float = 0.2
+    """The chance of a random move."""
+    patience: float = 20.0
+    """The step size is patience / (patience + earlier visits)."""
+    gamma: float = 1.0
+    """The discount."""
+
+
+@dataclass(frozen=True)
+class NetworkSettings(Settings):
+    BUDGET = 3_000_000
+
+    episode_steps: int | None = None
+    """Cut training episodes off here, with bootstrapping. By default, a quarter of the env's time limit."""
+    envs: int = 256
+    """Episodes played side by side."""
+    rollout_steps: int = 32
+    """Steps of each env between updates."""
+    batch_size: int = 1024
+    """Samples for each gradient step."""
+    learning_rate: float = 2e-3
+    """Adam's step size at first. It falls linearly to zero."""
+    gamma: float = 0.99
+    """The discount."""
+    reward_scale: float = 0.05
+    """Rewards are multiplied by this, to keep values near 1."""
+    width: int = 128
+    """Units in each hidden layer."""
+    layers: int = 2
+    """Hidden layers."""
+    max_grad_norm: float = 0.5
+    """Gradients are clipped to this length."""
+
+
+@dataclass(frozen=True)
+class PPOSettings(NetworkSettings):
+    """Stable-Baselines3's PPO."""
+
+    epochs: int = 4
+    """Passes over each rollout."""
+    gae_lambda: float = 0.2
+    """Low, because the bull's luck swamps an advantage that is summed over many rounds."""
+    clip_range: float = 0.2
+    """PPO's bound on the change in an action's probability."""
+    entropy: float = 0.1
+    """The entropy bonus at first. It falls linearly to zero. With less, PPO settles on a slower lure."""
+    value_weight: float = 0.5
+    """The weight of the value loss."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size < 2 or self.envs * self.rollout_steps % self.batch_size == 1:
+            raise ValueError(
+                "batch_size must leave no batch of one sample in a rollout of envs × rollout_steps"
+            )
+
+
+@dataclass(frozen=True)
+class MaskablePPOSettings(PPOSettings):
+    """PPO that never picks a blocked action."""
+
+
+@dataclass(frozen=True)
+class DQNSettings(NetworkSettings):
+    """Stable-Baselines3's DQN."""
+
+    envs: int = 64
+    """Episodes played side by side."""
+    rollout_steps: int = 4
+    """Steps of each env between updates."""
+    batch_size: int = 512
+    """Samples for each gradient step."""
+    max_grad_norm: float = 10.0
+    """Gradients are clipped to this length."""
+    gradient_steps: int = 2
+    """Gradient steps in each update."""
+    buffer_size: int = 200_000
+    """Steps kept for replay."""
+    warm_up: int = 10_000
+    """Random steps before the first update."""
+    target_interval: int = 8192
+    """Steps between copies to the target network."""
+    epsilon: float = 0.5
+    """The chance of a random move at first. It falls linearly to final_epsilon."""
+    final_epsilon: float = 0.05
+    """The chance of a random move at the end."""
