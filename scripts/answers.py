@@ -1,0 +1,163 @@
+"""`rodeo answers`"""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rodeo_scripts.support import output
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import GameOptions, Switch
+from rodeo_scripts.support.progress import bars
+from rodeo_scripts.support.questions import answer_all
+
+Answer = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(GameOptions):
+    """Answer the problem's seven questions for a corral and its rules."""
+
+    plots: Path | None = None
+    """Draw the exact tail, and the positions that the bull wins, into this new or empty folder."""
+    json: Switch = False
+    """Print one JSON document."""
+
+
+def run(options: Options) -> None:
+    game = options.game()
+    if options.plots:
+        output.require_empty_folder(options.plots)
+    with bars() as shown:
+        answers = answer_all(game, shown.solving())
+    if options.plots:
+        from rodeo_env.plots import save_figure
+        from rodeo_scripts.support.answer_plots import duel_figure, tail_figure
+
+        if answers["termination"]["tail"]:
+            save_figure(tail_figure(game, answers["termination"]), options.plots / "tail.png")
+        else:
+            output.note("No tail is drawn: the start is hopeless.")
+        if answers["duel"]["free_bull"]["bull"]:
+            save_figure(duel_figure(game, answers["duel"]["free_bull"]), options.plots / "duel.png")
+        else:
+            output.note("No duel is drawn: the bull wins from no position.")
+    if options.json:
+        print(output.to_json(answers))
+        return
+    print(output.describe(game))
+    for number, (key, question, tell) in enumerate(QUESTIONS, 1):
+        print(f"\n{number}. {question}")
+        for line in tell(answers[key]):
+            print(textwrap.fill(line, 96, initial_indent="   ", subsequent_indent="   "))
+
+
+def _termination(answer: Answer) -> Iterator[str]:
+    if answer["k"] is None:
+        yield "It can: every unfinished state is hopeless."
+    else:
+        p = math.floor(answer["p"] * 1e4) / 1e4  # a lower bound, so rounded down
+        yield (
+            f"Best play never risks a hopeless state, and from every other state it pens the bull within "
+            f"k = {answer['k']} rounds with a chance of at least p = {p:g}. So the chance of lasting m × k rounds "
+            f"is at most (1 − p)^m, and the mean is at most k / p, under {math.floor(answer['mean_bound']) + 1}."
+        )
+        if not answer["tail"]:
+            yield "But this corral's own start is hopeless."
+    where = "; ".join(f"bull {at['bull']}, robot {at['robot']}" for at in answer["deadlock_positions"][:3])
+    more = "; and more" * (answer["deadlocks"] > 3)
+    yield (
+        f"Hopeless states: {answer['hopeless_states']:,}. Deadlocks among them, where neither can ever move: "
+        f"{answer['deadlocks']:,}{f' ({where}{more})' * bool(where)}."
+    )
+
+
+def _states(answer: Answer) -> Iterator[str]:
+    yield (
+        f"{answer['cells']:,} × {answer['cells'] - 1:,} = {answer['all']:,}, of which {answer['unfinished']:,} are "
+        f"unfinished. From the start {answer['reachable']:,} can be reached, {answer['reachable_unfinished']:,} of "
+        f"them unfinished."
+    )
+
+
+def _recurrence(answer: Answer) -> Iterator[str]:
+    yield f"T*(b, c) = 0 with the bull in a pen (states: {answer['penned_states']:,})"
+    yield f"T*(b, c) = ∞ where no policy is sure to pen it (states: {answer['hopeless_states']:,}), and after a crush"
+    yield "T*(b, c) = 1 + min over the robot's moves c' of the mean of T*(b', c') over the bull's replies b'"
+    yield f"It is exactly 1 where one move forces the bull in (states: {answer['one_round_states']:,})."
+    moves = ", ".join(f"{move} {output.rounds(value)}" for move, value in answer["moves_at_start"].items())
+    yield f"At the start, the moves are worth: {moves}."
+
+
+def _algorithm(answer: Answer) -> Iterator[str]:
+    yield (
+        f"A graph search for the hopeless states, then value iteration: here {answer['sweeps']:,.0f} backups a state. "
+        f"One more would move no value by over r = {answer['residual'] * 1.05:.1e}, which proves "
+        "V / (1 + r) ≤ T* ≤ V / (1 − r) in every finite state."
+    )
+
+
+def _optimum(answer: Answer) -> Iterator[str]:
+    yield (
+        f"No: {answer['why_hopeless']}."
+        if answer["why_hopeless"]
+        else f"Yes: T* = {answer['t_star']:.6f} rounds."
+    )
+    yield "With one rule read otherwise:"
+    for reading in answer["readings"]:
+        [(name, value)] = reading["change"].items()
+        yield f"  {f'{name}={value}':<18} T* = {output.rounds(reading['t_star']):>9}   hopeless states: {reading['hopeless_states']:,}"
+
+
+def _duel(answer: Answer) -> Iterator[str]:
+    for key, verdict in answer.items():
+        start = (
+            "a draw"
+            if verdict["start"] == "draw"
+            else f"a win for the {verdict['start']} by round {verdict['rounds']}"
+        )
+        yield (
+            f"With a {key.replace('_', ' ')} the start is {start}. Of the unfinished states the robot wins "
+            f"{verdict['robot']:,}, the bull {verdict['bull']:,}, and {verdict['draw']:,} are drawn."
+        )
+
+
+def _heuristic(answer: Answer) -> Iterator[str]:
+    formula = " + ".join(f"{weight:g} {term}" for term, weight in answer["weights"].items())
+    yield f"T* ≈ {formula.replace(' one', '').replace('+ -', '− ')}"
+    yield (
+        "walk: the bull's steps to a pen. approach: the robot's moves before the one into its view. behind: how many "
+        "more steps from a pen the robot is than the bull. gate: 3 − walk, where that is positive."
+    )
+    yield (
+        f"At the start the estimate is {output.rounds(answer['estimate_at_start'], 2)}, and a proved lower bound is "
+        f"{output.rounds(answer['bound_at_start'], 2)}."
+    )
+    if answer["mean_t_star"] is not None:
+        yield (
+            f"Over the finite unfinished states, whose mean T* is {answer['mean_t_star']:.2f}, the estimate is off by "
+            f"{answer['estimate_error']:.1%}. The bound is {answer['bound_shortfall']:.2f} rounds short, and the bull's "
+            f"walk alone {answer['walk_shortfall']:.2f}."
+        )
+    yield "The estimate lets the heuristic agent play with no solve: try `rodeo evaluate heuristic`."
+
+
+QUESTIONS = (
+    ("termination", "Why can the game not last forever, when the robot moves well?", _termination),
+    ("states", "How many states are there?", _states),
+    ("recurrence", "What recurrence does T* obey, and where is it known outright?", _recurrence),
+    ("algorithm", "What algorithm computes it?", _algorithm),
+    ("optimum", "Is T* finite for this corral, and what is it?", _optimum),
+    ("duel", "Who wins the duel when both play perfectly?", _duel),
+    ("heuristic", "What is a good, cheap estimate of T*, and what is it good for?", _heuristic),
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("answers", Options, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""`rodeo compare`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from rodeo_agents.catalogue import AGENTS, TRAIN_EXTRA, require_installed
+from rodeo_agents.settings import DQNSettings, MaskablePPOSettings, PPOSettings, QLearningSettings, Settings
+from rodeo_env.checks import one_of, whole_number
+from rodeo_scripts.experiments.conduct import FolderOptions, conduct
+from rodeo_scripts.experiments.plan import Plan
+from rodeo_scripts.support import output
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import RuleOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(FolderOptions, RuleOptions):
+    """Solve, train the learners, score every agent exactly against T*, print a table and draw the plots."""
+
+    corral: tuple[str, ...] = ("classic",)
+    """One or more built-in names or files."""
+    agents: tuple[str, ...] = ("value-iteration", "q-learning", "ppo", "heuristic", "random")
+    """Any of those, maskable-ppo and dqn."""
+    seeds: int = 1
+    """How many seeds each learner is trained with."""
+    seed: int = 0
+    """The first seed."""
+    steps: int | None = None
+    """The budget for every learner that is not given its own, as by --ppo.steps."""
+    jobs: int | None = None
+    """How many runs at a time. By default one for each core, or all of them on a cluster."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to send the runs to."""
+    q_learning: QLearningSettings = field(default_factory=QLearningSettings)
+    ppo: PPOSettings = field(default_factory=PPOSettings)
+    maskable_ppo: MaskablePPOSettings = field(default_factory=MaskablePPOSettings)
+    dqn: DQNSettings = field(default_factory=DQNSettings)
+
+    def settings(self, kind: str) -> Settings | None:
+        own = getattr(self, kind.replace("-", "_"), None)
+        shared = None if self.steps is None else whole_number("steps", self.steps, 1)
+        return own and replace(own, steps=own.steps or shared)
+
+
+def run(options: Options) -> None:
+    if not options.corral or not options.agents:
+        raise ValueError("--corral and --agents each need at least one name")
+    games = [options.game_on(corral) for corral in options.corral]
+    kinds = list(dict.fromkeys(one_of("an agent", kind, AGENTS) for kind in options.agents))
+    missing = [kind for kind in kinds if not AGENTS[kind].is_installed]
+    if missing == kinds:
+        require_installed(kinds[0])
+    agents = {kind: options.settings(kind) for kind in kinds if kind not in missing}
+    plan = Plan.of(games, agents, options.seed, options.seeds)
+    if missing:
+        output.note(f"To add {' and '.join(AGENTS[kind].title for kind in missing)}, {TRAIN_EXTRA}.")
+    conduct(
+        "compare",
+        plan,
+        options,
+        lambda run: f"agents/{run.arena.slug}/{run.name}",
+        options.jobs,
+        options.scheduler,
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("compare", Options, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The machinery behind `rodeo train` and `rodeo compare`."""

@@ -1,0 +1,41 @@
+"""From a plan to its results: the steps that `rodeo train` and `rodeo compare` share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rodeo_scripts.experiments.driver import Job, finish, resumable
+from rodeo_scripts.experiments.plan import Plan, Run
+from rodeo_scripts.experiments.results import publish
+from rodeo_scripts.support import output
+from rodeo_scripts.support.options import Switch
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderOptions:
+    out: Path | None = None
+    """A new or empty folder for the results. By default, a new one under runs/."""
+    resume: Switch = False
+    """Go on from the checkpoints in --out. The other options must be as they were."""
+    json: Switch = False
+    """Print one JSON document."""
+
+    def __post_init__(self) -> None:
+        if self.resume and self.out is None:
+            raise ValueError("--resume needs the folder to go on from, as --out DIR")
+
+
+def conduct(
+    command: str,
+    plan: Plan,
+    options: FolderOptions,
+    subfolder: Callable[[Run], str],
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+) -> None:
+    folder = options.out or output.fresh_folder(command)
+    work = [Job(run, folder / subfolder(run)) for run in plan.runs()]
+    with resumable(folder, jobs, scheduler, len(work)) as pool:
+        plan.claim(folder, command, options.resume)
+        finish(work, pool)
+        publish(plan, work, folder, options.json)

@@ -1,0 +1,49 @@
+"""`rodeo export`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rodeo_env.exact.export import require_room, write_drn, write_matrices, write_solution
+from rodeo_env.exact.solver import solve
+from rodeo_scripts.support import output
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import SolveOptions, Switch
+from rodeo_scripts.support.progress import bars
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(SolveOptions):
+    """Write the game for Storm and for scipy, and its solution for numpy, so that you can check us."""
+
+    out: Path | None = None
+    """A new or empty folder. By default, a new one under runs/."""
+    json: Switch = False
+    """Print one JSON document."""
+
+
+def run(options: Options) -> None:
+    game, folder = options.game(), options.out or output.fresh_folder("export")
+    output.require_empty_folder(folder)
+    require_room(game)
+    with bars() as shown:
+        solution = solve(
+            game,
+            options.tolerance,
+            discount=options.discount,
+            horizon=options.horizon,
+            progress=shown.solving(),
+        )
+    write_solution(solution, folder / "solution.npz")
+    write_matrices(game, folder)
+    write_drn(game, folder / "game.drn")
+    files = [str(path) for path in sorted(folder.iterdir())]
+    print(output.to_json({"files": files}) if options.json else "\n".join(map(output.plain, files)))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("export", Options, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""`rodeo generate`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rodeo_env.files import write_atomically
+from rodeo_env.generator import generate
+from rodeo_scripts.support import output
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import RuleOptions, Switch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(RuleOptions):
+    """Print a random corral whose T* is finite under the given rules. A seed always gives the same one."""
+
+    size: tuple[int, ...] = (13,)
+    """The side, or the rows and the columns; each from 4 to 101."""
+    seed: int = 0
+    """Which corral."""
+    kind: Literal["open", "rooms", "maze"] = "open"
+    """Open ground with scattered walls, rooms joined by doors, or a maze."""
+    density: float | None = None
+    """The share of cells that are wall, up to 0.6. By default 0.15 for open, and as built for the others."""
+    out: Path | None = None
+    """Write it to this new file too."""
+    json: Switch = False
+    """Print one JSON document."""
+
+
+def run(options: Options) -> None:
+    output.require_new_file(options.out)
+    if len(options.size) not in (1, 2):
+        raise ValueError("--size takes the side, or the rows and the columns")
+    size = options.size[0], options.size[-1]
+    corral = generate(size, options.seed, options.kind, options.density, **options.game_on("classic").options)
+    if options.out:
+        write_atomically(options.out, f"{corral}\n")
+    print(output.to_json({"name": corral.name, "rows": corral.rows}) if options.json else corral)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("generate", Options, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""`rodeo COMMAND`: hand over to the file of that name."""
+
+import sys
+from importlib import import_module
+
+import rodeo_env
+
+COMMANDS = {
+    "compare": "solve, train the learners and score them all against T*",
+    "solve": "T*, its proved bounds and the counts",
+    "train": "train one agent",
+    "evaluate": "the exact report for an agent",
+    "watch": "an agent plays in a window, or into a GIF",
+    "play": "you play in a window, with a coach",
+    "answers": "the seven questions, answered for a corral",
+    "generate": "a random corral with a finite T*",
+    "export": "the game and its solution, for other tools",
+}
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or ["--help"]
+    if command in COMMANDS:
+        import_module(f"rodeo_scripts.{command}").main(arguments)
+    elif command == "--version":
+        print(f"rodeo {rodeo_env.__version__}")
+    elif command in ("-h", "--help"):
+        print(
+            "usage: rodeo COMMAND [OPTIONS]\n\nA robot lures a bull into a pen. How good is your agent at it?\n"
+        )
+        print(*(f"  {name:<10}{job}" for name, job in COMMANDS.items()), sep="\n")
+        print("\n`rodeo COMMAND --help` lists a command's options.")
+    else:
+        print(f"rodeo: unknown command {command!r}; the commands are {', '.join(COMMANDS)}", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

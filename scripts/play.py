@@ -1,0 +1,43 @@
+"""`rodeo play`"""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rodeo_env.checks import whole_number
+from rodeo_scripts.screens.duelling import Duelling
+from rodeo_scripts.screens.playing import Playing
+from rodeo_scripts.screens.screen import require_display
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import GameOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(GameOptions):
+    """Play in a window, with the exact solution as your coach. The keys are on screen."""
+
+    seed: int | None = None
+    """The bull's luck. By default, new each time."""
+    duel: Literal["robot", "bull"] | None = None
+    """Play this side of the duel against the perfect opponent."""
+    free_bull: bool = True
+    """In the duel, the bull may make any open move; a bound one must charge when it sees the robot."""
+
+
+def run(options: Options) -> None:
+    game = options.game()
+    seed = secrets.randbits(32) if options.seed is None else whole_number("seed", options.seed)
+    if not options.free_bull and not options.duel:
+        raise ValueError("--no-free-bull is for the duel; add --duel robot or --duel bull")
+    require_display("`rodeo watch --record FILE.gif` records an agent's game without one")
+    screen = Duelling(game, options.duel, options.free_bull) if options.duel else Playing(game, seed)
+    screen.run()
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("play", Options, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

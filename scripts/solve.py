@@ -1,0 +1,84 @@
+"""`rodeo solve`"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rodeo_env.exact.solution import Solution
+from rodeo_env.exact.solver import solve
+from rodeo_scripts.support import output
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import SolveOptions, Switch
+from rodeo_scripts.support.progress import bars
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(SolveOptions):
+    """Find T*, the least expected number of rounds from the corral's start, with proved bounds."""
+
+    plot: Path | None = None
+    """Draw the values and the policy into this .png, .pdf or .svg file."""
+    json: Switch = False
+    """Print one JSON document."""
+
+
+def run(options: Options) -> None:
+    game = options.game()
+    output.require_new_file(options.plot, output.PLOT_SUFFIXES)
+    with bars() as shown:
+        solution = solve(
+            game,
+            options.tolerance,
+            discount=options.discount,
+            horizon=options.horizon,
+            progress=shown.solving(),
+        )
+    if options.plot:
+        from rodeo_env.plots import save_figure, solution_figure
+
+        save_figure(solution_figure(solution), options.plot)
+    if options.json:
+        _print_json(solution)
+    else:
+        _print_text(solution)
+
+
+def _print_json(solution: Solution) -> None:
+    document = {
+        "t_star": solution.t_star,
+        "lower": solution.bounds[0],
+        "upper": solution.bounds[1],
+        "states": solution.game.n_states,
+        "hopeless_states": solution.hopeless_states if solution.is_plain else None,
+        "pen_probability": solution.pen_probability if solution.is_plain else None,
+        "why_hopeless": solution.why_hopeless(),
+        "tolerance": solution.tolerance,
+        "discount": solution.discount,
+        "horizon": solution.horizon,
+    }
+    print(output.to_json(document))
+
+
+def _print_text(solution: Solution) -> None:
+    lines = [("corral", output.describe(solution.game))]
+    if not solution.is_plain:
+        lines += [("discount", str(solution.discount)), ("horizon", str(solution.horizon or "none"))]
+    name = "T*" if solution.is_plain else "best cost"
+    if solution.t_star == math.inf:
+        lines.append((name, f"infinite: {solution.why_hopeless()}"))
+    else:
+        value, lower, upper = output.proved(solution)
+        lines += [(name, f"{value} rounds"), ("proved bounds", f"{lower} to {upper}")]
+    lines.append(("states", f"{solution.game.n_states:,}"))
+    if solution.is_plain:
+        lines.append(("hopeless states", f"{solution.hopeless_states:,}"))
+    output.print_pairs(lines)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("solve", Options, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""`rodeo train`"""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+import tyro
+
+from rodeo_agents.catalogue import AGENTS, require_installed
+from rodeo_agents.settings import Settings
+from rodeo_scripts.experiments.conduct import FolderOptions, conduct
+from rodeo_scripts.experiments.plan import Plan
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import GameOptions
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+LEARNERS: dict[Any, str] = {
+    entry.settings_class: kind for kind, entry in AGENTS.items() if entry.settings_class
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(FolderOptions, GameOptions, Generic[AnySettings]):
+    """Train one agent, save it in --out, and score it exactly."""
+
+    settings: Annotated[AnySettings, tyro.conf.arg(name="")]
+    seed: int = 0
+    """The same seed gives the same agent."""
+
+
+def run(options: Options[Any]) -> None:
+    kind = LEARNERS[type(options.settings)]
+    require_installed(kind)
+    conduct(
+        "train", Plan.of([options.game()], {kind: options.settings}, options.seed, 1), options, lambda run: ""
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    generic: Any = Options
+    choices = (
+        Annotated[generic[settings], tyro.conf.subcommand(kind, description=settings.__doc__)]
+        for settings, kind in LEARNERS.items()
+    )
+    run_command("train", functools.reduce(operator.or_, choices), run, arguments)
+
+
+if __name__ == "__main__":
+    main()

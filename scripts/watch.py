@@ -1,0 +1,82 @@
+"""`rodeo watch`"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from rodeo_env.checks import number_between, whole_number
+from rodeo_env.exact.optimum import optimum
+from rodeo_env.game import Game
+from rodeo_env.memory import TooLargeError
+from rodeo_scripts.screens.cast import Cast, episode_limit
+from rodeo_scripts.screens.recording import MOST_EPISODES, play_out, record
+from rodeo_scripts.screens.screen import Stage, require_display
+from rodeo_scripts.screens.watching import FASTEST, SLOWEST, Watching
+from rodeo_scripts.support import output
+from rodeo_scripts.support.choosing import choose
+from rodeo_scripts.support.command import run_command
+from rodeo_scripts.support.options import AgentGameOptions
+from rodeo_scripts.support.progress import bars
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(AgentGameOptions):
+    """An agent plays in a window, or into a GIF. The keys are on screen."""
+
+    agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME_OR_DIR [NAME_OR_DIR]")] = (
+        "value-iteration",
+    )
+    """value-iteration, heuristic, random or a saved agent's folder. Two play side by side, on the same luck."""
+    seed: int = 0
+    """The bull's luck in the first episode."""
+    speed: float = 3.0
+    """Rounds a second."""
+    episodes: int | None = None
+    """Stop after this many. By default the window goes on, and a recording has one."""
+    record: Path | None = None
+    """Write this .gif file, and open no window."""
+
+
+def run(options: Options) -> None:
+    if len(options.agent) not in (1, 2):
+        raise ValueError("--agent takes one agent, or two to play side by side")
+    whole_number("seed", options.seed, 0, 2**32 - 2)
+    number_between("speed", options.speed, SLOWEST, FASTEST)
+    if options.episodes is not None:
+        whole_number("episodes", options.episodes, 1, MOST_EPISODES if options.record else None)
+    output.require_new_file(options.record, (".gif",))
+    game, chosen = choose(options.agent, options)
+    cast = Cast(game, chosen, options.agent, options.seed)
+    if options.record:
+        _record(options.record, game, cast, options)
+    else:
+        require_display("use --record FILE.gif to record the game instead")
+        Watching(game, cast, options.seed, options.speed, options.episodes).run()
+
+
+def _record(path: Path, game: Game, cast: Cast, options: Options) -> None:
+    solution = None
+    with bars() as shown, suppress(*[] if cast.needs_solution else [TooLargeError]):
+        solution = optimum(game, shown.solving())
+    agents, limit = cast.agents(solution), episode_limit(game)
+    assert agents
+    episodes = [
+        play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)
+    ]
+    record(path, Stage(game, cast.titles), episodes, solution, options.speed)
+    for matches in episodes:
+        for title, match in zip(cast.titles, matches, strict=True):
+            print(output.plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
+    print(output.plain(f"Saved {path}"))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("watch", Options, run, arguments)
+
+
+if __name__ == "__main__":
+    main()
