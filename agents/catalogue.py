@@ -64,9 +64,7 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
 
     header = snapshot.header
     try:
-        game = Game(
-            **header["game"] | {"corral": Corral(header["game"]["corral"], str(header["corral_name"]))}
-        )
+        game = Game(**header["game"] | {"corral": Corral(header["game"]["corral"], str(header["corral_name"]))})
         own_env = RodeoVectorEnv(
             1, header["time_limit"], corral=game.corral, observation=header["observation"], **game.options
         )

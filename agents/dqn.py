@@ -60,6 +60,4 @@ class DQNAgent(NetworkLearner[DQNSettings]):
         for name in OBSERVED_COLUMNS:
             cells = np.empty((2, replay.size() * replay.n_envs), np.int64)
             fill(cells, arrays[f"replay/{name}"], self.game.n_cells)
-            getattr(replay, name).reshape(-1, self._features.size)[: cells.shape[1]] = self._features.batch(
-                *cells
-            )
+            getattr(replay, name).reshape(-1, self._features.size)[: cells.shape[1]] = self._features.batch(*cells)

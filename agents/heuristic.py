@@ -33,17 +33,14 @@ class HeuristicAgent(Agent):
         remembered = self._remembered
         for at, state in enumerate(states):
             if state not in remembered:
-                remembered[state] = _look_ahead(
-                    self.game.rules, self.estimate.walk, bulls[at], robots[at], self.depth
-                )
+                remembered[state] = _look_ahead(self.game.rules, self.estimate.walk, bulls[at], robots[at], self.depth)
             actions[at] = remembered[state]
         return actions
 
 
 @inlined
 def _slot(rules: r.Rules, cell: int, centre: int, depth: int) -> int:
-    down = rules.cells[cell].row - rules.cells[centre].row
-    right = rules.cells[cell].column - rules.cells[centre].column
+    down, right = r.offset(rules, centre, cell)
     return (down + depth) * (2 * depth + 1) + right + depth
 
 

@@ -35,9 +35,7 @@ class Learner(Agent, Generic[AnySettings]):
         self.settings: AnySettings = self.settings_class(**settings)
         self.steps = 0
         self.schedule = (0, 0)  # the steps at which the present schedule begins and ends
-        self.curve: list[
-            dict[str, float]
-        ] = []  # exact scores that the commands note; learning never reads it
+        self.curve: list[dict[str, float]] = []  # exact scores that the commands note; learning never reads it
         self._homes: set[Path] = set()
 
     @property
@@ -45,9 +43,7 @@ class Learner(Agent, Generic[AnySettings]):
         """Training stops only at multiples of this many steps."""
         return 1
 
-    def learn(
-        self, total_timesteps: int | None = None, progress: Callable[[int], None] | None = None
-    ) -> Self:
+    def learn(self, total_timesteps: int | None = None, progress: Callable[[int], None] | None = None) -> Self:
         """Train for this many more steps, by default the settings' `steps`, on a new schedule."""
         self.plan(self.settings.budget if total_timesteps is None else total_timesteps)
         while self.steps < self.schedule[1]:

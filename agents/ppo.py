@@ -34,7 +34,7 @@ class PPOAgent(NetworkLearner[PPOSettings]):
         return self.stride
 
     def _anneal(self, remaining: float) -> None:
-        self.model.ent_coef = self.settings.entropy * remaining
+        self.model.ent_coef = self.settings.entropy * remaining**2
 
     def _forward(self, features: torch.Tensor) -> torch.Tensor:
         policy = self.model.policy

@@ -28,9 +28,7 @@ class QLearningAgent(Learner[QLearningSettings]):
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed, **settings)
         shape = self.game.n_states, self.game.n_actions
-        require_memory(
-            COPIES_WHEN_SAVING * BYTES_PER_ENTRY * shape[0] * shape[1], f"A Q-table of {shape[0]:,} states"
-        )
+        require_memory(COPIES_WHEN_SAVING * BYTES_PER_ENTRY * shape[0] * shape[1], f"A Q-table of {shape[0]:,} states")
         self.table, self.visits = np.zeros(shape), np.zeros(shape, np.int64)
         self._cells = np.zeros(2, np.int64)
         self._rounds_left = np.zeros(1, np.int64)

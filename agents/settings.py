@@ -29,7 +29,7 @@ class Settings:
 
     steps: int | None = None
     """The budget in env steps. By default 300 million for Q-learning and 3 million for a network."""
-    random_starts: float = 1.0
+    random_starts: float = 0.8
     """The share of training episodes that start anywhere, not at the corral's own start."""
     episode_steps: int | None = None
     """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
@@ -58,7 +58,7 @@ class QLearningSettings(Settings):
 
     epsilon: float = 0.2
     """The chance of a random move."""
-    patience: float = 20.0
+    patience: float = 10.0
     """The step size is patience / (patience + earlier visits)."""
     gamma: float = 1.0
     """The discount."""
@@ -72,13 +72,13 @@ class NetworkSettings(Settings):
     """Cut training episodes off here, with bootstrapping. By default, a quarter of the env's time limit."""
     envs: int = 256
     """Episodes played side by side."""
-    rollout_steps: int = 32
+    rollout_steps: int = 16
     """Steps of each env between updates."""
-    batch_size: int = 1024
+    batch_size: int = 512
     """Samples for each gradient step."""
-    learning_rate: float = 2e-3
+    learning_rate: float = 3e-3
     """Adam's step size at first. It falls linearly to zero."""
-    gamma: float = 0.99
+    gamma: float = 0.995
     """The discount."""
     reward_scale: float = 0.05
     """Rewards are multiplied by this, to keep values near 1."""
@@ -94,23 +94,21 @@ class NetworkSettings(Settings):
 class PPOSettings(NetworkSettings):
     """Stable-Baselines3's PPO."""
 
-    epochs: int = 4
+    epochs: int = 3
     """Passes over each rollout."""
-    gae_lambda: float = 0.2
-    """Low, because the bull's luck swamps an advantage that is summed over many rounds."""
+    gae_lambda: float = 0.0
+    """Zero, because the bull's luck swamps an advantage that is summed over many rounds."""
     clip_range: float = 0.2
     """PPO's bound on the change in an action's probability."""
-    entropy: float = 0.1
-    """The entropy bonus at first. It falls linearly to zero. With less, PPO settles on a slower lure."""
+    entropy: float = 0.25
+    """The entropy bonus at first. It falls to zero along a parabola. With less, PPO settles on a slower lure."""
     value_weight: float = 0.5
     """The weight of the value loss."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.batch_size < 2 or self.envs * self.rollout_steps % self.batch_size == 1:
-            raise ValueError(
-                "batch_size must leave no batch of one sample in a rollout of envs × rollout_steps"
-            )
+            raise ValueError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
 
 
 @dataclass(frozen=True)
@@ -126,8 +124,8 @@ class DQNSettings(NetworkSettings):
     """Episodes played side by side."""
     rollout_steps: int = 4
     """Steps of each env between updates."""
-    batch_size: int = 512
-    """Samples for each gradient step."""
+    learning_rate: float = 2e-3
+    """Adam's step size at first. It falls linearly to zero."""
     max_grad_norm: float = 10.0
     """Gradients are clipped to this length."""
     gradient_steps: int = 2

@@ -16,10 +16,15 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
     """Compile on first use, cache on disk where a folder is writable, and release the GIL."""
     # Numba's cache misses edits to a callee in another file, so the callees' digest goes in its key.
     function.__qualname__ += f"_{_shared_kernels_digest()}"
-    kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    kernel = numba.njit(**{"nogil": True, "error_model": "numpy"} | options)(function)
     with suppress(RuntimeError):
         kernel.enable_caching()
     return kernel
+
+
+def brief(function: Kernel) -> Kernel:
+    """For a kernel so short that releasing the GIL would take longer than running it."""
+    return compiled(function, nogil=False, _nrt=False)
 
 
 def inlined(function: Kernel) -> Kernel:

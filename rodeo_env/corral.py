@@ -39,9 +39,7 @@ class Corral:
 
     def __post_init__(self) -> None:
         if not isinstance(self.rows, list | tuple) or not all(isinstance(row, str) for row in self.rows):
-            raise CorralError(
-                f"corral must be a name, a path, a list of rows or a Corral, not {self.rows!r:.60}"
-            )
+            raise CorralError(f"corral must be a name, a path, a list of rows or a Corral, not {self.rows!r:.60}")
         object.__setattr__(self, "rows", check_rows(self.rows, "corral"))
 
     @classmethod

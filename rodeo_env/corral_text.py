@@ -78,15 +78,11 @@ def check_rows(rows: Sequence[str], source: str, unit: str = "row", first: int =
             raise CorralError(f"{where}: stray character {stray!r}; {_LEGEND}")
         _check_side(len(row), "columns", where)
         if len(row) != len(rows[0]):
-            raise CorralError(
-                f"{where}: ragged rows: {len(row)} cells here, but {len(rows[0])} in {unit} {first}"
-            )
+            raise CorralError(f"{where}: ragged rows: {len(row)} cells here, but {len(rows[0])} in {unit} {first}")
         for symbol, who in ((BULL, "bull"), (ROBOT, "robot")):
             for _ in range(row.upper().count(symbol)):
                 if symbol in starts:
-                    raise CorralError(
-                        f"{where}: a second {symbol} ({who}); the first is in {unit} {starts[symbol]}"
-                    )
+                    raise CorralError(f"{where}: a second {symbol} ({who}); the first is in {unit} {starts[symbol]}")
                 starts[symbol] = number
     clean = tuple(row.upper() for row in rows)
     for symbol, what in ((BULL, "the bull's start"), (ROBOT, "the robot's start"), (PEN, "the pen")):

@@ -7,7 +7,7 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.checks import action_number, refuse_keywords
-from rodeo_env.compiled import compiled
+from rodeo_env.compiled import brief
 from rodeo_env.corral import Cell, CorralLike
 from rodeo_env.game import OPTIONS, Game
 from rodeo_env.memory import require_memory
@@ -111,9 +111,7 @@ class RodeoEnv(gym.Env[Any, Any]):
         """Which actions are not blocked, as `MaskablePPO` asks. All of them, if every one is."""
         return self._mask().astype(bool)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         states = self.starts.choose(options)
         super().reset(seed=seed)
         return self._begin(states)
@@ -130,9 +128,7 @@ class RodeoEnv(gym.Env[Any, Any]):
         game = self.game
         move = action_number(action, game.n_actions)
         bull, robot = self._started()
-        bull, robot, reward, result, blocked, moves = _step(
-            *game.rules, bull, robot, move, self.np_random.random()
-        )
+        bull, robot, reward, result, blocked, moves = _step(*game.rules, bull, robot, move, self.np_random.random())
         self._cells = bull, robot
         self.rounds += reward < 0
         if self.render_mode == "human":
@@ -160,7 +156,7 @@ class RodeoEnv(gym.Env[Any, Any]):
         return self.game.mask_table[r.robot_moves(self.game.rules, *self._started())].copy()
 
 
-@compiled
+@brief
 def _step(
     cells: np.ndarray, sight: int, lethal: bool, bull: int, robot: int, action: int, chance: float
 ) -> tuple[int, int, float, int, bool, int]:

@@ -11,6 +11,7 @@ from rodeo_env.checks import flag, whole_number
 from rodeo_env.corral import Cell, Corral, CorralLike
 
 OPTIONS = ("sight", "can_wait", "cut_corners", "lethal")
+_MASK_ROWS = {n_actions: list(r.MASKS[:, :n_actions]) for n_actions in (8, 9)}
 
 
 @dataclass(frozen=True, init=False)
@@ -63,18 +64,21 @@ class Game:
         return np.ascontiguousarray(np.argwhere(self.cell_numbers >= 0))
 
     @cached_property
+    def cells(self) -> list[Cell]:
+        """`coordinates` as tuples, which are quicker to read one at a time."""
+        return list(zip(*self.coordinates.T.tolist(), strict=True))
+
+    @cached_property
     def pens(self) -> np.ndarray:
         """Whether each cell, by number, is a pen."""
         return self.rules.cells["pen"].copy()
 
     @cached_property
-    def mask_table(self) -> np.ndarray:
-        """The action mask for each set of moves. With no open move, every action is as good."""
-        table = (np.arange(512)[:, None] >> np.arange(self.n_actions) & 1).astype(np.int8)
-        table[0] = 1
-        return table
+    def mask_table(self) -> list[np.ndarray]:
+        """The action mask for each set of moves. Copy one before handing it out."""
+        return _MASK_ROWS[self.n_actions]
 
-    @property
+    @cached_property
     def n_cells(self) -> int:
         return len(self.coordinates)
 
@@ -109,8 +113,7 @@ class Game:
         return number
 
     def cell(self, number: int) -> Cell:
-        row, column = self.coordinates[number].tolist()
-        return row, column
+        return self.cells[number]
 
     def locate(self, bull: Cell, robot: Cell) -> tuple[int, int]:
         """The cell numbers of a position."""
@@ -142,7 +145,7 @@ class Game:
         return r.states_cells(self.n_cells, np.asarray(states, np.int64))
 
     def action_masks(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        return self.mask_table.take(r.robots_moves(self.rules, bulls, robots), axis=0)
+        return r.action_masks(self.rules, bulls, robots, self.can_wait)
 
     def bull_replies(self, bull: Cell, robot: Cell, free: bool = False) -> list[Cell]:
         """The equally likely cells that the bull moves to, once the robot stands on `robot`."""

@@ -64,9 +64,7 @@ def generate(
         game = Game(_populate(floor, height, width, dice), **rules)
         if not hopeless_states(game)[game.start]:
             return Corral(game.corral.rows, f"{kind}-{height}x{width}-{seed}")
-    raise ValueError(
-        f"no {kind} corral with a finite T* in {ATTEMPTS} tries; try other rules or another density"
-    )
+    raise ValueError(f"no {kind} corral with a finite T* in {ATTEMPTS} tries; try other rules or another density")
 
 
 def _open(height: int, width: int, dice: Dice) -> set[Cell]:

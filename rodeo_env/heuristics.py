@@ -9,7 +9,7 @@ from rodeo_env.corral import Cell
 from rodeo_env.distances import UNREACHABLE, bull_distances
 from rodeo_env.exact.planes import build_layout
 from rodeo_env.game import game_of
-from rodeo_env.rules import STEPS, Rules, influence
+from rodeo_env.rules import STEPS, Rules, influence, offset
 
 WEIGHTS = (6.5, 0.93, 0.83, 0.27, -2.9)  # fitted by benchmarks/heuristic.py
 GATE = 3
@@ -93,8 +93,7 @@ class LowerBound(_Heuristic):
 
 @inlined
 def _terms(rules: Rules, walk: np.ndarray, bull: int, robot: int) -> Terms:
-    down = rules.cells[robot].row - rules.cells[bull].row
-    right = rules.cells[robot].column - rules.cells[bull].column
+    down, right = offset(rules, bull, robot)
     approach = max(max(abs(down), abs(right)) - rules.sight - 1.0, 0.0)
     behind = max(walk[robot] - walk[bull], 0.0) if walk[robot] < np.inf else 0.0
     return Terms(1.0, walk[bull], approach, behind, max(GATE - walk[bull], 0.0))

@@ -38,11 +38,7 @@ class Observer(ABC):
         array = array.reshape(-1, *shape)
         # Whatever is read must give the same observation again, which catches those of other corrals.
         bulls, robots = self.locate(array)
-        if (
-            (bulls < 0).any()
-            or (robots < 0).any()
-            or not np.allclose(self.batch(bulls, robots), array, 0, 1e-5)
-        ):
+        if (bulls < 0).any() or (robots < 0).any() or not np.allclose(self.batch(bulls, robots), array, 0, 1e-5):
             raise ValueError(f"this observation is no position of {self.game}")
         return bulls, robots, single
 
@@ -65,7 +61,8 @@ class Cells(Observer):
         return _coordinates(self.game.coordinates, bulls, robots)
 
     def one(self, bull: int, robot: int) -> np.ndarray:
-        return self.game.coordinates.take((bull, robot), axis=0).ravel()
+        cells = self.game.cells
+        return np.array(cells[bull] + cells[robot])
 
     def locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = observations.astype(np.int64).T
@@ -112,9 +109,7 @@ class Features(Observer):
         parts = _coordinates(self.game.coordinates, bulls, robots)
         offsets = parts[:, 2:] - parts[:, :2]
         features = np.zeros((len(parts), self.size), np.float32)
-        np.put_along_axis(
-            features, np.hstack([parts, offsets + self._last[:2]]) + self._edges[:-1], 1.0, axis=1
-        )
+        np.put_along_axis(features, np.hstack([parts, offsets + self._last[:2]]) + self._edges[:-1], 1.0, axis=1)
         near = np.flatnonzero(np.abs(offsets).max(axis=1) <= self.NEAR)
         features[near, self._edges[-1] + (offsets[near] + self.NEAR) @ (2 * self.NEAR + 1, 1)] = 1.0
         features[:, -6:-4] = np.sign(offsets)

@@ -96,9 +96,7 @@ def draw_corral(axes: Axes, corral: Corral, width: float = COLUMN) -> float:
 def mark(axes: Axes, what: str, cells: Sequence[Cell] | np.ndarray, size: float) -> None:
     rows, columns = np.reshape(cells, (-1, 2)).T
     size *= 0.6 if what == "infinite" else 1
-    axes.plot(
-        columns, rows, linestyle="none", markersize=size, zorder=4, scalex=False, scaley=False, **MARKS[what]
-    )
+    axes.plot(columns, rows, linestyle="none", markersize=size, zorder=4, scalex=False, scaley=False, **MARKS[what])
 
 
 def add_key(figure: Figure, **labels: str) -> None:
@@ -122,12 +120,8 @@ def solution_figure(solution: Solution) -> Figure:
     with paper_style():
         figure = Figure((2 * COLUMN + 0.6, board_height(corral, COLUMN - 0.7) + 1.1))
         shown = f"{solution.t_star:.6g}".replace("inf", "∞")
-        figure.suptitle(
-            f"{corral.name}: {name} = {shown} rounds from the start", fontsize=10, parse_math=False
-        )
-        for axes, fixed, moving in zip(
-            figure.subplots(1, 2), ("bull", "robot"), ("robot", "bull"), strict=True
-        ):
+        figure.suptitle(f"{corral.name}: {name} = {shown} rounds from the start", fontsize=10, parse_math=False)
+        for axes, fixed, moving in zip(figure.subplots(1, 2), ("bull", "robot"), ("robot", "bull"), strict=True):
             place = getattr(corral, fixed)
             grid = solution.value_grid(**{fixed: place})
             size = draw_corral(axes, corral)
@@ -160,8 +154,6 @@ def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where th
             _heat(axes, grid, "YlOrBr", "expected rounds lost", size, vmin=0, vmax=grid.max() or 1)
             mark(axes, "infinite", np.argwhere(infinite), size)
             axes.set_title(f"By the {who}'s cell")
-        endless = (
-            {"infinite": "also an infinite loss, left out of the colour"} if losses.infinite.any() else {}
-        )
+        endless = {"infinite": "also an infinite loss, left out of the colour"} if losses.infinite.any() else {}
         add_key(figure, pen="pen", **endless)
     return figure

@@ -55,9 +55,7 @@ class RodeoProcgenEnv(RodeoEnv):
         rules = Game(**rules).options
         generate(size, first, kind, density, **rules)  # bad arguments are named here, before they are hashed
         self._recipe = tuple(size) if isinstance(size, list) else size, kind, density, tuple(rules.items())
-        super().__init__(
-            self.game_at(first).corral, observation=observation, render_mode=render_mode, **rules
-        )
+        super().__init__(self.game_at(first).corral, observation=observation, render_mode=render_mode, **rules)
 
     def game_at(self, level: int) -> Game:
         return _level(whole_number("level", level), *self._recipe)
@@ -67,9 +65,7 @@ class RodeoProcgenEnv(RodeoEnv):
             raise ValueError("num_levels=0 is an endless set; give a number of levels to score")
         return self.levels
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         cells = dict(options or {})
         level = cells.pop("level", None)
         if level is None and cells:

@@ -19,6 +19,9 @@ for name, (keywords, limit, threshold) in IDS.items():
         kwargs=keywords,
         max_episode_steps=limit,
         reward_threshold=threshold,
+        # The env checks the order of calls itself, and our tests run the full checker; each wrapper slows a step.
+        order_enforce=False,
+        disable_env_checker=True,
     )
 
 gym.register("RodeoProcgen-v0", entry_point="rodeo_env.procgen:RodeoProcgenEnv", max_episode_steps=200)

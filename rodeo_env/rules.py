@@ -12,6 +12,8 @@ import numpy as np
 from rodeo_env.compiled import compiled, inlined
 from rodeo_env.corral import Corral
 
+uint = np.uint64  # an unsigned index spares compiled code its check for a negative one
+
 CRUSH_COST = 1000.0
 PLAYING, PENNED, CRUSHED = range(3)
 
@@ -87,10 +89,7 @@ def _turn(members: list[int], action: int) -> int:
 def _moves_that(test: Callable[[int, int, int, int], bool]) -> np.ndarray:
     span = range(-2, 3)
     return np.array(
-        [
-            [sum(1 << move for move in range(8) if test(down, right, *STEPS[move])) for right in span]
-            for down in span
-        ],
+        [[sum(1 << move for move in range(8) if test(down, right, *STEPS[move])) for right in span] for down in span],
         np.int16,
     )
 
@@ -100,25 +99,30 @@ _MEMBERS = [[move for move in range(9) if moves >> move & 1] for moves in range(
 COUNT = np.array([len(members) for members in _MEMBERS], np.int8)
 NTH = np.array([members + [STAY] * (9 - len(members)) for members in _MEMBERS], np.int8)
 TURN = np.array([[_turn(members, action) for action in range(9)] for members in _MEMBERS], np.int8)
+# With no open move, every action is as good.
+MASKS = np.array([[moves >> move & 1 or not moves for move in range(9)] for moves in range(512)], np.int8)
 
 # Tables by the other player's offset, clipped to two cells each way.
 _ONTO = _moves_that(lambda down, right, dy, dx: (down, right) == (dy, dx))
-_NO_FARTHER = _moves_that(
-    lambda down, right, dy, dx: abs(down - dy) + abs(right - dx) <= abs(down) + abs(right)
-)
+_NO_FARTHER = _moves_that(lambda down, right, dy, dx: abs(down - dy) + abs(right - dx) <= abs(down) + abs(right))
+
+
+@inlined
+def offset(rules: Rules, origin: int, other: int) -> tuple[int, int]:
+    """How many rows down and columns right the other cell is."""
+    here, there = rules.cells[uint(origin)], rules.cells[uint(other)]
+    return there.row - here.row, there.column - here.column
 
 
 @inlined
 def _by_offset(table: np.ndarray, rules: Rules, mover: int, other: int) -> int:
-    down = rules.cells[other].row - rules.cells[mover].row
-    right = rules.cells[other].column - rules.cells[mover].column
-    return table[min(max(down, -2), 2) + 2, min(max(right, -2), 2) + 2]
+    down, right = offset(rules, mover, other)
+    return table[uint(min(max(down, -2), 2) + 2), uint(min(max(right, -2), 2) + 2)]
 
 
 @inlined
 def in_sight(rules: Rules, bull: int, robot: int) -> bool:
-    down = rules.cells[robot].row - rules.cells[bull].row
-    right = rules.cells[robot].column - rules.cells[bull].column
+    down, right = offset(rules, bull, robot)
     return max(abs(down), abs(right)) <= rules.sight
 
 
@@ -131,7 +135,7 @@ def influence(rules: Rules) -> int:
 @inlined
 def robot_moves(rules: Rules, bull: int, robot: int) -> int:
     """The actions that are not blocked. There may be none."""
-    return rules.cells[robot].robot_open & ~_by_offset(_ONTO, rules, robot, bull)
+    return rules.cells[uint(robot)].robot_open & ~_by_offset(_ONTO, rules, robot, bull)
 
 
 @inlined
@@ -142,16 +146,16 @@ def is_blocked(rules: Rules, bull: int, robot: int, action: int) -> bool:
 @inlined
 def robot_step(rules: Rules, bull: int, robot: int, action: int) -> int:
     """Where an action takes the robot. A blocked one turns clockwise, or waits if waiting is allowed."""
-    return rules.cells[robot].next[TURN[robot_moves(rules, bull, robot), action]]
+    return rules.cells[uint(robot)].next[TURN[uint(robot_moves(rules, bull, robot)), uint(action)]]
 
 
 @inlined
-def bull_moves(rules: Rules, bull: int, robot: int, free: bool = False) -> int:
+def bull_moves(rules: Rules, bull: int, robot: int, free: bool) -> int:
     """The moves that the bull picks from; never none. A `free` bull, in the duel, need not charge."""
     onto_robot = _by_offset(_ONTO, rules, bull, robot) & ORTHOGONAL
     charge = _by_offset(_NO_FARTHER, rules, bull, robot)
-    moves = rules.cells[bull].bull_open & ~onto_robot
-    moves &= charge if in_sight(rules, bull, robot) and not free else ORTHOGONAL
+    moves = rules.cells[uint(bull)].bull_open & ~onto_robot
+    moves &= charge | ORTHOGONAL * (free | (not in_sight(rules, bull, robot)))  # no branch: it would be a coin toss
     if rules.lethal and onto_robot:
         return onto_robot
     return moves if moves else 1 << STAY
@@ -160,22 +164,26 @@ def bull_moves(rules: Rules, bull: int, robot: int, free: bool = False) -> int:
 @inlined
 def is_deadlocked(rules: Rules, bull: int, robot: int) -> bool:
     """Neither can ever move again."""
-    return (
-        not robot_moves(rules, bull, robot) & ~(1 << STAY)
-        and bull_moves(rules, bull, robot, False) == 1 << STAY
-    )
+    return not robot_moves(rules, bull, robot) & ~(1 << STAY) and bull_moves(rules, bull, robot, False) == 1 << STAY
 
 
 @inlined
 def nth_step(rules: Rules, cell: int, moves: int, nth: int) -> int:
-    return rules.cells[cell].next[NTH[moves, nth]]
+    return rules.cells[uint(cell)].next[uint(NTH[uint(moves), uint(nth)])]
+
+
+@inlined
+def bull_step(rules: Rules, bull: int, robot: int, chance: float) -> int:
+    """Where the bull goes. `chance`, uniform in [0, 1), picks its move."""
+    moves = bull_moves(rules, bull, robot, False)
+    return nth_step(rules, bull, moves, int(chance * COUNT[moves]))
 
 
 @inlined
 def outcome(rules: Rules, bull: int, robot: int) -> int:
     if bull == robot:
         return CRUSHED
-    return PENNED if rules.cells[bull].pen else PLAYING
+    return PENNED if rules.cells[uint(bull)].pen else PLAYING
 
 
 @inlined
@@ -186,10 +194,9 @@ def reward(result: int) -> float:
 
 @inlined
 def play_round(rules: Rules, bull: int, robot: int, action: int, chance: float) -> tuple[int, int]:
-    """One round of an unfinished game. `chance`, uniform in [0, 1), picks the bull's move."""
+    """One round of an unfinished game."""
     robot = robot_step(rules, bull, robot, action)
-    moves = bull_moves(rules, bull, robot)
-    return nth_step(rules, bull, moves, int(chance * COUNT[moves])), robot
+    return bull_step(rules, bull, robot, chance), robot
 
 
 @inlined
@@ -226,11 +233,15 @@ def states_cells(n_cells: int, states: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 @compiled
-def robots_moves(rules: Rules, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-    moves = np.empty(len(bulls), np.int16)
+def action_masks(rules: Rules, bulls: np.ndarray, robots: np.ndarray, can_wait: bool) -> np.ndarray:
+    masks = np.empty((len(bulls), STAY + can_wait), np.int8)
     for at in range(len(bulls)):
-        moves[at] = robot_moves(rules, bulls[at], robots[at])
-    return moves
+        row = MASKS[uint(robot_moves(rules, bulls[at], robots[at]))]
+        for action in range(STAY):
+            masks[at, action] = row[action]
+        if can_wait:
+            masks[at, STAY] = row[STAY]
+    return masks
 
 
 @compiled

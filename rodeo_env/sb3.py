@@ -1,4 +1,4 @@
-"""For Stable-Baselines3: a `VecEnv` over the native vector env, and a callback that logs the exact gap."""
+"""For Stable-Baselines3: a `VecEnv` over the native vector env, a small CNN, and a callback that logs the exact gap."""
 
 from typing import Any
 
@@ -6,13 +6,38 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+from torch import Tensor, nn
 
 from rodeo_env.checks import whole_number
 from rodeo_env.exact.evaluation import capped_score, evaluate
 from rodeo_env.exact.task import unwrap
 from rodeo_env.vector import BLOCKED, CRUSHED, ENDED, ROUNDS, SUCCESS, TERMINATED, TRUNCATED, RodeoVectorEnv
+
+
+class GridCnn(BaseFeaturesExtractor):
+    """Convolutions that fit a corral. Stable-Baselines3's own need an image of 36 × 36 or more."""
+
+    def __init__(self, observation_space: gym.spaces.Box, features_dim: int = 128, channels: int = 16) -> None:
+        super().__init__(observation_space, features_dim)
+        planes, height, width = observation_space.shape
+        self.layers = nn.Sequential(
+            nn.Conv2d(planes, channels, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(channels, channels, 3, padding=1),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(channels * height * width, features_dim),
+            nn.ReLU(),
+        )
+
+    def forward(self, grids: Tensor) -> Tensor:
+        return self.layers(grids)
+
+
+CNN_ARGUMENTS = {"features_extractor_class": GridCnn, "normalize_images": False}  # CnnPolicy's `policy_kwargs`
 
 
 class RodeoVecEnv(VecEnv):
@@ -74,13 +99,9 @@ class RodeoVecEnv(VecEnv):
             raise ValueError("these envs share their attributes, so `indices` must be None")
         setattr(self.vector_env, attr_name, value)
 
-    def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
-    ) -> list[Any]:
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
         if method_name not in ("action_masks", "render"):
-            raise AttributeError(
-                f"only action_masks and render can be called for each env, not {method_name}"
-            )
+            raise AttributeError(f"only action_masks and render can be called for each env, not {method_name}")
         results = getattr(self.vector_env, method_name)(*args, **kwargs)
         return [None if results is None else results[number] for number in self._get_indices(indices)]
 

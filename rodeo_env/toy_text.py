@@ -39,7 +39,5 @@ class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
         for nth in range(count):
             reply = r.nth_step(rules, bull, moves, nth)
             result = r.outcome(rules, reply, robot)
-            outcomes.append(
-                (1 / count, r.state_number(n_cells, reply, robot), r.reward(result), result != r.PLAYING)
-            )
+            outcomes.append((1 / count, r.state_number(n_cells, reply, robot), r.reward(result), result != r.PLAYING))
         return outcomes

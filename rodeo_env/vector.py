@@ -41,9 +41,7 @@ class RodeoVectorEnv(VectorEnv):
     ) -> None:
         self.num_envs = whole_number("num_envs", num_envs, 1)
         self.max_episode_steps = (
-            None
-            if max_episode_steps in (None, -1)
-            else whole_number("max_episode_steps", max_episode_steps, 1)
+            None if max_episode_steps in (None, -1) else whole_number("max_episode_steps", max_episode_steps, 1)
         )
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
@@ -101,18 +99,14 @@ class RodeoVectorEnv(VectorEnv):
         self._require_reset()
         moves = np.asarray(actions)
         if moves.shape != (self.num_envs,) or moves.dtype.kind not in "iu":
-            raise ValueError(
-                f"actions must be {self.num_envs} whole numbers, not {moves.dtype} of shape {moves.shape}"
-            )
+            raise ValueError(f"actions must be {self.num_envs} whole numbers, not {moves.dtype} of shape {moves.shape}")
         # Seen as unsigned, a negative action is a huge one, so one pass checks both ends.
         moves = np.ascontiguousarray(moves, np.int64)
         if moves.view(np.uint64).max() >= self.game.n_actions:
             bad = moves[moves.view(np.uint64).argmax()]
             raise ValueError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
-        return _advance(
-            self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts
-        )
+        return _advance(self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts)
 
     def restart(self, chosen: np.ndarray) -> None:
         """Begin new episodes in the chosen envs, from the usual start."""
@@ -132,8 +126,7 @@ class RodeoVectorEnv(VectorEnv):
         shown = self.episodes.T[: 1 if self.render_mode in ("human", None) else None].tolist()
         cell = self.game.cell
         frames = tuple(
-            self._renderer.render(self.game, cell(bull), cell(robot), rounds)
-            for bull, robot, rounds, _ in shown
+            self._renderer.render(self.game, cell(bull), cell(robot), rounds) for bull, robot, rounds, _ in shown
         )
         return None if frames[0] is None else frames
 
@@ -187,9 +180,7 @@ def _begin(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.n
 
 
 @compiled
-def _restart(
-    n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, chosen: np.ndarray
-) -> None:
+def _restart(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, chosen: np.ndarray) -> None:
     for env in range(len(chosen)):
         if chosen[env]:
             _begin(n_cells, episodes, streams, starts, env)
@@ -205,25 +196,36 @@ def _advance(
     limit: int,
     restarts: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    rewards, flags = np.zeros(len(actions)), np.zeros((6, len(actions)), np.bool_)
-    for env in range(len(actions)):
-        bull, robot = episodes[BULL, env], episodes[ROBOT, env]
-        finished = False
-        if episodes[ENDED, env]:
-            if restarts:
-                _begin(len(rules.cells), episodes, streams, starts, env)
-                continue
-            finished = r.outcome(rules, bull, robot) != r.PLAYING
-        chance = uniform(streams, env)
-        if not finished:
-            flags[BLOCKED, env] = r.is_blocked(rules, bull, robot, actions[env])
-            bull, robot = r.play_round(rules, bull, robot, actions[env], chance)
-            episodes[BULL, env], episodes[ROBOT, env] = bull, robot
-            episodes[ROUNDS, env] += 1
-        result, truncated = r.outcome(rules, bull, robot), episodes[ROUNDS, env] >= limit
-        rewards[env] = 0.0 if finished else r.reward(result)
-        flags[TERMINATED, env], flags[TRUNCATED, env] = result != r.PLAYING, truncated
-        flags[SUCCESS, env], flags[CRUSHED, env] = result == r.PENNED, result == r.CRUSHED
-        flags[STEPPED, env] = True
-        episodes[ENDED, env] = (result != r.PLAYING) | truncated
+    # Several short loops beat one long one here: the processor overlaps their iterations.
+    count, bulls, robots, rounds = len(actions), episodes[BULL], episodes[ROBOT], episodes[ROUNDS]
+    rewards, flags = np.empty(count), np.zeros((6, count), np.bool_)
+    playing, results = np.ones(count, np.bool_), np.zeros(count, np.int8)
+    flags[STEPPED] = True
+    for env in range(count):
+        if not episodes[ENDED, env]:
+            continue
+        if restarts:
+            _begin(len(rules.cells), episodes, streams, starts, env)
+            playing[env] = flags[STEPPED, env] = False
+        elif r.outcome(rules, bulls[env], robots[env]) != r.PLAYING:
+            playing[env], results[env] = False, r.outcome(rules, bulls[env], robots[env])
+            uniform(streams, env)  # a single env draws on every step too
+    for env in range(count):
+        if playing[env]:
+            before = bulls[env], robots[env], actions[env]
+            flags[BLOCKED, env], robots[env] = r.is_blocked(rules, *before), r.robot_step(rules, *before)
+    for env in range(count):
+        if playing[env]:
+            chance, robot = uniform(streams, env), robots[env]
+            bull = r.bull_step(rules, bulls[env], robot, chance)
+            results[env], bulls[env] = r.outcome(rules, bull, robot), bull
+    for env in range(count):
+        rounds[env] += playing[env]
+        rewards[env] = r.reward(results[env]) if playing[env] else 0.0
+    for env in range(count):
+        flags[SUCCESS, env], flags[CRUSHED, env] = results[env] == r.PENNED, results[env] == r.CRUSHED
+        flags[TERMINATED, env] = results[env] != r.PLAYING
+    for env in range(count):
+        flags[TRUNCATED, env] = rounds[env] >= limit
+        episodes[ENDED, env] = flags[TERMINATED, env] | flags[TRUNCATED, env]
     return rewards, flags

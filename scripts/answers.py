@@ -100,11 +100,7 @@ def _algorithm(answer: Answer) -> Iterator[str]:
 
 
 def _optimum(answer: Answer) -> Iterator[str]:
-    yield (
-        f"No: {answer['why_hopeless']}."
-        if answer["why_hopeless"]
-        else f"Yes: T* = {answer['t_star']:.6f} rounds."
-    )
+    yield (f"No: {answer['why_hopeless']}." if answer["why_hopeless"] else f"Yes: T* = {answer['t_star']:.6f} rounds.")
     yield "With one rule read otherwise:"
     for reading in answer["readings"]:
         [(name, value)] = reading["change"].items()
@@ -114,9 +110,7 @@ def _optimum(answer: Answer) -> Iterator[str]:
 def _duel(answer: Answer) -> Iterator[str]:
     for key, verdict in answer.items():
         start = (
-            "a draw"
-            if verdict["start"] == "draw"
-            else f"a win for the {verdict['start']} by round {verdict['rounds']}"
+            "a draw" if verdict["start"] == "draw" else f"a win for the {verdict['start']} by round {verdict['rounds']}"
         )
         yield (
             f"With a {key.replace('_', ' ')} the start is {start}. Of the unfinished states the robot wins "

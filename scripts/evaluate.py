@@ -85,9 +85,7 @@ def run(options: Options) -> None:
     )
     if mistakes:
         print()
-        output.print_table(
-            output.MISTAKE_HEADER, (output.mistake_row(output.mistake_record(m)) for m in mistakes), 4
-        )
+        output.print_table(output.MISTAKE_HEADER, (output.mistake_row(output.mistake_record(m)) for m in mistakes), 4)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -25,9 +25,7 @@ def main() -> None:
     elif command == "--version":
         print(f"rodeo {rodeo_env.__version__}")
     elif command in ("-h", "--help"):
-        print(
-            "usage: rodeo COMMAND [OPTIONS]\n\nA robot lures a bull into a pen. How good is your agent at it?\n"
-        )
+        print("usage: rodeo COMMAND [OPTIONS]\n\nA robot lures a bull into a pen. How good is your agent at it?\n")
         print(*(f"  {name:<10}{job}" for name, job in COMMANDS.items()), sep="\n")
         print("\n`rodeo COMMAND --help` lists a command's options.")
     else:

@@ -16,9 +16,7 @@ from rodeo_scripts.support.command import run_command
 from rodeo_scripts.support.options import GameOptions
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
-LEARNERS: dict[Any, str] = {
-    entry.settings_class: kind for kind, entry in AGENTS.items() if entry.settings_class
-}
+LEARNERS: dict[Any, str] = {entry.settings_class: kind for kind, entry in AGENTS.items() if entry.settings_class}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +31,7 @@ class Options(FolderOptions, GameOptions, Generic[AnySettings]):
 def run(options: Options[Any]) -> None:
     kind = LEARNERS[type(options.settings)]
     require_installed(kind)
-    conduct(
-        "train", Plan.of([options.game()], {kind: options.settings}, options.seed, 1), options, lambda run: ""
-    )
+    conduct("train", Plan.of([options.game()], {kind: options.settings}, options.seed, 1), options, lambda run: "")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

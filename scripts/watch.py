@@ -27,9 +27,7 @@ from rodeo_scripts.support.progress import bars
 class Options(AgentGameOptions):
     """An agent plays in a window, or into a GIF. The keys are on screen."""
 
-    agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME_OR_DIR [NAME_OR_DIR]")] = (
-        "value-iteration",
-    )
+    agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME_OR_DIR [NAME_OR_DIR]")] = ("value-iteration",)
     """value-iteration, heuristic, random or a saved agent's folder. Two play side by side, on the same luck."""
     seed: int = 0
     """The bull's luck in the first episode."""
@@ -64,9 +62,7 @@ def _record(path: Path, game: Game, cast: Cast, options: Options) -> None:
         solution = optimum(game, shown.solving())
     agents, limit = cast.agents(solution), episode_limit(game)
     assert agents
-    episodes = [
-        play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)
-    ]
+    episodes = [play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)]
     record(path, Stage(game, cast.titles), episodes, solution, options.speed)
     for matches in episodes:
         for title, match in zip(cast.titles, matches, strict=True):

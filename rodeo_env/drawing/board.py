@@ -10,7 +10,7 @@ import pygame
 from rodeo_env.corral import Cell
 from rodeo_env.drawing import palette as p
 from rodeo_env.drawing import sprites
-from rodeo_env.drawing.scene import CHARGING, CRUSHED, HUNTING, PENNED, Scene, Spot
+from rodeo_env.drawing.scene import CHARGING, CRUSHED, HUNTING, WANDERING, Scene, Spot
 from rodeo_env.drawing.text import label, put
 from rodeo_env.game import Game
 from rodeo_env.rules import STEPS
@@ -115,9 +115,7 @@ class Board:
         for row, column in camera.visible(area, self.game.corral.shape):
             square = camera.square((row, column))
             if self._walls[row + 1, column + 1]:
-                joins = tuple(
-                    bool(self._walls[row + 1 + down, column + 1 + right]) for down, right in STEPS[:8:2]
-                )
+                joins = tuple(bool(self._walls[row + 1 + down, column + 1 + right]) for down, right in STEPS[:8:2])
                 surface.blit(sprites.fence(square.w, joins), square)
             elif self._pens[row, column]:
                 surface.blit(sprites.pen(square.w), square)
@@ -133,14 +131,18 @@ class Board:
         overlays: Sequence[Overlay],
     ) -> None:
         surface.set_clip(area)
-        if scene.mood not in (PENNED, CRUSHED, HUNTING):
-            corral = pygame.Rect(
-                camera.left, camera.top, *(side * camera.cell for side in self.game.corral.shape[::-1])
-            )
+        if scene.mood in (WANDERING, CHARGING):
+            height, width = self.game.corral.shape
+            corral = pygame.Rect(camera.left, camera.top, width * camera.cell, height * camera.cell)
             view = camera.square(scene.bull, self.game.rules.sight).clip(corral)
-            _paint_view(surface, view, scene.mood == CHARGING, 3 if camera.cell >= CLOSE_UP_BELOW else 1)
+            _tint_view(surface, view, scene.mood == CHARGING)
         for overlay in overlays:
             overlay(surface, camera)
+        # Overlays may cover the ground, but never where the pens and the bull's view are.
+        for pen in np.argwhere(self._pens).tolist() if overlays else ():
+            pygame.draw.rect(surface, p.GRASS_DARK, camera.square(pen), max(1, round(camera.cell / 12)))
+        if scene.mood in (WANDERING, CHARGING):
+            _outline_view(surface, view, scene.mood == CHARGING, 3 if camera.cell >= CLOSE_UP_BELOW else 1)
         surface.set_clip(area.inflate(2 * RIM, 2 * RIM) if camera is self.camera else area)
         size = max(round(camera.cell * 1.08), SMALLEST_PLAYER)
         if scene.mood == CRUSHED:
@@ -181,13 +183,16 @@ class Board:
         put(surface, caption, topleft=area.topleft)
 
 
-def _paint_view(surface: pygame.Surface, view: pygame.Rect, charging: bool, thick: int) -> None:
+def _tint_view(surface: pygame.Surface, view: pygame.Rect, charging: bool) -> None:
+    colour, blend = ((255, 214, 200), pygame.BLEND_RGB_MULT) if charging else ((16, 22, 36), pygame.BLEND_RGB_ADD)
+    surface.fill(colour, view.clip(surface.get_clip()), special_flags=blend)
+
+
+def _outline_view(surface: pygame.Surface, view: pygame.Rect, charging: bool, thick: int) -> None:
     """The bull's field of view: dashed while it wanders, and solid while it charges."""
     if charging:
-        surface.fill((255, 214, 200), view.clip(surface.get_clip()), special_flags=pygame.BLEND_RGB_MULT)
         pygame.draw.rect(surface, p.ALARM, view, thick)
         return
-    surface.fill((16, 22, 36), view.clip(surface.get_clip()), special_flags=pygame.BLEND_RGB_ADD)
     dash, thick = 3 * thick, min(thick, 2)
     for x in range(view.left, view.right, 2 * dash):
         for y in (view.top, view.bottom - thick):

@@ -40,9 +40,7 @@ def heat_map(rounds: np.ndarray, arrows_too: bool = False) -> Overlay:
             if camera.cell >= SMALLEST_NUMBERED * (1.5 if arrows_too else 1):
                 digits = 1 if camera.cell >= 36 and value < 100 else 0
                 words = "∞" if value == math.inf else f"{value:.{digits}f}"
-                text = label(
-                    words, max(9, round(camera.cell * (0.25 if arrows_too else 0.32))), p.INK, False, square.w
-                )
+                text = label(words, max(9, round(camera.cell * (0.25 if arrows_too else 0.32))), p.INK, False, square.w)
                 put(
                     surface,
                     text,

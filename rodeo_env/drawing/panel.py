@@ -27,14 +27,10 @@ def natural_size(game: Game, field: int = FIELD) -> tuple[int, int]:
 class Panel:
     def __init__(self, game: Game, area: pygame.Rect) -> None:
         self.area = area
-        room = pygame.Rect(
-            area.left + MARGIN, area.top + HEADER, area.w - 2 * MARGIN, area.h - HEADER - MARGIN
-        )
+        room = pygame.Rect(area.left + MARGIN, area.top + HEADER, area.w - 2 * MARGIN, area.h - HEADER - MARGIN)
         self.board = Board(game, room)
         width = min(max(self.board.field.w, NARROWEST), area.w - 2 * (RIM + MARGIN))
-        self.header = pygame.Rect(
-            area.centerx - width // 2, self.board.field.top - RIM - HEADER, width, HEADER
-        )
+        self.header = pygame.Rect(area.centerx - width // 2, self.board.field.top - RIM - HEADER, width, HEADER)
 
     def paint_ground(self, surface: pygame.Surface) -> None:
         surface.fill(p.PAGE, self.area)

@@ -27,9 +27,7 @@ class _Sketch:
     ) -> None:
         if edge:
             self.box(p.INK, x, y, wide + 2 * edge, high + 2 * edge, bend + edge)
-        pygame.draw.rect(
-            self.surface, colour, self._rect(x, y, wide, high), border_radius=round(bend * SCALE)
-        )
+        pygame.draw.rect(self.surface, colour, self._rect(x, y, wide, high), border_radius=round(bend * SCALE))
 
     def stroke(self, colour: Colour, points: tuple[Point, Point, Point], first: float, last: float) -> None:
         """A curve through a control point, tapering from one thickness to another."""
@@ -37,9 +35,7 @@ class _Sketch:
         for step in range(61):
             along = step / 60
             spot = start.lerp(control, along).lerp(control.lerp(end, along), along)
-            pygame.draw.circle(
-                self.surface, colour, spot * SCALE, (first + (last - first) * along) * SCALE / 2
-            )
+            pygame.draw.circle(self.surface, colour, spot * SCALE, (first + (last - first) * along) * SCALE / 2)
 
     def scaled(self, size: int) -> pygame.Surface:
         return pygame.transform.smoothscale(self.surface, (size, size))
@@ -130,9 +126,7 @@ def crash(size: int) -> pygame.Surface:
     sketch = _Sketch()
     for colour, reach in ((p.INK, 50), (p.GOLD, 45)):
         spikes = (pygame.Vector2(reach * (1 - 0.3 * (at % 2)), 0).rotate(at * 15) for at in range(24))
-        pygame.draw.polygon(
-            sketch.surface, colour, [(spike + pygame.Vector2(50, 50)) * SCALE for spike in spikes]
-        )
+        pygame.draw.polygon(sketch.surface, colour, [(spike + pygame.Vector2(50, 50)) * SCALE for spike in spikes])
     return sketch.scaled(size)
 
 
@@ -145,8 +139,6 @@ def arrow(size: int, step: tuple[int, int], colour: Colour) -> pygame.Surface:
     else:
         angle = pygame.Vector2(1, 0).angle_to(step[::-1])
         outline = (-28, -5), (4, -5), (4, -17), (31, 0), (4, 17), (4, 5), (-28, 5)
-        corners = [
-            (pygame.Vector2(corner).rotate(angle) + pygame.Vector2(50, 50)) * SCALE for corner in outline
-        ]
+        corners = [(pygame.Vector2(corner).rotate(angle) + pygame.Vector2(50, 50)) * SCALE for corner in outline]
         pygame.draw.polygon(sketch.surface, colour, corners)
     return sketch.scaled(size)

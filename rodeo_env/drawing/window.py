@@ -1,6 +1,8 @@
 """A window of one's own. pygame has one event queue for all of them, so events are sorted here."""
 
 import os
+import sys
+from typing import ClassVar
 from weakref import WeakValueDictionary
 
 import pygame
@@ -10,7 +12,7 @@ OFF_SCREEN = ("offscreen", "dummy")
 
 
 class Window:
-    _open: "WeakValueDictionary[int, Window]" = WeakValueDictionary()
+    _open: ClassVar["WeakValueDictionary[int, Window]"] = WeakValueDictionary()
 
     def __init__(self, title: str, size: tuple[int, int]) -> None:
         pygame.display.init()
@@ -41,9 +43,7 @@ class Window:
             if event.type == pygame.QUIT:
                 for window in list(Window._open.values()):
                     window.close()
-            elif owner := next(
-                (w for w in Window._open.values() if w._window is getattr(event, "window", None)), None
-            ):
+            elif owner := next((w for w in Window._open.values() if w._window is getattr(event, "window", None)), None):
                 owner._receive(event)
         events, self._inbox = self._inbox, []
         return events
@@ -57,9 +57,7 @@ class Window:
                 pygame.event.pump()
 
     def _receive(self, event: pygame.Event) -> None:
-        if event.type == pygame.WINDOWCLOSE or (
-            event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE
-        ):
+        if event.type == pygame.WINDOWCLOSE or (event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE):
             self.close()
         elif event.type in (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN):
             self._inbox.append(event)
@@ -67,6 +65,8 @@ class Window:
 
 def has_display() -> bool:
     """With no display SDL silently draws off screen, which counts only if the user asked for it."""
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
+        return False  # asking SDL would only make its Wayland probe complain on standard error
     try:
         pygame.display.init()
     except pygame.error:

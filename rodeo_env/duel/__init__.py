@@ -12,9 +12,7 @@ def env(*arguments: Any, **keywords: Any) -> Any:
     try:
         from pettingzoo.utils import OrderEnforcingWrapper
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            'the duel env needs PettingZoo: pip install ".[duel]"', name=error.name
-        ) from None
+        raise ModuleNotFoundError('the duel env needs PettingZoo: pip install ".[duel]"', name=error.name) from None
     from rodeo_env.duel.aec import DuelEnv
 
     return OrderEnforcingWrapper(DuelEnv(*arguments, **keywords))

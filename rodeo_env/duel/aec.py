@@ -33,7 +33,7 @@ class DuelEnv(AECEnv):
 
     def __init__(
         self,
-        corral: CorralLike | Game = "classic",
+        corral: "CorralLike | Game" = "classic",
         *,
         free_bull: bool = True,
         max_cycles: int = 200,

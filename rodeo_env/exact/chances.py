@@ -54,9 +54,7 @@ def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> Chanc
     can_escape = escapes.reshape(-1, count) > 0
     towards = steps_towards(any_move, can_escape.any(axis=0))
     onward = moves[np.arange(moves.shape[0]), np.tile(towards.clip(0, count - 1), game.n_actions)]
-    actions = (np.where(towards == count, can_escape, onward.reshape(-1, count) > 0) & ~blocked).argmax(
-        axis=0
-    )
+    actions = (np.where(towards == count, can_escape, onward.reshape(-1, count) > 0) & ~blocked).argmax(axis=0)
 
     alive = towards >= 0
     while True:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rodeo_env.exact.chain import Chain
-from rodeo_env.exact.optimum import best_capped_values, optimum
+from rodeo_env.exact.optimum import best_capped_rounds, optimum
 from rodeo_env.exact.task import FROM_ENV, Task, checked_limit, unwrap
 from rodeo_env.observations import make_observer
 
@@ -45,9 +45,7 @@ class CappedScore(NamedTuple):
     gap: float
 
 
-def evaluate(
-    env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
-) -> Report:
+def evaluate(env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True) -> Report:
     """Score a policy exactly.
 
     Args:
@@ -70,12 +68,8 @@ def evaluate(
         game = base.game_at(level)
         task = Task(make_observer(game, base.observer.kind), np.array([game.start]), limit)
         reports[level] = _report(task, policy, deterministic)
-    means = {
-        name: float(np.mean([getattr(report, name) for report in reports.values()])) for name in REPORT_FIELDS
-    }
-    return LevelsReport(
-        **means | {"gap": _gap(means["capped_rounds"], means["best_capped_rounds"])}, levels=reports
-    )
+    means = {name: float(np.mean([getattr(report, name) for report in reports.values()])) for name in REPORT_FIELDS}
+    return LevelsReport(**means | {"gap": _gap(means["capped_rounds"], means["best_capped_rounds"])}, levels=reports)
 
 
 def capped_score(
@@ -113,12 +107,12 @@ def _capped(task: Task, chain: Chain) -> CappedScore:
         rounds, rate = chain.expected_rounds(), chain.probability(chain.penned)
         best = float(optimum(task.game).values[task.starts].mean())
     else:
+        best = best_capped_rounds(task.game, task.starts, task.limit)
         chances = chain.pen_times(task.limit)
         rate = min(1.0, float(chances.sum()))
         # A sure policy's leftover is rounding, which a huge limit would blow up.
         unpenned = 0.0 if len(chances) < task.limit and chain.surely_pens else 1 - rate
         rounds = float(chances @ np.arange(1, len(chances) + 1) + unpenned * task.limit)
-        best = float(best_capped_values(task.game, task.limit)[task.starts].mean())
     return CappedScore(rounds, rate, best, _gap(rounds, best))
 
 

@@ -31,9 +31,7 @@ def transition_matrices(game: Any) -> tuple[list[sparse.csr_array], np.ndarray]:
     require_room(game)
     size, playing = game.n_states + game.lethal, unfinished_states(game)
     stays = sparse.diags_array(is_finished(game, np.arange(size)).astype(float))
-    place = sparse.csr_array(
-        (np.ones(len(playing)), (playing, np.arange(len(playing)))), (size, len(playing))
-    )
+    place = sparse.csr_array((np.ones(len(playing)), (playing, np.arange(len(playing)))), (size, len(playing)))
     matrices, rewards = [], np.zeros((size, game.n_actions))
     for action in range(game.n_actions):
         rows = action_rows(game, playing, action)
@@ -68,9 +66,7 @@ def write_drn(game: Game, path: str | os.PathLike[str]) -> None:
             for action in offered[state].nonzero()[0].tolist():
                 starts, targets, chances = rows[action]
                 lines.append(f"\taction {action} [0]\n")
-                lines += [
-                    f"\t\t{targets[at]} : {chances[at]}\n" for at in range(starts[state], starts[state + 1])
-                ]
+                lines += [f"\t\t{targets[at]} : {chances[at]}\n" for at in range(starts[state], starts[state + 1])]
             file.write("".join(lines).encode())
 
 

@@ -82,9 +82,7 @@ def _any_reply(layout: Layout, robot: int, bits: np.ndarray, found: np.ndarray) 
 
 
 @compiled
-def _spread(
-    order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray
-) -> int:
+def _spread(order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray) -> int:
     """Spread both news at once: that a pen can be reached, and that a move is doomed."""
     bits, found = np.empty(len(status) + 1, np.uint8), np.empty(len(status), np.uint8)
     done = 0

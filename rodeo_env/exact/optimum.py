@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.checks import number_between
+from rodeo_env.checks import number_between, whole_number
 from rodeo_env.exact.chain import Chain
 from rodeo_env.exact.greedy import read_greedy
 from rodeo_env.exact.planes import build_layout
@@ -19,6 +19,8 @@ from rodeo_env.game import Game, game_of
 from rodeo_env.memory import require_memory
 
 SHORTEST_LIMIT = 200
+FIRST_SHORTCUT = 1024
+LONGEST_HOPELESS_LIMIT = 10**6
 
 _latest: deque[Solution] = deque(maxlen=2)
 
@@ -54,9 +56,24 @@ def _time_limit(game: Game, risk: float) -> int:
     return max(SHORTEST_LIMIT, next(rounds for rounds, unfinished in tail if unfinished < risk))
 
 
+def best_capped_rounds(game: Game, starts: np.ndarray, limit: int) -> float:
+    """The least mean rounds from `starts` when an episode that does not pen the bull counts as `limit`."""
+    shorter = FIRST_SHORTCUT
+    while shorter < limit:
+        # The figure only grows with the limit, and never past T*. So once it is there, it stays.
+        t_star = optimum(game).values[starts]
+        if (t_star == math.inf).any():
+            whole_number("from a hopeless start, limit", limit, 1, LONGEST_HOPELESS_LIMIT)
+            break
+        values = _best_capped_values(game, shorter)[starts]
+        if (values >= t_star * (1 - optimum(game).tolerance)).all():
+            return float(values.mean())
+        shorter *= 4
+    return float(_best_capped_values(game, limit)[starts].mean())
+
+
 @lru_cache(maxsize=4)
-def best_capped_values(game: Game, limit: int) -> np.ndarray:
-    """By state, the least mean rounds when an episode that does not pen the bull counts as `limit`."""
+def _best_capped_values(game: Game, limit: int) -> np.ndarray:
     require_memory(BYTES_PER_STATE * game.n_cells**2, f"Backward induction over {game.n_states:,} states")
     layout, sweeper = build_layout(game), Sweeper(game, default_threads())
     after = backward_induction(layout, sweeper, limit, 1.0, crush=float)

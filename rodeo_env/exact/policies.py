@@ -57,12 +57,8 @@ def _own_observer(model: Any, observer: Observer) -> Observer:
     return own
 
 
-def _model_call(
-    model: Any, deterministic: bool, n_actions: int
-) -> tuple[Callable[..., Any], dict[str, bool]]:
-    if hasattr(model, "action_probabilities") and (
-        not deterministic or getattr(model, "always_samples", False)
-    ):
+def _model_call(model: Any, deterministic: bool, n_actions: int) -> tuple[Callable[..., Any], dict[str, bool]]:
+    if hasattr(model, "action_probabilities") and (not deterministic or getattr(model, "always_samples", False)):
         return model.action_probabilities, {}
     if deterministic:
         return model.predict, {"deterministic": True} if _takes(model.predict, "deterministic", True) else {}
@@ -89,9 +85,7 @@ def _sampled_network(network: Any) -> Callable[..., Any]:
         network.set_training_mode(False)
         masks = {"action_masks": action_masks} if takes_masks else {}
         with torch.no_grad():
-            logits = network.get_distribution(
-                network.obs_to_tensor(observations)[0], **masks
-            ).distribution.logits
+            logits = network.get_distribution(network.obs_to_tensor(observations)[0], **masks).distribution.logits
             return logits.cpu().double().softmax(dim=-1)
 
     return probabilities

@@ -104,6 +104,4 @@ class Solution:
         # Six digits must not round a real risk up to a certainty.
         chance = self.pen_probability
         shown = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"
-        return (
-            f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"
-        )
+        return f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"

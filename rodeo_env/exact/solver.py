@@ -124,7 +124,7 @@ def _iterate(
 
     meter.begin("value iteration")
     residuals, largest = np.zeros(n_cells), np.zeros(n_cells)
-    sweeper.settle(improve, layout, after, residuals, discount, crush, tolerance / 4)
+    sweeper.settle(improve, layout, after, residuals, discount, crush, tolerance / 10)
     sweeper.each_plane(_largest_finite, after, largest)
     rounding = 3 * ROUNDING * (1 + discount * largest.max())
     _check_provable(tolerance, rounding)

@@ -97,8 +97,6 @@ def _start_state(game: Game, start: Any) -> int:
     try:
         bull, robot = start
     except (TypeError, ValueError):
-        raise ValueError(
-            f"start must be (bull, robot), reset options or a state number, not {start!r}"
-        ) from None
+        raise ValueError(f"start must be (bull, robot), reset options or a state number, not {start!r}") from None
     game.locate_start(bull, robot)
     return game.encode(bull, robot)

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-def successors(
-    game: Game, states: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def successors(game: Game, states: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where unfinished `states` lead when each action has the chance in `weights`.
 
     Returns each state's number of outcomes, then the outcomes' state numbers and chances in a run.

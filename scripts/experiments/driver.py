@@ -86,9 +86,7 @@ class Job:
 
 def finish(jobs: list[Job], pool: Pool) -> None:
     # The longest runs go first, so that the cores finish together.
-    waiting = sorted(
-        jobs, key=lambda job: (not isinstance(job.run.settings, NetworkSettings), not job.run.settings)
-    )
+    waiting = sorted(jobs, key=lambda job: (not isinstance(job.run.settings, NetworkSettings), not job.run.settings))
     running: dict[Future[Any], tuple[Job, int]] = {}
     with bars() as shown:
 

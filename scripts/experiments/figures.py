@@ -57,9 +57,7 @@ def _learning_curves(arena: Arena, groups: list[Group], against: str) -> Figure:
     with paper_style():
         figure = Figure((COLUMN, 4.4))
         top, bottom = figure.subplots(2, sharex=True)
-        top.axhline(
-            arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}"
-        )
+        top.axhline(arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}")
         for group in groups:
             if group.kind != "value-iteration":
                 _curve(top, group, against, "capped_rounds", 0)
@@ -101,9 +99,7 @@ def _distributions(arena: Arena, groups: list[Group]) -> Figure:
         figure = Figure((COLUMN, 4.4))
         top, bottom = figure.subplots(2, sharex=True)
         for axes in (top, bottom):
-            axes.axvline(
-                arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}"
-            )
+            axes.axvline(arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}")
             axes.grid(alpha=0.25, linewidth=0.5)
         for number, (group, chance) in enumerate(zip(groups, chances, strict=True)):
             style = STYLES[group.kind] | {

@@ -36,9 +36,7 @@ def as_page(
         f"<p class=legend>{escape(summary.LEGEND)}</p>",
     ]
     for failure in results["failures"]:
-        parts.append(
-            f"<p class=failed>Failed, and left out: {escape(failure['run'])}: {escape(failure['error'])}</p>"
-        )
+        parts.append(f"<p class=failed>Failed, and left out: {escape(failure['run'])}: {escape(failure['error'])}</p>")
     for arena in plan.arenas:
         parts.append(f"<h2>{escape(summary.headline(arena))}</h2>")
         for plot, image in plots.get(arena.slug, []):
@@ -50,9 +48,7 @@ def as_page(
                 f"<figcaption>{escape(plot.caption)}</figcaption></figure>"
             )
             if plot.group:
-                parts.append(
-                    _table([output.MISTAKE_HEADER, *map(output.mistake_row, plot.group.typical["worst"])])
-                )
+                parts.append(_table([output.MISTAKE_HEADER, *map(output.mistake_row, plot.group.typical["worst"])]))
     parts += [
         "<h2>How this was made</h2>",
         f"<pre>{escape(output.plain(results['command']))}</pre>",

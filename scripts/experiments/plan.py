@@ -53,9 +53,7 @@ class Plan:
     seeds: list[int]
 
     @classmethod
-    def of(
-        cls, games: Sequence[Game], agents: dict[str, Settings | None], first_seed: int, seeds: int
-    ) -> "Plan":
+    def of(cls, games: Sequence[Game], agents: dict[str, Settings | None], first_seed: int, seeds: int) -> "Plan":
         """Solve each game, refusing one that is hopeless or too large before any training."""
         first_seed = whole_number("seed", first_seed, 0, 2**32 - whole_number("seeds", seeds, 1, 10_000))
         if len(set(games)) < len(games):
@@ -94,9 +92,7 @@ class Plan:
         path, wanted = folder / SETTINGS, {"job": job, **self.as_dict()}
         if not (resume and path.exists()):
             output.require_empty_folder(folder, ", or add --resume to go on" if path.exists() else "")
-            write_atomically(
-                path, output.to_json({"format": FORMAT, "command": command_line(), **wanted}) + "\n"
-            )
+            write_atomically(path, output.to_json({"format": FORMAT, "command": command_line(), **wanted}) + "\n")
             return
         stored = read_document(path)
         if changes := list(_differences({key: stored.get(key) for key in wanted}, wanted)):
@@ -117,9 +113,7 @@ def read_document(path: Path) -> dict[str, Any]:
 def _differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
     if isinstance(was, dict) and isinstance(now, dict) and was.keys() == now.keys():
         for key in now:
-            yield from _differences(
-                was[key], now[key], key if name in ("", "agents", "corrals") else f"{name} {key}"
-            )
+            yield from _differences(was[key], now[key], key if name in ("", "agents", "corrals") else f"{name} {key}")
     elif isinstance(was, dict) and isinstance(now, dict):
         yield f"{name} were {', '.join(was)}, now {', '.join(now)}"
     elif was != now:

@@ -52,9 +52,7 @@ def publish(plan: Plan, jobs: list[Job], folder: Path, as_json: bool) -> None:
         print(output.plain(f"Saved in {folder}. Open {folder / 'report.html'} for the plots."))
     if failures:
         causes = "; ".join(f"{failure['run']}: {failure['error']}" for failure in failures)
-        raise CommandFailed(
-            f"{len(failures)} of {len(jobs)} runs failed, which --resume tries again: {causes}"
-        )
+        raise CommandFailed(f"{len(failures)} of {len(jobs)} runs failed, which --resume tries again: {causes}")
 
 
 def _versions() -> dict[str, str]:

@@ -67,9 +67,7 @@ class Group:
     @cached_property
     def record(self) -> dict[str, Any]:
         medians = {
-            name: None
-            if self.scores[0][name] is None
-            else float(np.median([score[name] for score in self.scores]))
+            name: None if self.scores[0][name] is None else float(np.median([score[name] for score in self.scores]))
             for name in ("seconds", *REPORT_FIELDS)
         }
         gaps = np.array([score["gap"] for score in self.scores])
@@ -89,9 +87,7 @@ class Group:
     def row(self) -> list[str]:
         record = self.record
         training = [f"{record[name]:,.0f}" if self.learns else "" for name in ("seeds", "steps", "seconds")]
-        interval = [
-            output.percent(record[name]) for name in ("gap_low", "gap_high") if record[name] is not None
-        ]
+        interval = [output.percent(record[name]) for name in ("gap_low", "gap_high") if record[name] is not None]
         return [
             self.arena.label,
             self.title,
@@ -146,13 +142,8 @@ def as_csv(groups: list[Group]) -> str:
 def as_markdown(plan: Plan, groups: list[Group]) -> str:
     header, *rows = table(groups)
     rule = ["---"] * 2 + ["--:"] * (len(header) - 2)
-    lines = [
-        f"| {' | '.join(row)} |"
-        for row in (header, rule, *([_escaped(cell) for cell in row] for row in rows))
-    ]
-    return "\n".join(
-        [*(f"- {_escaped(headline(arena))}" for arena in plan.arenas), "", *lines, "", LEGEND, ""]
-    )
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *([_escaped(cell) for cell in row] for row in rows))]
+    return "\n".join([*(f"- {_escaped(headline(arena))}" for arena in plan.arenas), "", *lines, "", LEGEND, ""])
 
 
 def _escaped(text: str) -> str:

@@ -19,15 +19,7 @@ class Key(NamedTuple):
 
 def paint_footer(surface: pygame.Surface, message: str, keys: Sequence[Key]) -> int:
     """Paint along the bottom, wrapping the keys to the width. Returns the top of what was painted."""
-    width, used = surface.width, 0
-    rows: list[list[tuple[Key, int]]] = [[]]
-    for key in keys:
-        needed = label(key.cap, 12, p.INK, True).width + label(key.job, 12, p.MUTED).width + 30
-        if rows[-1] and used + needed > width - PAD:
-            rows.append([])
-            used = 0
-        rows[-1].append((key, needed))
-        used += needed
+    width, rows = surface.width, _rows(keys, surface.width - PAD)
     top = surface.height - len(rows) * KEY_ROW - MESSAGE_ROW - 6
     surface.fill(p.PAGE, (0, top, width, surface.height))
     put(
@@ -50,6 +42,21 @@ def paint_footer(surface: pygame.Surface, message: str, keys: Sequence[Key]) -> 
                 pygame.draw.line(surface, p.GOLD, job.bottomleft, job.bottomright, 2)
             x += needed
     return top
+
+
+def _rows(keys: Sequence[Key], room: int) -> list[list[tuple[Key, int]]]:
+    """Each key with its width, in the fewest rows that fit, and those as even as they can be."""
+    sized = [(key, label(key.cap, 12, p.INK, True).width + label(key.job, 12, p.MUTED).width + 30) for key in keys]
+
+    def wrapped(limit: int) -> list[list[tuple[Key, int]]]:
+        rows: list[list[tuple[Key, int]]] = [[]]
+        for key, needed in sized:
+            if rows[-1] and needed + sum(taken for _, taken in rows[-1]) > limit:
+                rows.append([])
+            rows[-1].append((key, needed))
+        return rows
+
+    return min((wrapped(room * share // 10) for share in range(5, 11)), key=len)
 
 
 def paint_card(

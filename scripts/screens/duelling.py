@@ -37,9 +37,7 @@ class Duelling(Screen):
         if key == pygame.K_h:
             self.hinting, self._refusal = not self.hinting, None
         elif key in steering.UNDO_KEYS:
-            own_turns = [
-                at for at, earlier in enumerate(self.history[:-1]) if SIDES[earlier.turn] == self.side
-            ]
+            own_turns = [at for at, earlier in enumerate(self.history[:-1]) if SIDES[earlier.turn] == self.side]
             self._go_back_to(own_turns[-1] if own_turns else len(self.history) - 1)
         elif key == pygame.K_n:
             self._go_back_to(0)
@@ -67,14 +65,10 @@ class Duelling(Screen):
         scene, layers = self._scene(now), []
         if self.progress < 1:
             half = 0.5 * (now.turn == ROBOT) + 0.5 * self.progress
-            scene = replace(
-                in_motion(self.game, self._scene(self.history[-2]), scene, half), rounds=scene.rounds
-            )
+            scene = replace(in_motion(self.game, self._scene(self.history[-2]), scene, half), rounds=scene.rounds)
         elif self._is_mine:
             hint = self._best(solution) if solution and self.hinting else None
-            layers.append(
-                steering.choices(self.game, now.robot if now.turn == ROBOT else now.bull, now.moves, hint)
-            )
+            layers.append(steering.choices(self.game, now.robot if now.turn == ROBOT else now.bull, now.moves, hint))
         panel.paint_play(surface, scene, ("WITH PERFECT PLAY", self._verdict()), layers)
         if now.winner and self.progress >= 1:
             title = "You win!" if now.winner == self.side else f"The {now.winner} wins"
@@ -90,9 +84,7 @@ class Duelling(Screen):
 
     def status(self) -> str:
         now = self.history[-1]
-        return f"duel, round {now.rounds}, " + (
-            f"the {now.winner} won" if now.winner else f"{SIDES[now.turn]} to move"
-        )
+        return f"duel, round {now.rounds}, " + (f"the {now.winner} won" if now.winner else f"{SIDES[now.turn]} to move")
 
     def close(self) -> None:
         self.solving.close()

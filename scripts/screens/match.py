@@ -60,9 +60,7 @@ class Match:
     def play(self, action: int) -> None:
         if len(self._chances) == self.rounds:
             self._chances.append(self._generator.random())
-        self.positions.append(
-            r.play_round(self.game.rules, *self.positions[-1], action, self._chances[self.rounds])
-        )
+        self.positions.append(r.play_round(self.game.rules, *self.positions[-1], action, self._chances[self.rounds]))
         self.actions.append(action)
 
     def undo(self) -> None:

@@ -63,9 +63,7 @@ class Playing(Screen):
         if at_rest and match.ending:
             title = match.ending.capitalize()
             bull_height = panel.board.camera.centre(scene.bull)[1]
-            paint_card(
-                surface, panel.area, bull_height, title, self.score_lines(), "N for a new game, U to undo"
-            )
+            paint_card(surface, panel.area, bull_height, title, self.score_lines(), "N for a new game, U to undo")
 
     def status(self) -> str:
         solution = self.solving.result
@@ -88,11 +86,7 @@ class Playing(Screen):
                 return self._hint(solution)
             if match.value(solution) == math.inf:
                 chance = solution.best_chance(*match.cells())
-                outlook = (
-                    f"the best chance of penning is {chance:.1%}"
-                    if chance
-                    else "the bull can never be penned"
-                )
+                outlook = f"the best chance of penning is {chance:.1%}" if chance else "the bull can never be penned"
                 return f"Hopeless: {outlook}.{' U takes a move back.' * bool(match.rounds)}"
         if not match.rounds:
             return "Get the bull to chase you into the pen. It charges when you are in its square."
@@ -141,9 +135,7 @@ class Playing(Screen):
     def _verdict(self, solution: Solution) -> str:
         last = self.match.rounds - 1
         if self.match.value(solution, last) == math.inf:
-            return (
-                "That position was hopeless." if self.match.outcome == r.CRUSHED else "The gamble came off."
-            )
+            return "That position was hopeless." if self.match.outcome == r.CRUSHED else "The gamble came off."
         regret = self.match.regret(solution, last)
         if regret == 0:
             return "A best move: it cost nothing."

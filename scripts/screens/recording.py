@@ -31,9 +31,7 @@ def play_out(game: Game, agents: Sequence[Agent], seed: int, limit: int) -> list
     return matches
 
 
-def record(
-    path: Path, stage: Stage, episodes: list[list[Match]], solution: Solution | None, speed: float
-) -> None:
+def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solution | None, speed: float) -> None:
     lengths = [max(match.rounds for match in matches) for matches in episodes]
     per_round = min(FRAMES_PER_ROUND, MOST_FRAMES / sum(lengths))
     per_round = math.floor(per_round) if per_round >= 1 else per_round
@@ -64,9 +62,7 @@ def record(
         next(images).save(file, "GIF", save_all=True, append_images=images, duration=durations, loop=0)
 
 
-def _paint(
-    surface: pygame.Surface, stage: Stage, matches: list[Match], time: float, solution: Solution | None
-) -> None:
+def _paint(surface: pygame.Surface, stage: Stage, matches: list[Match], time: float, solution: Solution | None) -> None:
     stage.paint_ground(surface, surface.height)
     for panel, match in zip(stage.panels, matches, strict=True):
         done, progress = divmod(min(time, match.rounds), 1)

@@ -15,7 +15,7 @@ from rodeo_env.drawing.window import Window, has_display
 from rodeo_env.game import Game
 from rodeo_scripts.support.output import plain
 
-FRAME_RATE = 60
+FRAME_RATE, RESTING_FRAME_RATE = 60, 20
 TITLE_ROW, FOOTER = 30, 88
 LEFT_CAPTION = "EXPECTED ROUNDS LEFT (T*)"
 
@@ -51,10 +51,7 @@ class Stage:
         if self._ground.size != size:
             self._ground, width = pygame.Surface(size), surface.width // len(self._titles)
             self._ground.fill(p.PAGE)
-            areas = [
-                pygame.Rect(width * at, TITLE_ROW, width, height - TITLE_ROW)
-                for at in range(len(self._titles))
-            ]
+            areas = [pygame.Rect(width * at, TITLE_ROW, width, height - TITLE_ROW) for at in range(len(self._titles))]
             self.panels = [Panel(self._game, area) for area in areas]
             for panel, title in zip(self.panels, self._titles, strict=True):
                 panel.paint_ground(self._ground)
@@ -69,6 +66,7 @@ class Stage:
 class Screen(ABC):
     stage: Stage
     finished = False
+    progress = 1.0  # through the move that is being animated
 
     def run(self) -> None:
         """Until the window is closed, by its button or by Esc."""
@@ -81,10 +79,10 @@ class Screen(ABC):
                     return
                 for event in events:
                     self.handle(event)
-                self.advance(min(clock.tick(FRAME_RATE) / 1000, 0.1))
+                self.advance(min(clock.tick(FRAME_RATE if self.progress < 1 else RESTING_FRAME_RATE) / 1000, 0.1))
                 self.paint(window.surface)
                 window.flip()
-                window.retitle(f"Rodeo – {self.status()}")
+                window.retitle(f"Rodeo: {self.status()}")
 
     @abstractmethod
     def handle(self, event: pygame.Event) -> None: ...

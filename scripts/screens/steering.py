@@ -47,11 +47,7 @@ def refusal(action: int, moves: int) -> str | None:
     """Why a move is not made. With no move open, any key passes the turn."""
     if moves >> action & 1 or moves in (0, 1 << r.STAY):
         return None
-    return (
-        "You must move: waiting is not allowed."
-        if action == r.STAY
-        else f"{NAMES[action].capitalize()} is blocked."
-    )
+    return "You must move: waiting is not allowed." if action == r.STAY else f"{NAMES[action].capitalize()} is blocked."
 
 
 def choices(game: Game, mover: int, moves: int, hint: int | None) -> Overlay:

@@ -29,9 +29,9 @@ ARROW_SECONDS = 0.02  # of each frame, so that a slow agent's arrows fill in and
 MOST_ARROWS = 101 * 101
 HEAT, ARROWS, CHANCES = pygame.K_h, pygame.K_a, pygame.K_b
 LEGENDS = {
-    HEAT: "T* by the robot's cell, lighter is fewer",
-    ARROWS: "the agent's move from each cell",
-    CHANCES: "the bull's chances after this move",
+    HEAT: "T* by the robot's cell",
+    ARROWS: "the agent's moves",
+    CHANCES: "the bull's next move",
 }
 
 
@@ -41,7 +41,7 @@ class Watching(Screen):
         self.stage = Stage(game, cast.titles)
         self.paused, self.shown, self.episode, self._seed = False, set[int](), 0, seed
         self._limit = math.inf
-        self._solving = Background(self._solve)
+        self.solving = Background(self._solve)
         self._arrows: dict[tuple[int, Cell], dict[Cell, tuple[int, int]]] = {}
         self._next_episode()
 
@@ -62,8 +62,8 @@ class Watching(Screen):
             self.shown ^= {key}
 
     def advance(self, seconds: float) -> None:
-        if self._solving.too_large and self.cast.needs_solution:
-            raise self._solving.too_large
+        if self.solving.too_large and self.cast.needs_solution:
+            raise self.solving.too_large
         self.progress = min(1.0, self.progress + seconds * self.speed)
         if self.paused or self.progress < 1:
             return
@@ -76,7 +76,7 @@ class Watching(Screen):
 
     def paint(self, surface: pygame.Surface) -> None:
         self.stage.paint_ground(surface, paint_footer(surface, self._message(), self._keys()))
-        solution = self._solving.result
+        solution = self.solving.result
         for seat, (panel, match) in enumerate(zip(self.stage.panels, self.matches, strict=True)):
             moving = self.progress < 1 and match.rounds == self.rounds
             scene = in_motion(
@@ -86,17 +86,15 @@ class Watching(Screen):
                 self.progress if moving else 1,
             )
             at = match.rounds - moving
-            left = rounds_left(match.value(solution, at)) if solution else self._solving.excuse
+            left = rounds_left(match.value(solution, at)) if solution else self.solving.excuse
             layers = self._overlays(seat, at, solution) if moving or match.outcome == r.PLAYING else []
             panel.paint_play(surface, scene, (LEFT_CAPTION, left), layers)
 
     def status(self) -> str:
-        return (
-            f"episode {self.episode}, round {self.rounds}{', paused' * self.paused}{', over' * self._is_over}"
-        )
+        return f"episode {self.episode}, round {self.rounds}{', paused' * self.paused}{', over' * self._is_over}"
 
     def close(self) -> None:
-        self._solving.close()
+        self.solving.close()
 
     @property
     def _is_over(self) -> bool:
@@ -118,7 +116,7 @@ class Watching(Screen):
         self.rounds, self.progress, self._rested = 0, 1.0, 0.0
 
     def _agents(self) -> Sequence[Agent] | None:
-        return self.cast.agents(self._solving.result)
+        return self.cast.agents(self.solving.result)
 
     def _next_move(self, seat: int, agent: Agent) -> int:
         """Asked once a round, so that the chances shown are those of the move that a random agent makes."""
@@ -174,9 +172,7 @@ class Watching(Screen):
         if self._agents() is None:
             return "Solving the game…"
         if self._is_over and self.progress >= 1:
-            return f"Episode {self.episode}: " + " · ".join(
-                match.ending or "out of time" for match in self.matches
-            )
+            return f"Episode {self.episode}: " + " · ".join(match.ending or "out of time" for match in self.matches)
         if self.shown:
             return " · ".join(words for key, words in LEGENDS.items() if key in self.shown)
         return f"Episode {self.episode}: the robot lures the bull into the pen by being chased."

@@ -35,9 +35,7 @@ def duel_figure(game: Game, verdict: dict[str, Any]) -> Figure:
     with paper_style():
         figure = Figure((2 * COLUMN + 0.6, 1.6 * rows + 0.7))
         which = "the" if len(positions) == verdict["bull"] else f"the first {len(positions)} of the"
-        title = (
-            f"{game.corral.name}: {which} {verdict['bull']:,} positions that a free bull wins, robot to move"
-        )
+        title = f"{game.corral.name}: {which} {verdict['bull']:,} positions that a free bull wins, robot to move"
         figure.suptitle(title, parse_math=False)
         for number, position in enumerate(positions, 1):
             axes = figure.add_subplot(rows, min(ACROSS, len(positions)), number)

@@ -42,9 +42,7 @@ def run_command(name: str, options: Any, run: Callable[[Any], None], arguments: 
         run(_parse(name, options, arguments))
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # the reader, `head` say, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, `head` say, has had enough
     except OSError as error:
         _leave(name, f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
     except (ValueError, MemoryError, ModuleNotFoundError) as error:

@@ -49,15 +49,13 @@ def percent(share: float) -> str:
 
 
 def proved(solution: Solution) -> tuple[str, str, str]:
-    """A finite T* to the digits that the tolerance vouches for, and its bounds, rounded outwards."""
-    digits = max(0, math.floor(-math.log10(solution.tolerance * solution.t_star) + 0.5))
-    place = Decimal(10) ** -(digits + 1)
-    lower, upper = map(Decimal, solution.bounds)
-    return (
-        rounds(solution.t_star, digits),
-        str(lower.quantize(place, ROUND_FLOOR)),
-        str(upper.quantize(place, ROUND_CEILING)),
-    )
+    """A finite T* to the digits on which its bounds agree, and the bounds, rounded outwards."""
+    lower, upper = solution.bounds
+    finest = max(0, math.ceil(-math.log10(upper - lower)))
+    agreed = [rounds(lower, digits) for digits in range(finest + 1) if rounds(lower, digits) == rounds(upper, digits)]
+    place = Decimal(10) ** -finest
+    outwards = Decimal(lower).quantize(place, ROUND_FLOOR), Decimal(upper).quantize(place, ROUND_CEILING)
+    return agreed[-1] if agreed else f"about {solution.t_star:.0f}", str(outwards[0]), str(outwards[1])
 
 
 def mistake_record(mistake: "Mistake") -> dict[str, Any]:

@@ -27,11 +27,7 @@ class Bars:
         elif done == total or now - self._logged.get(name, -LOG_SECONDS) >= LOG_SECONDS:
             self._logged[name] = now
             filled = int(20 * done / total) if total else 0
-            note(
-                f"{name}: [{'#' * filled:.<20}] {done / total:4.0%} {remark}"
-                if total
-                else f"{name}: {remark}"
-            )
+            note(f"{name}: [{'#' * filled:.<20}] {done / total:4.0%} {remark}" if total else f"{name}: {remark}")
 
     def solving(self, name: str = "solving") -> Progress:
         def report(stage: str, sweeps: float) -> None:

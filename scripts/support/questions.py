@@ -49,9 +49,7 @@ def termination(solution: Solution) -> dict[str, Any]:
     tail = optimal_chain(solution).survival() if solution.t_star < math.inf else ()
     hopeless = np.flatnonzero(solution.values == math.inf)
     deadlocks = [
-        state
-        for state in hopeless.tolist()
-        if r.is_deadlocked(game.rules, *r.state_cells(game.n_cells, state))
+        state for state in hopeless.tolist() if r.is_deadlocked(game.rules, *r.state_cells(game.n_cells, state))
     ]
     return {
         "k": k,
@@ -100,13 +98,9 @@ def algorithm(solution: Solution) -> dict[str, float]:
 
 def readings(solution: Solution, progress: Progress | None) -> dict[str, Any]:
     game = solution.game
-    changes: list[dict[str, Any]] = [
-        {name: not getattr(game, name)} for name in ("can_wait", "cut_corners", "lethal")
-    ]
+    changes: list[dict[str, Any]] = [{name: not getattr(game, name)} for name in ("can_wait", "cut_corners", "lethal")]
     changes += [{"sight": sight} for sight in range(4) if sight != game.sight]
-    others = (
-        (change, solve(Game(game.corral, **game.options | change), progress=progress)) for change in changes
-    )
+    others = ((change, solve(Game(game.corral, **game.options | change), progress=progress)) for change in changes)
     return {
         "t_star": solution.t_star,
         "why_hopeless": solution.why_hopeless(),

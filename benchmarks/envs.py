@@ -1,0 +1,98 @@
+"""Stepping, drawing, scoring and starting up, each beside its peer in the same run."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from timing import machine, print_header, print_row, race
+
+from rodeo_env import evaluate, solve
+
+STEPS, FRAMES, VECTOR_STEPS, NUM_ENVS, EPISODES = 50_000, 500, 1000, 4096, 10_000
+
+
+def stepping(env_id: str, steps: int, render_mode: str | None = None) -> Callable[[], None]:
+    env = gym.make(env_id, render_mode=render_mode)
+    env.action_space.seed(0)
+    actions = [int(env.action_space.sample()) for _ in range(steps)]
+
+    def run() -> None:
+        env.reset(seed=0)
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if render_mode:
+                env.render()
+            if terminated or truncated:
+                env.reset()
+
+    return run
+
+
+def vector_stepping(env_id: str) -> Callable[[], None]:
+    envs = gym.make_vec(env_id, NUM_ENVS, vectorization_mode="vector_entry_point")
+    envs.action_space.seed(0)
+    actions = [envs.action_space.sample() for _ in range(VECTOR_STEPS)]
+    envs.reset(seed=0)
+
+    def run() -> None:
+        for batch in actions:
+            envs.step(batch)
+
+    return run
+
+
+def scoring() -> tuple[float, float]:
+    env = gym.make("Rodeo-v0", observation="index")
+    table = solve(env).policy
+    actions = table.tolist()
+
+    def sample() -> None:
+        for _ in range(EPISODES):
+            state, ended = env.reset()[0], False
+            while not ended:
+                state, _, terminated, truncated, _ = env.step(actions[state])
+                ended = terminated or truncated
+
+    return race(lambda: evaluate(env, lambda states: table[np.asarray(states)]), sample, repeats=3)
+
+
+def process(*command: str | Path) -> Callable[[], object]:
+    return lambda: subprocess.run(command, check=True, capture_output=True)
+
+
+def print_rates(what: str, peer: str, count: int, times: tuple[float, float]) -> None:
+    own, theirs = times
+    print_row(what, f"{count / own:,.0f}", peer, f"{count / theirs:,.0f}", f"{theirs / own:.1f}×")
+
+
+if __name__ == "__main__":
+    print(f"{machine()}, Gymnasium {gym.__version__}")
+    print_header("what", "ours", "peer", "the peer's", "ratio")
+    times = race(stepping("Rodeo-v0", STEPS), stepping("FrozenLake-v1", STEPS))
+    print_rates("`gym.make`, steps a second", "`FrozenLake-v1`", STEPS, times)
+    times = race(vector_stepping("Rodeo-v0"), vector_stepping("CartPole-v1"))
+    print_rates("`gym.make_vec`, 4,096 envs, steps a second", "`CartPole-v1`", VECTOR_STEPS * NUM_ENVS, times)
+    times = race(stepping("Rodeo-v0", FRAMES, "rgb_array"), stepping("FrozenLake-v1", FRAMES, "rgb_array"))
+    print_rates("`rgb_array`, frames a second", "`FrozenLake-v1`", FRAMES, times)
+    own, theirs = scoring()
+    print_row(
+        "`evaluate` of a table",
+        f"{own * 1e3:.1f} ms",
+        "10,000 episodes",
+        f"{theirs * 1e3:,.0f} ms",
+        f"{theirs / own:.0f}×",
+    )
+    imports = "import gymnasium, numba"
+    own, theirs = race(
+        process(Path(sys.executable).with_name("rodeo"), "solve"), process(sys.executable, "-c", imports)
+    )
+    print_row(
+        "`rodeo solve`, whole process",
+        f"{own:.2f} s",
+        f"`{imports}`",
+        f"{theirs:.2f} s",
+        f"{own / theirs:.1f}× as long",
+    )

@@ -1,0 +1,81 @@
+"""`solve` beside the Storm model checker, with our values checked against Storm's on every state.
+
+Needs the `bench` extra. Storm is under the GPL, and only this file imports it.
+"""
+
+import multiprocessing
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import stormpy
+from timing import machine, print_header, print_row, race, seconds
+
+from rodeo_env import Corral, Game, solve
+from rodeo_env.exact.export import write_drn
+
+TOLERANCE = 1e-6
+SOUND_METHODS = ("OPTIMISTIC_VALUE_ITERATION", "TOPOLOGICAL", "SOUND_VALUE_ITERATION", "INTERVAL_ITERATION")
+
+
+def spectator(size: int) -> Corral:
+    """The classic board, with the robot walled in beside it."""
+    rows = [row.replace("C", ".") + "###" for row in Corral.load(f"classic-{size}").rows]
+    return Corral((*rows[:-1], rows[-1][:-1] + "C"), f"spectator-{size}")
+
+
+def check(model: Any, method: str) -> Any:
+    environment = stormpy.Environment()
+    environment.solver().force_soundness = True
+    min_max = environment.solver().min_max()
+    min_max.method = type(min_max.method)[method]
+    assert np.isclose(float(min_max.precision), TOLERANCE)
+    return stormpy.model_checking(model, stormpy.parse_properties('Rmin=? [F "penned"]')[0], environment=environment)
+
+
+def fastest_method(model: Any) -> str:
+    """Each runs in a child process, which is stopped once it has lost."""
+    best, best_time = SOUND_METHODS[0], seconds(partial(check, model, SOUND_METHODS[0]))
+    context = multiprocessing.get_context("fork")
+    for method in SOUND_METHODS[1:]:
+        receiver, sender = context.Pipe(duplex=False)
+        child = context.Process(target=_report_time, args=(sender, model, method))
+        child.start()
+        if receiver.poll(best_time * 1.2 + 0.2) and (taken := receiver.recv()) < best_time:
+            best, best_time = method, taken
+        child.kill()
+        child.join()
+    return best
+
+
+def _report_time(sender: Any, model: Any, method: str) -> None:
+    sender.send(seconds(partial(check, model, method)))
+
+
+def compare(game: Game) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_drn(game, Path(folder, "game.drn"))
+        model = stormpy.build_model_from_drn(Path(folder, "game.drn"))
+    method = fastest_method(model)
+    ours, theirs = solve(game, TOLERANCE).values, np.array(check(model, method).get_value_vector())[: game.n_states]
+    np.testing.assert_allclose(ours, theirs, rtol=2 * TOLERANCE)
+    positive = (ours > 0) & np.isfinite(ours)
+    # A new Game each time, so that building its tables is timed too.
+    own, peer = race(lambda: solve(Game(game.corral), TOLERANCE), partial(check, model, method), repeats=3)
+    print_row(
+        f"`{game.corral.name}`",
+        f"{game.n_states:,}",
+        f"{own * 1e3:,.1f} ms",
+        f"{peer * 1e3:,.0f} ms, {method.lower().replace('_', ' ')}",
+        f"{peer / own:.1f}×",
+        f"{np.abs(theirs[positive] / ours[positive] - 1).max():.0e}",
+    )
+
+
+if __name__ == "__main__":
+    print(f"{machine()}, stormpy {stormpy.__version__}")
+    print_header("corral", "states", "`solve`", "Storm's fastest", "ratio", "largest difference")
+    for corral in ("classic", "classic-25", Corral.generate(25, 0, "maze"), "spectator", spectator(13)):
+        compare(Game(corral))

@@ -1,0 +1,95 @@
+import itertools
+import json
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from rodeo_env import Corral, Game
+
+ROOT = Path(__file__).parent.parent
+RODEO = [sys.executable, "-m", "rodeo_scripts.main"]
+CLASSIC_T_STAR = 24.01485284
+
+CORRIDOR = [".CXB"]
+RISKY = ["..#.#", "#B.#C", "X.#..", "..##."]
+SEALED = ["B....", ".###.", ".#X#.", ".###.", "....C"]
+
+EVERY_OPTION = [
+    dict(zip(("sight", "can_wait", "cut_corners", "lethal"), values, strict=True))
+    for values in itertools.product((0, 1, 2, 9), (False, True), (True, False), (False, True))
+]
+
+needs_train = pytest.mark.skipif(not find_spec("sb3_contrib"), reason="needs the train extra")
+
+
+def option_id(options):
+    return "-".join(f"{name}={int(value)}" for name, value in options.items())
+
+
+def rough_corral(seed, most=5):
+    """Unlike a generated one, it may have closed pockets, several pens and a hopeless start."""
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, most + 1), rng.integers(3, most + 1)
+    cells = rng.choice(list(".#X"), shape, p=(0.72, 0.25, 0.03))
+    cells.flat[rng.choice(cells.size, 3, replace=False)] = list("BCX")
+    return Corral(tuple("".join(row) for row in cells))
+
+
+corrals = st.integers(0, 10**6).map(rough_corral)
+games = st.builds(lambda corral, options: Game(corral, **options), corrals, st.sampled_from(EVERY_OPTION))
+
+
+def uniform_policy(observations):
+    return np.full((len(observations), 8), 1 / 8)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out, parse_constant=lambda name: pytest.fail(f"{name} is not strict JSON"))
+
+    def is_refusal(self, *words):
+        assert (self.status, self.out) == (2, "")
+        [line] = self.err.splitlines()
+        assert all(word in line for word in words), line
+        return True
+
+
+def call_rodeo(arguments, capsys, monkeypatch):
+    from rodeo_scripts.main import main
+
+    monkeypatch.setattr(sys, "argv", ["rodeo", *map(str, arguments)])
+    capsys.readouterr()
+    try:
+        main()
+        status = 0
+    except SystemExit as leaving:
+        status = leaving.code or 0
+    return Outcome(status, *capsys.readouterr())
+
+
+def run_python(code, **keywords):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **keywords)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def wait_for(condition, seconds=120):
+    """The deadline only ends a test that would hang; it measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result

@@ -1,0 +1,85 @@
+"""A slow second opinion, built from `P` alone with sets and dense matrices."""
+
+import numpy as np
+
+from rodeo_env import RodeoEnv
+
+
+class PlainModel:
+    def __init__(self, game):
+        self.game, self.P = game, dict(RodeoEnv(**game.keywords).P)
+        size = len(self.P)
+        self.moves, self.costs = np.zeros((size, game.n_actions, size)), np.zeros((size, game.n_actions))
+        for state, actions in self.P.items():
+            for action, outcomes in actions.items():
+                for chance, onward, reward, _ in outcomes:
+                    self.moves[state, action, onward] += chance
+                    self.costs[state, action] -= chance * reward
+        self.penned = np.array([self.costs[state, 0] == 0 and state < game.n_states for state in range(size)])
+
+    def sure_states(self):
+        """The states from which some policy pens the bull with probability 1, and one such policy."""
+        kept = set(self.P)
+        while True:
+            policy = dict.fromkeys(np.flatnonzero(self.penned).tolist(), 0)
+            grew = True
+            while grew:
+                grew = False
+                for state in kept - set(policy):
+                    for action, outcomes in self.P[state].items():
+                        targets = {onward for _, onward, _, _ in outcomes}
+                        if state not in policy and targets <= kept and not targets.isdisjoint(policy):
+                            policy[state], grew = action, True
+            if set(policy) == kept:
+                return policy
+            kept = set(policy)
+
+    def t_star(self):
+        """By policy iteration."""
+        policy = self.sure_states()
+        states = np.array([state for state in sorted(policy) if not self.penned[state]], int)
+        actions = np.array([policy[state] for state in states], int)
+        values = np.where(self.penned, 0.0, np.inf)
+        while len(states):
+            values[states] = np.linalg.solve(
+                np.eye(len(states)) - self.moves[states, actions][:, states], np.ones(len(states))
+            )
+            finite = np.isfinite(values)
+            q = 1 + self.moves[states] @ np.where(finite, values, 0)
+            q[self.moves[states] @ ~finite > 0] = np.inf
+            better = q.min(axis=1) < values[states] - 1e-9
+            if not better.any():
+                break
+            actions[better] = q.argmin(axis=1)[better]
+        return values[: self.game.n_states]
+
+    def best_chances(self):
+        chances = self.penned.astype(float)
+        while np.abs((onward := (self.moves @ chances).max(axis=1)) - chances).max() > 1e-13:
+            chances = onward
+        return chances[: self.game.n_states]
+
+    def best_cost(self, discount, horizon):
+        values = np.zeros(len(self.P))
+        for _ in range(horizon):
+            values = (self.costs + discount * self.moves @ values).min(axis=1)
+        return values[: self.game.n_states]
+
+    def best_capped(self, limit):
+        values = np.zeros(len(self.P))
+        for _ in range(limit):
+            values = ~self.penned * (1 + (self.moves @ values).min(axis=1))
+        return values[: self.game.n_states]
+
+    def follow(self, weights, limit):
+        """From the start, the capped rounds, the pen rate, and the chances of ever penning and of a crush."""
+        chain = np.einsum("sa,sat->st", weights, self.moves)
+        here, rounds = np.eye(len(chain))[self.game.start], 0.0
+        for _ in range(limit):
+            rounds += here @ ~self.penned
+            here = here @ chain
+        for _ in range(30):
+            chain = chain @ chain
+            chain /= chain.sum(axis=1, keepdims=True)
+        ever = chain[self.game.start]
+        return rounds, here @ self.penned, ever @ self.penned, ever[self.game.n_states :].sum()

@@ -1,0 +1,140 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import corrals
+from rodeo_env import Corral, CorralError
+
+ROWS = ("B...#", ".#X..", "....C")
+CLEAN = "\n".join(ROWS) + "\n"
+
+
+def separated(by):
+    return "".join(by.join(row) + "\n" for row in ROWS)
+
+
+TYPED = {
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "no last newline": CLEAN.rstrip(),
+    "trailing spaces": CLEAN.replace("\n", "  \n"),
+    "empty lines": f"\n \n{CLEAN}\n\t\n",
+    "indent": "".join(f"    {row}\n" for row in ROWS),
+    "tab indent": "".join(f"\t{row}\n" for row in ROWS),
+    "lower case": CLEAN.lower(),
+    "spaces": separated(" "),
+    "commas": separated(","),
+    "commas and spaces": separated(", "),
+    "semicolons": separated(";"),
+    "tabs": separated("\t"),
+    "quoted": "".join(",".join(f'"{cell}"' for cell in row) + "\n" for row in ROWS),
+    "title": "# Week 3 homework\n" + CLEAN,
+    "title as wide as the grid": "Week3\n" + CLEAN,
+    "titles and a rule": "Homework, week 3\n================\n\nDue Friday.\n" + CLEAN,
+    "spreadsheet": "\ufeffWeek 3;;;;\r\n;;;;\r\n" + separated(";").replace("\n", "\r\n") + ";;;;\r\n",
+    "all at once": "\ufeff# Week 3\r\n\r\n" + "".join(f"  {' '.join(row.lower())} \r\n" for row in ROWS),
+}
+
+MISTYPED = {
+    "stray in the first row": ("..o..\nB.X.C\n", 1, "'o'"),
+    "stray under a title": ("Homework\n.?...\nB.X.C\n", 2, "'?'"),
+    "a first row of strays": ("oo.oo\nB.X.C\n", 1, "'o'"),
+    "an ellipsis for floor": ("……\nB.X.C.\n", 1, "'…'"),
+    "stray in the last row": ("B.X.C\n..0..\n", 2, "'0'"),
+    "text below": ("B.X.C\nthe end\n", 2, "stray"),
+    "ragged": ("B.X.C\n....\n", 2, "ragged"),
+    "spaces as floor": ("#####\n#B X#\n#.C.#\n", 2, "space"),
+    "leading spaces as floor": ("B..\n .X\n..C\n", 2, "space"),
+    "two spaces between cells": ("B . .\n.   X\n. . C\n", 2, "space"),
+    "empty cell": ("B,.,.\n.,,X\n.,.,C\n", 2, "empty"),
+    "empty last cell": ("B,.,.\n.,X,\n.,.,C\n", 2, "empty"),
+    "empty row as floor": (",,\nB,X,C\n", 1, "empty"),
+    "two symbols in a cell": ("B,.,.\n..,X,.\n.,.,C\n", 2, "'..'"),
+    "gap in the grid": ("B.X\n\n..C\n", 2, "empty line"),
+    "two bulls": ("B.X\n.bC\n", 2, "second B"),
+    "two robots": ("BCC\n..X\n", 1, "second C"),
+    "no bull": ("..X\n..C\n", 1, "no B"),
+    "no robot": ("B.X\n", 1, "no C"),
+    "no pen": ("B.C\n", 1, "no X"),
+    "empty": ("", 1, "empty"),
+    "only words": ("hello there\n", 1, "no line is a row"),
+    "too wide": ("BXC" + "." * 999, 1, "limit"),
+    "too tall": ("BXC\n" + "...\n" * 1001, 1002, "limit"),
+}
+
+
+@pytest.mark.parametrize("name", TYPED)
+def test_files_as_people_type_them(name, tmp_path):
+    (tmp_path / "mine.txt").write_bytes(TYPED[name].encode())
+    assert Corral.load(tmp_path / "mine.txt").rows == Corral.parse(TYPED[name]).rows == ROWS
+
+
+@pytest.mark.parametrize("name", MISTYPED)
+def test_a_mistake_names_the_file_the_line_and_the_cause(name, tmp_path):
+    text, line, cause = MISTYPED[name]
+    (tmp_path / "mine.txt").write_bytes(text.encode())
+    with pytest.raises(CorralError) as error:
+        Corral.load(str(tmp_path / "mine.txt"))
+    where, why = str(error.value).split(": ", 1)
+    assert where.startswith(f"{tmp_path / 'mine.txt'}, line {line}")
+    assert cause in why
+    assert "\n" not in why
+
+
+def test_what_is_no_text_file(tmp_path):
+    (tmp_path / "utf16.txt").write_text(CLEAN, "utf-16")
+    (tmp_path / "latin.txt").write_text("\nDevoir n°3\n" + CLEAN, "latin-1")
+    (tmp_path / "huge.txt").write_bytes(b"." * 5 * 2**20)
+    causes = {
+        "utf16.txt": "line 1: .*UTF-8",
+        "latin.txt": "line 2: .*UTF-8",
+        "huge.txt": "limit",
+        "gone": "No such",
+        "": "folder",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(CorralError, match=cause):
+            Corral.load(tmp_path / name)
+
+
+def test_names():
+    assert Corral.load("classic") == Corral.load("classic-13")
+    assert Corral.load("classic-5").rows == ("B....", ".#.#.", ".#X#.", ".###.", "....C")
+    with pytest.raises(CorralError, match=r"clasic.*classic, decoy.*two-pens"):
+        Corral.load("clasic")
+    for size in (3, 12, 1003, 10**12 + 1):
+        with pytest.raises(CorralError, match="odd"):
+            Corral.load(f"classic-{size}")
+
+
+def test_a_list_of_rows_has_no_titles():
+    with pytest.raises(CorralError, match="row 0: stray"):
+        Corral.load(["hello", "B.X.C"])
+
+
+@given(corrals, st.sampled_from(["", " ", ",", ";", "\t"]), st.sampled_from(["\n", "\r\n"]))
+def test_writing_and_reading_gives_the_same_corral(corral, separator, line_end):
+    assert Corral.parse(str(corral)) == corral
+    assert Corral.parse(line_end.join(separator.join(row) for row in corral.rows)) == corral
+
+
+@given(st.text() | st.text('.#XBCxbc ,;\t"\r\n\0o', max_size=40))
+def test_any_text_gives_a_corral_or_our_own_error(text):
+    try:
+        corral = Corral.parse(text)
+    except CorralError as error:
+        assert len(str(error).splitlines()) == 1
+    else:
+        assert Corral.parse(str(corral)) == corral
+
+
+@given(corrals, st.integers(0, 100), st.sampled_from("o?0-_ é"))
+def test_one_stray_character_is_never_read_as_another_corral(corral, place, stray):
+    rows = [list(row) for row in corral.rows]
+    row, column = divmod(place % (corral.shape[0] * corral.shape[1]), corral.shape[1])
+    rows[row][column] = stray
+    if stray == " " and corral.shape[0] == 1:
+        return  # at either end of a lone row, a space is only an indent or a trailing one
+    with pytest.raises(CorralError):
+        Corral.parse("\n".join(map("".join, rows)))

@@ -1,0 +1,111 @@
+"""Positions set up by hand, and what must follow from each."""
+
+import pytest
+
+from rodeo_env import Action, Game, RodeoEnv
+
+OPEN = ["X......", ".......", ".......", "...B...", ".......", ".......", "......C"]
+
+
+def after(bull, robot, action, corral="classic", **options):
+    """The chance of each (bull, robot) that follows an action."""
+    env = RodeoEnv(corral, **options)
+    outcomes = env.P[env.game.encode(bull, robot)][action]
+    return {
+        env.game.decode(state) if state < env.game.n_states else "crush": chance for chance, state, _, _ in outcomes
+    }
+
+
+def robot_after(*arguments, **options):
+    [robot] = {robot for _, robot in after(*arguments, **options)}
+    return robot
+
+
+def test_actions_run_clockwise_from_north():
+    cells = [robot_after((0, 0), (10, 10), action) for action in range(8)]
+    assert cells == [(9, 10), (9, 11), (10, 11), (11, 11), (11, 10), (11, 9), (10, 9), (9, 9)]
+    assert [action.name for action in Action] == ["N", "NE", "E", "SE", "S", "SW", "W", "NW", "WAIT"]
+
+
+@pytest.mark.parametrize(
+    ("bull", "robot", "action", "expected"),
+    [
+        ((0, 0), (12, 12), Action.E, (12, 11)),  # the edge: E, SE, S and SW are all blocked
+        ((0, 0), (8, 6), Action.N, (8, 7)),  # walls
+        ((2, 3), (3, 3), Action.N, (2, 4)),  # the bull
+        ((9, 9), (0, 3), Action.NW, (0, 4)),  # round past north
+    ],
+)
+def test_a_blocked_action_turns_clockwise(bull, robot, action, expected):
+    assert robot_after(bull, robot, action) == expected
+
+
+def test_with_can_wait_a_blocked_action_waits():
+    assert robot_after((0, 0), (12, 12), Action.E, can_wait=True) == (12, 12)
+    assert robot_after((0, 0), (9, 9), Action.WAIT, can_wait=True) == (9, 9)
+
+
+def test_the_deadlock_never_moves():
+    for action in range(8):
+        assert after((5, 6), (6, 6), action) == {((5, 6), (6, 6)): 1.0}
+
+
+def test_corners():
+    assert robot_after((0, 0), (4, 5), Action.SE) == (5, 6)
+    assert robot_after((0, 0), (4, 5), Action.SE, cut_corners=False) == (4, 4)
+    assert robot_after((2, 3), (3, 3), Action.NE, cut_corners=False) == (2, 4)  # the bull is no corner
+
+
+@pytest.mark.parametrize(
+    ("bull", "robot", "options", "expected"),
+    [
+        ((3, 3), (6, 3), {}, {(2, 3), (3, 4), (4, 3), (3, 2)}),  # just out of sight
+        ((3, 3), (5, 3), {}, {(4, 3)}),  # in line
+        ((3, 3), (5, 5), {}, {(4, 3), (3, 4)}),  # the corner of its view
+        ((3, 3), (6, 3), {"sight": 3}, {(4, 3)}),
+        ((3, 3), (3, 4), {}, {(3, 3)}),  # next to the robot
+        ((3, 3), (3, 4), {"sight": 0}, {(2, 3), (4, 3), (3, 2)}),  # blind, but still blocked
+        ((0, 6), (6, 0), {}, {(0, 5), (1, 6)}),
+    ],
+)
+def test_the_bulls_moves(bull, robot, options, expected):
+    assert set(Game(OPEN, **options).bull_replies(bull, robot)) == expected
+    chances = after(bull, robot, Action.WAIT, OPEN, can_wait=True, **options)
+    assert chances == {(cell, robot): 1 / len(expected) for cell in expected}
+
+
+def test_the_bull_sees_through_walls_and_reacts_to_the_new_cell():
+    assert after((5, 6), (6, 3), Action.E) == {((6, 6), (6, 4)): 1.0}
+    assert after((6, 4), (6, 7 + 1), Action.N, sight=4) == {((5, 4), (5, 8)): 1.0}
+
+
+def test_penning_counts_its_round_and_any_pen_will_do():
+    env = RodeoEnv(["X.BX.C"], can_wait=True, sight=3)
+    env.reset()
+    _, reward, terminated, _, info = env.step(Action.WAIT)
+    assert (reward, terminated, info["is_success"], env.position[0]) == (-1.0, True, True, (0, 3))
+
+
+@pytest.mark.parametrize("sight", [0, 2])
+def test_a_lethal_bull_crushes_even_on_a_pen(sight):
+    env = RodeoEnv(["BXC"], lethal=True, sight=sight)
+    env.reset()
+    observation, reward, terminated, _, info = env.step(Action.W)
+    assert (observation.tolist(), reward, terminated) == ([0, 1, 0, 1], -1001.0, True)
+    assert (info["crushed"], info["is_success"]) == (True, False)
+    assert env.P[env.game.start][Action.W] == [(1.0, 6, -1001.0, True)]
+    assert env.P[6][0] == [(1.0, 6, 0.0, True)]
+
+
+def test_a_diagonal_neighbour_is_not_crushed():
+    assert "crush" not in after((1, 1), (3, 3), Action.NW, lethal=True)
+
+
+def test_state_numbers():
+    game = Game(["B#.", "XC."])
+    assert game.n_states == 20
+    assert [game.encode(*cells) for cells in (((0, 0), (0, 2)), ((0, 2), (0, 0)), ((1, 1), (1, 2)))] == [0, 4, 15]
+    assert [game.encode(*game.decode(state)) for state in range(20)] == list(range(20))
+    for bad in (-1, 20, 1.0):
+        with pytest.raises(ValueError, match="state"):
+            game.decode(bad)

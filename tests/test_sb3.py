@@ -1,0 +1,104 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+pytest.importorskip("sb3_contrib", reason="needs the train extra")
+
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+
+from rodeo_agents import PPOAgent, ValueIterationAgent
+from rodeo_env import evaluate
+from rodeo_env.observations import KINDS
+from rodeo_env.sb3 import CNN_ARGUMENTS, ExactGapCallback, RodeoVecEnv
+
+SHORT = {PPO: {"n_steps": 64}, MaskablePPO: {"n_steps": 64}, DQN: {"learning_starts": 32, "buffer_size": 200}}
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*image")
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_checker(kind):
+    env = gym.make("RodeoKiller-v0", observation=kind)
+    check_env(env)
+    assert env.unwrapped.rounds > 0
+
+
+@pytest.mark.parametrize("algorithm", SHORT)
+@pytest.mark.parametrize(("policy", "kind"), [*(("MlpPolicy", kind) for kind in KINDS), ("CnnPolicy", "grid")])
+def test_models_train_on_the_env_and_are_scored(algorithm, policy, kind):
+    env = gym.make("Rodeo-v0", corral="classic-5", observation=kind)
+    arguments = CNN_ARGUMENTS if policy == "CnnPolicy" else None
+    model = algorithm(policy, env, seed=0, policy_kwargs=arguments, **SHORT[algorithm]).learn(64)
+    game, observer = env.unwrapped.game, env.unwrapped.observer
+    cells = game.split(np.arange(game.n_states))
+    masks = {"action_masks": game.action_masks(*cells)} if algorithm is MaskablePPO else {}
+    table = model.predict(observer.batch(*cells), deterministic=True, **masks)[0]
+    assert evaluate(env, model) == evaluate(env, table)
+
+
+@pytest.mark.parametrize("algorithm", [*SHORT, PPOAgent])
+def test_sampled_play_agrees_with_the_stochastic_score(algorithm):
+    keywords, count = {"corral": ["B..", ".#.", "X.C"], "max_episode_steps": 8}, 1500
+    env = gym.make("Rodeo-v0", **keywords)
+    model = (
+        PPOAgent(env, seed=0)
+        if algorithm is PPOAgent
+        else algorithm("MlpPolicy", env, seed=0, **SHORT[algorithm]).learn(64)
+    )
+    lengths = []
+    for seed in range(count):
+        observation, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            masks = {"action_masks": env.unwrapped.action_masks()} if algorithm is MaskablePPO else {}
+            observation, _, terminated, truncated, _ = env.step(
+                model.predict(observation, deterministic=False, **masks)[0]
+            )
+            ended = terminated or truncated
+        lengths.append(env.unwrapped.rounds)
+    exact = evaluate(env, model, deterministic=False).capped_rounds
+    assert np.mean(lengths) == pytest.approx(exact, abs=4 * np.std(lengths) / count**0.5)
+
+
+def test_the_adapter_returns_what_a_dummy_vec_env_would():
+    keywords = {"corral": ["B...", ".X..", "...C"], "max_episode_steps": 6, "lethal": True}
+    ours, theirs = RodeoVecEnv("Rodeo-v0", 4, **keywords), make_vec_env(lambda: gym.make("Rodeo-v0", **keywords), 4)
+    for envs in (ours, theirs):
+        envs.seed(3)
+        envs.set_options([{}, {"robot": (2, 0)}, {}, {}])
+    assert np.array_equal(ours.reset(), theirs.reset())
+    for actions in np.random.default_rng(0).integers(8, size=(60, 4)):
+        own, other = ours.step(actions), theirs.step(actions)
+        for info in other[3]:
+            info.get("episode", {}).pop("t", None)
+        np.testing.assert_equal(own, other)
+        np.testing.assert_equal(ours.env_method("action_masks"), theirs.env_method("action_masks"))
+    assert ours.get_attr("render_mode") == [None] * 4
+
+
+@pytest.mark.parametrize("algorithm", [PPO, MaskablePPO])
+def test_models_train_on_the_adapter(algorithm):
+    model = algorithm("MlpPolicy", RodeoVecEnv("RodeoSmall-v0", 8, max_episode_steps=5), n_steps=16).learn(128)
+    assert {episode["l"] for episode in model.ep_info_buffer} == {5}
+
+
+@pytest.mark.filterwarnings("ignore:Evaluation environment")
+def test_our_agents_work_with_evaluate_policy():
+    envs = RodeoVecEnv("Rodeo-v0", 100)
+    envs.seed(0)
+    mean, spread = evaluate_policy(ValueIterationAgent(envs), envs, 2000)
+    assert mean == pytest.approx(-24.015, abs=4 * spread / 2000**0.5)
+
+
+def test_the_callback_logs_the_exact_gap_to_tensorboard(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    env = gym.make("RodeoSmall-v0")
+    callback = ExactGapCallback(env, every=100)
+    model = PPO("MlpPolicy", gym.make("RodeoSmall-v0"), n_steps=64, tensorboard_log=str(tmp_path), seed=0).learn(
+        256, callback
+    )
+    logged = events.EventAccumulator(str(tmp_path / "PPO_1")).Reload().Scalars("exact/gap")
+    assert [point.step for point in logged] == [point["steps"] for point in callback.history] == [100, 200, 256]
+    assert logged[-1].value == pytest.approx(evaluate(env, model).gap)
