@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from rodeo_agents.base import Agent
 from rodeo_env import rules as r
@@ -63,7 +64,8 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
         return 0
     # Neither player gets more than `depth` cells from where it is, so a small window numbers them all.
     slots, centre = (2 * depth + 1) ** 2, (bull, robot)
-    listed, values = np.zeros((depth + 1, slots, slots), np.bool_), np.empty((depth + 1, slots, slots))
+    values: Any = np.empty((depth + 1, slots, slots))
+    listed = np.zeros(values.shape, np.bool_)
     positions = [(0, bull, robot)]
     for ahead, bull, robot in positions:
         if ahead < depth and r.outcome(rules, bull, robot) == r.PLAYING:
@@ -76,7 +78,7 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
                     at = _place(rules, centre, depth, ahead + 1, reply, step)
                     if not listed[at]:
                         listed[at] = True
-                        positions.append((ahead + 1, np.int64(reply), np.int64(step)))
+                        positions.append((ahead + 1, int64(reply), int64(step)))
 
     action = 0
     for ahead, bull, robot in positions[::-1]:
@@ -91,10 +93,10 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
                 step = r.nth_step(rules, robot, options, option)
                 replies, total = r.bull_moves(rules, bull, step, False), 0.0
                 for nth in range(r.COUNT[replies]):
-                    total += values[
-                        _place(rules, centre, depth, ahead + 1, r.nth_step(rules, bull, replies, nth), step)
-                    ]
-                if 1 + total / r.COUNT[replies] < best:
-                    best, action = 1 + total / r.COUNT[replies], r.NTH[options, option]
+                    reply = r.nth_step(rules, bull, replies, nth)
+                    total += values[_place(rules, centre, depth, ahead + 1, reply, step)]
+                rounds = 1 + total / float(r.COUNT[replies])
+                if rounds < best:
+                    best, action = rounds, r.NTH[options, option]
         values[_place(rules, centre, depth, ahead, bull, robot)] = best
     return action  # the present position is valued last

@@ -43,7 +43,7 @@ class Learner(Agent, Generic[AnySettings]):
         """Training stops only at multiples of this many steps."""
         return 1
 
-    def learn(self, total_timesteps: int | None = None, progress: Callable[[int], None] | None = None) -> Self:
+    def learn(self, total_timesteps: float | None = None, progress: Callable[[int], None] | None = None) -> Self:
         """Train for this many more steps, by default the settings' `steps`, on a new schedule."""
         self.plan(self.settings.budget if total_timesteps is None else total_timesteps)
         while self.steps < self.schedule[1]:
@@ -52,7 +52,7 @@ class Learner(Agent, Generic[AnySettings]):
                 progress(self.steps)
         return self
 
-    def plan(self, total_timesteps: int) -> None:
+    def plan(self, total_timesteps: float) -> None:
         """Begin a schedule of at most this many steps, but at least one `stride`."""
         if isinstance(total_timesteps, float) and total_timesteps.is_integer():
             total_timesteps = int(total_timesteps)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from timing import machine, print_header, print_row, race
 
 from rodeo_env import evaluate, solve
+
+from timing import machine, print_header, print_row, race
 
 STEPS, FRAMES, VECTOR_STEPS, NUM_ENVS, EPISODES = 50_000, 500, 1000, 4096, 10_000
 

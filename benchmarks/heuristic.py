@@ -5,11 +5,12 @@ import statistics
 import gymnasium as gym
 import numpy as np
 from scipy.optimize import minimize
-from timing import machine, print_header, print_row, seconds
 
 from rodeo_agents import HeuristicAgent, QLearningAgent
 from rodeo_env import Corral, Game, capped_score, solve, time_limit
 from rodeo_env.heuristics import WEIGHTS, Estimate, LowerBound
+
+from timing import machine, print_header, print_row, seconds
 
 FITTED_ON = ("classic", "classic-25")
 UNSEEN = ("small", "classic-19", "classic-37", "rooms", "maze", "spiral", "two-pens", "decoy")

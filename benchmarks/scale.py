@@ -5,9 +5,9 @@ import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from timing import machine, print_header, print_row, seconds
-
 from rodeo_env import Game, solve
+
+from timing import machine, print_header, print_row, seconds
 
 SIZES = (13, 19, 25, 37, 51, 71, 101)
 TOLERANCE = 1e-6

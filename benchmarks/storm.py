@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 import stormpy
-from timing import machine, print_header, print_row, race, seconds
 
 from rodeo_env import Corral, Game, solve
 from rodeo_env.exact.export import write_drn
+
+from timing import machine, print_header, print_row, race, seconds
 
 TOLERANCE = 1e-6
 SOUND_METHODS = ("OPTIMISTIC_VALUE_ITERATION", "TOPOLOGICAL", "SOUND_VALUE_ITERATION", "INTERVAL_ITERATION")

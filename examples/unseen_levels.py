@@ -12,6 +12,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 import rodeo_env
 
 FIRST_UNSEEN = 1_000_000
+LIMIT = 200
 REACH = 4
 
 
@@ -57,8 +58,8 @@ def main(levels: tuple[int, ...] = (10, 100, 1000), steps: int = 1_000_000, scor
     print("|--:|--:|--:|--:|--:|")
     for count in levels:
         model = train(count, steps, seed)
-        known = rodeo_env.evaluate(gym.make("RodeoProcgen-v0", num_levels=min(count, scored)), model)
-        new = rodeo_env.evaluate(unseen, model)
+        known = rodeo_env.evaluate(gym.make("RodeoProcgen-v0", num_levels=min(count, scored)), model, limit=LIMIT)
+        new = rodeo_env.evaluate(unseen, model, limit=LIMIT)
         median = statistics.median(report.gap for report in new.levels.values())
         print(f"| {count:,} | {known.gap:.1%} | {new.gap:.1%} | {median:.1%} | {new.pen_rate:.1%} |", flush=True)
 

@@ -11,7 +11,7 @@ from rodeo_env.exact.planes import build_layout
 from rodeo_env.game import game_of
 from rodeo_env.rules import STEPS, Rules, influence, offset
 
-WEIGHTS = (6.5, 0.93, 0.83, 0.27, -2.9)  # fitted by benchmarks/heuristic.py
+WEIGHTS = (6.69, 0.9, 0.78, 0.32, -2.8)  # fitted by benchmarks/heuristic.py
 GATE = 3
 TABLE_CELLS = 2**21  # caps the lower bound's tables on large corrals
 REFINEMENTS = 4

@@ -55,7 +55,7 @@ class Cells(Observer):
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
-        self.space = spaces.MultiDiscrete(2 * game.corral.shape)
+        self.space = spaces.MultiDiscrete(2 * list(game.corral.shape))
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         return _coordinates(self.game.coordinates, bulls, robots)
@@ -133,7 +133,8 @@ class Grid(Observer):
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         grids = np.repeat(self._board[None], len(bulls), axis=0)
         for plane, cells in ((2, bulls), (3, robots)):
-            grids[np.arange(len(cells)), plane, *self.game.coordinates[cells].T] = 1.0
+            rows, columns = self.game.coordinates[cells].T
+            grids[np.arange(len(cells)), plane, rows, columns] = 1.0
         return grids
 
     def one(self, bull: int, robot: int) -> np.ndarray:

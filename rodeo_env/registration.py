@@ -24,4 +24,4 @@ for name, (keywords, limit, threshold) in IDS.items():
         disable_env_checker=True,
     )
 
-gym.register("RodeoProcgen-v0", entry_point="rodeo_env.procgen:RodeoProcgenEnv", max_episode_steps=200)
+gym.register("RodeoProcgen-v0", entry_point="rodeo_env.procgen:RodeoProcgenEnv", max_episode_steps=600)

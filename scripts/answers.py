@@ -104,7 +104,8 @@ def _optimum(answer: Answer) -> Iterator[str]:
     yield "With one rule read otherwise:"
     for reading in answer["readings"]:
         [(name, value)] = reading["change"].items()
-        yield f"  {f'{name}={value}':<18} T* = {output.rounds(reading['t_star']):>9}   hopeless states: {reading['hopeless_states']:,}"
+        change, t_star = f"{name}={value}", output.rounds(reading["t_star"])
+        yield f"  {change:<18} T* = {t_star:>9}   hopeless states: {reading['hopeless_states']:,}"
 
 
 def _duel(answer: Answer) -> Iterator[str]:
@@ -132,8 +133,8 @@ def _heuristic(answer: Answer) -> Iterator[str]:
     if answer["mean_t_star"] is not None:
         yield (
             f"Over the finite unfinished states, whose mean T* is {answer['mean_t_star']:.2f}, the estimate is off by "
-            f"{answer['estimate_error']:.1%}. The bound is {answer['bound_shortfall']:.2f} rounds short, and the bull's "
-            f"walk alone {answer['walk_shortfall']:.2f}."
+            f"{answer['estimate_error']:.1%}. The bound is {answer['bound_shortfall']:.2f} rounds short, and the "
+            f"bull's walk alone {answer['walk_shortfall']:.2f}."
         )
     yield "The estimate lets the heuristic agent play with no solve: try `rodeo evaluate heuristic`."
 

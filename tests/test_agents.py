@@ -5,7 +5,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from helpers import ROOT, needs_train
 from rodeo_agents import (
     HeuristicAgent,
     QLearningAgent,
@@ -18,6 +17,8 @@ from rodeo_agents import (
 from rodeo_agents.catalogue import agent_class, revive
 from rodeo_env import Game, evaluate
 from rodeo_env.observations import KINDS
+
+from helpers import ROOT, needs_train
 
 SAVED = ROOT / "tests" / "saved"
 TINY = {"envs": 8, "rollout_steps": 8, "batch_size": 16, "width": 16}

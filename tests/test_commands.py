@@ -9,10 +9,11 @@ import pytest
 from PIL import Image
 from scipy import sparse
 
-from helpers import CLASSIC_T_STAR, RISKY, RODEO, ROOT, SEALED
-from plain_solver import PlainModel
 from rodeo_env import Corral, Game, solve
 from rodeo_scripts.main import COMMANDS
+
+from helpers import CLASSIC_T_STAR, RISKY, RODEO, ROOT, SEALED
+from plain_solver import PlainModel
 
 
 def write_corral(rows, name="mine.txt"):

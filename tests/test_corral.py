@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import corrals
 from rodeo_env import Corral, CorralError
+
+from helpers import corrals
 
 ROWS = ("B...#", ".#X..", "....C")
 CLEAN = "\n".join(ROWS) + "\n"

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import games
 from rodeo_env import Action, Game, duel
 from rodeo_env.duel.position import DuelPosition
 from rodeo_env.duel.solver import ROBOT
 from rodeo_env.exact.transitions import unfinished_states
+
+from helpers import games
 
 RANK = {"bull": -1, "draw": 0, "robot": 1}
 
@@ -59,7 +60,7 @@ def test_against_plain_minimax(game, free_bull):
     while True:
         rounds += 1
 
-        def winner(end):
+        def winner(end, decided=decided):
             return end.winner or decided.get(number[end[2:4]], ("draw",))[0]
 
         best = {

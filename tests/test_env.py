@@ -9,10 +9,11 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from scipy.stats import chisquare
 
-from helpers import SEALED, run_python
 from rodeo_env import Corral, Game, RodeoEnv, solve, time_limit
 from rodeo_env.observations import KINDS
 from rodeo_env.registration import IDS
+
+from helpers import SEALED, run_python
 
 
 def play(env, actions):

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import CLASSIC_T_STAR, RISKY, games, uniform_policy
-from plain_solver import PlainModel
 from rodeo_agents import HeuristicAgent, RandomAgent, ValueIterationAgent
 from rodeo_env import Action, Game, RegretWrapper, capped_score, evaluate, lost_rounds, rounds_distribution, solve
 from rodeo_env.observations import KINDS
+
+from helpers import CLASSIC_T_STAR, RISKY, games, uniform_policy
+from plain_solver import PlainModel
 
 # corral, the action or None for uniform, pen probability, capped rounds, pen rate
 KNOWN = [

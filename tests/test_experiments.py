@@ -12,11 +12,12 @@ import numpy as np
 import psutil
 import pytest
 
-from helpers import RODEO, needs_train, wait_for
 from rodeo_agents import QLearningAgent, catalogue, load
 from rodeo_env import Corral, evaluate
 from rodeo_scripts.experiments import driver, legs
 from rodeo_scripts.experiments.summary import median_interval
+
+from helpers import RODEO, needs_train, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +59,8 @@ def steps_saved(folder):
 
 
 def test_compare_writes_everything(rodeo):
-    done = rodeo("compare", "--corral", "small", "two-pens", "--agents", "q-learning", "value-iteration", "random", "--seeds", 3, "--steps", 1_000_000, "--out", "out")  # fmt: skip
+    command = "compare --corral small two-pens --agents q-learning value-iteration random --seeds 3 --steps 1000000"
+    done = rodeo(*command.split(), "--out", "out")
     assert done.status == 0, done.err
     assert "T* = 15.1703" in done.out
     assert "q-learning-seed2" in done.err

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import EVERY_OPTION, run_python, uniform_policy
 from rodeo_agents import HeuristicAgent, RandomAgent, ValueIterationAgent
-from rodeo_env import Corral, Game, RegretWrapper, evaluate, solve
+from rodeo_env import Corral, Game, RegretWrapper, evaluate, solve, time_limit
 from rodeo_env.distances import UNREACHABLE, bull_distances
+
+from helpers import EVERY_OPTION, run_python, uniform_policy
 
 PINNED = {
     "open": ("...#...", ".....#.", ".#....C", "....#..", ".B.....", "#....#.", "..#...X"),
@@ -80,7 +81,7 @@ def test_procgen_draws_from_its_set():
 
 
 def test_procgen_is_scored_on_each_level_and_over_the_set():
-    env = gym.make("RodeoProcgen-v0", num_levels=4, start_level=2)
+    env = gym.make("RodeoProcgen-v0", num_levels=4, start_level=2, max_episode_steps=200)
     report = evaluate(env, uniform_policy)
     singles = {
         level: evaluate(gym.make("Rodeo-v0", corral=Corral.generate(7, level)), uniform_policy) for level in range(2, 6)
@@ -94,6 +95,11 @@ def test_procgen_is_scored_on_each_level_and_over_the_set():
         evaluate(gym.make("RodeoProcgen-v0", num_levels=0), uniform_policy)
     with pytest.raises(ValueError, match="one game"):
         RandomAgent(env)
+
+
+def test_procgens_limit_fits_all_of_its_default_levels():
+    env = gym.make("RodeoProcgen-v0")
+    assert max(time_limit(env.unwrapped.game_at(level)) for level in env.unwrapped.levels) <= env.spec.max_episode_steps
 
 
 def test_regret_follows_the_level():

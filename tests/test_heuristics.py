@@ -2,10 +2,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from helpers import EVERY_OPTION, option_id, rough_corral
 from rodeo_agents import HeuristicAgent, QLearningAgent
 from rodeo_env import Corral, Game, capped_score, evaluate, solve
 from rodeo_env.heuristics import WEIGHTS, Estimate, LowerBound
+
+from helpers import EVERY_OPTION, option_id, rough_corral
 
 
 def finite_errors(heuristic):

@@ -4,13 +4,14 @@ import math
 
 import pytest
 
-from helpers import CORRIDOR, wait_for
 from rodeo_env import Action, Game, RodeoEnv, solve
 from rodeo_scripts.screens.cast import Cast
 from rodeo_scripts.screens.duelling import Duelling
 from rodeo_scripts.screens.match import Match
 from rodeo_scripts.screens.playing import Playing
 from rodeo_scripts.screens.watching import Watching
+
+from helpers import CORRIDOR, wait_for
 
 pygame = pytest.importorskip("pygame")
 LETTERS = "wedcxzaqs"

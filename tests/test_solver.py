@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rodeo_env
-from helpers import CORRIDOR, EVERY_OPTION, RISKY, SEALED, games, option_id, rough_corral, run_python
-from plain_solver import PlainModel
 from rodeo_env import Action, Corral, Game, TooLargeError, evaluate, solve, time_limit
 from rodeo_env.exact import sweeps
 from rodeo_env.exact.hopeless import hopeless_states
+
+from helpers import CORRIDOR, EVERY_OPTION, RISKY, SEALED, games, option_id, rough_corral, run_python
+from plain_solver import PlainModel
 
 # corral, options, states, T*, hopeless states, largest finite value, sum of the finite values
 KNOWN = [

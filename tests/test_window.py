@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from PIL import ImageGrab
 
-from helpers import RODEO, wait_for
 from rodeo_env import Game, solve
 from rodeo_env.drawing import palette
 from rodeo_scripts.screens.match import Match
+
+from helpers import RODEO, wait_for
 
 pytestmark = [
     pytest.mark.slow,

@@ -67,7 +67,7 @@ class Board:
         self.field.center = room.center
         self.camera = Camera(*self.field.topleft, cell)
         self._walls, self._pens = np.pad(game.corral.walls, 1), game.corral.pens
-        self._first_pen = game.cell(int(game.pens.argmax()))
+        self._pen_cells = [game.cell(pen) for pen in np.flatnonzero(game.pens).tolist()]
         self._close_up: tuple[pygame.Rect, Camera] | None = None
 
     def paint_ground(self, surface: pygame.Surface) -> None:
@@ -80,8 +80,8 @@ class Board:
         flat = pygame.surfarray.make_surface(colours.swapaxes(0, 1))
         resize = pygame.transform.scale if self.camera.cell >= 1 else pygame.transform.smoothscale
         surface.blit(resize(flat, self.field.size), self.field)
-        for row, column in np.argwhere(self._pens).tolist():
-            put(surface, sprites.pen(SMALLEST_TILE + 3), center=self.camera.centre((row, column)))
+        for pen in self._pen_cells:
+            put(surface, sprites.pen(SMALLEST_TILE + 3), center=self.camera.centre(pen))
 
     def paint_play(self, surface: pygame.Surface, scene: Scene, overlays: Sequence[Overlay] = ()) -> None:
         self._paint_action(surface, self.camera, self.field, scene, overlays)
@@ -139,7 +139,7 @@ class Board:
         for overlay in overlays:
             overlay(surface, camera)
         # Overlays may cover the ground, but never where the pens and the bull's view are.
-        for pen in np.argwhere(self._pens).tolist() if overlays else ():
+        for pen in self._pen_cells if overlays else ():
             pygame.draw.rect(surface, p.GRASS_DARK, camera.square(pen), max(1, round(camera.cell / 12)))
         if scene.mood in (WANDERING, CHARGING):
             _outline_view(surface, view, scene.mood == CHARGING, 3 if camera.cell >= CLOSE_UP_BELOW else 1)
@@ -166,7 +166,7 @@ class Board:
             for x in (inner.right - side, inner.left)
             for y in (inner.top, inner.bottom - side)
         ]
-        subjects = [self.camera.centre(spot) for spot in (scene.bull, scene.robot, self._first_pen)]
+        subjects = [self.camera.centre(spot) for spot in (scene.bull, scene.robot, self._pen_cells[0])]
         # It stays in its corner until it would cover something.
         kept = [self._close_up[0]] if self._close_up else []
         area = min(kept + corners, key=lambda corner: sum(map(corner.inflate(40, 40).collidepoint, subjects)))

@@ -20,8 +20,8 @@ SMALLEST_NUMBERED, SMALLEST_ARROW = 22, 12
 def heat_map(rounds: np.ndarray, arrows_too: bool = False) -> Overlay:
     """`rounds` is a grid, with NaN where the robot cannot stand."""
     finite = rounds[np.isfinite(rounds)]
-    span = (finite.min(), finite.max() + 1e-9) if len(finite) else (0, 1)
-    stops = np.linspace(*span, len(HEAT))
+    least, most = (finite.min(), finite.max() + 1e-9) if len(finite) else (0, 1)
+    stops = np.linspace(least, most, len(HEAT))
     colours = np.stack([np.interp(np.nan_to_num(rounds), stops, channel) for channel in HEAT.T], axis=-1)
     colours[np.isinf(rounds)] = p.MUTED
     pixels = np.dstack([colours, np.where(np.isnan(rounds), 0, 225)]).astype(np.uint8)

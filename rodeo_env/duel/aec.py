@@ -44,7 +44,7 @@ class DuelEnv(AECEnv):
         super().__init__()
         refuse_keywords(options, KEYWORDS)
         if isinstance(corral, Game):
-            corral, options = corral.corral, corral.options | options
+            options, corral = corral.options | options, corral.corral
         self.game = duel_game(Game(corral, **options))
         self.max_cycles = whole_number("max_cycles", max_cycles, 1)
         self.render_mode = render_mode

@@ -60,7 +60,7 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray
 def _largest_change(old: np.ndarray, fresh: np.ndarray) -> float:
     """How far a backup moved any finite value, beyond what rounding explains."""
     # Floats from zero up sort as their bits do, and an integer maximum vectorises.
-    largest = 0
+    largest = np.int64(0)
     for bull in range(len(old)):
         change = abs(fresh[bull] - old[bull]) - ROUNDING * old[bull]
         largest = max(largest, np.float64(change if change > 0.0 else 0.0).view(np.int64))

@@ -36,7 +36,8 @@ class Chain:
         """Follow a policy from `starts`, which are equally likely."""
         require_room(game, 1)
         seen = np.zeros(game.n_states + 1, bool)
-        layers, frontier = [], starts
+        layers: list[tuple[np.ndarray, ...]] = []
+        frontier = starts
         while len(frontier):
             seen[frontier] = True
             weights = policy(frontier)

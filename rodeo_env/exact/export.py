@@ -52,7 +52,8 @@ def write_drn(game: Game, path: str | os.PathLike[str]) -> None:
     offered = game.action_masks(bulls, robots).astype(bool)
     offered[finished] = np.arange(game.n_actions) == 0
     start = game.start
-    rows = [tuple(map(memoryview, (matrix.indptr, matrix.indices, matrix.data))) for matrix in matrices]
+    # A memoryview gives plain Python numbers, and far more quickly than an array.
+    rows = [(matrix.indptr.data, matrix.indices.data, matrix.data.data) for matrix in matrices]
     with atomic_file(Path(path)) as file:
         file.write(
             f"@type: MDP\n@parameters\n\n@reward_models\nrounds\n@nr_states\n{size}\n"

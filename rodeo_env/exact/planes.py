@@ -26,8 +26,9 @@ class Layout(NamedTuple):
 
 def build_layout(game: Game) -> Layout:
     free = np.pad(game.cell_numbers >= 0, ((0, 0), (0, 1)))
-    cells_before = np.cumsum(free).reshape(free.shape) - free
-    return Layout(game.rules, *_wander_tables(game.rules), np.flatnonzero(game.pens), cells_before)
+    cells_before: np.ndarray = np.cumsum(free).reshape(free.shape) - free
+    wander, share = _wander_tables(game.rules)
+    return Layout(game.rules, wander, share, np.flatnonzero(game.pens), cells_before)
 
 
 @compiled

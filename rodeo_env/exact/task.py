@@ -64,7 +64,7 @@ def checked_limit(limit: Any) -> int | None:
 
 def unwrap(env: Any) -> tuple[Any, int | None]:
     """The bare env and its time limit. A wrapper that would make the figures wrong is refused."""
-    limits = []
+    limits: list[int | None] = []
     while True:
         if isinstance(env, gym.wrappers.TimeLimit):
             limits.append(env._max_episode_steps)

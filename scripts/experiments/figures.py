@@ -83,7 +83,7 @@ def _gap_label(gap: float, _: int) -> str:
 
 
 def _curve(axes: Axes, group: Group, against: str, name: str, floor: float) -> None:
-    style = STYLES[group.kind] | {"label": group.title, "linewidth": 1.2}
+    style: dict[str, Any] = STYLES[group.kind] | {"label": group.title, "linewidth": 1.2}
     if not group.learns:
         axes.axhline(max(group.record[name], floor), **style)
         return

@@ -39,7 +39,8 @@ class Cast:
         if solution and OPTIMAL in self._agents:
             optimal = ValueIterationAgent(self._game, solution)
             self._agents = [optimal if agent == OPTIMAL else agent for agent in self._agents]
-        return None if OPTIMAL in self._agents else self._agents
+        ready = [agent for agent in self._agents if isinstance(agent, Agent)]
+        return ready if len(ready) == len(self._agents) else None
 
 
 def episode_limit(game: Game, progress: Progress | None = None) -> int:

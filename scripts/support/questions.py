@@ -87,7 +87,7 @@ def recurrence(solution: Solution) -> dict[str, Any]:
         "penned_states": int(np.count_nonzero(solution.values == 0)),
         "hopeless_states": solution.hopeless_states,
         "one_round_states": int(np.count_nonzero(solution.values == 1)),
-        "moves_at_start": {r.Action(action).name: float(values[action]) for action in np.flatnonzero(mask)},
+        "moves_at_start": {r.Action(action).name: float(values[action]) for action in np.flatnonzero(mask).tolist()},
     }
 
 
