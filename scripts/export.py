@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rodeo_env.exact.export import require_room, write_drn, write_matrices, write_solution
-from rodeo_env.exact.solver import solve
 from rodeo_scripts.support import output
 from rodeo_scripts.support.command import run_command
 from rodeo_scripts.support.options import SolveOptions, Switch
-from rodeo_scripts.support.progress import bars
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,14 +24,7 @@ def run(options: Options) -> None:
     game, folder = options.game(), options.out or output.fresh_folder("export")
     output.require_empty_folder(folder)
     require_room(game)
-    with bars() as shown:
-        solution = solve(
-            game,
-            options.tolerance,
-            discount=options.discount,
-            horizon=options.horizon,
-            progress=shown.solving(),
-        )
+    solution = options.solve(game)
     write_solution(solution, folder / "solution.npz")
     write_matrices(game, folder)
     write_drn(game, folder / "game.drn")

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.solver import solve
 from rodeo_scripts.support import output
 from rodeo_scripts.support.command import run_command
 from rodeo_scripts.support.options import SolveOptions, Switch
-from rodeo_scripts.support.progress import bars
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,14 +24,7 @@ class Options(SolveOptions):
 def run(options: Options) -> None:
     game = options.game()
     output.require_new_file(options.plot, output.PLOT_SUFFIXES)
-    with bars() as shown:
-        solution = solve(
-            game,
-            options.tolerance,
-            discount=options.discount,
-            horizon=options.horizon,
-            progress=shown.solving(),
-        )
+    solution = options.solve(game)
     if options.plot:
         from rodeo_env.plots import save_figure, solution_figure
 

@@ -16,6 +16,9 @@ class Window:
 
     def __init__(self, title: str, size: tuple[int, int]) -> None:
         pygame.display.init()
+        if pygame.display.get_driver() == "x11":
+            # Or SDL would close and reopen the window to go through OpenGL, which only slows a plain copy.
+            os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
         self._window = pygame.Window(title, size, resizable=True)
         self._window.minimum_size = min(SMALLEST[0], size[0]), min(SMALLEST[1], size[1])
         self._id = self._window.id

@@ -6,7 +6,10 @@ from typing import Annotated
 import tyro
 
 from rodeo_env.corral import CorralLike
+from rodeo_env.exact.solution import Solution
+from rodeo_env.exact.solver import solve
 from rodeo_env.game import Game
+from rodeo_scripts.support.progress import bars
 
 Switch = Annotated[bool, tyro.conf.FlagCreatePairsOff]
 
@@ -43,6 +46,10 @@ class SolveOptions(GameOptions):
     """Weigh round t by discount ** t, as a discounted learner does."""
     horizon: int | None = None
     """Stop after this many rounds, as a time-limited learner does."""
+
+    def solve(self, game: Game) -> Solution:
+        with bars() as shown:
+            return solve(game, self.tolerance, discount=self.discount, horizon=self.horizon, progress=shown.solving())
 
 
 @dataclass(frozen=True, kw_only=True)
