@@ -9,6 +9,7 @@ from rodeo_agents.base import Agent
 from rodeo_env import rules as r
 from rodeo_env.checks import whole_number
 from rodeo_env.compiled import compiled, inlined
+from rodeo_env.game import Game
 from rodeo_env.heuristics import Estimate, estimate
 
 DEFAULT_DEPTH, MAX_DEPTH = 6, 12  # six rounds see the way round the classic pen
@@ -37,6 +38,10 @@ class HeuristicAgent(Agent):
                 remembered[state] = _look_ahead(self.game.rules, self.estimate.walk, bulls[at], robots[at], self.depth)
             actions[at] = remembered[state]
         return actions
+
+    def _move_to(self, game: Game) -> None:
+        super()._move_to(game)
+        self.estimate, self._remembered = Estimate(game), {}
 
 
 @inlined

@@ -26,6 +26,7 @@ class Learner(Agent, Generic[AnySettings]):
     Keywords are the fields of its settings class, in `rodeo_agents.settings`.
     """
 
+    needs_one_game = True
     settings_class: ClassVar[type[Any]]
     steps_per_call: ClassVar[int]  # Ctrl-C and progress wait for at most this many steps
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.files import write_atomically
+from rodeo_env.files import is_partial, write_atomically
 
 FORMAT = 1
 HEADER = "agent.json"
@@ -54,7 +54,7 @@ def write(folder: Path, snapshot: Snapshot) -> None:
     header = {"format": FORMAT, "checksum": checksum, **snapshot.header}
     write_atomically(folder / HEADER, json.dumps(header, indent=1, allow_nan=False) + "\n")
     for old in folder.iterdir():
-        if old != arrays and _ARRAYS.fullmatch(old.name):
+        if (old != arrays and _ARRAYS.fullmatch(old.name)) or is_partial(old):
             old.unlink()
 
 

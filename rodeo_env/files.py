@@ -1,19 +1,23 @@
 """Write a file so that a crash leaves the old one or the new one, never a part."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PARTIAL_SUFFIX = ".partial"
+
+def is_partial(path: Path) -> bool:
+    """Whether this is what a killed process left of a file that it was writing."""
+    return bool(re.fullmatch(r"\.[0-9a-f]{32}\.partial", path.name))
 
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file

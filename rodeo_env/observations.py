@@ -8,6 +8,8 @@ from gymnasium import spaces
 
 from rodeo_env.checks import one_of
 from rodeo_env.compiled import compiled
+from rodeo_env.corral import Corral
+from rodeo_env.corral_text import BULL, FLOOR, PEN, ROBOT, WALL
 from rodeo_env.game import Game
 from rodeo_env.rules import state_number
 
@@ -146,6 +148,13 @@ class Grid(Observer):
         numbers = self.game.cell_numbers.ravel().astype(np.int64)
         cells = numbers[observations[:, 2:].reshape(len(observations), 2, len(numbers)).argmax(axis=2)]
         return cells[:, 0].copy(), cells[:, 1].copy()
+
+
+def corral_in(grid: np.ndarray) -> Corral:
+    """The walls and pens of a `"grid"` observation. It shows no starts, so they go on the first floor cells."""
+    cells = np.where(grid[0] > 0, WALL, np.where(grid[1] > 0, PEN, FLOOR))
+    cells.flat[np.flatnonzero(cells == FLOOR)[:2]] = BULL, ROBOT
+    return Corral(tuple(map("".join, cells)))
 
 
 KINDS: dict[str, type[Observer]] = {"cells": Cells, "index": Index, "features": Features, "grid": Grid}

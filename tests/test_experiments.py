@@ -157,6 +157,9 @@ def test_resuming_after_a_signal_gives_the_unbroken_table(rodeo, number):
     command = ["train", "q-learning", *SMALL, "--steps", "40000000", "--out", "out"]
     with subprocess.Popen([*RODEO, *command], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: steps_saved("out"))
+        process.send_signal(signal.SIGSTOP)
+        assert rodeo(*command, "--resume").is_refusal("still writing")
+        process.send_signal(signal.SIGCONT)
         children = psutil.Process(process.pid).children()
         process.send_signal(number)
         said = process.communicate(timeout=60)[1]

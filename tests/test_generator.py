@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rodeo_agents import HeuristicAgent, RandomAgent, ValueIterationAgent
+from rodeo_agents import HeuristicAgent, QLearningAgent, RandomAgent, ValueIterationAgent
 from rodeo_env import Corral, Game, RegretWrapper, evaluate, solve, time_limit
 from rodeo_env.distances import UNREACHABLE, bull_distances
 
@@ -94,7 +94,17 @@ def test_procgen_is_scored_on_each_level_and_over_the_set():
     with pytest.raises(ValueError, match="endless"):
         evaluate(gym.make("RodeoProcgen-v0", num_levels=0), uniform_policy)
     with pytest.raises(ValueError, match="one game"):
-        RandomAgent(env)
+        QLearningAgent(env)
+
+
+@pytest.mark.parametrize("build", [ValueIterationAgent, HeuristicAgent, RandomAgent])
+def test_agents_that_do_not_learn_play_any_level(build):
+    env = gym.make("RodeoProcgen-v0", num_levels=3, lethal=True, max_episode_steps=50)
+    agent, games = build(env), [env.unwrapped.game_at(level) for level in range(3)]
+    assert list(evaluate(env, agent).levels.values()) == [evaluate(game, build(game), limit=50) for game in games]
+    grids = np.stack([env.reset(options={"level": level})[0] for level in range(3)])
+    alone = [build(game).action_probabilities(game.corral.bull + game.corral.robot) for game in games]
+    assert np.array_equal(agent.action_probabilities(grids), alone)
 
 
 def test_procgens_limit_fits_all_of_its_default_levels():

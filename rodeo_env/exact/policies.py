@@ -8,7 +8,7 @@ import numpy as np
 
 from rodeo_env.exact.transitions import one_hot
 from rodeo_env.game import Game
-from rodeo_env.observations import Observer
+from rodeo_env.observations import Grid, Observer
 
 NUMBERS_PER_BATCH = 2**21
 ActionChances = Callable[[np.ndarray], np.ndarray]  # state numbers → a row of chances for each
@@ -29,7 +29,7 @@ def action_chances(policy: Any, observer: Observer, deterministic: bool) -> Acti
         observer = _own_observer(policy, observer)
         call, fixed = _model_call(policy, deterministic, game.n_actions)
     elif callable(policy):
-        call, fixed = policy, {}
+        call, fixed = policy, {"deterministic": deterministic} if _takes(policy, "deterministic") else {}
     else:
         raise ValueError(f"policy must have `predict`, be a function or be a table, not {policy!r:.60}")
     wants_masks = _takes(call, "action_masks")
@@ -53,6 +53,9 @@ def _own_observer(model: Any, observer: Observer) -> Observer:
     own = getattr(model, "observer", None)
     if not isinstance(own, Observer):
         return observer
+    if getattr(model, "follows_levels", False):
+        Game(observer.game.corral, **own.game.options).require_same(observer.game)
+        return Grid(observer.game)
     own.game.require_same(observer.game)
     return own
 

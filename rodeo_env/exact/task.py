@@ -45,7 +45,7 @@ class Task:
         """The task of a `Game`, an env or a vector env, with the caller's start and limit if given."""
         base, own_limit = unwrap(env)
         if hasattr(base, "levels"):
-            raise ValueError("this needs one game; pick a level's with `env.unwrapped.game_at(level)`")
+            raise ValueError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
         game = game_of(base)
         observer = getattr(base, "observer", None) or make_observer(game, "cells")
         starts = base.starts.states if hasattr(base, "starts") else np.array([game.start])

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from rodeo_scripts.experiments.driver import Job, finish, resumable
 from rodeo_scripts.experiments.plan import Plan, Run
 from rodeo_scripts.experiments.results import publish
@@ -37,5 +39,10 @@ def conduct(
     work = [Job(run, folder / subfolder(run)) for run in plan.runs()]
     with resumable(folder, jobs, scheduler, len(work)) as pool:
         plan.claim(folder, command, options.resume)
-        finish(work, pool)
-        publish(plan, work, folder, options.json)
+        try:
+            lock = FileLock(folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise ValueError(f"another command is still writing to {folder}") from None
+        with lock:
+            finish(work, pool)
+            publish(plan, work, folder, options.json)

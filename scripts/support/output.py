@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rodeo_env.exact.solution import Solution
-from rodeo_env.files import PARTIAL_SUFFIX
+from rodeo_env.files import is_partial
 from rodeo_env.game import Game
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def require_new_file(path: Path | None, suffixes: Sequence[str] = ()) -> None:
 
 
 def require_empty_folder(folder: Path, advice: str = "") -> None:
-    if folder.exists() and any(not path.name.endswith(PARTIAL_SUFFIX) for path in folder.iterdir()):
+    if folder.exists() and not all(map(is_partial, folder.iterdir())):
         raise ValueError(f"{folder} is not empty, and nothing is overwritten; choose another folder{advice}")
 
 
