@@ -1,16 +1,17 @@
 """What every agent offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from rodeo_env.checks import whole_number
-from rodeo_env.exact.task import Task, unwrap
+from rodeo_env.exact.task import Task, is_level_set, unwrap
 from rodeo_env.exact.transitions import one_hot
 from rodeo_env.game import Game
 from rodeo_env.observations import Grid, Observer, corral_in
+
+LEVELS_KEPT = 1024
 
 
 class Agent(ABC):
@@ -23,9 +24,10 @@ class Agent(ABC):
     def __init__(self, env: Any, *, seed: int | None = None) -> None:
         base, self.time_limit = unwrap(env)
         # On a set of levels, it reads the corral off each observation.
-        self.follows_levels = hasattr(base, "levels") and not self.needs_one_game
+        self.follows_levels = is_level_set(base) and not self.needs_one_game
         self.observer: Observer = base.observer if self.follows_levels else Task.of(env).observer
         self.game = self.observer.game
+        self._by_level: dict[bytes, Agent] = {}
         fresh = int(np.random.default_rng().integers(2**32))
         self.seed = fresh if seed is None else whole_number("seed", seed, 0, 2**32 - 1)
         self._sampler = np.random.default_rng(self.seed)
@@ -50,25 +52,34 @@ class Agent(ABC):
 
         `action_masks` is not needed: the agent works them out from the position.
         """
-        return self._answer(observation, self.act if deterministic else self._sample), None
+        return self._answer(observation, "act" if deterministic else "_sample"), None
 
     def action_probabilities(self, observation: Any) -> np.ndarray:
         """What `predict` draws from with `deterministic=False`."""
-        return self._answer(observation, self.chances)
+        return self._answer(observation, "chances")
 
-    def _answer(self, observation: Any, ask: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Any:
+    def _answer(self, observation: Any, question: str) -> Any:
+        agent = self
         if self.follows_levels and np.size(observation) and np.shape(observation)[-3:] == self.observer.space.shape:
             grids = np.reshape(observation, (-1, *np.shape(observation)[-3:]))
             if (grids[:, :2] != grids[0, :2]).any():
-                return np.array([self._answer(grid, ask) for grid in grids])
-            if not np.array_equal(grids[0, :2], (self.game.corral.walls, self.game.corral.pens)):
-                self._move_to(Game(corral_in(grids[0]), **self.game.options))
-        bulls, robots, single = self.observer.read(observation)
-        answers = ask(bulls, robots)
+                return np.array([self._answer(grid, question) for grid in grids])
+            agent = self._for_level(grids[0])
+        bulls, robots, single = agent.observer.read(observation)
+        answers = getattr(agent, question)(bulls, robots)
         return answers[0] if single else answers
 
-    def _move_to(self, game: Game) -> None:
-        self.game, self.observer = game, Grid(game)
+    def _for_level(self, grid: np.ndarray) -> "Agent":
+        key = (grid[:2] > 0).tobytes()
+        if key not in self._by_level:
+            if len(self._by_level) >= LEVELS_KEPT:
+                self._by_level.clear()
+            agent = self._by_level[key] = self._like(Game(corral_in(grid), **self.game.options))
+            agent.observer, agent._sampler = Grid(agent.game), self._sampler
+        return self._by_level[key]
+
+    def _like(self, game: Game) -> "Agent":
+        return type(self)(game)
 
     def _sample(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         return self._sampler.multinomial(1, self.chances(bulls, robots)).argmax(axis=1)

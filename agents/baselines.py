@@ -7,7 +7,6 @@ import numpy as np
 from rodeo_agents.base import Agent
 from rodeo_env.exact.optimum import optimum
 from rodeo_env.exact.solution import Solution
-from rodeo_env.game import Game
 
 
 class ValueIterationAgent(Agent):
@@ -23,10 +22,6 @@ class ValueIterationAgent(Agent):
     def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         # A crush has no row, and no action matters there.
         return self.solution.policy.take(self.game.join(bulls, robots), mode="clip").astype(np.int64)
-
-    def _move_to(self, game: Game) -> None:
-        super()._move_to(game)
-        self.solution = optimum(game)
 
 
 class RandomAgent(Agent):

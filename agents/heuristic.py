@@ -29,6 +29,7 @@ class HeuristicAgent(Agent):
         self._remembered: dict[int, int] = {}
 
     def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        self.game.require_cells(bulls, robots)
         states, actions = self.game.join(bulls, robots).tolist(), np.empty(len(bulls), np.int64)
         if len(self._remembered) > MOST_REMEMBERED:
             self._remembered = {}
@@ -39,9 +40,8 @@ class HeuristicAgent(Agent):
             actions[at] = remembered[state]
         return actions
 
-    def _move_to(self, game: Game) -> None:
-        super()._move_to(game)
-        self.estimate, self._remembered = Estimate(game), {}
+    def _like(self, game: Game) -> Agent:
+        return type(self)(game, self.depth)
 
 
 @inlined

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -15,6 +16,8 @@ from rodeo_agents.base import Agent
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.checks import refuse_keywords, whole_number
+from rodeo_env.exact.optimum import SHORTEST_LIMIT
+from rodeo_env.exact.task import unwrap
 from rodeo_env.starts import Starts
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -32,6 +35,7 @@ class Learner(Agent, Generic[AnySettings]):
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed)
+        unwrap(env, rewards_matter=True)
         refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
         self.settings: AnySettings = self.settings_class(**settings)
         self.steps = 0
@@ -104,15 +108,12 @@ class Learner(Agent, Generic[AnySettings]):
 
     @property
     def _episode_steps(self) -> int:
-        return self.settings.episode_steps or self.time_limit or 200
+        return self.settings.episode_steps or self.time_limit or SHORTEST_LIMIT
 
-    def _training_starts(self) -> np.ndarray:
-        """States to draw from uniformly, with the corral's own start repeated to make up its share."""
-        share, own = self.settings.random_starts, self.game.start
-        if share == 0:
-            return np.array([own])
-        anywhere = Starts(self.game, random=True).states
-        return np.append(anywhere, np.full(round(len(anywhere) * (1 - share) / share), own))
+    @cached_property
+    def _starts(self) -> Starts:
+        """Not built until training begins, so that playing a saved agent needs no graph search."""
+        return Starts(self.game, self.settings.random_starts > 0, self.settings.random_starts)
 
     @abstractmethod
     def _train(self, count: int) -> None: ...

@@ -17,7 +17,7 @@ from rodeo_agents.settings import NetworkSettings
 from rodeo_env.memory import require_memory
 from rodeo_env.observations import Features
 from rodeo_env.sb3 import RodeoVecEnv
-from rodeo_env.vector import BULL, ROBOT, ROUNDS
+from rodeo_env.vector import BULLS, ROBOTS, ROUNDS
 
 AnySettings = TypeVar("AnySettings", bound=NetworkSettings)
 
@@ -76,7 +76,6 @@ class NetworkLearner(Learner[AnySettings]):
         env_seeds = np.random.SeedSequence(self.seed).generate_state(own.envs, np.uint64).tolist()
         self._env.vector_env.reset(seed=env_seeds)
         self.model.action_space.seed(self.seed)
-        self._has_starts = False
 
     @property
     def stride(self) -> int:
@@ -105,8 +104,7 @@ class NetworkLearner(Learner[AnySettings]):
 
     def _train(self, count: int) -> None:
         env, model = self._env.vector_env, self.model
-        if not self._has_starts:  # not before now, so that playing a saved agent needs no graph search
-            env.starts.states, self._has_starts = self._training_starts(), True
+        env.starts = self._starts
         if self.steps == 0:
             env.restart(np.ones(env.num_envs, bool))
         model.num_timesteps = self.steps
@@ -156,7 +154,7 @@ class NetworkLearner(Learner[AnySettings]):
                 optimizer["state"].setdefault(int(number), {})[name] = torch.tensor(array)
         policy.optimizer.load_state_dict(optimizer)
         fill(env.episodes, arrays["episodes"])
-        fill(env.episodes[BULL : ROBOT + 1], arrays["episodes"][BULL : ROBOT + 1], self.game.n_cells)
+        fill(env.episodes[BULLS : ROBOTS + 1], arrays["episodes"][BULLS : ROBOTS + 1], self.game.n_cells)
         fill(env.streams, arrays["streams"])
         self._torch_state = torch.tensor(arrays["torch_state"])
         generators = json.loads(str(arrays["generators"]))

@@ -1,7 +1,6 @@
 """Tabular Q-learning, compiled. It sees sampled steps, rewards and masks, and nothing else."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,17 +43,13 @@ class QLearningAgent(Learner[QLearningSettings]):
         returns = self.table.take(self.game.join(bulls, robots), axis=0, mode="clip")
         return np.where(self.game.action_masks(bulls, robots), returns, -np.inf).argmax(axis=1)
 
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return self._training_starts()
-
     def _train(self, count: int) -> None:
         settings = self.settings
         _learn(
             self.game.rules,
             self.table,
             self.visits,
-            self._starts,
+            self._starts.states,
             self._cells,
             self._rounds_left,
             self._stream,

@@ -142,9 +142,15 @@ class Game:
 
     def split(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bulls' and the robots' cell numbers from an array of state numbers."""
+        _require_below("state", states, self.n_states + self.lethal)
         return r.states_cells(self.n_cells, np.asarray(states, np.int64))
 
+    def require_cells(self, bulls: np.ndarray, robots: np.ndarray) -> None:
+        """Compiled code trusts its indices, so users' arrays of cell numbers pass through here first."""
+        _require_below("cell", np.stack([bulls, robots]), self.n_cells)
+
     def action_masks(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        self.require_cells(bulls, robots)
         return r.action_masks(self.rules, bulls, robots, self.can_wait)
 
     def bull_replies(self, bull: Cell, robot: Cell, free: bool = False) -> list[Cell]:
@@ -175,6 +181,12 @@ class Game:
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value}" for name, value in self.options.items())
         return f"Game({self.corral.name!r}, {options})"
+
+
+def _require_below(what: str, numbers: np.ndarray, end: int) -> None:
+    numbers = np.asarray(numbers)
+    if numbers.size and not (numbers.dtype.kind in "iu" and numbers.min() >= 0 and numbers.max() < end):
+        raise ValueError(f"{what} numbers must be whole numbers from 0 to {end - 1:,}")
 
 
 def game_of(source: Any) -> Game:

@@ -45,10 +45,12 @@ class Estimate(_Heuristic):
     """T* ≈ the sum of `WEIGHTS` × `Terms`. Call it with the bull's and the robot's cells."""
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        self.game.require_cells(bulls, robots)
         return _estimates(self.game.rules, self.walk, bulls, robots)
 
     def terms(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         """A row of `Terms` for each position."""
+        self.game.require_cells(bulls, robots)
         return _terms_table(self.game.rules, self.walk, bulls, robots)
 
 
@@ -85,6 +87,7 @@ class LowerBound(_Heuristic):
                     tables[row] = np.where(game.pens, 0.0, 1 + onward.sum(axis=1) * layout.share)
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        self.game.require_cells(bulls, robots)
         leads = (self.game.coordinates[robots] - self.game.coordinates[bulls]) @ self._sides.T
         rows = (leads - self._unseen + 1).clip(0, self._tables.shape[1] - 1)
         bound = self._tables[np.arange(4), rows, bulls[:, None]].max(axis=1)

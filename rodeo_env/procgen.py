@@ -54,11 +54,11 @@ class RodeoProcgenEnv(RodeoEnv):
         self.levels = range(first, first + (self.num_levels or UNLIMITED))
         rules = Game(**rules).options
         generate(size, first, kind, density, **rules)  # bad arguments are named here, before they are hashed
-        self._recipe = tuple(size) if isinstance(size, list) else size, kind, density, tuple(rules.items())
+        self.recipe = tuple(size) if isinstance(size, list) else size, kind, density, tuple(rules.items())
         super().__init__(self.game_at(first).corral, observation=observation, render_mode=render_mode, **rules)
 
     def game_at(self, level: int) -> Game:
-        return _level(whole_number("level", level), *self._recipe)
+        return _level(whole_number("level", level), *self.recipe)
 
     def finite_levels(self) -> range:
         if not self.num_levels:

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from rodeo_env.checks import whole_number
 from rodeo_env.exact.evaluation import capped_score, evaluate
-from rodeo_env.exact.task import unwrap
-from rodeo_env.vector import BLOCKED, CRUSHED, ENDED, ROUNDS, SUCCESS, TERMINATED, TRUNCATED, RodeoVectorEnv
+from rodeo_env.exact.task import is_level_set, unwrap
+from rodeo_env.vector import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv
 
 
 class GridCnn(BaseFeaturesExtractor):
@@ -72,7 +72,7 @@ class RodeoVecEnv(VecEnv):
         env = self.vector_env
         rewards, flags = env.advance(self._actions)
         cut_off = flags[TRUNCATED] & ~flags[TERMINATED]
-        columns = (column.tolist() for column in (flags[BLOCKED], flags[SUCCESS], flags[CRUSHED], cut_off))
+        columns = (column.tolist() for column in (flags[BLOCKED], flags[SUCCESSES], flags[CRUSHES], cut_off))
         infos: list[dict[str, Any]] = [
             {
                 "action_mask": mask,
@@ -124,7 +124,7 @@ class ExactGapCallback(BaseCallback):
     def __init__(self, env: Any, every: int = 10_000, deterministic: bool = True) -> None:
         super().__init__()
         self._env, self._every, self._deterministic = env, whole_number("every", every, 1), deterministic
-        self._score = evaluate if hasattr(unwrap(env)[0], "levels") else capped_score
+        self._score = evaluate if is_level_set(unwrap(env)[0]) else capped_score
         self.history: list[dict[str, float]] = []
 
     def _on_training_start(self) -> None:

@@ -12,13 +12,19 @@ from rodeo_env.memory import require_memory
 
 
 class Starts:
-    """The corral's own start or, if `random`, every unfinished state that is not hopeless."""
+    """The corral's own start or, if `random`, every unfinished state that is not hopeless.
 
-    def __init__(self, game: Game, random: bool) -> None:
-        self.game, self.random = game, flag("random_start", random)
+    A `random_share` below 1 repeats the corral's own start among those, to make up the rest.
+    """
+
+    def __init__(self, game: Game, random: bool, random_share: float = 1.0) -> None:
+        self.game, self.random, self._random_share = game, flag("random_start", random), random_share
         self.states = _hopeful_states(game) if random else np.array([game.start])
         if not len(self.states):
             raise ValueError("random_start needs a state that is not hopeless, and this game has none")
+        if random and random_share < 1:
+            repeats = round(len(self.states) * (1 - random_share) / random_share)
+            self.states = np.append(self.states, np.full(repeats, game.start))
 
     def choose(self, options: dict[str, Any] | None) -> np.ndarray:
         """The states that a reset with these options picks among, uniformly."""
@@ -41,7 +47,7 @@ class Starts:
         return matching
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Starts, (self.game, self.random)
+        return Starts, (self.game, self.random, self._random_share)
 
 
 @lru_cache(maxsize=4)

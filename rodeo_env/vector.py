@@ -17,9 +17,9 @@ from rodeo_env.streams import seed_streams, uniform
 
 NO_LIMIT = 2**62
 # The rows of `RodeoVectorEnv.episodes`, and of the flags that a step returns.
-BULL, ROBOT, ROUNDS, ENDED = range(4)
-TERMINATED, TRUNCATED, BLOCKED, SUCCESS, CRUSHED, STEPPED = range(6)
-STEP_KEYS = {"blocked": BLOCKED, "is_success": SUCCESS, "crushed": CRUSHED}
+BULLS, ROBOTS, ROUNDS, ENDED = range(4)
+TERMINATED, TRUNCATED, BLOCKED, SUCCESSES, CRUSHES, STEPPED = range(6)
+STEP_KEYS = {"blocked": BLOCKED, "is_success": SUCCESSES, "crushed": CRUSHES}
 
 
 class RodeoVectorEnv(VectorEnv):
@@ -113,7 +113,7 @@ class RodeoVectorEnv(VectorEnv):
         _restart(self.game.n_cells, self.episodes, self.streams, self.starts.states, chosen)
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return self.observer.batch(self.episodes[BULL, chosen], self.episodes[ROBOT, chosen])
+        return self.observer.batch(self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])
 
     def action_masks(self) -> np.ndarray:
         """A row for each env: which actions are not blocked."""
@@ -134,7 +134,7 @@ class RodeoVectorEnv(VectorEnv):
         self._renderer.close()
 
     def _masks(self) -> np.ndarray:
-        return self.game.action_masks(self.episodes[BULL], self.episodes[ROBOT])
+        return r.action_masks(self.game.rules, self.episodes[BULLS], self.episodes[ROBOTS], self.game.can_wait)
 
     def _step_info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:
         info = {"action_mask": self._masks(), "_action_mask": present}
@@ -175,7 +175,7 @@ class RodeoVectorEnv(VectorEnv):
 @inlined
 def _begin(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, env: int) -> None:
     pick = int(uniform(streams, env) * len(starts)) if len(starts) > 1 else 0
-    episodes[BULL, env], episodes[ROBOT, env] = r.state_cells(n_cells, starts[pick])
+    episodes[BULLS, env], episodes[ROBOTS, env] = r.state_cells(n_cells, starts[pick])
     episodes[ROUNDS, env] = episodes[ENDED, env] = 0
 
 
@@ -197,7 +197,7 @@ def _advance(
     restarts: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     # Several short loops beat one long one here: the processor overlaps their iterations.
-    count, bulls, robots, rounds = len(actions), episodes[BULL], episodes[ROBOT], episodes[ROUNDS]
+    count, bulls, robots, rounds = len(actions), episodes[BULLS], episodes[ROBOTS], episodes[ROUNDS]
     rewards, flags = np.empty(count), np.zeros((6, count), np.bool_)
     playing, results = np.ones(count, np.bool_), np.zeros(count, np.int8)
     flags[STEPPED] = True
@@ -223,7 +223,7 @@ def _advance(
         rounds[env] += playing[env]
         rewards[env] = r.reward(results[env]) if playing[env] else 0.0
     for env in range(count):
-        flags[SUCCESS, env], flags[CRUSHED, env] = results[env] == r.PENNED, results[env] == r.CRUSHED
+        flags[SUCCESSES, env], flags[CRUSHES, env] = results[env] == r.PENNED, results[env] == r.CRUSHED
         flags[TERMINATED, env] = results[env] != r.PLAYING
     for env in range(count):
         flags[TRUNCATED, env] = rounds[env] >= limit

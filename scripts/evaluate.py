@@ -11,7 +11,7 @@ import tyro
 from rodeo_agents.catalogue import AGENTS, agent_class
 from rodeo_env.exact.chain import require_room
 from rodeo_env.exact.evaluation import evaluate
-from rodeo_env.exact.losses import lost_rounds
+from rodeo_env.exact.losses import counting_limit, lost_rounds
 from rodeo_env.exact.optimum import SHORTEST_LIMIT, optimum, time_limit
 from rodeo_scripts.support import output
 from rodeo_scripts.support.choosing import choose
@@ -56,13 +56,13 @@ def run(options: Options) -> None:
 
     mistakes = []
     if options.worst or options.plot:
-        within = limit if report.expected_rounds == math.inf else None
+        within = counting_limit(report.expected_rounds, limit)
         losses = lost_rounds(game, agent, limit=within, deterministic=not options.sampled)
         mistakes = losses.worst(options.worst)
         if options.plot:
             losses.plot(options.plot)
         if within:
-            output.note(f"This agent may never finish, so its visits are counted within {limit} rounds.")
+            output.note(f"This agent may practically never finish, so its visits are counted within {limit} rounds.")
 
     if options.json:
         worst = {"worst": [output.mistake_record(mistake) for mistake in mistakes]} if options.worst else {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_env.exact.export import require_room, write_drn, write_matrices, write_solution
+from rodeo_env.exact.export import require_room_for_matrices, write_drn, write_matrices, write_solution
 from rodeo_scripts.support import output
 from rodeo_scripts.support.command import run_command
 from rodeo_scripts.support.options import SolveOptions, Switch
@@ -23,7 +23,7 @@ class Options(SolveOptions):
 def run(options: Options) -> None:
     game, folder = options.game(), options.out or output.fresh_folder("export")
     output.require_empty_folder(folder)
-    require_room(game)
+    require_room_for_matrices(game)
     solution = options.solve(game)
     write_solution(solution, folder / "solution.npz")
     write_matrices(game, folder)

@@ -1,5 +1,8 @@
 """A slow second opinion, built from `P` alone with sets and dense matrices."""
 
+from collections import Counter
+from fractions import Fraction
+
 import numpy as np
 
 from rodeo_env import RodeoEnv
@@ -83,3 +86,21 @@ class PlainModel:
             chain /= chain.sum(axis=1, keepdims=True)
         ever = chain[self.game.start]
         return rounds, here @ self.penned, ever @ self.penned, ever[self.game.n_states :].sum()
+
+    def in_fractions(self, weights):
+        """From the start, with no rounding: the rounds until the game is decided, and the chance of penning."""
+        hopeful = np.flatnonzero((self.best_chances() > 0) & ~self.penned).tolist()
+        rows = {}
+        for state in hopeful:
+            shares, row = [Fraction(weight) for weight in weights[state]], Counter(rounds=Fraction(1))
+            for action, outcomes in self.P[state].items():
+                for _, onward, _, _ in outcomes:
+                    row["penned" if self.penned[onward] else onward] += shares[action] / sum(shares) / len(outcomes)
+            rows[state] = row
+        for state in sorted(hopeful, key=lambda state: state == self.game.start):
+            leaving = 1 - rows[state].pop(state, 0)
+            removed = {key: value / leaving for key, value in rows.pop(state).items()}
+            for row in rows.values():
+                share = row.pop(state, 0)
+                row.update({key: share * value for key, value in removed.items()})
+        return float(removed["rounds"]), removed["penned"]

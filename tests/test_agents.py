@@ -71,6 +71,11 @@ def test_q_learning_learns_without_the_model(monkeypatch):
     assert (agent.steps, agent.visits.sum()) == (10_000_000, 10_000_000)
 
 
+def test_a_learner_refuses_a_reward_wrapper_that_it_would_not_use():
+    with pytest.raises(ValueError, match="TransformReward"):
+        QLearningAgent(gym.wrappers.TransformReward(gym.make("RodeoSmall-v0"), abs))
+
+
 def test_q_learning_learns_to_avoid_the_crush():
     env = gym.make("RodeoSmall-v0", lethal=True)
     report = evaluate(env, QLearningAgent(env, seed=0).learn(20_000_000))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rodeo_env import Action, Game, duel
 from rodeo_env.duel.position import DuelPosition
-from rodeo_env.duel.solver import ROBOT
+from rodeo_env.duel.solver import ROBOTS_TURN
 from rodeo_env.exact.transitions import unfinished_states
 
 from helpers import games
@@ -84,7 +84,9 @@ def test_a_perfect_side_never_does_worse_than_its_verdict(game, free_bull, perfe
         cells = game.decode(state)
         now = DuelPosition(solution.game, free_bull, *game.locate(*cells))
         while not now.winner and now.rounds < 30:
-            side, strategy = ("robot", solution.robot_action) if now.turn == ROBOT else ("bull", solution.bull_action)
+            side, strategy = (
+                ("robot", solution.robot_action) if now.turn == ROBOTS_TURN else ("bull", solution.bull_action)
+            )
             now = now.after(
                 strategy(game.cell(now.bull), game.cell(now.robot)) if side in perfect else rng.choice(moves_of(now))
             )

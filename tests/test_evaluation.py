@@ -5,9 +5,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 from rodeo_agents import HeuristicAgent, RandomAgent, ValueIterationAgent
-from rodeo_env import Action, Game, RegretWrapper, capped_score, evaluate, lost_rounds, rounds_distribution, solve
+from rodeo_env import (
+    Action,
+    Game,
+    PrecisionError,
+    RegretWrapper,
+    capped_score,
+    evaluate,
+    lost_rounds,
+    rounds_distribution,
+    solve,
+)
 from rodeo_env.observations import KINDS
 
 from helpers import CLASSIC_T_STAR, RISKY, games, uniform_policy
@@ -87,8 +98,10 @@ def test_starts_and_limits():
     env = gym.make("Rodeo-v0", random_start=True)
     agent = ValueIterationAgent(env)
     assert evaluate(env, agent).expected_rounds == pytest.approx(18.129, abs=5e-4)
-    for start in (((0, 0), (12, 12)), {"bull": (0, 0)}, env.unwrapped.game.start):
+    for start in (((0, 0), (12, 12)), {"bull": (0, 0), "robot": (12, 12)}, env.unwrapped.game.start):
         assert evaluate(env, agent, start=start).expected_rounds == pytest.approx(CLASSIC_T_STAR)
+    by_robot = solve(env).value_grid(bull=(0, 0))  # under random_start, a reset draws the cell that is left out
+    assert evaluate(env, agent, start={"bull": (0, 0)}).expected_rounds == pytest.approx(np.nanmean(by_robot))
     assert evaluate(Game(), agent, limit=5).capped_rounds == 5
     assert evaluate(Game(), agent, limit=10**9).capped_rounds == pytest.approx(CLASSIC_T_STAR)
     endless = evaluate(gym.make("Rodeo-v0", max_episode_steps=-1), always(2))
@@ -96,7 +109,7 @@ def test_starts_and_limits():
     assert evaluate(Game(RISKY), uniform_policy).gap == 0
 
 
-@pytest.mark.parametrize("rate", [1e-3, 1e-8, 1e-12])
+@pytest.mark.parametrize("rate", [1e-3, 1e-8, 1e-12, 1e-30])
 def test_a_loop_that_is_left_very_rarely(rate):
     """The robot paces between two cells beside a bull that cannot move, and rarely steps away."""
     game = Game(["#X#", "#B#", "###", ".C#", ".##", "#.#"], sight=2)
@@ -109,6 +122,46 @@ def test_a_loop_that_is_left_very_rarely(rate):
         return chances
 
     assert evaluate(game, pace).expected_rounds == pytest.approx(2 / rate, rel=1e-9)
+    assert lost_rounds(game, pace).visits.sum() == pytest.approx(2 / rate, rel=1e-7)
+
+
+def sharp_policy(game, sharpness, seed):
+    return softmax(np.random.default_rng(seed).normal(size=(game.n_states, game.n_actions)) * sharpness, axis=1)
+
+
+@pytest.mark.parametrize("sharpness", [3, 10, 30])
+@pytest.mark.parametrize("seed", range(36, 42))
+def test_very_sharp_policies_against_exact_fractions(sharpness, seed):
+    game = Game([".BC", ".XX"] if seed % 2 == 0 else ["B#X", ".C."], can_wait=seed % 2 == 0)
+    table = sharp_policy(game, sharpness, seed)
+    rounds, chance = PlainModel(game).in_fractions(table)
+    report = evaluate(game, table)
+    assert report.pen_probability == pytest.approx(float(chance), abs=1e-10)
+    if chance == 1:
+        assert (report.expected_rounds, lost_rounds(game, table).visits.sum()) == pytest.approx((rounds,) * 2, rel=1e-7)
+
+
+def test_a_sharp_policy_on_the_classic_is_solved_or_refused():
+    assert evaluate(Game(), sharp_policy(Game(), 7, 0)).pen_probability < 1
+    with pytest.raises(PrecisionError, match="capped_score"):
+        evaluate(Game(), sharp_policy(Game(), 100, 0))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_policy_that_seldom_samples_is_refused_too(seed):
+    env, rng = gym.make("RodeoSmall-v0", observation="index"), np.random.default_rng(seed)
+    best = solve(env).policy
+    with pytest.raises(ValueError, match="not samples"):
+        evaluate(env, lambda states: (best[states] + (rng.random(len(states)) < 0.002)) % 8)
+
+
+def test_a_vector_env_of_different_games_is_refused():
+    same, mixed = (
+        [lambda sight=sight: gym.make("RodeoSmall-v0", sight=sight) for sight in (2, other)] for other in (2, 0)
+    )
+    assert evaluate(gym.vector.SyncVectorEnv(same), always(2)) == evaluate(same[0](), always(2))
+    with pytest.raises(ValueError, match="members differ"):
+        evaluate(gym.vector.SyncVectorEnv(mixed), always(2))
 
 
 def test_masks_go_to_a_policy_that_takes_them():

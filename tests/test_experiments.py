@@ -104,6 +104,10 @@ def test_a_folder_is_kept_and_other_settings_are_named(rodeo, inline):
     assert rodeo(*command, *SMALL, "--resume", "--seed", 1).is_refusal("seeds")
     assert rodeo(*command, "--resume").is_refusal("small", "classic")
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    next(Path("out").glob("*.npz")).unlink()
+    done = rodeo(*command, *SMALL, "--resume")
+    assert (done.status, "damaged" in done.err) == (1, True)
+    assert Path("out/results.json").read_bytes() == before[Path("out/results.json")]
 
 
 def test_a_failed_run_loses_no_other_and_resuming_repeats_none(rodeo, inline, monkeypatch):

@@ -126,6 +126,22 @@ def test_discount_and_horizon_give_minus_the_best_return(game, setting):
     np.testing.assert_allclose(solve(game, discount=discount, horizon=horizon).values, expected, rtol=1e-9)
 
 
+def test_a_discount_near_one_is_solved_or_refused_without_creeping_up():
+    solution = solve(Game("small"), 1e-6, discount=1 - 1e-7)
+    assert (solution.t_star, solution.values.max()) == pytest.approx((15.17028, 1e7), rel=1e-5)
+    assert solution.sweeps < 1000
+    with pytest.raises(ValueError, match="tolerance"):
+        solve(Game("small"), discount=1 - 1e-9)
+
+
+@pytest.mark.parametrize("number", [-1, 10**12, 0.5])
+def test_numbers_out_of_range_never_reach_compiled_code(number):
+    game, bad = Game("small"), np.array([number])
+    for ask in (solve(game).q_values, lambda cells: game.action_masks(cells, np.array([0]))):
+        with pytest.raises(ValueError, match="numbers must be"):
+            ask(bad)
+
+
 def test_the_time_limit_is_the_first_that_is_safe():
     game = Game("spectator")
     limit, policy = time_limit(game), solve(game).policy

@@ -3,7 +3,6 @@
 Colour = tuple[int, int, int]
 
 PAGE = (38, 34, 33)
-CARD = (58, 52, 49)
 PAPER = (250, 245, 234)
 MUTED = (184, 173, 158)
 INK = (36, 27, 23)

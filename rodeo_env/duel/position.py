@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rodeo_env import rules as r
-from rodeo_env.duel.solver import BULL, ROBOT, side_moves
+from rodeo_env.duel.solver import BULLS_TURN, ROBOTS_TURN, side_moves
 from rodeo_env.game import Game
 
 
@@ -12,7 +12,7 @@ class DuelPosition(NamedTuple):
     free_bull: bool
     bull: int
     robot: int
-    turn: int = ROBOT
+    turn: int = ROBOTS_TURN
     rounds: int = 0  # those that both sides have finished
 
     @property
@@ -26,6 +26,6 @@ class DuelPosition(NamedTuple):
     def after(self, action: int) -> "DuelPosition":
         """For either side, an action that is not open becomes one that is, as the robot's always does."""
         onward, move = self.game.rules.cells["next"], r.TURN[self.moves, action]
-        if self.turn == ROBOT:
-            return self._replace(robot=int(onward[self.robot, move]), turn=BULL)
-        return self._replace(bull=int(onward[self.bull, move]), turn=ROBOT, rounds=self.rounds + 1)
+        if self.turn == ROBOTS_TURN:
+            return self._replace(robot=int(onward[self.robot, move]), turn=BULLS_TURN)
+        return self._replace(bull=int(onward[self.bull, move]), turn=ROBOTS_TURN, rounds=self.rounds + 1)

@@ -16,7 +16,7 @@ from rodeo_env.game import Game, game_of
 from rodeo_env.memory import require_memory
 
 SIDES = ("robot", "bull")
-ROBOT, BULL = range(2)
+ROBOTS_TURN, BULLS_TURN = range(2)
 SIGN = (1, -1)
 VERDICTS = {1: "robot", -1: "bull", 0: "draw"}
 BYTES_PER_STATE = 26
@@ -31,7 +31,7 @@ def duel_game(game: Game) -> Game:
 @inlined
 def side_moves(rules: r.Rules, side: int, bull: int, robot: int, free_bull: bool) -> int:
     """The moves of the side whose turn it is; never none."""
-    if side == BULL:
+    if side == BULLS_TURN:
         return r.bull_moves(rules, bull, robot, free_bull)
     return r.robot_moves(rules, bull, robot) or 1 << r.STAY
 
@@ -55,17 +55,17 @@ class DuelSolution:
 
     def robot_action(self, bull: Cell, robot: Cell) -> r.Action:
         """Wins soonest, or else holds the draw, or else loses latest."""
-        return self._best(ROBOT, *self.game.locate(bull, robot))
+        return self._best(ROBOTS_TURN, *self.game.locate(bull, robot))
 
     def bull_action(self, bull: Cell, robot: Cell) -> r.Action:
         """The same for the bull, once the robot has moved to `robot`."""
-        return self._best(BULL, *self.game.locate(bull, robot))
+        return self._best(BULLS_TURN, *self.game.locate(bull, robot))
 
     def positions(self, winner: str) -> np.ndarray:
         """The numbers of the unfinished states with this verdict, robot to move."""
         sign = {name: sign for sign, name in VERDICTS.items()}[one_of("winner", winner, VERDICTS.values())]
         states = unfinished_states(self.game)
-        return states[np.sign(self._verdicts[ROBOT][self.game.split(states)]) == sign]
+        return states[np.sign(self._verdicts[ROBOTS_TURN][self.game.split(states)]) == sign]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -80,7 +80,7 @@ class DuelSolution:
 
         def merit(move: int) -> tuple[float, int]:
             cells = [bull, robot]
-            cells[side == ROBOT] = game.rules.cells["next"][cells[side == ROBOT], move]
+            cells[side == ROBOTS_TURN] = game.rules.cells["next"][cells[side == ROBOTS_TURN], move]
             verdict = SIGN[side] * int(self._verdicts[1 - side, *cells])
             # Among draws, each side closes in, which gives a fallible opponent the most to get wrong.
             apart = int(np.abs(game.coordinates[cells[0]] - game.coordinates[cells[1]]).sum())
@@ -100,10 +100,10 @@ def solve(
     require_memory(BYTES_PER_STATE * n_cells**2, f"Solving the duel over {game.n_states:,} states")
     verdicts = np.zeros((2, n_cells, n_cells), np.int32)
     losing_moves = np.zeros(verdicts.shape, np.int8)
-    verdicts[ROBOT, game.pens] = verdicts[BULL, game.pens] = SIGN[ROBOT]
-    np.fill_diagonal(verdicts[ROBOT], SIGN[BULL])
+    verdicts[ROBOTS_TURN, game.pens] = verdicts[BULLS_TURN, game.pens] = SIGN[ROBOTS_TURN]
+    np.fill_diagonal(verdicts[ROBOTS_TURN], SIGN[BULLS_TURN])
 
-    ends = np.flatnonzero(verdicts[ROBOT])
+    ends = np.flatnonzero(verdicts[ROBOTS_TURN])
     queue = np.empty(verdicts.size, np.int64)
     queue[: len(ends)] = ends
     head, tail = 0, len(ends)
@@ -135,8 +135,8 @@ def _induce(
         head += 1
         verdict, mover = verdicts[turn, bull, robot], 1 - turn
         for back in range(len(r.STEPS)):
-            origin = np.int64(rules.cells[bull if mover == BULL else robot].next[back])
-            was_bull, was_robot = (origin, robot) if mover == BULL else (bull, origin)
+            origin = np.int64(rules.cells[bull if mover == BULLS_TURN else robot].next[back])
+            was_bull, was_robot = (origin, robot) if mover == BULLS_TURN else (bull, origin)
             if origin < 0 or was_bull == was_robot or verdicts[mover, was_bull, was_robot]:
                 continue
             moves = side_moves(rules, mover, was_bull, was_robot, free_bull)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from rodeo_env.game import Game
 from rodeo_env.memory import require_memory
 
 BYTES_PER_STATE, BYTES_PER_MOVE = 200, 200  # the solves hold several copies of the matrix
-CHECKED_STATES = 256
+CHECKED_STATES = 4096
 NEGLIGIBLE = 1e-18
 
 
@@ -40,7 +40,7 @@ class Chain:
         frontier = starts
         while len(frontier):
             seen[frontier] = True
-            weights = policy(frontier)
+            weights = _ask_twice(policy, frontier)
             if not layers:
                 require_room(game, np.count_nonzero(weights) / len(weights))
             counts, targets, chances = successors(game, frontier, weights)
@@ -48,7 +48,7 @@ class Chain:
             frontier = np.unique(targets[~seen[targets] & ~is_finished(game, targets)])
         states, weights, counts, targets, chances = map(np.concatenate, zip(*layers, strict=True))
         del layers
-        _require_repeatable(policy, states)
+        _ask_twice(policy, np.resize(states, CHECKED_STATES))  # a short chain alone would let a rare draw slip by
 
         count = len(states)
         column = np.full(game.n_states + 1, count, np.int64)  # penned states share one column
@@ -101,7 +101,8 @@ class Chain:
         return np.where(passing, self._leaky(passing).visits(self.start), np.inf)
 
     def visits_within(self, limit: int) -> np.ndarray:
-        return sum(islice(self.occupancies(), limit), np.zeros(len(self.states)))
+        counted = takewhile(lambda here: here.sum() * limit > NEGLIGIBLE, islice(self.occupancies(), limit))
+        return sum(counted, np.zeros(len(self.states)))
 
     def probability(self, ending: np.ndarray) -> float:
         """The chance of ever ending in this way: pass `penned` or `crushed`."""
@@ -121,11 +122,12 @@ def require_room(game: Game, actions_per_state: float) -> None:
     require_memory(int(needed), f"Evaluating a policy over {game.n_states:,} states")
 
 
-def _require_repeatable(policy: ActionChances, states: np.ndarray) -> None:
+def _ask_twice(policy: ActionChances, states: np.ndarray) -> np.ndarray:
     """A policy that samples would be scored on one draw per state, which is a wrong figure."""
-    some = states[np.linspace(0, len(states) - 1, CHECKED_STATES).astype(int)]
-    if not np.allclose(policy(some), policy(some), rtol=0, atol=1e-4):
+    weights = policy(states)
+    if np.abs(weights - policy(states)).max() > 1e-4:
         raise ValueError(
             "the policy gave two answers for the same observation; "
             "a random policy must return its action probabilities, not samples"
         )
+    return weights

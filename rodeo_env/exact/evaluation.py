@@ -8,7 +8,7 @@ import numpy as np
 
 from rodeo_env.exact.chain import Chain
 from rodeo_env.exact.optimum import best_capped_rounds, optimum
-from rodeo_env.exact.task import FROM_ENV, Task, checked_limit, unwrap
+from rodeo_env.exact.task import FROM_ENV, Task, checked_limit, is_level_set, unwrap
 from rodeo_env.observations import make_observer
 
 
@@ -58,7 +58,7 @@ def evaluate(env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV,
         deterministic: score a model's greedy actions; if False, the distribution that it samples.
     """
     base, own_limit = unwrap(env)
-    if not hasattr(base, "levels"):
+    if not is_level_set(base):
         return _report(Task.of(env, start, limit), policy, deterministic)
     if start is not None:
         raise ValueError("start cannot be given for a set of levels")

@@ -18,7 +18,7 @@ BYTES_PER_STATE = 900
 FORMAT = 1
 
 
-def require_room(game: Game) -> None:
+def require_room_for_matrices(game: Game) -> None:
     require_memory(BYTES_PER_STATE * game.n_states, f"A matrix over {game.n_states:,} states")
 
 
@@ -28,7 +28,7 @@ def transition_matrices(game: Any) -> tuple[list[sparse.csr_array], np.ndarray]:
     A finished state leads to itself and pays nothing. Under `lethal` the last state is the crush.
     """
     game = game_of(game)
-    require_room(game)
+    require_room_for_matrices(game)
     size, playing = game.n_states + game.lethal, unfinished_states(game)
     stays = sparse.diags_array(is_finished(game, np.arange(size)).astype(float))
     place = sparse.csr_array((np.ones(len(playing)), (playing, np.arange(len(playing)))), (size, len(playing)))

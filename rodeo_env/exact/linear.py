@@ -1,17 +1,26 @@
-"""Graph searches and checked linear solves on a Markov chain that leaks probability."""
+"""Graph searches and checked linear solves on a Markov chain that leaks probability.
 
-from collections.abc import Callable
+A small residual proves nothing where the chain has a loop that it very rarely leaves. So an iterative
+answer is accepted only with a bound on its error, and elimination takes over where there is none.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from rodeo_env.compiled import compiled
+from rodeo_env.exact.elimination import MAX_STATES, Elimination
 
 ACCURACY = 1e-11
-KRYLOV_STEPS = 3000
-REFINEMENTS = 40
-MAX_FACTORED_STATES = 60_000  # LU fills in so badly on these chains that more would take hours
+PLAIN_STEPS, PRECONDITIONED_STEPS = 1500, 500
+REFINEMENTS = 12
+RARE = 1e-2  # moves with less chance than this are left out of the preconditioner
+LONGEST_FOR_VISITS = 1e8  # visits lose a digit for each digit of the chain's lifetime
+
+Approximate = Callable[[np.ndarray], np.ndarray]
 
 
 class PrecisionError(ArithmeticError):
@@ -38,81 +47,121 @@ class LeakyChain:
 
     def __init__(self, moves: sparse.csr_array, leaks: np.ndarray, keep: np.ndarray) -> None:
         self._keep = keep
-        self._leaks = (leaks + moves @ (~keep).astype(float))[keep]
+        leaks = (leaks + moves @ (~keep).astype(float))[keep]
         inner = moves if keep.all() else moves[keep][:, keep]
-        self._moves = (inner - sparse.diags_array(inner.diagonal())).tocsr()
-        # The diagonal is summed from what leaves a state: 1 minus what stays would cancel to nothing.
-        self._leaving = self._moves.sum(axis=1) + self._leaks
-        self._system = (sparse.diags_array(self._leaving) - self._moves).tocsr()
+        inner = inner - sparse.diags_array(inner.diagonal())
+        # Stays are taken out, and the chance of leaving is summed: 1 minus a stay would cancel to nothing.
+        self._leaving = inner.sum(axis=1) + leaks
+        self._jumps = (sparse.diags_array(1 / self._leaving) @ inner).tocsr()
+        self._leaks = leaks / self._leaving
+        self._system = (sparse.eye_array(len(leaks)) - self._jumps).tocsr()
 
     def total(self, per_visit: np.ndarray) -> np.ndarray:
         """From each state, the expected sum of `per_visit` until the chain leaves."""
-        wanted = per_visit[self._keep]
-        rows = self._moves.indptr, self._moves.indices, self._moves.data
-        return self._solve(self._system, lambda guess: _residual(*rows, self._leaks, wanted, guess))
+        wanted = per_visit[self._keep] / self._leaving
+        if not wanted.any():
+            return np.zeros(len(self._keep))
+        for approximate in self._methods(transposed=False):
+            for answer, leftover in _refinements(approximate, self._residual, wanted):
+                # Either gives a bound: relative in each state, or absolute through the lifetime.
+                if wanted.all():
+                    if (leftover <= ACCURACY * wanted).all():
+                        return self._spread(answer)
+                elif self._lifetime == np.inf:
+                    return self._spread(self._elimination.total(wanted))
+                elif leftover.max() * self._lifetime <= ACCURACY * answer.max():
+                    return self._spread(answer)
+        return self._spread(self._elimination.total(wanted))
 
     def visits(self, start: np.ndarray) -> np.ndarray:
         """The expected visits to each state, from the distribution `start`."""
-        wanted, system = start[self._keep], self._system.T.tocsr()
-        return self._solve(system, lambda guess: wanted - system @ guess)
+        wanted = start[self._keep]
+        if not wanted.any():
+            return np.zeros(len(self._keep))
+        for approximate in self._methods(transposed=True) if self._lifetime < LONGEST_FOR_VISITS else ():
+            for answer, leftover in _refinements(approximate, lambda goal, at: goal - at @ self._system, wanted):
+                if leftover.sum() * self._lifetime <= ACCURACY:
+                    return self._spread(answer / self._leaving)
+        return self._spread(self._elimination.visits(wanted) / self._leaving)
 
-    def _solve(self, system: sparse.csr_array, residual: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    @cached_property
+    def _lifetime(self) -> float:
+        """A proved bound on the expected jumps from any state, and so on how far a residual is magnified."""
+        ones = np.ones(len(self._leaks))
+        for approximate in self._methods(transposed=False):
+            for answer, _ in _refinements(approximate, self._residual, ones):
+                if np.abs(self._residual(ones, answer)).max() <= 0.5:
+                    return 2 * float(answer.max())
+        return np.inf
+
+    def _methods(self, transposed: bool) -> Iterator[Approximate]:
+        system = self._system.T.tocsr() if transposed else self._system
+        yield lambda wanted: _bicgstab(system, wanted, PLAIN_STEPS, None)
+        if factors := self._incomplete_factors:
+            inverse = linalg.LinearOperator(system.shape, lambda at: factors.solve(at, "T" if transposed else "N"))
+            yield lambda wanted: _bicgstab(system, wanted, PRECONDITIONED_STEPS, inverse)
+
+    @cached_property
+    def _incomplete_factors(self) -> linalg.SuperLU | None:
+        """Full LU fills in for minutes on these chains. That of the likely moves still sees the slow loops."""
+        likely = self._system.tocsc()
+        likely.data[np.abs(likely.data) < RARE] = 0.0
+        likely.eliminate_zeros()
+        try:
+            return linalg.spilu(likely, RARE, 5, drop_rule="basic", permc_spec="NATURAL", diag_pivot_thresh=0.0)
+        except RuntimeError:  # singular, as far as floating point can tell
+            return None
+
+    @cached_property
+    def _elimination(self) -> Elimination:
+        if len(self._leaks) > MAX_STATES:
+            raise _too_slow()
+        return Elimination(self._jumps.toarray(), self._leaks)
+
+    def _residual(self, wanted: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        return _residual(self._jumps.indptr, self._jumps.indices, self._jumps.data, self._leaks, wanted, guess)
+
+    def _spread(self, found: np.ndarray) -> np.ndarray:
+        if not np.isfinite(found).all():
+            raise _too_slow()
         answer = np.zeros(len(self._keep))
-        if system.shape[0]:
-            found = _refine(self._krylov(system), residual, system.shape[0])
-            if found is None and system.shape[0] <= MAX_FACTORED_STATES:
-                found = _refine(_factored(system), residual, system.shape[0])
-            if found is None:
-                raise PrecisionError(
-                    "this policy leaves some loop so rarely that floating point cannot solve for its "
-                    "long-run figures; `capped_score` still gives those under a time limit"
-                )
-            answer[self._keep] = np.maximum(found, 0.0)
+        answer[self._keep] = np.maximum(found, 0.0)
         return answer
 
-    def _krylov(self, system: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray | None]:
-        scaled = (sparse.diags_array(1 / self._leaving) @ system).tocsr()
 
-        def approximate(wanted: np.ndarray) -> np.ndarray | None:
-            wanted = wanted / self._leaving
-            size = np.abs(wanted).max()
-            wanted = wanted / size
-            # A sparse right side breaks BiCGSTAB down, so it starts from noise.
-            noise = np.random.default_rng(0).random(len(wanted)) * 1e-3
-            with np.errstate(all="ignore"):
-                found = linalg.bicgstab(scaled, wanted, noise, rtol=1e-7, maxiter=KRYLOV_STEPS)[0]
-                miss = np.linalg.norm(scaled @ found - wanted)
-            return found * size if miss <= 1e-4 * np.linalg.norm(wanted) else None
-
-        return approximate
+def _too_slow() -> PrecisionError:
+    return PrecisionError(
+        "this policy leaves some loop so rarely that floating point cannot solve for its long-run figures; "
+        "`capped_score` still gives those under a time limit"
+    )
 
 
-def _factored(system: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray | None]:
-    try:
-        return linalg.splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve
-    except RuntimeError:  # singular, as far as floating point can tell
-        return lambda wanted: None
+def _bicgstab(
+    system: sparse.csr_array, wanted: np.ndarray, steps: int, inverse: linalg.LinearOperator | None
+) -> np.ndarray:
+    """An approximate solution, or NaN."""
+    size = np.abs(wanted).max()
+    if size == 0:
+        return wanted
+    # A sparse right side breaks BiCGSTAB down, so it starts from noise.
+    noise = np.random.default_rng(0).random(len(wanted)) * 1e-3
+    with np.errstate(all="ignore"):
+        found, status = linalg.bicgstab(system, wanted / size, noise, rtol=1e-8, maxiter=steps, M=inverse)
+        return found * (np.nan if status > 0 else size)
 
 
-def _refine(
-    approximate: Callable[[np.ndarray], np.ndarray | None],
-    residual: Callable[[np.ndarray], np.ndarray],
-    size: int,
-) -> np.ndarray | None:
-    """Solve for the residual and correct, until a correction is negligible. None if that never comes."""
-    answer = np.zeros(size)
+def _refinements(
+    approximate: Approximate, residual: Callable[[np.ndarray, np.ndarray], np.ndarray], wanted: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Ever better answers, each with the size of its residual before it was rounded to floats."""
+    answer = np.zeros(len(wanted))
     for _ in range(REFINEMENTS):
-        missing = residual(answer)
-        if not missing.any():
-            return answer
+        missing = residual(wanted, answer)
         correction = approximate(missing)
-        if correction is None or not np.isfinite(correction).all():
-            return None
+        if not np.isfinite(correction).all():
+            return
         answer = answer + correction
-        # Small entries are held to their own size, down to a millionth of the largest.
-        if (np.abs(correction) <= ACCURACY * np.maximum(np.abs(answer), 1e-6 * np.abs(answer).max())).all():
-            return answer
-    return None
+        yield answer, np.abs(residual(missing, correction))
 
 
 @compiled

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rodeo_env.checks import whole_number
 from rodeo_env.corral import Cell
 from rodeo_env.exact.optimum import optimum
 from rodeo_env.exact.task import Task
@@ -15,6 +16,8 @@ from rodeo_env.rules import Action
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+LONGEST_LIMIT = 10**6
 
 
 class Mistake(NamedTuple):
@@ -98,14 +101,12 @@ def lost_rounds(
     loses infinitely; give a `limit` to count only the visits within it.
     """
     task = Task.of(env, start, limit)
+    whole_number("limit", task.limit or 1, 1, LONGEST_LIMIT)
     game, solution = task.game, optimum(task.game)
     if (solution.values[task.starts] == math.inf).any():
         raise ValueError("the start is hopeless, so there is no finite optimum to lose rounds against")
     chain = task.chain(policy, deterministic)
-    regrets = solution.regrets(chain.states)
-    # A tie's rounding error is no mistake, and in an endless loop it would count as an infinite one.
-    regrets[regrets <= solution.residual * 4] = 0.0
-    by_action = _product(chain.weights, regrets)
+    by_action = _product(chain.weights, solution.regrets(chain.states))
 
     visits, cost, moves = np.zeros(game.n_states), np.zeros(game.n_states), np.zeros(game.n_states, np.int8)
     visits[chain.states] = chain.visits() if task.limit is None else chain.visits_within(task.limit)
@@ -115,6 +116,11 @@ def lost_rounds(
         # Every state of the chain is reached with some chance, even one too small for a float.
         lost[cost == math.inf] = math.inf
     return LostRounds(game, task.limit, visits, cost, lost, moves)
+
+
+def counting_limit(expected_rounds: float, limit: int) -> int | None:
+    """The `limit` that makes a useful map: none, unless the policy may go on practically forever."""
+    return min(limit, LONGEST_LIMIT) if expected_rounds > LONGEST_LIMIT else None
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from rodeo_env.corral import Cell
 from rodeo_env.distances import UNREACHABLE, bull_distances
 from rodeo_env.exact.chances import Chances
+from rodeo_env.exact.greedy import WIDEST_TIE
 from rodeo_env.game import Game
 from rodeo_env.rules import Action, robots_steps
 
@@ -84,9 +85,10 @@ class Solution:
         return rounds
 
     def regrets(self, states: np.ndarray) -> np.ndarray:
-        """What each action costs over the best one. Zero in a hopeless state, which cannot get worse."""
+        """What each action costs over the best one. Zero for a tie, and in a hopeless state."""
         rounds, best = self.q_values(states), self.values[states][:, None]
-        return np.subtract(rounds, best, out=np.zeros_like(rounds), where=np.isfinite(best))
+        costs = np.subtract(rounds, best, out=np.zeros_like(rounds), where=np.isfinite(best))
+        return np.where(costs > np.minimum(self.tolerance * best, WIDEST_TIE), costs, 0.0)
 
     def best_chance(self, bull: Cell, robot: Cell) -> float:
         """The best chance of ever penning the bull: 1 unless the state is hopeless."""

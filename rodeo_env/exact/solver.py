@@ -109,7 +109,7 @@ def _iterate(
         status, crush, first_value = find_doomed(game, layout, sweeper), math.inf, float(n_cells)
     else:
         status, crush = np.zeros((n_cells, n_cells), np.uint8), CRUSH_COST / discount
-        first_value = 1 / (1 - discount) if discount < 1 - 1 / n_cells else float(n_cells)
+        first_value = 1 / (1 - discount)  # what never finishing costs, which sweeps would take ages to reach
 
     # Start high: a move not yet swept must look bad, or the robot's minimum would hide each sweep's news.
     after = np.empty((n_cells, n_cells))

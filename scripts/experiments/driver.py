@@ -44,12 +44,13 @@ class Job:
     def recover(self) -> None:
         """Pick up what an earlier command left."""
         try:
-            if (self.folder / SCORE).exists():
-                self.score = _read_score(self.folder / SCORE)
-            elif storage.holds_agent(self.folder):
+            is_scored = (self.folder / SCORE).exists()
+            if self.run.settings and (is_scored or storage.holds_agent(self.folder)):
                 self.checkpoint = storage.read(self.folder)
+            if is_scored:
+                self.score, self.checkpoint = _read_score(self.folder / SCORE), None
         except ValueError as error:
-            self.failure = str(error)
+            self.failure = f"{error}; remove that folder to run it anew"
 
     def submit(self, pool: Pool, slot: int) -> Future[Any]:
         header = self.checkpoint.header if self.checkpoint else None

@@ -13,7 +13,7 @@ from rodeo_agents.learner import Learner
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.exact.evaluation import capped_score, evaluate, rounds_distribution
-from rodeo_env.exact.losses import lost_rounds
+from rodeo_env.exact.losses import counting_limit, lost_rounds
 from rodeo_env.game import Game
 from rodeo_env.vector import RodeoVectorEnv
 from rodeo_scripts.experiments.plan import FORMAT, Run
@@ -48,7 +48,7 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
     with threadpool_limits(1):
         report = evaluate(game, agent, limit=limit)
         penned_in_round = rounds_distribution(game, agent, limit=limit)
-        losses = lost_rounds(game, agent, limit=limit if report.expected_rounds == math.inf else None)
+        losses = lost_rounds(game, agent, limit=counting_limit(report.expected_rounds, limit))
     lost = losses.by_cell()
     return {
         "format": FORMAT,

@@ -33,8 +33,8 @@ def publish(plan: Plan, jobs: list[Job], folder: Path, as_json: bool) -> None:
         "failures": failures,
     }
     document = output.to_json(results)
-    write_atomically(folder / "results.json", document + "\n")
     if groups:
+        write_atomically(folder / "results.json", document + "\n")
         write_atomically(folder / "results.csv", summary.as_csv(groups))
         write_atomically(folder / "results.md", summary.as_markdown(plan, groups))
         drawn: dict[str, list[tuple[figures.Plot, bytes]]] = {}
@@ -52,7 +52,7 @@ def publish(plan: Plan, jobs: list[Job], folder: Path, as_json: bool) -> None:
         print(output.plain(f"Saved in {folder}. Open {folder / 'report.html'} for the plots."))
     if failures:
         causes = "; ".join(f"{failure['run']}: {failure['error']}" for failure in failures)
-        raise CommandFailed(f"{len(failures)} of {len(jobs)} runs failed, which --resume tries again: {causes}")
+        raise CommandFailed(f"{len(failures)} of {len(jobs)} runs failed (--resume repeats only those): {causes}")
 
 
 def _versions() -> dict[str, str]:

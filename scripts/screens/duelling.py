@@ -9,7 +9,7 @@ from rodeo_env import rules as r
 from rodeo_env.corral import Cell
 from rodeo_env.drawing.scene import Scene, in_motion
 from rodeo_env.duel.position import DuelPosition
-from rodeo_env.duel.solver import ROBOT, SIDES, DuelSolution, duel_game
+from rodeo_env.duel.solver import ROBOTS_TURN, SIDES, DuelSolution, duel_game
 from rodeo_env.game import Game
 from rodeo_scripts.screens import steering
 from rodeo_scripts.screens.background import Background
@@ -64,11 +64,13 @@ class Duelling(Screen):
         [panel] = self.stage.panels
         scene, layers = self._scene(now), []
         if self.progress < 1:
-            half = 0.5 * (now.turn == ROBOT) + 0.5 * self.progress
+            half = 0.5 * (now.turn == ROBOTS_TURN) + 0.5 * self.progress
             scene = replace(in_motion(self.game, self._scene(self.history[-2]), scene, half), rounds=scene.rounds)
         elif self._is_mine:
             hint = self._best(solution) if solution and self.hinting else None
-            layers.append(steering.choices(self.game, now.robot if now.turn == ROBOT else now.bull, now.moves, hint))
+            layers.append(
+                steering.choices(self.game, now.robot if now.turn == ROBOTS_TURN else now.bull, now.moves, hint)
+            )
         panel.paint_play(surface, scene, ("WITH PERFECT PLAY", self._verdict()), layers)
         if now.winner and self.progress >= 1:
             title = "You win!" if now.winner == self.side else f"The {now.winner} wins"
@@ -101,7 +103,7 @@ class Duelling(Screen):
 
     def _best(self, solution: DuelSolution) -> int:
         now = self.history[-1]
-        return (solution.robot_action if now.turn == ROBOT else solution.bull_action)(*self._cells(now))
+        return (solution.robot_action if now.turn == ROBOTS_TURN else solution.bull_action)(*self._cells(now))
 
     def _reply(self) -> None:
         if (solution := self.solving.result) and not self._is_mine and not self.history[-1].winner:

@@ -74,8 +74,7 @@ class Match:
 
     def regret(self, solution: Solution, at: int) -> float:
         """What the move of round `at + 1` cost. A tie costs nothing."""
-        regret = float(solution.regrets(np.array([self.game.encode(*self.cells(at))]))[0, self.actions[at]])
-        return regret if regret > 2 * solution.tolerance * self.value(solution, at) else 0.0
+        return float(solution.regrets(np.array([self.game.encode(*self.cells(at))]))[0, self.actions[at]])
 
     def score(self, solution: Solution) -> Score:
         mistakes = luck = 0.0
