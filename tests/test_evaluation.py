@@ -19,6 +19,7 @@ from rodeo_env import (
     rounds_distribution,
     solve,
 )
+from rodeo_env.exact import linear
 from rodeo_env.observations import KINDS
 
 from helpers import CLASSIC_T_STAR, RISKY, games, uniform_policy
@@ -141,10 +142,25 @@ def test_very_sharp_policies_against_exact_fractions(sharpness, seed):
         assert (report.expected_rounds, lost_rounds(game, table).visits.sum()) == pytest.approx((rounds,) * 2, rel=1e-7)
 
 
-def test_a_sharp_policy_on_the_classic_is_solved_or_refused():
-    assert evaluate(Game(), sharp_policy(Game(), 7, 0)).pen_probability < 1
+@pytest.mark.parametrize("game", [Game("small"), Game("two-pens", lethal=True)], ids=repr)
+def test_elimination_agrees_with_iteration(game, monkeypatch):
+    wild, sloppy = sharp_policy(game, 3, 0), sloppy_table(game, 0.3)
+
+    def figures():
+        return [*evaluate(game, wild).as_dict().values(), *lost_rounds(game, sloppy).visits]
+
+    iterated = figures()
+    monkeypatch.setattr(linear.LeakyChain, "_methods", lambda self, transposed: ())
+    assert figures() == pytest.approx(iterated, rel=1e-9, abs=1e-11)
+
+
+def test_a_policy_too_sharp_to_iterate_on_is_eliminated_or_refused(monkeypatch):
+    game = Game("small", lethal=True)
+    report = evaluate(game, sharp_policy(game, 40, 0))
+    assert report.pen_probability + report.crush_probability == pytest.approx(1, abs=1e-10)
+    monkeypatch.setattr(linear, "WIDEST_BAND", 0)
     with pytest.raises(PrecisionError, match="capped_score"):
-        evaluate(Game(), sharp_policy(Game(), 100, 0))
+        evaluate(Game("small"), sharp_policy(game, 40, 0))
 
 
 @pytest.mark.parametrize("seed", range(5))

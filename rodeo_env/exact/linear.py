@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from rodeo_env.compiled import compiled
-from rodeo_env.exact.elimination import MAX_STATES, Elimination
+from rodeo_env.exact.elimination import WIDEST_BAND, Elimination, narrow_order
 
 ACCURACY = 1e-11
 PLAIN_STEPS, PRECONDITIONED_STEPS = 1500, 500
@@ -114,9 +114,9 @@ class LeakyChain:
 
     @cached_property
     def _elimination(self) -> Elimination:
-        if len(self._leaks) > MAX_STATES:
+        if narrow_order(self._jumps)[1] > WIDEST_BAND:
             raise _too_slow()
-        return Elimination(self._jumps.toarray(), self._leaks)
+        return Elimination(self._jumps, self._leaks)
 
     def _residual(self, wanted: np.ndarray, guess: np.ndarray) -> np.ndarray:
         return _residual(self._jumps.indptr, self._jumps.indices, self._jumps.data, self._leaks, wanted, guess)
