@@ -154,13 +154,14 @@ def test_elimination_agrees_with_iteration(game, monkeypatch):
     assert figures() == pytest.approx(iterated, rel=1e-9, abs=1e-11)
 
 
-def test_a_policy_too_sharp_to_iterate_on_is_eliminated_or_refused(monkeypatch):
+def test_a_chain_beyond_every_method_is_refused(monkeypatch):
     game = Game("small", lethal=True)
     report = evaluate(game, sharp_policy(game, 40, 0))
     assert report.pen_probability + report.crush_probability == pytest.approx(1, abs=1e-10)
+    monkeypatch.setattr(linear.LeakyChain, "_methods", lambda self, transposed: ())
     monkeypatch.setattr(linear, "WIDEST_BAND", 0)
     with pytest.raises(PrecisionError, match="capped_score"):
-        evaluate(Game("small"), sharp_policy(game, 40, 0))
+        evaluate(game, sharp_policy(game, 40, 0))
 
 
 @pytest.mark.parametrize("seed", range(5))

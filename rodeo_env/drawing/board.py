@@ -145,6 +145,8 @@ class Board:
             _outline_view(surface, view, scene.mood == CHARGING, 3 if camera.cell >= CLOSE_UP_BELOW else 1)
         surface.set_clip(area.inflate(2 * RIM, 2 * RIM) if camera is self.camera else area)
         size = max(round(camera.cell * 1.08), SMALLEST_PLAYER)
+        if overlays and camera.cell < 1.5 * SMALLEST_PLAYER:  # or a small robot is lost on the heat map's blue
+            pygame.draw.circle(surface, p.PAPER, camera.centre(scene.robot), size * 0.6)
         if scene.mood == CRUSHED:
             put(surface, sprites.crash(round(size * 1.6)), center=camera.centre(scene.robot))
         else:

@@ -29,7 +29,7 @@ ARROW_SECONDS = 0.02  # of each frame, so that a slow agent's arrows fill in and
 MOST_ARROWS = 101 * 101
 HEAT, ARROWS, CHANCES = pygame.K_h, pygame.K_a, pygame.K_b
 LEGENDS = {
-    HEAT: "T* by the robot's cell",
+    HEAT: "T* by the robot's cell{}",
     ARROWS: "the agent's moves",
     CHANCES: "the bull's next move",
 }
@@ -40,7 +40,7 @@ class Watching(Screen):
         self.game, self.cast, self.speed, self.episodes = game, cast, speed, episodes
         self.stage = Stage(game, cast.titles)
         self.paused, self.shown, self.episode, self._seed = False, set[int](), 0, seed
-        self._limit = math.inf
+        self._limit, self._heat_scale = math.inf, ", lighter is fewer"
         self.solving = Background(self._solve)
         self._arrows: dict[tuple[int, Cell], dict[Cell, tuple[int, int]]] = {}
         self._next_episode()
@@ -138,7 +138,10 @@ class Watching(Screen):
         match, agents = self.matches[seat], self._agents()
         bull, layers = match.cells(at)[0], []
         if HEAT in self.shown and solution:
-            layers.append(overlays.heat_map(solution.value_grid(bull=bull), ARROWS in self.shown))
+            grid = solution.value_grid(bull=bull)
+            layers.append(overlays.heat_map(grid, ARROWS in self.shown))
+            if len(self.matches) == 1 and len(finite := grid[np.isfinite(grid)]):
+                self._heat_scale = f", light {finite.min():.0f} to dark {finite.max():.0f}"
         if ARROWS in self.shown and agents and not agents[seat].always_samples:
             layers.append(overlays.arrows(self._policy_arrows(seat, agents[seat], bull), bool(layers)))
         if CHANCES in self.shown and agents:
@@ -174,7 +177,7 @@ class Watching(Screen):
         if self._is_over and self.progress >= 1:
             return f"Episode {self.episode}: " + " · ".join(match.ending or "out of time" for match in self.matches)
         if self.shown:
-            return " · ".join(words for key, words in LEGENDS.items() if key in self.shown)
+            return " · ".join(words.format(self._heat_scale) for key, words in LEGENDS.items() if key in self.shown)
         return f"Episode {self.episode}: the robot lures the bull into the pen by being chased."
 
     def _keys(self) -> list[Key]:
