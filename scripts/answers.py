@@ -31,7 +31,7 @@ def run(options: Options) -> None:
     if options.plots:
         output.require_empty_folder(options.plots)
     with bars() as shown:
-        answers = answer_all(game, shown.solving())
+        answers = answer_all(game, shown.solving(game))
     if options.plots:
         from rodeo_env.plots import save_figure
         from rodeo_scripts.support.answer_plots import duel_figure, tail_figure

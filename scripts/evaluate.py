@@ -45,7 +45,7 @@ def run(options: Options) -> None:
     game, [agent] = choose([options.agent], options)
     require_room(game, 1)
     with bars() as shown:
-        t_star = optimum(game, shown.solving()).t_star
+        t_star = optimum(game, shown.solving(game)).t_star
     if isinstance(agent, str):
         agent = agent_class(agent)(game)
     assert not isinstance(agent, str)

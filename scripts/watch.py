@@ -59,7 +59,7 @@ def run(options: Options) -> None:
 def _record(path: Path, game: Game, cast: Cast, options: Options) -> None:
     solution = None
     with bars() as shown, suppress(*[] if cast.needs_solution else [TooLargeError]):
-        solution = optimum(game, shown.solving())
+        solution = optimum(game, shown.solving(game))
     agents, limit = cast.agents(solution), episode_limit(game)
     assert agents
     episodes = [play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)]

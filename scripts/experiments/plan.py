@@ -63,7 +63,7 @@ class Plan:
         arenas: list[Arena] = []
         for number, game in enumerate(games, 1):
             with bars() as shown:
-                t_star = optimum(game, shown.solving()).t_star
+                t_star = optimum(game, shown.solving(game)).t_star
             label = output.plain(game.corral.name)
             slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60] or "corral"
             while slug in [arena.slug for arena in arenas]:

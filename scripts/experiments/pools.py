@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
@@ -37,6 +38,8 @@ class LocalPool:
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self._executors: dict[int, Any] = {}
+        # joblib swaps a worker that has grown, as one does by loading torch. No work is lost by that.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
 
     def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if slot not in self._executors:

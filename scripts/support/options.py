@@ -49,7 +49,9 @@ class SolveOptions(GameOptions):
 
     def solve(self, game: Game) -> Solution:
         with bars() as shown:
-            return solve(game, self.tolerance, discount=self.discount, horizon=self.horizon, progress=shown.solving())
+            return solve(
+                game, self.tolerance, discount=self.discount, horizon=self.horizon, progress=shown.solving(game)
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

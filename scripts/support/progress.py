@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from rodeo_env.exact.solver import Progress
+from rodeo_env.game import Game
 from rodeo_scripts.support.output import note, plain
 
-QUIET_SECONDS = 1.0  # quick work shows nothing, and does not pay for importing rich
+QUIET_BACKUPS = 2e8  # under a second of work: it shows nothing, and does not pay for importing rich
 LOG_SECONDS = 10.0
 
 
 class Bars:
     def __init__(self) -> None:
-        self._begun = time.monotonic()
+        self._is_long = False
         self._logged: dict[str, float] = {}
         self._live: Any = None
         self._tasks: dict[str, Any] = {}
@@ -29,10 +30,11 @@ class Bars:
             filled = int(20 * done / total) if total else 0
             note(f"{name}: [{'#' * filled:.<20}] {done / total:4.0%} {remark}" if total else f"{name}: {remark}")
 
-    def solving(self, name: str = "solving") -> Progress:
+    def solving(self, game: Game) -> Progress:
         def report(stage: str, sweeps: float) -> None:
-            if time.monotonic() - self._begun > QUIET_SECONDS:
-                self.show(name, 0, None, f"{stage}, {sweeps:,.1f} sweeps")
+            self._is_long |= sweeps * game.n_states > QUIET_BACKUPS
+            if self._is_long:
+                self.show("solving", 0, None, f"{stage}, {sweeps:,.1f} sweeps")
 
         return report
 
