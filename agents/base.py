@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rodeo_env.checks import whole_number
-from rodeo_env.exact.task import Task, is_level_set, unwrap
+from rodeo_env.exact.task import Task, unwrap
 from rodeo_env.exact.transitions import one_hot
-from rodeo_env.game import Game
+from rodeo_env.game import Game, is_level_set
 from rodeo_env.observations import Grid, Observer, corral_in
 
 LEVELS_KEPT = 1024

@@ -62,6 +62,8 @@ def read(folder: Path) -> Snapshot:
     if not holds_agent(folder):
         inside = sorted(path.parent for path in folder.glob(f"agents/*/*/{HEADER}"))
         hint = f"; it holds several, such as {inside[0]}" if inside else f" (no {HEADER} there)"
+        if folder.is_file():
+            hint = "; a saved agent is a whole folder"
         raise SavedAgentError(f"{folder} is not a saved agent{hint}")
     try:
         header = json.loads((folder / HEADER).read_bytes())

@@ -56,6 +56,11 @@ def parse_rows(text: str, source: str) -> tuple[str, ...]:
             if 0 <= at < len(lines) and lines[at] and not _marks(lines[at]):
                 raise CorralError(f"{source}, line {at + 1}: empty cells; write . for floor")
 
+    if not separator and (stray := re.search(r"\s[^\W_xbcXBC]", lines[first].strip())):
+        raise CorralError(
+            f"{source}, line {first + 1}: stray character {stray[0][1]!r} after a space; if this line is a title, "
+            "add a word to it, since half or more of it is cell symbols"
+        )
     indent = min(len(line) - len(line.lstrip()) for line in lines[first:end] if line)
     rows = [_cells(lines[at][indent:], separator, f"{source}, line {at + 1}") for at in range(first, end)]
     return check_rows(rows, source, "line", first + 1)

@@ -189,11 +189,19 @@ def _require_below(what: str, numbers: np.ndarray, end: int) -> None:
         raise ValueError(f"{what} numbers must be whole numbers from 0 to {end - 1:,}")
 
 
+def is_level_set(base: Any) -> bool:
+    """Whether a bare env draws a new game each episode, as `RodeoProcgenEnv` does."""
+    return hasattr(base, "levels")
+
+
 def game_of(source: Any) -> Game:
     """The game itself, the game of an env, wrapped or not, or a corral's game under the default rules."""
     if isinstance(source, Corral):
         return Game(source)
-    game = getattr(getattr(source, "unwrapped", source), "game", source)
+    base = getattr(source, "unwrapped", source)
+    if is_level_set(base):
+        raise ValueError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
+    game = getattr(base, "game", source)
     if not isinstance(game, Game):
         raise ValueError(f"expected a Game or a Rodeo env, not {source!r:.60}")
     return game

@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 
+VECTOR_ENTRY_POINT = "rodeo_env.vector:RodeoVectorEnv"
 IDS: dict[str, tuple[dict[str, Any], int, float]] = {
     "Rodeo-v0": ({}, 200, -25.0),
     "RodeoSmall-v0": ({"corral": "small"}, 200, -16.0),
@@ -15,7 +16,7 @@ for name, (keywords, limit, threshold) in IDS.items():
     gym.register(
         name,
         entry_point="rodeo_env.env:RodeoEnv",
-        vector_entry_point="rodeo_env.vector:RodeoVectorEnv",
+        vector_entry_point=VECTOR_ENTRY_POINT,
         kwargs=keywords,
         max_episode_steps=limit,
         reward_threshold=threshold,

@@ -13,7 +13,9 @@ from torch import Tensor, nn
 
 from rodeo_env.checks import whole_number
 from rodeo_env.exact.evaluation import capped_score, evaluate
-from rodeo_env.exact.task import is_level_set, unwrap
+from rodeo_env.exact.task import unwrap
+from rodeo_env.game import is_level_set
+from rodeo_env.registration import VECTOR_ENTRY_POINT
 from rodeo_env.vector import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv
 
 
@@ -47,9 +49,10 @@ class RodeoVecEnv(VecEnv):
     """
 
     def __init__(self, env_id: str = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
+        if gym.spec(env_id.rpartition(":")[2]).vector_entry_point != VECTOR_ENTRY_POINT:
+            raise ValueError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
         made = gym.make_vec(env_id, num_envs, **keywords, autoreset_mode=AutoresetMode.SAME_STEP)
-        if not isinstance(made, RodeoVectorEnv):
-            raise ValueError(f"{env_id} has no native vector env; use Stable-Baselines3's make_vec_env")
+        assert isinstance(made, RodeoVectorEnv)
         self.vector_env = made
         super().__init__(num_envs, made.single_observation_space, made.single_action_space)
 

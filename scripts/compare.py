@@ -20,7 +20,7 @@ class Options(FolderOptions, RuleOptions):
     corral: tuple[str, ...] = ("classic",)
     """One or more built-in names or files."""
     agents: tuple[str, ...] = ("value-iteration", "q-learning", "ppo", "heuristic", "random")
-    """Any of those, maskable-ppo and dqn."""
+    """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, heuristic and random."""
     seeds: int = 1
     """How many seeds each learner is trained with."""
     seed: int = 0
@@ -47,6 +47,9 @@ def run(options: Options) -> None:
         raise ValueError("--corral and --agents each need at least one name")
     games = [options.game_on(corral) for corral in options.corral]
     kinds = list(dict.fromkeys(one_of("an agent", kind, AGENTS) for kind in options.agents))
+    for kind in AGENTS.keys() - kinds:
+        if options.settings(kind) != Options(steps=options.steps).settings(kind):
+            raise ValueError(f"a --{kind} option is given, but {kind} is not among the --agents")
     missing = [kind for kind in kinds if not AGENTS[kind].is_installed]
     if missing == kinds:
         require_installed(kinds[0])

@@ -24,7 +24,7 @@ def main() -> None:
         import_module(f"rodeo_scripts.{command}").main(arguments)
     elif command == "--version":
         print(f"rodeo {rodeo_env.__version__}")
-    elif command in ("-h", "--help"):
+    elif command in ("-h", "--help", "help"):
         print("usage: rodeo COMMAND [OPTIONS]\n\nA robot lures a bull into a pen. How good is your agent at it?\n")
         print(*(f"  {name:<10}{job}" for name, job in COMMANDS.items()), sep="\n")
         print("\n`rodeo COMMAND --help` lists a command's options.")

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
@@ -35,6 +36,9 @@ def run(options: Options[Any]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] not in (*LEARNERS.values(), "-h", "--help"):
+        arguments = []  # the error for no agent is the one that lists them
     generic: Any = Options
     choices = (
         Annotated[generic[settings], tyro.conf.subcommand(kind, description=settings.__doc__)]

@@ -40,6 +40,7 @@ TYPED = {
 MISTYPED = {
     "stray in the first row": ("..o..\nB.X.C\n", 1, "'o'"),
     "stray under a title": ("Homework\n.?...\nB.X.C\n", 2, "'?'"),
+    "a title that is half symbols": ("# Ex 3b\nB.X.C\n", 1, "title"),
     "a first row of strays": ("oo.oo\nB.X.C\n", 1, "'o'"),
     "an ellipsis for floor": ("……\nB.X.C.\n", 1, "'…'"),
     "stray in the last row": ("B.X.C\n..0..\n", 2, "'0'"),

@@ -85,7 +85,7 @@ def test_compare_writes_everything(rodeo):
 
 def test_train_gives_the_agent_that_python_does(rodeo, inline):
     assert (
-        rodeo("train", "q-learning", *SMALL, "--steps", 50_000, "--seed", 4, "--epsilon", 0.5, "--out", "out").status
+        rodeo("train", "q-learning", *SMALL, "--steps", "5e4", "--seed", 4, "--epsilon", 0.5, "--out", "out").status
         == 0
     )
     agent = QLearningAgent(gym.make("RodeoSmall-v0"), seed=4, epsilon=0.5).learn(50_000)

@@ -93,8 +93,9 @@ def test_procgen_is_scored_on_each_level_and_over_the_set():
     assert (report.capped_rounds, report.gap) == pytest.approx((rounds / 4, rounds / best - 1))
     with pytest.raises(ValueError, match="endless"):
         evaluate(gym.make("RodeoProcgen-v0", num_levels=0), uniform_policy)
-    with pytest.raises(ValueError, match="one game"):
-        QLearningAgent(env)
+    for needs_one_game in (QLearningAgent, solve, time_limit):
+        with pytest.raises(ValueError, match="one game"):
+            needs_one_game(env)
 
 
 @pytest.mark.parametrize("build", [ValueIterationAgent, HeuristicAgent, RandomAgent])

@@ -84,6 +84,13 @@ def test_models_train_on_the_adapter(algorithm):
     assert {episode["l"] for episode in model.ep_info_buffer} == {5}
 
 
+def test_mismatches_name_the_way_out():
+    with pytest.raises(ValueError, match="make_vec_env"):
+        RodeoVecEnv("RodeoProcgen-v0", 2)
+    with pytest.raises(ValueError, match="`observation=`"):
+        evaluate(gym.make("RodeoSmall-v0"), PPO("MlpPolicy", gym.make("RodeoSmall-v0", observation="features")))
+
+
 @pytest.mark.filterwarnings("ignore:Evaluation environment")
 def test_our_agents_work_with_evaluate_policy():
     envs = RodeoVecEnv("Rodeo-v0", 100)

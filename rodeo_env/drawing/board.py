@@ -57,6 +57,16 @@ class Camera:
 Overlay = Callable[[pygame.Surface, Camera], None]  # paints on the ground, within the surface's clip
 
 
+@dataclass(frozen=True)
+class OnTop:
+    """An overlay that the players must not hide."""
+
+    paint: Overlay
+
+    def __call__(self, surface: pygame.Surface, camera: Camera) -> None:
+        self.paint(surface, camera)
+
+
 class Board:
     def __init__(self, game: Game, room: pygame.Rect) -> None:
         self.game = game
@@ -137,7 +147,8 @@ class Board:
             view = camera.square(scene.bull, self.game.rules.sight).clip(corral)
             _tint_view(surface, view, scene.mood == CHARGING)
         for overlay in overlays:
-            overlay(surface, camera)
+            if not isinstance(overlay, OnTop):
+                overlay(surface, camera)
         # Overlays may cover the ground, but never where the pens and the bull's view are.
         for pen in self._pen_cells if overlays else ():
             pygame.draw.rect(surface, p.GRASS_DARK, camera.square(pen), max(1, round(camera.cell / 12)))
@@ -156,6 +167,9 @@ class Board:
             sprites.bull(size, scene.mood in (CHARGING, HUNTING, CRUSHED)),
             center=camera.centre(scene.bull),
         )
+        for overlay in overlays:
+            if isinstance(overlay, OnTop):
+                overlay(surface, camera)
         surface.set_clip(None)
 
     def _paint_close_up(self, surface: pygame.Surface, scene: Scene, overlays: Sequence[Overlay]) -> None:

@@ -9,7 +9,7 @@ import pygame
 from rodeo_env.corral import Cell
 from rodeo_env.drawing import palette as p
 from rodeo_env.drawing import sprites
-from rodeo_env.drawing.board import Camera, Overlay
+from rodeo_env.drawing.board import Camera, OnTop, Overlay
 from rodeo_env.drawing.text import label, put
 
 # From few rounds to many, falling steadily in lightness.
@@ -72,8 +72,9 @@ def bull_chances(cells: Sequence[Cell]) -> Overlay:
 
     def paint(surface: pygame.Surface, camera: Camera) -> None:
         for cell in cells:
-            square = camera.square(cell).inflate(-camera.cell // 8, -camera.cell // 8)
-            pygame.draw.rect(surface, p.HIDE, square, border_radius=square.w // 4)
+            square = camera.square(cell)
+            square = square.inflate(0, -square.h * 2 // 5).move(0, square.h // 5)  # low, to leave a face in view
+            pygame.draw.rect(surface, p.HIDE, square, border_radius=square.h // 3)
             if camera.cell >= SMALLEST_ARROW + 4:
                 words = f"{1 / len(cells):.0%}"
                 put(
@@ -82,7 +83,7 @@ def bull_chances(cells: Sequence[Cell]) -> Overlay:
                     center=square.center,
                 )
 
-    return paint
+    return OnTop(paint)
 
 
 def destination(cell: Cell) -> Overlay:

@@ -8,7 +8,8 @@ import numpy as np
 
 from rodeo_env.exact.chain import Chain
 from rodeo_env.exact.optimum import best_capped_rounds, optimum
-from rodeo_env.exact.task import FROM_ENV, Task, checked_limit, is_level_set, unwrap
+from rodeo_env.exact.task import FROM_ENV, Task, checked_limit, unwrap
+from rodeo_env.game import is_level_set
 from rodeo_env.observations import make_observer
 
 

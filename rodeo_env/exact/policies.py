@@ -38,7 +38,15 @@ def action_chances(policy: Any, observer: Observer, deterministic: bool) -> Acti
     def ask_batch(states: np.ndarray) -> np.ndarray:
         bulls, robots = game.split(states)
         masks = {"action_masks": game.action_masks(bulls, robots).view(bool)} if wants_masks else {}
-        answer = call(observer.batch(bulls, robots), **fixed, **masks)
+        observations = observer.batch(bulls, robots)
+        try:
+            answer = call(observations, **fixed, **masks)
+        except Exception as error:
+            error.add_note(
+                f"The policy was called with a batch of {observer.kind!r} observations, of shape {observations.shape}. "
+                "It must answer for each row, and the env must be made with the `observation=` that it expects."
+            )
+            raise
         if isinstance(answer, tuple) and (hasattr(policy, "predict") or answer[-1:] == (None,)):
             answer = answer[0]
         return _as_chances(game, answer, len(states))

@@ -57,7 +57,10 @@ def solve(
     if horizon is not None:
         horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
     threads = default_threads() if threads is None else whole_number("threads", threads, 1)
-    _check_provable(tolerance, ROUNDING * (horizon or 2))
+    if horizon is not None:
+        _check_provable(tolerance, ROUNDING * horizon)
+    elif tolerance < 4 * ROUNDING:
+        raise ValueError(f"tolerance {tolerance:g} is finer than floating point can prove on any corral")
     require_memory(BYTES_PER_STATE * game.n_cells**2, f"Solving {game.n_states:,} states")
 
     meter = _Meter(game.n_cells, progress)

@@ -9,7 +9,7 @@ import numpy as np
 from rodeo_env.checks import flag, whole_number
 from rodeo_env.exact.chain import Chain
 from rodeo_env.exact.policies import action_chances
-from rodeo_env.game import Game, game_of
+from rodeo_env.game import Game, game_of, is_level_set
 from rodeo_env.observations import Observer, make_observer
 from rodeo_env.starts import Starts
 
@@ -45,8 +45,6 @@ class Task:
     def of(cls, env: Any, start: Any = None, limit: Any = FROM_ENV) -> "Task":
         """The task of a `Game`, an env or a vector env, with the caller's start and limit if given."""
         base, own_limit = unwrap(env)
-        if is_level_set(base):
-            raise ValueError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
         game = game_of(base)
         observer = getattr(base, "observer", None) or make_observer(game, "cells")
         starts = (getattr(base, "starts", None) or Starts(game, random=False)).choose(_as_options(game, start))
@@ -59,11 +57,6 @@ class Task:
 
 def checked_limit(limit: Any) -> int | None:
     return None if limit is None or limit == np.inf else whole_number("limit", limit, 1)
-
-
-def is_level_set(base: Any) -> bool:
-    """Whether a bare env draws a new game each episode, as `RodeoProcgenEnv` does."""
-    return hasattr(base, "levels")
 
 
 def unwrap(env: Any, rewards_matter: bool = False) -> tuple[Any, int | None]:

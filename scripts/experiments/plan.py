@@ -92,6 +92,8 @@ class Plan:
         path, wanted = folder / SETTINGS, {"job": job, **self.as_dict()}
         if not (resume and path.exists()):
             output.require_empty_folder(folder, ", or add --resume to go on" if path.exists() else "")
+            if resume:
+                output.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
             write_atomically(path, output.to_json({"format": FORMAT, "command": command_line(), **wanted}) + "\n")
             return
         stored = read_document(path)

@@ -17,6 +17,23 @@ from rodeo_scripts.support.output import plain
 BAD_INPUT, FAILED = 2, 1
 
 _typed: list[str] = []
+_REGISTRY = tyro.constructors.ConstructorRegistry()
+
+
+@_REGISTRY.primitive_rule
+def _whole_numbers(info: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.PrimitiveConstructorSpec | None:
+    """Budgets run to millions, so 3e6 is a whole number too."""
+    if info.type is not int:
+        return None
+    return tyro.constructors.PrimitiveConstructorSpec(
+        1, "INT", lambda words: _whole(words[0]), lambda value: isinstance(value, int), lambda value: [str(value)]
+    )
+
+
+def _whole(word: str) -> int:
+    if re.fullmatch(r"[0-9.]+[eE][0-9]{1,2}", word) and float(word).is_integer():
+        return int(float(word))
+    return int(word)
 
 
 class Stopped(KeyboardInterrupt):
@@ -66,14 +83,18 @@ def _parse(name: str, options: Any, arguments: list[str]) -> Any:
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
-            return tyro.cli(options, args=arguments, prog=f"rodeo {name}", config=(tyro.conf.DisallowNone,))
+            return tyro.cli(
+                options, args=arguments, prog=f"rodeo {name}", config=(tyro.conf.DisallowNone,), registry=_REGISTRY
+            )
     except SystemExit as leaving:
         if not leaving.code:
             raise
     # Tyro draws a box with a title, the cause, a rule and advice. Only the cause is kept.
     lines = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue()).strip().splitlines()[1:]
     cause = re.split("─{3,}", " ".join(line.strip("│╰╯ ") for line in lines))[0]
-    raise ValueError(f"{' '.join(cause.split())} (see rodeo {name} --help)")
+    cause = re.sub(r"Error parsing \w+: ", "", " ".join(cause.split()))
+    cause = re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is no \1", cause)
+    raise ValueError(f"{cause} (see rodeo {name} --help)")
 
 
 def _stop(number: int, frame: Any) -> NoReturn:
