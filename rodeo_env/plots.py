@@ -146,14 +146,14 @@ def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where th
     within = "" if losses.limit is None else f" within {losses.limit} rounds"
     total = "∞" if losses.infinite.any() else f"{losses.finite[0].sum():.3g}"
     with paper_style():
-        figure = Figure((2 * COLUMN + 0.6, board_height(corral, COLUMN - 0.7) + 1.1))
-        figure.suptitle(f"{title} ({total} in all{within})", fontsize=10, parse_math=False)
-        sides = zip(figure.subplots(1, 2), ("bull", "robot"), losses.finite, losses.infinite, strict=True)
+        figure = Figure((COLUMN, 2 * board_height(corral, COLUMN - 1.3) + 1.9))
+        figure.suptitle(f"{title}\n{total} in all{within}", fontsize=9, parse_math=False)
+        sides = zip(figure.subplots(2), ("bull", "robot"), losses.finite, losses.infinite, strict=True)
         for axes, who, grid, infinite in sides:
-            size = draw_corral(axes, corral)
+            size = draw_corral(axes, corral, COLUMN - 0.6)
             _heat(axes, grid, "YlOrBr", "expected rounds lost", size, vmin=0, vmax=grid.max() or 1)
             mark(axes, "infinite", np.argwhere(infinite), size)
             axes.set_title(f"By the {who}'s cell")
-        endless = {"infinite": "also an infinite loss, left out of the colour"} if losses.infinite.any() else {}
+        endless = {"infinite": "also an infinite loss"} if losses.infinite.any() else {}
         add_key(figure, pen="pen", **endless)
     return figure
