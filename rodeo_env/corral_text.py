@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-FLOOR, WALL, PEN, BULL, ROBOT = SYMBOLS = (".", "#", "X", "B", "C")
+FLOOR, WALL, PEN, BULL, ROBOT = ".", "#", "X", "B", "C"
 MAX_SIDE = 1001
 MAX_TEXT = 4 * 2**20
 
