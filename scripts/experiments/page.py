@@ -15,8 +15,8 @@ from rodeo_scripts.support import output
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 70rem;
        margin: 2rem auto; padding: 0 1rem }
-table { font-size: .85rem; border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0; display: block;
-        overflow-x: auto }
+table { font-size: .85rem; border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1rem 0;
+        display: block; overflow-x: auto }
 th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
 th:nth-child(-n+2), td:nth-child(-n+2) { text-align: left }
 figure { display: inline-block; vertical-align: top; margin: .5rem 1rem .5rem 0; max-width: 100% }
