@@ -19,9 +19,9 @@ CLOSE_ENOUGH, CHECK_EVERY, SEEDS = 0.01, 500_000, range(5)
 
 
 def finite_states(game: Game) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
-    values = solve(game).values
-    states = np.flatnonzero((values > 0) & np.isfinite(values))
-    return game.split(states), values[states]
+    solution = solve(game)
+    states = solution.finite_unfinished_states()
+    return game.split(states), solution.values[states]
 
 
 def fit() -> None:

@@ -52,6 +52,10 @@ class Solution:
         """The best chance of ever penning the bull, from the corral's own start."""
         return self.best_chance(self.game.corral.bull, self.game.corral.robot)
 
+    def finite_unfinished_states(self) -> np.ndarray:
+        """The numbers of the states that are neither penned nor hopeless."""
+        return np.flatnonzero((self.values > 0) & (self.values < math.inf))
+
     def value(self, bull: Cell, robot: Cell) -> float:
         return float(self.values[self.game.encode(bull, robot)])
 

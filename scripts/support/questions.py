@@ -38,7 +38,7 @@ def answer_all(game: Game, progress: Progress | None = None) -> dict[str, Any]:
 
 def termination(solution: Solution) -> dict[str, Any]:
     """The least k for which best play pens the bull within k rounds, half the time or more, from anywhere."""
-    game, hopeful = solution.game, _hopeful(solution)
+    game, hopeful = solution.game, solution.finite_unfinished_states()
     k = p = None
     if len(hopeful):
         chain = Chain.explore(game, table_policy(game, solution.policy), hopeful)
@@ -123,7 +123,7 @@ def duel_verdict(game: Game, free_bull: bool) -> dict[str, Any]:
 
 def heuristics(solution: Solution) -> dict[str, Any]:
     """The errors are means over the finite unfinished states."""
-    game, hopeful = solution.game, _hopeful(solution)
+    game, hopeful = solution.game, solution.finite_unfinished_states()
     bound, estimate, start = LowerBound(game), Estimate(game), (game.corral.bull, game.corral.robot)
     cells, exact = game.split(hopeful), solution.values[hopeful]
     errors: dict[str, float | None] = dict.fromkeys(
@@ -143,10 +143,6 @@ def heuristics(solution: Solution) -> dict[str, Any]:
         "estimate_at_start": estimate(*start),
         **errors,
     }
-
-
-def _hopeful(solution: Solution) -> np.ndarray:
-    return np.flatnonzero((solution.values > 0) & (solution.values < math.inf))
 
 
 def _positions(game: Game, states: list[int]) -> list[dict[str, Any]]:
