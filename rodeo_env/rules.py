@@ -32,6 +32,7 @@ class Action(IntEnum):
 
 STEPS = ((-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (0, 0))
 STAY = int(Action.WAIT)
+OPPOSITE = np.array([STEPS.index((-down, -right)) for down, right in STEPS], np.int8)
 ORTHOGONAL = sum(1 << action for action in (Action.N, Action.E, Action.S, Action.W))
 
 CELL = np.dtype(
@@ -144,9 +145,15 @@ def is_blocked(rules: Rules, bull: int, robot: int, action: int) -> bool:
 
 
 @inlined
+def robot_move(rules: Rules, bull: int, robot: int, action: int) -> int:
+    """The move that an action becomes. A blocked one turns clockwise, or waits if waiting is allowed."""
+    return TURN[uint(robot_moves(rules, bull, robot)), uint(action)]
+
+
+@inlined
 def robot_step(rules: Rules, bull: int, robot: int, action: int) -> int:
-    """Where an action takes the robot. A blocked one turns clockwise, or waits if waiting is allowed."""
-    return rules.cells[uint(robot)].next[TURN[uint(robot_moves(rules, bull, robot)), uint(action)]]
+    """Where an action takes the robot."""
+    return rules.cells[uint(robot)].next[robot_move(rules, bull, robot, action)]
 
 
 @inlined
@@ -252,3 +259,13 @@ def robots_steps(rules: Rules, bulls: np.ndarray, robots: np.ndarray, n_actions:
         for action in range(n_actions):
             steps[at, action] = robot_step(rules, bulls[at], robots[at], action)
     return steps
+
+
+@compiled
+def robots_moves(rules: Rules, bulls: np.ndarray, robots: np.ndarray, n_actions: int) -> np.ndarray:
+    """The move that each action becomes, for each robot."""
+    moves = np.empty((len(bulls), n_actions), np.int64)
+    for at in range(len(bulls)):
+        for action in range(n_actions):
+            moves[at, action] = robot_move(rules, bulls[at], robots[at], action)
+    return moves

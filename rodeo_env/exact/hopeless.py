@@ -8,7 +8,7 @@ import numpy as np
 
 from rodeo_env.compiled import compiled, inlined
 from rodeo_env.exact.planes import Layout, best_move, build_layout, mark_readers, near_bulls, near_rows
-from rodeo_env.exact.sweeps import Sweeper, default_threads
+from rodeo_env.exact.sweeps import Sweeper
 from rodeo_env.game import Game
 from rodeo_env.memory import require_memory
 from rodeo_env.rules import COUNT, bull_moves, nth_step, state_number
@@ -20,19 +20,23 @@ REACHES, UNKNOWN, DOOMED = range(3)
 def hopeless_states(game: Game) -> np.ndarray:
     """Whether each state, by number, has an infinite T*. Quicker and far smaller than a solve."""
     require_memory(2 * game.n_cells**2, f"Searching {game.n_states:,} states")
-    layout, sweeper = build_layout(game), Sweeper(game, default_threads())
+    layout, sweeper = build_layout(game), Sweeper(game)
     hopeless = np.empty(game.n_states, bool)
     sweeper.each_plane(_by_state_number, layout, find_doomed(game, layout, sweeper), hopeless)
     return hopeless
 
 
-def find_doomed(game: Game, layout: Layout, sweeper: Sweeper) -> np.ndarray:
-    """A table that is `DOOMED` where the robot's move risks a hopeless state, and else `REACHES`."""
+def find_doomed(game: Game, layout: Layout, sweeper: Sweeper, crush_ends: bool = False) -> np.ndarray:
+    """A table that is `DOOMED` where the robot's move risks a hopeless state, and else `REACHES`.
+
+    With `crush_ends`, a crush is as good a way to finish as a pen.
+    """
+    crush = _SOME_REACH if crush_ends else _SOME_DOOMED
     status = np.full((game.n_cells, game.n_cells), UNKNOWN, np.uint8)
     while True:
         unsettled = np.zeros(game.n_cells, bool)
         sweeper.each_plane(_forget_paths, layout, status)
-        sweeper.settle(_spread, layout, status, unsettled, focus=False)
+        sweeper.settle(_spread, layout, status, unsettled, crush, focus=False)
         sweeper.each_plane(_drop_unknown, status, unsettled)
         if not unsettled.any():
             return status
@@ -82,7 +86,9 @@ def _any_reply(layout: Layout, robot: int, bits: np.ndarray, found: np.ndarray) 
 
 
 @compiled
-def _spread(order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray) -> int:
+def _spread(
+    order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray, crush: int
+) -> int:
     """Spread both news at once: that a pen can be reached, and that a move is doomed."""
     bits, found = np.empty(len(status) + 1, np.uint8), np.empty(len(status), np.uint8)
     done = 0
@@ -96,7 +102,7 @@ def _spread(order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.nda
             bits[bull] = (bits[bull] == REACHES) * _SOME_REACH | (bits[bull] & DOOMED)
         for pen in layout.pens:
             bits[pen] = _SOME_REACH
-        bits[robot] = _SOME_DOOMED
+        bits[robot] = crush
         _any_reply(layout, robot, bits, found)
 
         plane = status[robot]

@@ -20,11 +20,36 @@ REFINEMENTS = 12
 RARE = 1e-2  # moves with less chance than this are left out of the preconditioner
 LONGEST_FOR_VISITS = 1e8  # visits lose a digit for each digit of the chain's lifetime
 
+BOUNDED_EFFORT = 2e9  # a few seconds
+FEWEST_READS = 300
+READS_PER_STEP, READS_TO_FACTOR = 3, 1000
+
 Approximate = Callable[[np.ndarray], np.ndarray]
 
 
 class PrecisionError(ArithmeticError):
     """A figure that floating point cannot pin down."""
+
+
+class Effort:
+    """A budget of work, counted in matrix entries read, so that the same figures are proved on every machine."""
+
+    def __init__(self, entries: float = np.inf) -> None:
+        self._left = entries
+
+    @classmethod
+    def bounded(cls) -> "Effort":
+        return cls(BOUNDED_EFFORT)
+
+    def require(self, entries: int) -> None:
+        """Give up at once on a matrix that the budget could only read a few times."""
+        if entries * FEWEST_READS > self._left:
+            raise _too_slow()
+
+    def spend(self, entries: float) -> None:
+        self._left -= entries
+        if self._left < 0:
+            raise _too_slow()
 
 
 def steps_towards(moves: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
@@ -45,8 +70,10 @@ def can_reach(moves: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
 class LeakyChain:
     """The states of a chain in `keep`, from each of which it is sure to leave them in the end."""
 
-    def __init__(self, moves: sparse.csr_array, leaks: np.ndarray, keep: np.ndarray) -> None:
-        self._keep = keep
+    def __init__(
+        self, moves: sparse.csr_array, leaks: np.ndarray, keep: np.ndarray, effort: Effort | None = None
+    ) -> None:
+        self._keep, self._effort = keep, effort or Effort()
         leaks = (leaks + moves @ (~keep).astype(float))[keep]
         inner = moves if keep.all() else moves[keep][:, keep]
         inner = inner - sparse.diags_array(inner.diagonal())
@@ -96,14 +123,15 @@ class LeakyChain:
 
     def _methods(self, transposed: bool) -> Iterator[Approximate]:
         system = self._system.T.tocsr() if transposed else self._system
-        yield lambda wanted: _bicgstab(system, wanted, PLAIN_STEPS, None)
+        yield lambda wanted: _bicgstab(system, wanted, PLAIN_STEPS, None, self._effort)
         if factors := self._incomplete_factors:
             inverse = linalg.LinearOperator(system.shape, lambda at: factors.solve(at, "T" if transposed else "N"))
-            yield lambda wanted: _bicgstab(system, wanted, PRECONDITIONED_STEPS, inverse)
+            yield lambda wanted: _bicgstab(system, wanted, PRECONDITIONED_STEPS, inverse, self._effort)
 
     @cached_property
     def _incomplete_factors(self) -> linalg.SuperLU | None:
         """Full LU fills in for minutes on these chains. That of the likely moves still sees the slow loops."""
+        self._effort.spend(READS_TO_FACTOR * self._system.nnz)
         likely = self._system.tocsc()
         likely.data[np.abs(likely.data) < RARE] = 0.0
         likely.eliminate_zeros()
@@ -114,8 +142,10 @@ class LeakyChain:
 
     @cached_property
     def _elimination(self) -> Elimination:
-        if narrow_order(self._jumps)[1] > WIDEST_BAND:
+        band = narrow_order(self._jumps)[1]
+        if band > WIDEST_BAND:
             raise _too_slow()
+        self._effort.spend(len(self._leaks) * band**2 / 4)
         return Elimination(self._jumps, self._leaks)
 
     def _residual(self, wanted: np.ndarray, guess: np.ndarray) -> np.ndarray:
@@ -132,12 +162,12 @@ class LeakyChain:
 def _too_slow() -> PrecisionError:
     return PrecisionError(
         "this policy leaves some loop so rarely that floating point cannot solve for its long-run figures; "
-        "`capped_score` still gives those under a time limit"
+        "the gap and the other figures under a time limit do not need them"
     )
 
 
 def _bicgstab(
-    system: sparse.csr_array, wanted: np.ndarray, steps: int, inverse: linalg.LinearOperator | None
+    system: sparse.csr_array, wanted: np.ndarray, steps: int, inverse: linalg.LinearOperator | None, effort: Effort
 ) -> np.ndarray:
     """An approximate solution, or NaN."""
     size = np.abs(wanted).max()
@@ -145,8 +175,11 @@ def _bicgstab(
         return wanted
     # A sparse right side breaks BiCGSTAB down, so it starts from noise.
     noise = np.random.default_rng(0).random(len(wanted)) * 1e-3
+    work = READS_PER_STEP * (system.nnz + 5 * len(wanted)) * (1 if inverse is None else 4)
     with np.errstate(all="ignore"):
-        found, status = linalg.bicgstab(system, wanted / size, noise, rtol=1e-8, maxiter=steps, M=inverse)
+        found, status = linalg.bicgstab(
+            system, wanted / size, noise, rtol=1e-8, maxiter=steps, M=inverse, callback=lambda _: effort.spend(work)
+        )
         return found * (np.nan if status > 0 else size)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rodeo_env.compiled import compiled, inlined, inlined_without_nan
 from rodeo_env.game import Game
-from rodeo_env.rules import COUNT, Rules, influence, nth_step, robot_moves
+from rodeo_env.rules import COUNT, Rules, bull_moves, influence, nth_step, robot_moves
 
 
 class Layout(NamedTuple):
@@ -19,6 +19,7 @@ class Layout(NamedTuple):
 
     rules: Rules
     wander: np.ndarray  # the four cells that an undisturbed bull may go to, padded with `n_cells`
+    sources: np.ndarray  # the four cells from which such a bull may come, padded likewise
     share: np.ndarray  # the chance of each
     pens: np.ndarray  # the pens' numbers
     cells_before: np.ndarray  # by row and column: how many cells come earlier in reading order
@@ -28,7 +29,7 @@ def build_layout(game: Game) -> Layout:
     free = np.pad(game.cell_numbers >= 0, ((0, 0), (0, 1)))
     cells_before: np.ndarray = np.cumsum(free).reshape(free.shape) - free
     wander, share = _wander_tables(game.rules)
-    return Layout(game.rules, wander, share, np.flatnonzero(game.pens), cells_before)
+    return Layout(game.rules, wander, _reversed(wander), share, np.flatnonzero(game.pens), cells_before)
 
 
 @compiled
@@ -42,6 +43,17 @@ def _wander_tables(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
         for nth in range(4):
             wander[bull, nth] = nth_step(rules, bull, moves, nth) if nth < count else n_cells
     return wander, share
+
+
+@compiled
+def _reversed(wander: np.ndarray) -> np.ndarray:
+    n_cells = len(wander)
+    sources, counts = np.full((n_cells + 1, 4), n_cells, np.uint32), np.zeros(n_cells + 1, np.int64)
+    for bull in range(n_cells):
+        for target in wander[bull]:
+            sources[target, counts[target] % 4] = bull
+            counts[target] += 1
+    return sources[:n_cells]
 
 
 @inlined
@@ -85,6 +97,27 @@ def best_move(layout: Layout, after: np.ndarray, robot: int, best: np.ndarray) -
         bull = nth_step(rules, robot, moves, 0)
         if not robot_moves(rules, bull, robot):
             best[bull] = after[robot, bull]
+
+
+@inlined
+def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.ndarray, after: np.ndarray) -> None:
+    """The bull's move, forwards: from the probability of each bull cell `before` it, fill `after`."""
+    rules, sources = layout.rules, layout.sources
+    for bull in range(len(after)):
+        scratch[bull] = before[bull] * layout.share[bull]
+    scratch[len(after)] = 0.0
+    for row in range(*near_rows(layout, robot)):
+        for bull in range(*near_bulls(layout, robot, row)):
+            scratch[bull] = 0.0
+    for bull in range(len(after)):
+        a, b, c, d = sources[bull, 0], sources[bull, 1], sources[bull, 2], sources[bull, 3]
+        after[bull] = (scratch[a] + scratch[b]) + (scratch[c] + scratch[d])
+    for row in range(*near_rows(layout, robot)):
+        for bull in range(*near_bulls(layout, robot, row)):
+            if before[bull]:
+                moves = bull_moves(rules, bull, robot, False)
+                for nth in range(COUNT[moves]):
+                    after[nth_step(rules, bull, moves, nth)] += before[bull] / COUNT[moves]
 
 
 @inlined

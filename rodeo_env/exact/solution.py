@@ -9,8 +9,9 @@ from rodeo_env.corral import Cell
 from rodeo_env.distances import UNREACHABLE, bull_distances
 from rodeo_env.exact.chances import Chances
 from rodeo_env.exact.greedy import WIDEST_TIE
+from rodeo_env.exact.horizon import action_costs
 from rodeo_env.game import Game
-from rodeo_env.rules import Action, robots_steps
+from rodeo_env.rules import Action
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Solution:
     discount: float
     horizon: int | None
     _after: np.ndarray = field(repr=False)
-    _chances: Chances = field(repr=False)
+    _chances: Chances | None = field(repr=False)
 
     @property
     def t_star(self) -> float:
@@ -41,7 +42,7 @@ class Solution:
     @property
     def is_plain(self) -> bool:
         """Whether the values are T* itself, with no discount and no horizon."""
-        return self.discount == 1 and self.horizon is None
+        return self._chances is not None
 
     @property
     def hopeless_states(self) -> int:
@@ -82,21 +83,18 @@ class Solution:
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
         """`action_values` for an array of state numbers, one row each."""
-        bulls, robots = self.game.split(states)
-        steps = robots_steps(self.game.rules, bulls, robots, self.game.n_actions)
-        rounds = 1.0 + self.discount * self._after[steps, bulls[:, None]]
-        rounds[self.game.pens[bulls]] = 0.0
-        return rounds
+        return action_costs(self.game, self._after, states, self.discount)
 
     def regrets(self, states: np.ndarray) -> np.ndarray:
         """What each action costs over the best one. Zero for a tie, and in a hopeless state."""
-        rounds, best = self.q_values(states), self.values[states][:, None]
+        rounds = self.q_values(states)
+        best = rounds.min(axis=1, keepdims=True)
         costs = np.subtract(rounds, best, out=np.zeros_like(rounds), where=np.isfinite(best))
         return np.where(costs > np.minimum(self.tolerance * best, WIDEST_TIE), costs, 0.0)
 
     def best_chance(self, bull: Cell, robot: Cell) -> float:
         """The best chance of ever penning the bull: 1 unless the state is hopeless."""
-        if not self.is_plain:
+        if self._chances is None:
             raise ValueError("the best chance comes from a solve with no discount and no horizon")
         state = self.game.encode(bull, robot)
         return 1.0 if self.values[state] < math.inf else self._chances.of(state)
@@ -107,6 +105,8 @@ class Solution:
             return None
         if bull_distances(self.game, self.game.pens)[self.game.start_cells[0]] == UNREACHABLE:
             return "the bull has no path to a pen"
+        if not self.is_plain:
+            return "no policy is sure to end the game"
         # Six digits must not round a real risk up to a certainty.
         chance = self.pen_probability
         shown = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"

@@ -8,21 +8,20 @@ import numpy as np
 
 from rodeo_env.checks import number_between, whole_number
 from rodeo_env.compiled import compiled
-from rodeo_env.exact.bellman import ROUNDING, improve, last_round, step_back
+from rodeo_env.exact.bellman import ROUNDING, improve
 from rodeo_env.exact.chances import play_for_chance
 from rodeo_env.exact.greedy import read_greedy
 from rodeo_env.exact.hopeless import DOOMED, find_doomed
+from rodeo_env.exact.horizon import MAX_HORIZON, Induction
 from rodeo_env.exact.planes import Layout, build_layout
 from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.sweeps import Sweeper, default_threads
+from rodeo_env.exact.sweeps import Progress, Sweeper
 from rodeo_env.game import Game, game_of
 from rodeo_env.memory import require_memory
 from rodeo_env.rules import CRUSH_COST
 
 BYTES_PER_STATE = 18  # the table, the values, the policy and the graph search
-MAX_HORIZON = 10**9
 
-Progress = Callable[[str, float], None]
 Guess = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -39,79 +38,66 @@ def solve(
     """The least expected number of rounds from every state, and a policy that achieves it.
 
     Args:
-        game: a `Game` or an env; the classic game if left out.
+        game: a `Game`, or an env whose wrappers leave the game as it is; the classic game if left out.
         tolerance: a proved bound on the relative error of every finite value.
         discount: weigh round t by `discount ** t`.
         horizon: stop after this many rounds. With either of these two, a value is minus the best
-            expected return, so a crush costs its 1,000 and no state is infinite.
+            expected return, so a crush costs its 1,000. Only `discount=1` with no horizon leaves states
+            infinite: those from which no policy is sure to end the game.
         guess: a function from arrays of bull and robot cell numbers to first values. It can change
             the time taken, never the answer.
         threads: how many to use at most. By default `NUMBA_NUM_THREADS`, which is all the cores.
         progress: called now and then with the stage's name and the sweeps done in it.
     """
-    game = Game() if game is None else game_of(game)
+    game = Game() if game is None else game_of(game, unchanged=True)
     tolerance = number_between("tolerance", tolerance, 0, 0.5)
     gamma = 1.0 if discount is None else number_between("discount", discount, 0, 1)
     if discount == 0:
         raise ValueError("discount must be above 0; for a single round, use horizon=1")
     if horizon is not None:
         horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
-    threads = default_threads() if threads is None else whole_number("threads", threads, 1)
+    threads = None if threads is None else whole_number("threads", threads, 1)
     if horizon is not None:
         _check_provable(tolerance, ROUNDING * horizon)
     elif tolerance < 4 * ROUNDING:
         raise ValueError(f"tolerance {tolerance:g} is finer than floating point can prove on any corral")
     require_memory(BYTES_PER_STATE * game.n_cells**2, f"Solving {game.n_states:,} states")
 
-    meter = _Meter(game.n_cells, progress)
-    layout, sweeper = build_layout(game), Sweeper(game, threads, meter.add)
+    layout, sweeper = build_layout(game), Sweeper(game, threads, progress)
+    # T* counts a crush as never finishing. A return counts it at its price.
+    is_plain = horizon is None and (discount is None or (discount == 1 and not game.lethal))
     if horizon is not None:
-        meter.begin("backward induction")
-        after = backward_induction(layout, sweeper, horizon, gamma, lambda rounds_left: CRUSH_COST)
-        error = ROUNDING * horizon
+        sweeper.begin("backward induction")
+        induction = Induction(layout, sweeper, gamma, leap_residual=(tolerance / horizon - ROUNDING) / 3)
+        after = induction.table(horizon)
+        error = ROUNDING * horizon + induction.leap_error
     else:
-        after, error = _iterate(game, layout, sweeper, meter, tolerance, gamma, guess)
-    sweeps = meter.sweeps
+        after, error = _iterate(game, layout, sweeper, tolerance, gamma, math.inf if is_plain else CRUSH_COST, guess)
+    sweeps = sweeper.sweeps
 
-    meter.begin("policy")
+    sweeper.begin("policy")
     values, policy = np.empty(game.n_states), np.empty(game.n_states, np.int8)
     sweeper.each_plane(read_greedy, layout, after, gamma, tolerance, values, policy)
-    chances = play_for_chance(game, values, policy)
+    chances = play_for_chance(game, values, policy) if is_plain else None
     return Solution(game, values, policy, tolerance, error, sweeps, gamma, horizon, after, chances)
-
-
-def backward_induction(
-    layout: Layout, sweeper: Sweeper, horizon: int, discount: float, crush: Callable[[int], float]
-) -> np.ndarray:
-    """The table for the first of `horizon` rounds. `crush` prices a crush by the rounds left after it."""
-    n_cells = len(layout.share)
-    after, earlier = np.empty((n_cells, n_cells)), np.empty((n_cells, n_cells))
-    # The backup discounts whatever follows a round, but a crush is paid within it.
-    sweeper.each_plane(last_round, layout, after, crush(0) / discount)
-    for rounds_left in range(1, horizon):
-        sweeper.each_plane(step_back, layout, after, earlier, discount, crush(rounds_left) / discount)
-        after, earlier = earlier, after
-        if rounds_left % 16 == 0 and np.array_equal(after, earlier):
-            break  # a fixed point, to the last bit
-    return after
 
 
 def _iterate(
     game: Game,
     layout: Layout,
     sweeper: Sweeper,
-    meter: "_Meter",
     tolerance: float,
     discount: float,
+    crush: float,
     guess: Guess | None,
 ) -> tuple[np.ndarray, float]:
     """The settled table, and the most that a full backup would move any finite value."""
     n_cells = game.n_cells
     if discount == 1:
-        meter.begin("hopeless states")
-        status, crush, first_value = find_doomed(game, layout, sweeper), math.inf, float(n_cells)
+        sweeper.begin("hopeless states")
+        status, first_value = find_doomed(game, layout, sweeper, crush_ends=crush < math.inf), float(n_cells)
     else:
-        status, crush = np.zeros((n_cells, n_cells), np.uint8), CRUSH_COST / discount
+        status = np.zeros((n_cells, n_cells), np.uint8)
         first_value = 1 / (1 - discount)  # what never finishing costs, which sweeps would take ages to reach
 
     # Start high: a move not yet swept must look bad, or the robot's minimum would hide each sweep's news.
@@ -125,9 +111,9 @@ def _iterate(
     sweeper.each_plane(_pin_known, layout, status, after)
     del status
 
-    meter.begin("value iteration")
+    sweeper.begin("value iteration")
     residuals, largest = np.zeros(n_cells), np.zeros(n_cells)
-    sweeper.settle(improve, layout, after, residuals, discount, crush, tolerance / 10)
+    sweeper.settle(improve, layout, after, residuals, discount, crush / discount, tolerance / 10)
     sweeper.each_plane(_largest_finite, after, largest)
     rounding = 3 * ROUNDING * (1 + discount * largest.max())
     _check_provable(tolerance, rounding)
@@ -140,20 +126,6 @@ def _check_provable(tolerance: float, rounding: float) -> None:
             f"tolerance {tolerance:g} is finer than floating point can prove here; "
             f"it needs to be at least {rounding * 1.5:.1e}"
         )
-
-
-class _Meter:
-    def __init__(self, n_cells: int, progress: Progress | None) -> None:
-        self._n_cells, self._progress = n_cells, progress
-        self._stage, self.sweeps = "", 0.0
-
-    def begin(self, stage: str) -> None:
-        self._stage, self.sweeps = stage, 0.0
-
-    def add(self, planes: int) -> None:
-        self.sweeps += planes / self._n_cells
-        if self._progress:
-            self._progress(self._stage, self.sweeps)
 
 
 @compiled

@@ -23,30 +23,32 @@ FOCUS_RADIUS = 4
 FOCUS_TRIPS = 8
 
 Batch = list[np.ndarray]  # orders that touch no common plane, and so may run at the same time
-
-
-def default_threads() -> int:
-    return numba.config.NUMBA_NUM_THREADS
+Progress = Callable[[str, float], None]  # called with a stage's name, and the sweeps done in it
 
 
 class Sweeper:
-    """Runs a plane kernel until no plane is stale."""
+    """Runs a plane kernel over a table, and counts the sweeps of the present stage."""
 
-    def __init__(self, game: Game, threads: int, on_work: Callable[[int], None] = lambda planes: None):
-        self._n_cells = game.n_cells
-        self._on_work = on_work
+    def __init__(self, game: Game, threads: int | None = None, progress: Progress | None = None, stage: str = ""):
+        self._game, self._n_cells, self._progress = game, game.n_cells, progress
+        threads = threads or numba.config.NUMBA_NUM_THREADS
         self._threads = max(1, min(threads, game.n_states // STATES_PER_THREAD, max(game.corral.shape) // 8))
         self._axis = game.coordinates[:, int(np.argmax(game.corral.shape))]
-        distance = robot_distances(game, game.pens)
-        self._outward = np.argsort(distance, kind="stable")
-        # A robot that is shut away from the pens can only circle too.
-        circling = (distance <= FOCUS_RADIUS) | (distance == UNREACHABLE)
-        self._focus = self._outward[circling[self._outward]]
+        self._runs = self._in_chunks(np.array_split(np.arange(self._n_cells), self._threads))
+        self.begin(stage)
+
+    def begin(self, stage: str) -> None:
+        self._stage, self.sweeps = stage, 0.0
 
     def settle(self, kernel: Kernel, *arguments: Any, focus: bool = True) -> None:
-        """Call `kernel(order, stale, *arguments)`, which returns the planes that it worked on."""
-        trips = np.tile(np.concatenate([self._focus, self._focus[::-1]]), FOCUS_TRIPS if focus else 0)
-        orders = [trips, self._outward, self._outward[::-1]]
+        """Call `kernel(order, stale, *arguments)`, which returns the planes that it worked on, until none is stale."""
+        distance = robot_distances(self._game, self._game.pens)
+        outward = np.argsort(distance, kind="stable")
+        # A robot that is shut away from the pens can only circle too.
+        circling = (distance <= FOCUS_RADIUS) | (distance == UNREACHABLE)
+        near = outward[circling[outward]]
+        trips = np.tile(np.concatenate([near, near[::-1]]), FOCUS_TRIPS if focus else 0)
+        orders = [trips, outward, outward[::-1]]
         if self._threads == 1:
             batches = self._in_chunks([np.concatenate(orders)])
         else:
@@ -56,20 +58,28 @@ class Sweeper:
         with ThreadPoolExecutor(self._threads) as pool:
             for own, *others in cycle(batches):
                 helpers = [pool.submit(kernel, order, stale, *arguments) for order in others]
-                self._on_work(kernel(own, stale, *arguments) + sum(helper.result() for helper in helpers))
+                self._count(kernel(own, stale, *arguments) + sum(helper.result() for helper in helpers))
                 if not stale.any():
                     return
 
     def each_plane(self, kernel: Kernel, *arguments: Any) -> None:
         """Call `kernel(planes, *arguments)` on runs of planes that cover the table once."""
-        batches = self._in_chunks(np.array_split(np.arange(self._n_cells), self._threads))
+        if len(self._runs) == self._threads == 1:
+            kernel(self._runs[0][0], *arguments)
+            self._count(self._n_cells)
+            return
         with ThreadPoolExecutor(self._threads) as pool:
-            for own, *others in batches:
+            for own, *others in self._runs:
                 helpers = [pool.submit(kernel, planes, *arguments) for planes in others]
                 kernel(own, *arguments)
                 for helper in helpers:
                     helper.result()
-                self._on_work(len(own) + sum(map(len, others)))
+                self._count(len(own) + sum(map(len, others)))
+
+    def _count(self, planes: int) -> None:
+        self.sweeps += planes / self._n_cells
+        if self._progress:
+            self._progress(self._stage, self.sweeps)
 
     def _in_strips(self, order: np.ndarray) -> list[Batch]:
         """A strip of the corral for each thread, then the one-cell seams that keep the strips apart."""
