@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rodeo_env.checks import whole_number
-from rodeo_env.exact.task import Task, unwrap
-from rodeo_env.exact.transitions import one_hot
-from rodeo_env.game import Game, is_level_set
+from rodeo_env.envs.stack import Stack
+from rodeo_env.game import Game
 from rodeo_env.observations import Grid, Observer, corral_in
 
 LEVELS_KEPT = 1024
@@ -18,27 +17,35 @@ class Agent(ABC):
     """Built from an env, whose observations it then reads, or from a `Game`, with `"cells"` observations."""
 
     kind: ClassVar[str]
-    always_samples: ClassVar[bool] = False
     needs_one_game: ClassVar[bool] = False
 
     def __init__(self, env: Any, *, seed: int | None = None) -> None:
-        base, self.time_limit = unwrap(env)
+        stack = Stack(env)
+        if stack.setup.level_set and self.needs_one_game:
+            raise ValueError("this agent needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
         # On a set of levels, it reads the corral off each observation.
-        self.follows_levels = is_level_set(base) and not self.needs_one_game
-        self.observer: Observer = base.observer if self.follows_levels else Task.of(env).observer
+        self.follows_levels = stack.setup.level_set is not None
+        self.observer: Observer = stack.setup.observer
+        self.time_limit = stack.limit
         self.game = self.observer.game
-        self._by_level: dict[bytes, Agent] = {}
+        self._by_level: dict[tuple[Any, bytes], Agent] = {}
         fresh = int(np.random.default_rng().integers(2**32))
         self.seed = fresh if seed is None else whole_number("seed", seed, 0, 2**32 - 1)
         self._sampler = np.random.default_rng(self.seed)
 
-    @abstractmethod
-    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        """The greedy actions for arrays of cell numbers."""
+    def observer_for(self, game: Game) -> Observer:
+        """How the agent is shown the positions of a game.
 
-    def chances(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        """The chance of each action when the agent samples."""
-        return one_hot(self.game, self.act(bulls, robots))
+        Raises:
+            ValueError: It was made for another game.
+        """
+        if game == self.game:
+            return self.observer
+        if self.follows_levels:
+            Game(game.corral, **self.game.options).require_same(game)
+            return Grid(game)
+        self.game.require_same(game)
+        return self.observer
 
     def predict(
         self,
@@ -50,36 +57,43 @@ class Agent(ABC):
     ) -> tuple[Any, None]:
         """The action for one observation or a batch, with Stable-Baselines3's signature.
 
-        `action_masks` is not needed: the agent works them out from the position.
+        `state`, `episode_start` and `action_masks` are not needed, and are ignored.
+
+        Returns:
+            The action or the actions, and None.
+
+        Raises:
+            ValueError: An observation is no position of the agent's game.
         """
-        return self._answer(observation, "act" if deterministic else "_sample"), None
+        probabilities = self.action_probabilities(observation, deterministic)
+        if np.count_nonzero(probabilities) * self.game.n_actions > probabilities.size:
+            probabilities = self._sampler.multinomial(1, probabilities)
+        return probabilities.argmax(axis=-1), None
 
-    def action_probabilities(self, observation: Any) -> np.ndarray:
-        """What `predict` draws from with `deterministic=False`."""
-        return self._answer(observation, "chances")
-
-    def _answer(self, observation: Any, question: str) -> Any:
+    def action_probabilities(self, observation: Any, deterministic: bool = False) -> np.ndarray:
+        """What `predict` draws from, for one observation or a batch."""
         agent = self
-        if self.follows_levels and np.size(observation) and np.shape(observation)[-3:] == self.observer.space.shape:
+        if self.follows_levels and np.size(observation) and np.ndim(observation) in (3, 4):
             grids = np.reshape(observation, (-1, *np.shape(observation)[-3:]))
             if (grids[:, :2] != grids[0, :2]).any():
-                return np.array([self._answer(grid, question) for grid in grids])
+                return np.array([self.action_probabilities(grid, deterministic) for grid in grids])
             agent = self._for_level(grids[0])
         bulls, robots, single = agent.observer.read(observation)
-        answers = getattr(agent, question)(bulls, robots)
-        return answers[0] if single else answers
+        probabilities = agent._probabilities(bulls, robots, deterministic)
+        return probabilities[0] if single else probabilities
+
+    @abstractmethod
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
+        """The probability of each action, for arrays of the cell numbers of the agent's own game."""
 
     def _for_level(self, grid: np.ndarray) -> "Agent":
-        key = (grid[:2] > 0).tobytes()
+        key = grid.shape, (grid[:2] > 0).tobytes()
         if key not in self._by_level:
             if len(self._by_level) >= LEVELS_KEPT:
                 self._by_level.clear()
             agent = self._by_level[key] = self._like(Game(corral_in(grid), **self.game.options))
-            agent.observer, agent._sampler = Grid(agent.game), self._sampler
+            agent.observer = Grid(agent.game)
         return self._by_level[key]
 
     def _like(self, game: Game) -> "Agent":
         return type(self)(game)
-
-    def _sample(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        return self._sampler.multinomial(1, self.chances(bulls, robots)).argmax(axis=1)

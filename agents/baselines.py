@@ -7,6 +7,7 @@ import numpy as np
 from rodeo_agents.base import Agent
 from rodeo_env.exact.optimum import optimum
 from rodeo_env.exact.solution import Solution
+from rodeo_env.exact.transitions import one_hot
 
 
 class ValueIterationAgent(Agent):
@@ -19,19 +20,15 @@ class ValueIterationAgent(Agent):
         self.solution = solution or optimum(self.game)
         self.solution.game.require_same(self.game)
 
-    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         # A crush has no row, and no action matters there.
-        return self.solution.policy.take(self.game.join(bulls, robots), mode="clip").astype(np.int64)
+        return one_hot(self.game, self.solution.policy.take(self.game.join(bulls, robots), mode="clip"))
 
 
 class RandomAgent(Agent):
     """Picks uniformly among all the actions, blocked or not, even when asked to be deterministic."""
 
     kind = "random"
-    always_samples = True
 
-    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        return self._sample(bulls, robots)
-
-    def chances(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         return np.full((len(bulls), self.game.n_actions), 1 / self.game.n_actions)

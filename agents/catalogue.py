@@ -60,7 +60,7 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner[Any]":
 
 def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner[Any]":
     from rodeo_env import Corral, Game, RodeoVectorEnv, TooLargeError
-    from rodeo_env.exact.task import Task
+    from rodeo_env.envs.stack import Stack
 
     header = snapshot.header
     try:
@@ -75,7 +75,7 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
     except (ValueError, KeyError, TypeError, AttributeError, OSError, EOFError, BadZipFile) as error:
         raise SavedAgentError(f"{source} is damaged: {error!r}") from None
     if env is not None:
-        observer = Task.of(env).observer
+        observer = Stack(env).setup.observer
         game.require_same(observer.game)
         agent.observer = observer
     return agent

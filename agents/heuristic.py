@@ -9,6 +9,7 @@ from rodeo_agents.base import Agent
 from rodeo_env import rules as r
 from rodeo_env.checks import whole_number
 from rodeo_env.compiled import compiled, inlined
+from rodeo_env.exact.transitions import one_hot
 from rodeo_env.game import Game
 from rodeo_env.heuristics import Estimate, estimate
 
@@ -28,7 +29,7 @@ class HeuristicAgent(Agent):
         self.estimate = Estimate(self.game)
         self._remembered: dict[int, int] = {}
 
-    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         self.game.require_cells(bulls, robots)
         states, actions = self.game.join(bulls, robots).tolist(), np.empty(len(bulls), np.int64)
         if len(self._remembered) > MOST_REMEMBERED:
@@ -38,7 +39,7 @@ class HeuristicAgent(Agent):
             if state not in remembered:
                 remembered[state] = _look_ahead(self.game.rules, self.estimate.walk, bulls[at], robots[at], self.depth)
             actions[at] = remembered[state]
-        return actions
+        return one_hot(self.game, actions)
 
     def _like(self, game: Game) -> Agent:
         return type(self)(game, self.depth)

@@ -16,8 +16,8 @@ from rodeo_agents.base import Agent
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.checks import refuse_keywords, whole_number
-from rodeo_env.exact.optimum import SHORTEST_LIMIT
-from rodeo_env.exact.task import unwrap
+from rodeo_env.envs.stack import Stack
+from rodeo_env.evaluation.time_limit import SHORTEST_LIMIT
 from rodeo_env.starts import Starts
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -35,7 +35,8 @@ class Learner(Agent, Generic[AnySettings]):
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed)
-        unwrap(env, rewards_matter=True)
+        for layer in Stack(env).active(rewards=True):
+            raise ValueError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
         refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
         self.settings: AnySettings = self.settings_class(**settings)
         self.steps = 0

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rodeo_agents.learner import Learner, fill
 from rodeo_agents.settings import NetworkSettings
+from rodeo_env.exact.transitions import one_hot
 from rodeo_env.memory import require_memory
 from rodeo_env.observations import Features
 from rodeo_env.sb3 import RodeoVecEnv
@@ -81,8 +82,8 @@ class NetworkLearner(Learner[AnySettings]):
     def stride(self) -> int:
         return self.settings.envs * self.settings.rollout_steps
 
-    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        return self._scores(bulls, robots).argmax(axis=1)
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
+        return one_hot(self.game, self._scores(bulls, robots).argmax(axis=1))
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         with torch.no_grad(), _GLOBAL_STATE, _one_thread():

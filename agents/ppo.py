@@ -17,7 +17,9 @@ class PPOAgent(NetworkLearner[PPOSettings]):
     settings_class: ClassVar[type[Any]] = PPOSettings
     algorithm: ClassVar[type[Any]] = PPO
 
-    def chances(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
+        if deterministic:
+            return super()._probabilities(bulls, robots, deterministic)
         return softmax(self._scores(bulls, robots), axis=1)
 
     def _keywords(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from rodeo_agents.learner import Learner, fill
 from rodeo_agents.settings import QLearningSettings
 from rodeo_env import rules as r
 from rodeo_env.compiled import compiled, inlined
-from rodeo_env.exact.transitions import unfinished_states
+from rodeo_env.exact.transitions import one_hot, unfinished_states
 from rodeo_env.memory import require_memory
 from rodeo_env.streams import seed_streams, uniform
 
@@ -39,9 +39,9 @@ class QLearningAgent(Learner[QLearningSettings]):
         guess = rounds(*self.game.split(states))
         self.table[states] = -np.minimum(guess, r.CRUSH_COST + self.game.n_cells)[:, None]
 
-    def act(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         returns = self.table.take(self.game.join(bulls, robots), axis=0, mode="clip")
-        return np.where(self.game.action_masks(bulls, robots), returns, -np.inf).argmax(axis=1)
+        return one_hot(self.game, np.where(self.game.action_masks(bulls, robots), returns, -np.inf).argmax(axis=1))
 
     def _train(self, count: int) -> None:
         settings = self.settings

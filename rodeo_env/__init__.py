@@ -10,21 +10,24 @@ if TYPE_CHECKING:
     from rodeo_env.corral import Corral as Corral
     from rodeo_env.corral_text import CorralError as CorralError
     from rodeo_env.env import RodeoEnv as RodeoEnv
-    from rodeo_env.exact.evaluation import LevelsReport as LevelsReport
-    from rodeo_env.exact.evaluation import Report as Report
-    from rodeo_env.exact.evaluation import capped_score as capped_score
-    from rodeo_env.exact.evaluation import evaluate as evaluate
-    from rodeo_env.exact.evaluation import rounds_distribution as rounds_distribution
+    from rodeo_env.errors import NotExactError as NotExactError
+    from rodeo_env.evaluation.regret import RegretWrapper as RegretWrapper
+    from rodeo_env.evaluation.report import LevelsReport as LevelsReport
+    from rodeo_env.evaluation.report import Report as Report
+    from rodeo_env.evaluation.report import capped_score as capped_score
+    from rodeo_env.evaluation.report import evaluate as evaluate
+    from rodeo_env.evaluation.report import lost_rounds as lost_rounds
+    from rodeo_env.evaluation.report import rounds_distribution as rounds_distribution
+    from rodeo_env.evaluation.simulation import Simulation as Simulation
+    from rodeo_env.evaluation.simulation import simulate as simulate
+    from rodeo_env.evaluation.time_limit import time_limit as time_limit
     from rodeo_env.exact.linear import PrecisionError as PrecisionError
-    from rodeo_env.exact.losses import lost_rounds as lost_rounds
-    from rodeo_env.exact.optimum import time_limit as time_limit
     from rodeo_env.exact.solution import Solution as Solution
     from rodeo_env.exact.solver import solve as solve
     from rodeo_env.game import Game as Game
     from rodeo_env.memory import TooLargeError as TooLargeError
     from rodeo_env.rules import Action as Action
     from rodeo_env.vector import RodeoVectorEnv as RodeoVectorEnv
-    from rodeo_env.wrappers import RegretWrapper as RegretWrapper
 
 __version__ = "0.1.0"
 
@@ -34,20 +37,23 @@ _HOMES = {
     "Corral": "corral",
     "CorralError": "corral_text",
     "Game": "game",
-    "LevelsReport": "exact.evaluation",
+    "LevelsReport": "evaluation.report",
+    "NotExactError": "errors",
+    "Simulation": "evaluation.simulation",
+    "simulate": "evaluation.simulation",
     "PrecisionError": "exact.linear",
-    "RegretWrapper": "wrappers",
-    "Report": "exact.evaluation",
+    "RegretWrapper": "evaluation.regret",
+    "Report": "evaluation.report",
     "RodeoEnv": "env",
     "RodeoVectorEnv": "vector",
     "Solution": "exact.solution",
     "TooLargeError": "memory",
-    "capped_score": "exact.evaluation",
-    "evaluate": "exact.evaluation",
-    "lost_rounds": "exact.losses",
-    "rounds_distribution": "exact.evaluation",
+    "capped_score": "evaluation.report",
+    "evaluate": "evaluation.report",
+    "lost_rounds": "evaluation.report",
+    "rounds_distribution": "evaluation.report",
     "solve": "exact.solver",
-    "time_limit": "exact.optimum",
+    "time_limit": "evaluation.time_limit",
 }
 __all__ = list(_HOMES)
 

@@ -9,6 +9,7 @@ from rodeo_env import rules as r
 from rodeo_env.checks import action_number, refuse_keywords
 from rodeo_env.compiled import brief
 from rodeo_env.corral import Cell, CorralLike
+from rodeo_env.envs.hooks import Hooks
 from rodeo_env.game import OPTIONS, Game
 from rodeo_env.memory import require_memory
 from rodeo_env.observations import make_observer
@@ -19,7 +20,7 @@ from rodeo_env.toy_text import TransitionTable
 KEYWORDS = ("corral", *OPTIONS, "random_start", "observation", "render_mode")
 
 
-class RodeoEnv(gym.Env[Any, Any]):
+class RodeoEnv(Hooks, gym.Env[Any, Any]):
     """A robot lures a randomly moving bull into a pen, by being chased.
 
     Each round the robot moves, and then the bull: at random, or towards a robot that it can see.
@@ -80,6 +81,7 @@ class RodeoEnv(gym.Env[Any, Any]):
         self.action_space = gym.spaces.Discrete(self.game.n_actions)
         self._cells: tuple[int, int] | None = None
         self.rounds = 0
+        self._logs = {}
 
     def _use(self, game: Game, observation: str, random_start: bool) -> None:
         self.observer, self.starts = make_observer(game, observation), Starts(game, random_start)
@@ -98,7 +100,7 @@ class RodeoEnv(gym.Env[Any, Any]):
 
     @property
     def P(self) -> TransitionTable:
-        return TransitionTable(self.game)
+        return TransitionTable(self.game, self.observer.kind)
 
     @property
     def initial_state_distrib(self) -> np.ndarray:
@@ -112,7 +114,7 @@ class RodeoEnv(gym.Env[Any, Any]):
         return self._mask().astype(bool)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        states = self.starts.choose(options)
+        states = self.pin(options)[1] if self.pin else self.starts.choose(options)
         super().reset(seed=seed)
         return self._begin(states)
 
@@ -120,6 +122,8 @@ class RodeoEnv(gym.Env[Any, Any]):
         pick = int(self.np_random.random() * len(states)) if len(states) > 1 else 0
         self._cells = r.state_cells(self.game.n_cells, states.item(pick))
         self.rounds = 0
+        for [log] in self._logs.values():
+            log.append(None)
         if self.render_mode == "human":
             self.render()
         return self.observer.one(*self._cells), {"action_mask": self._mask()}
@@ -127,8 +131,12 @@ class RodeoEnv(gym.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         game = self.game
         move = action_number(action, game.n_actions)
-        bull, robot = self._started()
-        bull, robot, reward, result, blocked, moves = _step(*game.rules, bull, robot, move, self.np_random.random())
+        was_bull, was_robot = self._started()
+        draw = self.np_random.random()
+        bull, robot, reward, result, blocked, moves = _step(*game.rules, was_bull, was_robot, move, draw)
+        if self._logs:
+            for [log] in self._logs.values():
+                log.append((was_bull, was_robot, move, bull))
         self._cells = bull, robot
         self.rounds += reward < 0
         if self.render_mode == "human":
@@ -146,6 +154,13 @@ class RodeoEnv(gym.Env[Any, Any]):
 
     def close(self) -> None:
         self._renderer.close()
+
+    def positions(self) -> list[tuple[Game, int]]:
+        return [(self.game, self.state)]
+
+    def place(self, bull: int, robot: int, rounds: int) -> None:
+        """Put the players on these cell numbers, for a policy that looks at the env itself."""
+        self._cells, self.rounds = (bull, robot), rounds
 
     def _started(self) -> tuple[int, int]:
         if self._cells is None:

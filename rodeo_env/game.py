@@ -145,6 +145,14 @@ class Game:
         _require_below("state", states, self.n_states + self.lethal)
         return r.states_cells(self.n_cells, np.asarray(states, np.int64))
 
+    def is_finished(self, states: Any) -> Any:
+        """Whether the game is over in each of these states."""
+        return self._finished_by_bull[states // (self.n_cells - 1)]
+
+    @cached_property
+    def _finished_by_bull(self) -> np.ndarray:
+        return np.append(self.pens, True)  # the crush is numbered as if the bull were on one more cell
+
     def require_cells(self, bulls: np.ndarray, robots: np.ndarray) -> None:
         """Compiled code trusts its indices, so users' arrays of cell numbers pass through here first."""
         _require_below("cell", np.stack([bulls, robots]), self.n_cells)
@@ -189,19 +197,32 @@ def _require_below(what: str, numbers: np.ndarray, end: int) -> None:
         raise ValueError(f"{what} numbers must be whole numbers from 0 to {end - 1:,}")
 
 
-def is_level_set(base: Any) -> bool:
-    """Whether a bare env draws a new game each episode, as `RodeoProcgenEnv` does."""
-    return hasattr(base, "levels")
+def layers_of(env: Any) -> list[Any]:
+    """An env and each one inside it, down to the bare env or to a vector of envs."""
+    own = getattr(env, "__dict__", {})
+    inner = next((own[name] for name in ("venv", "vector_env", "env") if hasattr(own.get(name), "step")), None)
+    return [env] if inner is None else [env, *layers_of(inner)]
 
 
-def game_of(source: Any) -> Game:
-    """The game itself, the game of an env, wrapped or not, or a corral's game under the default rules."""
-    if isinstance(source, Corral):
-        return Game(source)
-    base = getattr(source, "unwrapped", source)
-    if is_level_set(base):
+def members_of(env: Any) -> list[Any]:
+    """The envs in a vector of separate ones."""
+    return list(getattr(env, "__dict__", {}).get("envs", ()))
+
+
+def game_of(source: Any, unchanged: bool = False) -> Game:
+    """The game itself, the game of an env, wrapped or not, or a corral's game under the default rules.
+
+    With `unchanged`, an env is refused if its wrappers or its subclass make it another game.
+    """
+    if isinstance(source, Game | Corral):
+        return source if isinstance(source, Game) else Game(source)
+    base = layers_of(source)[-1]
+    base = layers_of(members_of(base)[0])[-1] if members_of(base) else base
+    base = getattr(base, "unwrapped", base)
+    if getattr(base, "level_set", None):
         raise ValueError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
-    game = getattr(base, "game", source)
-    if not isinstance(game, Game):
-        raise ValueError(f"expected a Game or a Rodeo env, not {source!r:.60}")
-    return game
+    if not isinstance(getattr(base, "game", None), Game):
+        raise ValueError(f"expected a Game or a Rodeo env in this process, not {source!r:.60}")
+    if unchanged and hasattr(base, "require_game_unchanged"):
+        base.require_game_unchanged(source)
+    return base.game

@@ -21,7 +21,7 @@ from rodeo_env.files import write_atomically
 from rodeo_env.rules import STEPS
 
 if TYPE_CHECKING:
-    from rodeo_env.exact.losses import LossMap
+    from rodeo_env.evaluation.lost_rounds import LossMap
 
 COLUMN = 3.4  # a paper's column, in inches
 WALL, FLOOR = "#4a4340", "#f4efe4"

@@ -1,6 +1,5 @@
 """`RodeoProcgen-v0`: a new corral each episode."""
 
-from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -8,12 +7,12 @@ import gymnasium as gym
 from rodeo_env.checks import one_of, refuse_keywords, whole_number
 from rodeo_env.corral import Cell
 from rodeo_env.env import RodeoEnv
+from rodeo_env.envs.levels import UNLIMITED, LevelSet
 from rodeo_env.game import OPTIONS, Game
 from rodeo_env.generator import generate
 from rodeo_env.starts import Starts
 
 KEYWORDS = ("num_levels", "start_level", "size", "kind", "density", *OPTIONS, "observation", "render_mode")
-UNLIMITED = 2**31
 
 
 class RodeoProcgenEnv(RodeoEnv):
@@ -54,16 +53,12 @@ class RodeoProcgenEnv(RodeoEnv):
         self.levels = range(first, first + (self.num_levels or UNLIMITED))
         rules = Game(**rules).options
         generate(size, first, kind, density, **rules)  # bad arguments are named here, before they are hashed
-        self.recipe = tuple(size) if isinstance(size, list) else size, kind, density, tuple(rules.items())
+        size = tuple(size) if isinstance(size, list) else size
+        self.level_set: LevelSet = LevelSet(self.levels, size, kind, density, tuple(rules.items()))
         super().__init__(self.game_at(first).corral, observation=observation, render_mode=render_mode, **rules)
 
     def game_at(self, level: int) -> Game:
-        return _level(whole_number("level", level), *self.recipe)
-
-    def finite_levels(self) -> range:
-        if not self.num_levels:
-            raise ValueError("num_levels=0 is an endless set; give a number of levels to score")
-        return self.levels
+        return self.level_set.game_at(level)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         cells = dict(options or {})
@@ -71,6 +66,8 @@ class RodeoProcgenEnv(RodeoEnv):
         if level is None and cells:
             raise ValueError(f"the reset option {next(iter(cells))!r} needs a 'level' to go with it")
         states = None if level is None else Starts(self.game_at(level), False).choose(cells)
+        if self.pin:
+            level, states = self.pin(options)
         gym.Env.reset(self, seed=seed)
         self.level = self.levels[self.np_random.integers(len(self.levels))] if level is None else int(level)
         self._use(self.game_at(self.level), self.observer.kind, False)
@@ -80,8 +77,3 @@ class RodeoProcgenEnv(RodeoEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = super().step(action)
         return observation, reward, terminated, truncated, info | {"level": self.level}
-
-
-@lru_cache(maxsize=4096)
-def _level(level: int, size: int | Cell, kind: str, density: float | None, rules: Any) -> Game:
-    return Game(generate(size, level, kind, density, **dict(rules)), **dict(rules))

@@ -12,9 +12,10 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from torch import Tensor, nn
 
 from rodeo_env.checks import whole_number
-from rodeo_env.exact.evaluation import capped_score, evaluate
-from rodeo_env.exact.task import unwrap
-from rodeo_env.game import is_level_set
+from rodeo_env.envs.stack import Stack
+from rodeo_env.errors import NotExactError
+from rodeo_env.evaluation.report import evaluate
+from rodeo_env.evaluation.simulation import simulate
 from rodeo_env.registration import VECTOR_ENTRY_POINT
 from rodeo_env.vector import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv
 
@@ -121,13 +122,24 @@ class RodeoVecEnv(VecEnv):
 class ExactGapCallback(BaseCallback):
     """Logs `exact/gap`, `exact/capped_rounds` and `exact/pen_rate` every so many steps, and at the end.
 
-    The model is scored on `env`, from that env's start, and the figures are kept in `history` too.
+    A model that cannot be scored exactly, such as one with memory, is simulated. Its figures go under `sampled/`
+    instead, with `gap_low` and `gap_high`, the ends of the gap's 95% interval.
+
+    Args:
+        env: The model is scored on this, from its start. The model's own normaliser is applied.
+        every: The steps between two scores.
+        deterministic: Score the greedy actions; if False, the distribution that the model samples from.
+        episodes: How many are played for a sampled score.
+
+    Attributes:
+        history: A dict for each score, with `steps`, the figures, and `sampled`, which is True or False.
     """
 
-    def __init__(self, env: Any, every: int = 10_000, deterministic: bool = True) -> None:
+    def __init__(self, env: Any, every: int = 10_000, deterministic: bool = True, episodes: int = 100) -> None:
         super().__init__()
         self._env, self._every, self._deterministic = env, whole_number("every", every, 1), deterministic
-        self._score = evaluate if is_level_set(unwrap(env)[0]) else capped_score
+        self._episodes, self._is_sampled = whole_number("episodes", episodes, 2), False
+        Stack(env)  # anything but a Rodeo env is refused now, and not after the first steps
         self.history: list[dict[str, float]] = []
 
     def _on_training_start(self) -> None:
@@ -145,10 +157,21 @@ class ExactGapCallback(BaseCallback):
         self._log()
 
     def _log(self) -> None:
-        score = self._score(self._env, self.model, deterministic=self._deterministic)
-        figures = {name: getattr(score, name) for name in ("gap", "capped_rounds", "pen_rate")}
+        figures = self._figures()
         self._scored_at = self.num_timesteps
-        self.history.append({"steps": self.num_timesteps, **figures})
+        self.history.append({"steps": self.num_timesteps, **figures, "sampled": self._is_sampled})
         for name, figure in figures.items():
-            self.logger.record(f"exact/{name}", figure)
+            self.logger.record(f"{'sampled' if self._is_sampled else 'exact'}/{name}", figure)
         self.logger.dump(self.num_timesteps)
+
+    def _figures(self) -> dict[str, float]:
+        names = ("gap", "capped_rounds", "pen_rate")
+        if not self._is_sampled:
+            try:
+                report = evaluate(self._env, self.model, deterministic=self._deterministic)
+                return {name: getattr(report, name) for name in names}
+            except NotExactError:
+                self._is_sampled = True
+        result = simulate(self._env, self.model, self._episodes, len(self.history), deterministic=self._deterministic)
+        low, high = result.interval
+        return {name: getattr(result, name) for name in names} | {"gap_low": low, "gap_high": high}

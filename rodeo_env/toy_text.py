@@ -12,8 +12,8 @@ Outcome = tuple[float, int, float, bool]
 class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
     """`P[state][action]` lists `(probability, next_state, reward, terminated)`."""
 
-    def __init__(self, game: Game) -> None:
-        self._game = game
+    def __init__(self, game: Game, observation: str) -> None:
+        self._game, self._observation = game, observation
 
     def __len__(self) -> int:
         return self._game.n_states + self._game.lethal
@@ -22,6 +22,11 @@ class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
         return iter(range(len(self)))
 
     def __getitem__(self, state: int) -> dict[int, list[Outcome]]:
+        if not isinstance(state, Integral) and self._observation != "index":
+            raise KeyError(
+                f"P is by state number, and this env's observations are {self._observation!r}; "
+                'make it with observation="index", or use env.unwrapped.state'
+            )
         if not isinstance(state, Integral) or not 0 <= state < len(self):
             raise KeyError(state)
         game, state = self._game, int(state)

@@ -12,6 +12,8 @@ from rodeo_env import rules as r
 from rodeo_env.checks import whole_number
 from rodeo_env.compiled import compiled, inlined
 from rodeo_env.env import RodeoEnv
+from rodeo_env.envs.hooks import Hooks
+from rodeo_env.game import Game
 from rodeo_env.rendering import METADATA, Renderer
 from rodeo_env.streams import seed_streams, uniform
 
@@ -22,7 +24,7 @@ TERMINATED, TRUNCATED, BLOCKED, SUCCESSES, CRUSHES, STEPPED = range(6)
 STEP_KEYS = {"blocked": BLOCKED, "is_success": SUCCESSES, "crushed": CRUSHES}
 
 
-class RodeoVectorEnv(VectorEnv):
+class RodeoVectorEnv(Hooks, VectorEnv):
     """Many episodes of one game, stepped in one compiled loop.
 
     It takes `RodeoEnv`'s keywords. Given the same seeds and actions, it returns what a
@@ -62,6 +64,7 @@ class RodeoVectorEnv(VectorEnv):
         # These two arrays are the whole of the episodes' state.
         self.episodes = np.zeros((4, self.num_envs), np.int64)
         self.streams = seed_streams([])
+        self._logs = {}
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
@@ -76,7 +79,9 @@ class RodeoVectorEnv(VectorEnv):
                 self._require_reset()
         states = self.starts.choose(options)
         self._seed(seed, chosen)
-        _restart(self.game.n_cells, self.episodes, self.streams, states, chosen)
+        self.restart(chosen, states)
+        if self.pin:
+            self.episodes[BULLS : ROBOTS + 1, chosen] = self.game.split(self.pin(options)[1][chosen])
         if self.render_mode == "human":
             self.render()
         masks = self._masks() * chosen[:, None]
@@ -106,11 +111,26 @@ class RodeoVectorEnv(VectorEnv):
             bad = moves[moves.view(np.uint64).argmax()]
             raise ValueError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
-        return _advance(self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts)
+        before = self.episodes[BULLS : ROBOTS + 1].tolist() if self._logs else ()
+        rewards, flags = _advance(
+            self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts
+        )
+        for logs in self._logs.values():
+            rounds = zip(*before, moves.tolist(), self.episodes[BULLS].tolist(), strict=True)
+            for log, played, stepped in zip(logs, rounds, flags[STEPPED].tolist(), strict=True):
+                log.append(played if stepped else None)
+        return rewards, flags
 
-    def restart(self, chosen: np.ndarray) -> None:
-        """Begin new episodes in the chosen envs, from the usual start."""
-        _restart(self.game.n_cells, self.episodes, self.streams, self.starts.states, chosen)
+    def restart(self, chosen: np.ndarray, states: np.ndarray | None = None) -> None:
+        """Begin new episodes in the chosen envs, from among `states` or else the usual starts."""
+        starts = self.starts.states if states is None else states
+        _restart(self.game.n_cells, self.episodes, self.streams, starts, chosen)
+        for logs in self._logs.values():
+            for env in np.flatnonzero(chosen).tolist():
+                logs[env].append(None)
+
+    def positions(self) -> list[tuple[Game, int]]:
+        return [(self.game, state) for state in self.game.join(self.episodes[BULLS], self.episodes[ROBOTS]).tolist()]
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.observer.batch(self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])

@@ -9,10 +9,10 @@ from typing import Annotated
 import tyro
 
 from rodeo_agents.catalogue import AGENTS, agent_class
-from rodeo_env.exact.chain import require_room
-from rodeo_env.exact.evaluation import evaluate
-from rodeo_env.exact.losses import counting_limit, lost_rounds
-from rodeo_env.exact.optimum import SHORTEST_LIMIT, optimum, time_limit
+from rodeo_env.evaluation.chain import require_room
+from rodeo_env.evaluation.report import evaluate
+from rodeo_env.evaluation.time_limit import SHORTEST_LIMIT, require_gap, time_limit
+from rodeo_env.exact.optimum import optimum
 from rodeo_scripts.support import output
 from rodeo_scripts.support.choosing import choose
 from rodeo_scripts.support.command import run_command
@@ -27,7 +27,7 @@ class Options(AgentGameOptions):
     agent: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
     """A saved agent's folder, or value-iteration, heuristic or random."""
     limit: int | None = None
-    """The time limit. By default, one that cuts off the optimum less than once in a million episodes."""
+    """The time limit. By default at least 4 × T*, and one that cuts off best play less than once in a million."""
     sampled: Switch = False
     """Score the distribution that the agent samples from, and not its greedy moves."""
     worst: int = 0
@@ -43,43 +43,45 @@ def run(options: Options) -> None:
     if options.worst < 0:
         raise ValueError(f"--worst must be a whole number from 0, not {options.worst}")
     game, [agent] = choose([options.agent], options)
-    require_room(game, 1)
+    require_room(game)
     with bars() as shown:
-        t_star = optimum(game, shown.solving(game)).t_star
-    if isinstance(agent, str):
-        agent = agent_class(agent)(game)
-    assert not isinstance(agent, str)
-    limit = options.limit
-    if limit is None:
-        limit = time_limit(game) if t_star < math.inf else SHORTEST_LIMIT
-    report = evaluate(game, agent, limit=limit, deterministic=not options.sampled)
-
-    mistakes = []
-    if options.worst or options.plot:
-        within = counting_limit(report.expected_rounds, limit)
-        losses = lost_rounds(game, agent, limit=within, deterministic=not options.sampled)
-        mistakes = losses.worst(options.worst)
-        if options.plot:
-            losses.plot(options.plot)
-        if within:
-            output.note(f"This agent may practically never finish, so its visits are counted within {limit} rounds.")
+        progress = shown.solving(game)
+        t_star = optimum(game, progress).t_star
+        if isinstance(agent, str):
+            agent = agent_class(agent)(game)
+        assert not isinstance(agent, str)
+        limit = options.limit
+        if limit is None:
+            limit = time_limit(game, progress=progress) if t_star < math.inf else SHORTEST_LIMIT
+        require_gap(game, limit)
+        report = evaluate(game, agent, limit=limit, deterministic=not options.sampled, progress=progress)
+        mistakes = []
+        if options.worst or options.plot:
+            losses = report.lost_rounds(progress)
+            mistakes = losses.worst(options.worst)
+            if options.plot:
+                losses.plot(options.plot)
+        figures = report.as_dict(bounded=True)
 
     if options.json:
         worst = {"worst": [output.mistake_record(mistake) for mistake in mistakes]} if options.worst else {}
-        print(output.to_json(report.as_dict() | {"t_star": t_star, "limit": limit} | worst))
+        print(output.to_json(figures | {"t_star": t_star, "limit": limit} | worst))
         return
+    crushes = [("crushed within it", output.percent(report.crush_rate))] * game.lethal
     output.print_pairs(
         [
             ("agent", AGENTS[agent.kind].title),
             ("corral", output.describe(game)),
             ("T*", output.rounds(t_star)),
-            ("expected rounds", output.rounds(report.expected_rounds)),
-            ("ever penned", output.percent(report.pen_probability)),
-            ("ever crushed", output.percent(report.crush_probability)),
+            ("expected rounds", output.rounds(figures["expected_rounds"])),
+            ("ever penned", output.percent(figures["pen_probability"])),
+            *[("ever crushed", output.percent(figures["crush_probability"]))] * game.lethal,
             ("time limit", str(limit)),
             ("penned within it", output.percent(report.pen_rate)),
+            *crushes,
             ("capped rounds", output.rounds(report.capped_rounds)),
-            ("best capped rounds", output.rounds(report.best_capped_rounds)),
+            ("expected return", output.rounds(report.expected_return)),
+            ("best return", output.rounds(report.best_return)),
             ("gap", output.percent(report.gap)),
         ]
     )

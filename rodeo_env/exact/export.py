@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.transitions import action_rows, is_finished, unfinished_states
+from rodeo_env.exact.transitions import action_rows, unfinished_states
 from rodeo_env.files import atomic_file
 from rodeo_env.game import Game, game_of
 from rodeo_env.memory import require_memory
@@ -30,7 +30,7 @@ def transition_matrices(game: Any) -> tuple[list[sparse.csr_array], np.ndarray]:
     game = game_of(game)
     require_room_for_matrices(game)
     size, playing = game.n_states + game.lethal, unfinished_states(game)
-    stays = sparse.diags_array(is_finished(game, np.arange(size)).astype(float))
+    stays = sparse.diags_array(game.is_finished(np.arange(size)).astype(float))
     place = sparse.csr_array((np.ones(len(playing)), (playing, np.arange(len(playing)))), (size, len(playing)))
     matrices, rewards = [], np.zeros((size, game.n_actions))
     for action in range(game.n_actions):
@@ -47,7 +47,7 @@ def write_drn(game: Game, path: str | os.PathLike[str]) -> None:
     """
     matrices, _ = transition_matrices(game)
     size = game.n_states + game.lethal
-    finished = is_finished(game, np.arange(size))
+    finished = game.is_finished(np.arange(size))
     bulls, robots = game.split(np.arange(size))
     offered = game.action_masks(bulls, robots).astype(bool)
     offered[finished] = np.arange(game.n_actions) == 0

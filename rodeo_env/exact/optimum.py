@@ -3,26 +3,21 @@
 import math
 from collections import deque
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from rodeo_env.checks import number_between, whole_number
-from rodeo_env.exact.chain import Chain
-from rodeo_env.exact.greedy import read_greedy
+from rodeo_env.exact.horizon import HorizonOptimum, Induction, action_costs
 from rodeo_env.exact.planes import build_layout
-from rodeo_env.exact.policies import table_policy
 from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.solver import BYTES_PER_STATE, Progress, backward_induction, solve
-from rodeo_env.exact.sweeps import Sweeper, default_threads
-from rodeo_env.game import Game, game_of
+from rodeo_env.exact.solver import solve
+from rodeo_env.exact.sweeps import Progress, Sweeper
+from rodeo_env.game import Game
 from rodeo_env.memory import require_memory
 
-SHORTEST_LIMIT = 200
-FIRST_SHORTCUT = 1024
-LONGEST_HOPELESS_LIMIT = 10**6
+MOST_KEPT = 10_000
 
 _latest: deque[Solution] = deque(maxlen=2)
+_best_costs: dict[tuple[Game, int, bool, int], float] = {}
 
 
 def optimum(game: Game, progress: Progress | None = None) -> Solution:
@@ -36,47 +31,35 @@ def optimum(game: Game, progress: Progress | None = None) -> Solution:
     return solution
 
 
-def optimal_chain(solution: Solution) -> Chain:
-    """The optimal policy's chain, from the corral's own start."""
-    game = solution.game
-    return Chain.explore(game, table_policy(game, solution.policy), np.array([game.start]))
+horizon_optimum = lru_cache(maxsize=2)(HorizonOptimum)
 
 
-def time_limit(game: Any, risk: float = 1e-6) -> int:
-    """The shortest limit, from 200 up, that cuts the optimal policy off with a chance below `risk`."""
-    return _time_limit(game_of(game), number_between("risk", risk, 1e-15, 1))
+def best_cost(
+    game: Game, starts: np.ndarray, limit: int | None, capped: bool = False, progress: Progress | None = None
+) -> float:
+    """Minus the best expected return from `starts`. If `capped`, a crush costs the rounds left, not its 1,000."""
+    if limit is None:
+        solution = (
+            solve(game, discount=1.0, progress=progress) if game.lethal and not capped else optimum(game, progress)
+        )
+        return float(solution.values[starts].mean())
+    key = game, limit, capped and game.lethal, hash(starts.tobytes())
+    if key not in _best_costs:
+        require_memory(16 * game.n_cells**2 + 100 * len(starts), f"Backward induction over {game.n_states:,} states")
+        layout, sweeper = build_layout(game), Sweeper(game, progress=progress, stage="best return")
+        induction = Induction(layout, sweeper, crush=float) if key[2] else Induction(layout, sweeper)
+        if len(_best_costs) >= MOST_KEPT:
+            _best_costs.clear()
+        _best_costs[key] = float(action_costs(game, induction.table(limit), starts).min(axis=1).mean())
+    return _best_costs[key]
 
 
-@lru_cache(maxsize=256)
-def _time_limit(game: Game, risk: float) -> int:
-    solution = optimum(game)
-    if solution.t_star == math.inf:
-        raise ValueError(f"{game.corral.name}: T* is infinite from the start: {solution.why_hopeless()}")
-    tail = enumerate(optimal_chain(solution).survival())
-    return max(SHORTEST_LIMIT, next(rounds for rounds, unfinished in tail if unfinished < risk))
+def is_hopeless(game: Game, starts: np.ndarray) -> bool:
+    return bool((optimum(game).values[starts] == math.inf).any())
 
 
-def best_capped_rounds(game: Game, starts: np.ndarray, limit: int) -> float:
-    """The least mean rounds from `starts` when an episode that does not pen the bull counts as `limit`."""
-    shorter = FIRST_SHORTCUT
-    while shorter < limit:
-        # The figure only grows with the limit, and never past T*. So once it is there, it stays.
-        t_star = optimum(game).values[starts]
-        if (t_star == math.inf).any():
-            whole_number("from a hopeless start, limit", limit, 1, LONGEST_HOPELESS_LIMIT)
-            break
-        values = _best_capped_values(game, shorter)[starts]
-        if (values >= t_star * (1 - optimum(game).tolerance)).all():
-            return float(values.mean())
-        shorter *= 4
-    return float(_best_capped_values(game, limit)[starts].mean())
-
-
-@lru_cache(maxsize=4)
-def _best_capped_values(game: Game, limit: int) -> np.ndarray:
-    require_memory(BYTES_PER_STATE * game.n_cells**2, f"Backward induction over {game.n_states:,} states")
-    layout, sweeper = build_layout(game), Sweeper(game, default_threads())
-    after = backward_induction(layout, sweeper, limit, 1.0, crush=float)
-    values, policy = np.empty(game.n_states), np.empty(game.n_states, np.int8)
-    sweeper.each_plane(read_greedy, layout, after, 1.0, 0.0, values, policy)
-    return values
+def forget_optima() -> None:
+    """Free what has been kept. A benchmark calls this so that it times the whole work."""
+    _latest.clear()
+    _best_costs.clear()
+    horizon_optimum.cache_clear()

@@ -36,10 +36,6 @@ def action_rows(game: Game, states: np.ndarray, action: int) -> "csr_array":
     return as_matrix(*successors(game, states, weights), game.n_states + 1)
 
 
-def is_finished(game: Game, states: np.ndarray) -> np.ndarray:
-    return np.append(game.pens, True)[states // (game.n_cells - 1)]
-
-
 def unfinished_states(game: Game) -> np.ndarray:
     return np.flatnonzero(np.repeat(~game.pens, game.n_cells - 1))
 

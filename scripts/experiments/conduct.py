@@ -36,9 +36,9 @@ def conduct(
     scheduler: str | None = None,
 ) -> None:
     folder = options.out or output.fresh_folder(command)
-    work = [Job(run, folder / subfolder(run)) for run in plan.runs()]
-    with resumable(folder, jobs, scheduler, len(work)) as pool:
-        plan.claim(folder, command, options.resume)
+    with resumable(folder, jobs, scheduler, len(plan.runs())) as pool:
+        plan = plan.claim(folder, command, options.resume)
+        work = [Job(run, folder / subfolder(run)) for run in plan.runs()]
         try:
             lock = FileLock(folder / ".lock").acquire(blocking=False)
         except Timeout:

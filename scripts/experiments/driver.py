@@ -10,10 +10,10 @@ from typing import Any
 
 from rodeo_agents import storage
 from rodeo_agents.settings import NetworkSettings
-from rodeo_env.exact.evaluation import REPORT_FIELDS
+from rodeo_env.evaluation.report import REPORT_FIELDS
 from rodeo_env.files import write_atomically
 from rodeo_scripts.experiments import legs
-from rodeo_scripts.experiments.plan import Run, read_document
+from rodeo_scripts.experiments.plan import FORMAT, Run, read_document
 from rodeo_scripts.experiments.pools import Pool, open_pool
 from rodeo_scripts.support import output
 from rodeo_scripts.support.command import Stopped
@@ -47,7 +47,7 @@ class Job:
             is_scored = (self.folder / SCORE).exists()
             if self.run.settings and (is_scored or storage.holds_agent(self.folder)):
                 self.checkpoint = storage.read(self.folder)
-            if is_scored:
+            if is_scored and read_document(self.folder / SCORE)["format"] == FORMAT:  # or its gap meant another thing
                 self.score, self.checkpoint = _read_score(self.folder / SCORE), None
         except ValueError as error:
             self.failure = f"{error}; remove that folder to run it anew"
@@ -80,7 +80,9 @@ class Job:
             shown.show(self.title, 1, 1, f"gap {output.percent(self.score['gap'])}")
         elif self.checkpoint:
             last, end = self.checkpoint.header["curve"][-1], self.checkpoint.header["schedule"][1]
-            shown.show(self.title, min(last["steps"] / end, 0.99), 1, f"gap {output.percent(last['gap'])}")
+            shown.show(
+                self.title, min(last["steps"] / end, 0.99), 1, f"gap {output.percent(last.get('gap', math.nan))}"
+            )
         else:
             shown.show(self.title, 0, 1, "starting")
 
@@ -125,4 +127,8 @@ def _read_score(path: Path) -> dict[str, Any]:
     score = read_document(path)
     if not score.keys() >= set(REPORT_FIELDS):
         raise ValueError(f"{path} is damaged")
-    return score | {name: math.inf for name in REPORT_FIELDS if score[name] is None}
+    return score | {
+        name: math.inf if score[name] is None else math.nan
+        for name in REPORT_FIELDS
+        if score[name] in (None, output.UNKNOWN)
+    }

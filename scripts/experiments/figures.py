@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from rodeo_env.exact.losses import LossMap
+from rodeo_env.evaluation.lost_rounds import LossMap
 from rodeo_env.plots import COLUMN, lost_rounds_figure, paper_style, set_title
 from rodeo_scripts.experiments.plan import Arena
 from rodeo_scripts.experiments.summary import Group, median_interval
@@ -88,6 +88,8 @@ def _curve(axes: Axes, group: Group, against: str, name: str, floor: float) -> N
         axes.axhline(max(group.record[name], floor), **style)
         return
     x, samples = np.median(group.curves(against), axis=0), np.maximum(group.curves(name), floor)
+    known = ~np.isnan(samples).any(axis=0)  # points from format 1 may have no gap
+    x, samples = x[known], samples[:, known]
     axes.plot(x, np.median(samples, axis=0), markersize=3, markevery=0.12 if len(x) > 8 else 1, **style)
     if len(samples) > 1:
         axes.fill_between(x, *median_interval(samples), color=style["color"], alpha=0.22, linewidth=0)

@@ -12,8 +12,7 @@ from rodeo_agents.catalogue import agent_class, revive
 from rodeo_agents.learner import Learner
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
-from rodeo_env.exact.evaluation import capped_score, evaluate, rounds_distribution
-from rodeo_env.exact.losses import counting_limit, lost_rounds
+from rodeo_env.evaluation.report import evaluate
 from rodeo_env.game import Game
 from rodeo_env.vector import RodeoVectorEnv
 from rodeo_scripts.experiments.plan import FORMAT, Run
@@ -28,27 +27,29 @@ WORST_POSITIONS = 10
 def train_leg(run: Run, checkpoint: Snapshot | None) -> Snapshot:
     """Train up to the next checkpoint, and add an exact point to the learning curve."""
     _compile(run.kind)
-    agent = revive(checkpoint) if checkpoint else _new_learner(run)
+    agent = _revived(checkpoint) if checkpoint else _new_learner(run)
     seconds, begun = agent.curve[-1]["seconds"] if agent.curve else 0.0, time.perf_counter()
     agent.train_until(agent.steps + _leg_steps(agent.steps, agent.settings))
     seconds += time.perf_counter() - begun
     with threadpool_limits(1):  # so that sums are taken in the same order on every machine
-        score = capped_score(run.arena.game, agent, limit=run.arena.limit)
-    agent.curve.append(
-        {"steps": agent.steps, "seconds": seconds, "capped_rounds": score.capped_rounds, "gap": score.gap}
-    )
+        report = evaluate(run.arena.game, agent, limit=run.arena.limit)
+    figures = {name: getattr(report, name) for name in ("capped_rounds", "expected_return", "gap")}
+    agent.curve.append({"steps": agent.steps, "seconds": seconds, **figures})
     return agent.snapshot()
 
 
 def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
     """Everything that the results say of one run. A learner is scored as it ended, never as it peaked."""
     game, limit = run.arena.game, run.arena.limit
-    agent = revive(checkpoint) if checkpoint else agent_class(run.kind)(game)
+    agent = _revived(checkpoint) if checkpoint else agent_class(run.kind)(game)
     curve = getattr(agent, "curve", [])
     with threadpool_limits(1):
         report = evaluate(game, agent, limit=limit)
-        penned_in_round = rounds_distribution(game, agent, limit=limit)
-        losses = lost_rounds(game, agent, limit=counting_limit(report.expected_rounds, limit))
+        figures, penned_in_round, losses = (
+            report.as_dict(bounded=True),
+            report.rounds_distribution(),
+            report.lost_rounds(),
+        )
     lost = losses.by_cell()
     return {
         "format": FORMAT,
@@ -57,7 +58,7 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
         "seed": run.seed,
         "steps": curve[-1]["steps"] if curve else None,
         "seconds": curve[-1]["seconds"] if curve else None,
-        **report.as_dict(),
+        **figures,
         "curve": curve,
         "penned_in_round": penned_in_round.tolist(),
         "lost_rounds": {
@@ -67,6 +68,19 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
         },
         "worst": [mistake_record(mistake) for mistake in losses.worst(WORST_POSITIONS)],
     }
+
+
+def _revived(checkpoint: Snapshot) -> Learner[Any]:
+    agent = revive(checkpoint)
+    for point in agent.curve:
+        if "expected_return" in point:
+            continue
+        # Format 1 took the gap on capped rounds. Only without `lethal` is that the gap on returns too.
+        if not agent.game.lethal:
+            point["expected_return"] = -point["capped_rounds"]
+        elif "gap" in point:
+            point["capped_gap"] = point.pop("gap")
+    return agent
 
 
 def _new_learner(run: Run) -> Learner[Any]:

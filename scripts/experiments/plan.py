@@ -9,15 +9,16 @@ from typing import Any
 
 from rodeo_agents.settings import Settings
 from rodeo_env.checks import whole_number
-from rodeo_env.exact.chain import require_room
-from rodeo_env.exact.optimum import optimum, time_limit
+from rodeo_env.evaluation.chain import require_room
+from rodeo_env.evaluation.time_limit import safe_limit, time_limit
+from rodeo_env.exact.optimum import optimum
 from rodeo_env.files import write_atomically
 from rodeo_env.game import Game
 from rodeo_scripts.support import output
 from rodeo_scripts.support.command import command_line
 from rodeo_scripts.support.progress import bars
 
-FORMAT = 1
+FORMAT = 2
 SETTINGS = "settings.json"
 
 
@@ -59,7 +60,7 @@ class Plan:
         if len(set(games)) < len(games):
             raise ValueError("the same corral is given twice")
         for game in games:
-            require_room(game, game.n_actions if "random" in agents else 1)
+            require_room(game)
         arenas: list[Arena] = []
         for number, game in enumerate(games, 1):
             with bars() as shown:
@@ -87,18 +88,23 @@ class Plan:
             "seeds": self.seeds,
         }
 
-    def claim(self, folder: Path, job: str, resume: bool) -> None:
-        """Take a new folder, or with `resume` one that holds this same experiment."""
+    def claim(self, folder: Path, job: str, resume: bool) -> "Plan":
+        """Take a new folder, or with `resume` one that holds this same experiment, whose limits are kept."""
         path, wanted = folder / SETTINGS, {"job": job, **self.as_dict()}
         if not (resume and path.exists()):
             output.require_empty_folder(folder, ", or add --resume to go on" if path.exists() else "")
             if resume:
                 output.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
-            write_atomically(path, output.to_json({"format": FORMAT, "command": command_line(), **wanted}) + "\n")
-            return
+            limits = {arena.slug: arena.limit for arena in self.arenas}
+            document = {"format": FORMAT, "command": command_line(), **wanted, "limits": limits}
+            write_atomically(path, output.to_json(document) + "\n")
+            return self
         stored = read_document(path)
         if changes := list(_differences({key: stored.get(key) for key in wanted}, wanted)):
             raise ValueError(f"cannot resume {folder} with other settings: {'; '.join(changes)}")
+        # Format 1 stored no limits, and its own had no floor of 4 × T*.
+        limits = stored.get("limits") or {arena.slug: safe_limit(arena.game) for arena in self.arenas}
+        return replace(self, arenas=[replace(arena, limit=limits[arena.slug]) for arena in self.arenas])
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rodeo_agents.catalogue import AGENTS
-from rodeo_env.exact.evaluation import REPORT_FIELDS
+from rodeo_env.evaluation.report import REPORT_FIELDS
 from rodeo_scripts.experiments.plan import Arena, Plan
 from rodeo_scripts.support import output
 
@@ -24,13 +24,15 @@ HEADER = (
     "expected rounds",
     "capped rounds",
     "penned",
+    "crushed",
+    "return",
     "gap",
     "95% interval",
 )
 LEGEND = (
     "Exact figures from the corral's own start; for a learner, the median over its seeds, with a bootstrap "
     "interval for the gap. Capped rounds count an episode that does not pen the bull as the whole time limit. "
-    "The gap is how far they are above the best possible."
+    "The gap is how far the return is below the best possible, and a crush costs its 1,000."
 )
 
 
@@ -62,7 +64,7 @@ class Group:
         return sorted(self.scores, key=lambda score: score["gap"])[len(self.scores) // 2]
 
     def curves(self, name: str) -> np.ndarray:
-        return np.array([[point[name] for point in score["curve"]] for score in self.scores])
+        return np.array([[point.get(name, np.nan) for point in score["curve"]] for score in self.scores])
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -93,7 +95,10 @@ class Group:
             self.title,
             *training,
             *(output.rounds(record[name]) for name in ("expected_rounds", "capped_rounds")),
-            *(output.percent(record[name]) for name in ("pen_rate", "gap")),
+            output.percent(record["pen_rate"]),
+            output.percent(record["crush_rate"]) if self.arena.game.lethal else "",
+            output.rounds(record["expected_return"]) if self.arena.game.lethal else "",
+            output.percent(record["gap"]),
             " to ".join(interval),
         ]
 

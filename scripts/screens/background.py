@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Generic, TypeVar
 
-from rodeo_env.exact.solver import Progress
+from rodeo_env.exact.sweeps import Progress
 from rodeo_env.memory import TooLargeError
 
 Result = TypeVar("Result")

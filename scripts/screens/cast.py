@@ -7,9 +7,10 @@ from contextlib import suppress
 from rodeo_agents.base import Agent
 from rodeo_agents.baselines import ValueIterationAgent
 from rodeo_agents.catalogue import AGENTS, agent_class
-from rodeo_env.exact.optimum import SHORTEST_LIMIT, optimum, time_limit
+from rodeo_env.evaluation.time_limit import SHORTEST_LIMIT, time_limit
+from rodeo_env.exact.optimum import optimum
 from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.solver import Progress
+from rodeo_env.exact.sweeps import Progress
 from rodeo_env.game import Game
 from rodeo_env.heuristics import Estimate
 from rodeo_env.memory import TooLargeError

@@ -55,7 +55,7 @@ class Match:
         return Scene.at(self.game, *self.cells(at), at)
 
     def ask(self, agent: Agent) -> int:
-        return int(agent.act(*np.array(self.positions[-1])[:, None])[0])
+        return int(agent.predict(agent.observer_for(self.game).one(*self.positions[-1]))[0])
 
     def play(self, action: int) -> None:
         if len(self._chances) == self.rounds:

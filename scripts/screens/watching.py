@@ -15,7 +15,7 @@ from rodeo_env.drawing.board import Overlay
 from rodeo_env.drawing.scene import in_motion
 from rodeo_env.exact.optimum import optimum
 from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.solver import Progress
+from rodeo_env.exact.sweeps import Progress
 from rodeo_env.game import Game
 from rodeo_scripts.screens.background import Background
 from rodeo_scripts.screens.cast import Cast, episode_limit
@@ -142,7 +142,7 @@ class Watching(Screen):
             layers.append(overlays.heat_map(grid, ARROWS in self.shown))
             if len(self.matches) == 1 and len(finite := grid[np.isfinite(grid)]):
                 self._heat_scale = f", light {finite.min():.0f} to dark {finite.max():.0f}"
-        if ARROWS in self.shown and agents and not agents[seat].always_samples:
+        if ARROWS in self.shown and agents:
             layers.append(overlays.arrows(self._policy_arrows(seat, agents[seat], bull), bool(layers)))
         if CHANCES in self.shown and agents:
             action = match.actions[at] if at < match.rounds else self._next_move(seat, agents[seat])
@@ -164,9 +164,11 @@ class Watching(Screen):
         while len(steps) < len(robots) and time.monotonic() < deadline:
             some = robots[len(steps) : len(steps) + 16]
             bulls = np.full(len(some), game.cell_number(bull))
+            probabilities = agent.action_probabilities(agent.observer_for(game).batch(bulls, some), True)
             moved = r.robots_steps(game.rules, bulls, some, game.n_actions)[
-                np.arange(len(some)), agent.act(bulls, some)
+                np.arange(len(some)), probabilities.argmax(1)
             ]
+            moved = np.where(probabilities.max(axis=1) > 0.5, moved, some)  # no arrow where no move is likely
             offsets = game.coordinates[moved] - game.coordinates[some]
             steps.update(zip(map(game.cell, some), map(tuple, offsets.tolist()), strict=True))
         return steps

@@ -15,8 +15,9 @@ from rodeo_env.files import is_partial
 from rodeo_env.game import Game
 
 if TYPE_CHECKING:
-    from rodeo_env.exact.losses import Mistake
+    from rodeo_env.evaluation.lost_rounds import Mistake
 
+UNKNOWN = "unknown"
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 MISTAKE_HEADER = ("bull", "robot", "move", "best move", "visits", "cost", "rounds lost")
 
@@ -31,18 +32,18 @@ def note(message: str) -> None:
 
 
 def to_json(document: Any, indent: int | None = 2) -> str:
-    """Strict JSON, with null for infinity."""
+    """Strict JSON, with null for infinity and "unknown" for a figure that was not proved."""
     return json.dumps(_finite(document), indent=indent, allow_nan=False)
 
 
 def rounds(value: float, digits: int = 4) -> str:
-    return f"{value:.{digits}f}" if value < math.inf else "∞"
+    return UNKNOWN if math.isnan(value) else f"{value:.{digits}f}".replace("inf", "∞")
 
 
 def percent(share: float) -> str:
     """Three decimals, but never rounded to nothing or to a certainty."""
-    if share == math.inf:
-        return "∞"
+    if not math.isfinite(share):
+        return rounds(share)
     if 1e-12 < share < 5e-6:
         return "<0.001%"
     return ">99.999%" if 1e-12 < 1 - share < 5e-6 else f"{share:.{3 if share <= 1 else 1}%}"
@@ -124,4 +125,6 @@ def _finite(value: Any) -> Any:
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return UNKNOWN if math.isnan(value) else None
+    return value

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rodeo_env.exact.solver import Progress
+from rodeo_env.exact.sweeps import Progress
 from rodeo_env.game import Game
 from rodeo_scripts.support.output import note, plain
 

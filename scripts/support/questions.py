@@ -8,21 +8,24 @@ import numpy as np
 
 from rodeo_env import duel
 from rodeo_env import rules as r
-from rodeo_env.exact.chain import Chain, require_room
-from rodeo_env.exact.optimum import optimal_chain, optimum
-from rodeo_env.exact.policies import table_policy
+from rodeo_env.evaluation.chain import Chain
+from rodeo_env.evaluation.long_run import LongRun
+from rodeo_env.evaluation.time_limit import optimal_survival
+from rodeo_env.exact.optimum import optimum
 from rodeo_env.exact.solution import Solution
 from rodeo_env.exact.solver import Progress, solve
-from rodeo_env.exact.transitions import is_finished, successors, unfinished_states
+from rodeo_env.exact.transitions import successors, unfinished_states
 from rodeo_env.game import Game
 from rodeo_env.heuristics import WEIGHTS, Estimate, LowerBound, Terms
+from rodeo_env.memory import require_memory
 
 LISTED = 24  # positions of each kind; the counts are always whole
+BYTES_PER_STATE = 1000
 TAIL_END = 1e-9
 
 
 def answer_all(game: Game, progress: Progress | None = None) -> dict[str, Any]:
-    require_room(game, game.n_actions)
+    require_memory(BYTES_PER_STATE * game.n_states, f"Answering for {game.n_states:,} states")
     solution = optimum(game, progress)
     return {
         "game": game.keywords,
@@ -41,12 +44,12 @@ def termination(solution: Solution) -> dict[str, Any]:
     game, hopeful = solution.game, solution.finite_unfinished_states()
     k = p = None
     if len(hopeful):
-        chain = Chain.explore(game, table_policy(game, solution.policy), hopeful)
+        chain = LongRun(game, Chain.of_actions(game, solution.policy, hopeful).table, hopeful, hopeful)
         k, unpenned = 0, np.ones(len(chain.states))
         while unpenned.max() > 0.5:
             k, unpenned = k + 1, chain.moves @ unpenned
         p = 1 - float(unpenned.max())
-    tail = optimal_chain(solution).survival() if solution.t_star < math.inf else ()
+    tail = optimal_survival(game) if solution.t_star < math.inf else ()
     hopeless = np.flatnonzero(solution.values == math.inf)
     deadlocks = [
         state for state in hopeless.tolist() if r.is_deadlocked(game.rules, *r.state_cells(game.n_cells, state))
@@ -66,7 +69,7 @@ def counts(game: Game) -> dict[str, int]:
     seen, frontier = np.zeros(game.n_states + 1, bool), np.array([game.start])
     while len(frontier):
         seen[frontier] = True
-        playing = frontier[~is_finished(game, frontier)]
+        playing = frontier[~game.is_finished(frontier)]
         onward = successors(game, playing, np.ones((len(playing), game.n_actions)))[1]
         frontier = np.unique(onward[~seen[onward]])
     unfinished = unfinished_states(game)

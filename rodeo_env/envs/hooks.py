@@ -1,0 +1,59 @@
+"""What a bare env offers to the code that scores through its wrappers. Each hook answers for a list of members."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from rodeo_env.game import Game
+from rodeo_env.observations import Observer
+from rodeo_env.starts import Starts
+
+if TYPE_CHECKING:
+    from rodeo_env.envs.levels import LevelSet
+
+Round = tuple[int, int, int, int]  # the bull's cell and the robot's, the action, and where the bull then went
+Log = list[Round | None]  # None marks a reset
+
+
+class Setup(NamedTuple):
+    """What an env was made with."""
+
+    observer: Observer
+    starts: Starts
+    level_set: "LevelSet | None"
+    spec: EnvSpec | None
+
+
+class Hooks:
+    """Shared by the single and the vector envs. Wrappers cannot hide these, so they tell what really happened."""
+
+    observer: Observer
+    starts: Starts
+    spec: EnvSpec | None
+    level_set: "LevelSet | None" = None
+    # While set, a reset passes its options to this, and begins at the level and the states that it returns.
+    pin: Callable[[Any], tuple[int | None, np.ndarray]] | None = None
+    _logs: dict[str, list[Log]]
+
+    def setup(self) -> list[Setup]:
+        return [Setup(self.observer, self.starts, self.level_set, self.spec)]
+
+    def positions(self) -> list[tuple[Game, int]]:
+        """Each member's game and state number."""
+        raise NotImplementedError
+
+    def take_log(self, reader: str, keep_logging: bool = True) -> list[Log]:
+        """Each member's steps and resets since this reader last asked. Nothing is logged before it first asks."""
+        empty: list[Log] = [[] for _ in range(getattr(self, "num_envs", 1))]
+        logs = self._logs.pop(reader, empty)
+        if keep_logging:
+            self._logs[reader] = [[] for _ in logs]
+        return logs
+
+    def require_game_unchanged(self, wrapped: Any) -> None:
+        """Refuse wrappers round this env, or a subclass of it, that make it another game."""
+        from rodeo_env.envs.probe import require_game_unchanged
+
+        require_game_unchanged(wrapped)

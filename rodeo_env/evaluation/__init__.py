@@ -1,0 +1,1 @@
+"""The score of any policy: exact where that can be, and sampled where it cannot."""

@@ -1,0 +1,304 @@
+"""Follow a policy through a user's env: what it is shown in each state, and what its actions become."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from rodeo_env.checks import flag, whole_number
+from rodeo_env.envs.probe import LONGEST_REPLAY, Probe, borrowed
+from rodeo_env.envs.stack import Stack, each_part
+from rodeo_env.errors import InputError, NotExactError
+from rodeo_env.evaluation.caller import WAY_OUT, are_probabilities
+from rodeo_env.evaluation.chain import Chain, require_room
+from rodeo_env.evaluation.normalisers import last_normaliser
+from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
+from rodeo_env.evaluation.replay import CALLS, require_same_in_play, sampling_error
+from rodeo_env.exact.horizon import MAX_HORIZON
+from rodeo_env.exact.optimum import optimum
+from rodeo_env.exact.sweeps import Progress
+from rodeo_env.exact.transitions import unfinished_states
+from rodeo_env.game import Game
+from rodeo_env.observations import Observer, make_observer
+from rodeo_env.saved_state import SavedState
+
+BATCH_SIZES = (32, 512, 8192)  # few, since a jitted policy compiles once for each
+NUMBERS_PER_BATCH = 2**21
+LEVELS_REPLAYED = 8
+SHORTEST_INHERITED_LIMIT = 2  # times T*
+
+
+class _FromEnv:
+    def __repr__(self) -> str:
+        return "the env's"
+
+
+FROM_ENV: Any = _FromEnv()
+
+
+class EnvView:
+    """One game of a borrowed env."""
+
+    def __init__(
+        self, stack: Stack, game: Game, probe: Probe | None, normalise: Callable[[Any], Any] | None = None
+    ) -> None:
+        self.game, self.observer = game, make_observer(game, stack.setup.observer.kind)
+        self._stack, self._probe, self._normalise = stack, probe, normalise
+        self._through = probe if stack.active() else None
+        self._changes_actions = bool(stack.active(observations=False))
+        self.is_bare = not self._through and not normalise
+
+    def show(self, states: np.ndarray, with_masks: bool) -> tuple[Any, np.ndarray | None]:
+        if self._through:
+            observations, masks = self._through.observe(states, with_masks)
+        else:
+            cells = self.game.split(states)
+            observations = self.observer.batch(*cells)
+            masks = self.game.action_masks(*cells).view(bool) if with_masks else None
+        return self.normalised(observations), masks
+
+    def normalised(self, observations: Any) -> Any:
+        return self._normalise(observations) if self._normalise else observations
+
+    def bare_answers(self, states: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """The game's own actions, or their probabilities, for the policy's."""
+        space: Any = self._stack.action_space
+        if are_probabilities(answers, space) and np.count_nonzero(answers) == len(answers):
+            answers = answers.argmax(axis=1) + space.start
+        if not self._changes_actions or not self._probe:
+            return answers
+        if not are_probabilities(answers, space):
+            return self._probe.bare_actions(states, answers)
+        rows, actions = np.nonzero(answers)
+        bare = np.zeros((len(states), self.game.n_actions))
+        np.add.at(bare, (rows, self._probe.bare_actions(states[rows], actions + space.start)), answers[rows, actions])
+        return bare
+
+    def placer(self, states: np.ndarray, rounds_done: Any) -> Callable[[int], None]:
+        """A function that puts a single env in one of these states, in case the policy looks at the env itself."""
+        if not self._stack.is_single:
+            return lambda row: None
+        [base], done = self._stack.bases, np.broadcast_to(rounds_done, len(states)).tolist()
+        bulls, robots = (cells.tolist() for cells in self.game.split(states))
+        return lambda row: base.place(bulls[row], robots[row], done[row])
+
+
+class Session:
+    """A policy and a borrowed env, for as long as the policy is being asked."""
+
+    def __init__(self, stack: Stack, saved: SavedState | None, policy: Policy, model: Any, limit: int | None) -> None:
+        self.stack, self.policy, self.limit, self._saved, self._model = stack, policy, limit, saved, model
+        self._normalise = last_normaliser(stack, model) if saved else None
+        numbers = int(np.prod(stack.observation_space.shape or (1,)))
+        self._sizes = [size for size in BATCH_SIZES if size * numbers <= NUMBERS_PER_BATCH] or [2]
+        self.wants_masks = bool(policy.caller and policy.caller.wants_masks)
+
+    def view(self, game: Game, level: int | None = None, any_start: bool = False) -> EnvView:
+        self._probe = Probe(self.stack, self._saved, game, level, any_start) if self._saved else None
+        if self._probe:
+            self._probe.begin(np.full(self.stack.size, game.start))
+        return EnvView(self.stack, game, self._probe, self._normalise)
+
+    def answer(self, view: EnvView, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
+        """The policy's own answers. A function is given batches of a few fixed sizes, filled up with repeats."""
+        caller, parts, first = self.policy.caller, [], 0
+        while first < len(states):
+            size = next((size for size in self._sizes if 4 * size >= len(states) - first), self._sizes[-1])
+            size = size if caller else self._sizes[-1]
+            batch = states[first : first + size]
+            if caller:
+                padded = batch if caller.takes_batches is False else np.resize(batch, size)
+                caller.place = view.placer(padded, (self.limit or 0) - (rounds_left or self.limit or 0))
+                parts.append(self._without_draws(view, padded, rounds_left)[: len(batch)])
+            else:
+                parts.append(self.policy.answer(view, batch, rounds_left))
+            first += size
+        return self._joined(parts)
+
+    def explore(
+        self, view: EnvView, starts: np.ndarray, calls: int, everywhere: bool, progress: Progress | None
+    ) -> Chain:
+        """The chain. Unless `calls` is 0, the wrappers and the policy are replayed and held to it."""
+        probe = self._probe if calls and self.stack.active() else None
+        if probe:
+            probe.check(starts, self.limit, self.wants_masks)
+        chain = Chain.explore(
+            view.game,
+            lambda states, rounds_left: view.bare_answers(states, self.answer(view, states, rounds_left)),
+            starts,
+            self.limit,
+            is_timed=self.policy.is_timed,
+            everywhere=unfinished_states(view.game) if everywhere else None,
+            progress=progress,
+        )
+        if calls and self.policy.caller:
+            self._replay_policy(view, chain, calls)
+        if probe:
+            self._replay_wrappers(probe, view, chain)
+        return chain
+
+    def _without_draws(self, view: EnvView, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
+        assert self._saved
+        for _ in range(3):  # another thread, or an import inside the policy, may draw now and then
+            before = self._saved.draws()
+            answers = self.policy.answer(view, states, rounds_left)
+            if self._saved.draws() == before:
+                return answers
+        raise sampling_error("the policy samples, since calling it moves a random generator")
+
+    def _replay_policy(self, view: EnvView, chain: Chain, calls: int) -> None:
+        caller, limit = self.policy.caller, self.limit or 0
+        assert caller and self._probe
+
+        def in_turn(states: np.ndarray, done: np.ndarray) -> np.ndarray:
+            shown = view.show(states, self.wants_masks)
+            caller.place = view.placer(states, done)
+            answers = caller.in_turn(*shown, (limit - done).tolist(), (done == 0).tolist(), resetter(self._model))
+            return view.bare_answers(states, answers)
+
+        def together(states: np.ndarray, done: np.ndarray) -> np.ndarray:
+            groups = (
+                [np.flatnonzero(done == rounds) for rounds in np.unique(done)] if caller.is_timed else [slice(None)]
+            )
+            parts = [
+                self.answer(view, states[rows], limit - int(done[rows][0]) if caller.is_timed else None)
+                for rows in groups
+            ]
+            order = np.argsort(np.concatenate([np.arange(len(states))[rows] for rows in groups]))
+            return view.bare_answers(states, self._joined(parts)[order])
+
+        require_same_in_play(chain, in_turn, together, bool(caller.takes_batches), calls)
+
+    def _replay_wrappers(self, probe: Probe, view: EnvView, chain: Chain) -> None:
+        """A wrapper's memory may show only in good play, so the chain's own episodes are played through the stack."""
+        rng, space = np.random.default_rng(0), self.stack.action_space
+
+        def choose(states: np.ndarray, observations: Any, masks: np.ndarray | None, done: int) -> np.ndarray:
+            rounds_left = self.limit - done if self.limit and self.policy.is_timed else None
+            live = LiveView(view.observer, view.is_bare, view.normalised(each_part(np.array, observations)), masks)
+            if self.policy.caller:
+                self.policy.caller.place = lambda row: None
+            return drawn(self.policy.answer(live, states, rounds_left), space, rng)
+
+        rounds = min(self.limit or LONGEST_REPLAY, LONGEST_REPLAY)
+        probe.require_foretold(probe.replay(chain.starts, choose, rounds, self.limit, self.wants_masks))
+
+    def _joined(self, parts: list[np.ndarray]) -> np.ndarray:
+        if len({part.ndim for part in parts}) > 1:
+            space: Any = self.stack.action_space
+            parts = [np.eye(space.n)[part - space.start] if part.ndim == 1 else part for part in parts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class LiveView:
+    """What an env shows now, in the middle of play, of members that are on one game."""
+
+    def __init__(self, observer: Observer, is_bare: bool, observations: Any, masks: np.ndarray | None = None) -> None:
+        self.game, self.observer, self.is_bare = observer.game, observer, is_bare
+        self._shown = observations, masks
+
+    def show(self, states: np.ndarray, with_masks: bool) -> tuple[Any, np.ndarray | None]:
+        return self._shown
+
+
+def drawn(answers: np.ndarray, space: Any, rng: np.random.Generator) -> np.ndarray:
+    """Actions, drawn from their probabilities if those were given."""
+    if not are_probabilities(answers, space):
+        return answers
+    below = answers.cumsum(axis=1)
+    return (below <= rng.random((len(answers), 1)) * below[:, -1:]).sum(axis=1) + space.start
+
+
+def resetter(model: Any) -> Callable[[], Any] | None:
+    """An agent's `reset()`, which is how one with memory is told that an episode begins."""
+    reset = getattr(model, "reset", None)
+    code = getattr(reset, "__code__", None)
+    return reset if code and code.co_argcount - len(reset.__defaults__ or ()) <= 1 else None  # type: ignore[union-attr]
+
+
+@contextmanager
+def session(env: Any, policy: Any, limit: Any, deterministic: bool) -> Iterator[Session]:
+    stack = Stack(env)
+    if stack.is_remote:
+        raise NotExactError(
+            f"the members of {type(env.unwrapped).__name__} are in other processes, where they cannot be probed; "
+            f"pass one such member, made in this process, or else {WAY_OUT}"
+        )
+    limit = stack.limit if limit is FROM_ENV else limit
+    limit, model = checked_limit(limit), model_of(policy)
+    adapted = adapt(model, stack.setup.observer.game, stack.action_space, limit, flag("deterministic", deterministic))
+    with ExitStack() as borrowing:
+        is_touched = adapted.caller or stack.active()
+        saved = (
+            borrowing.enter_context(borrowed(stack, limit, model if adapted.caller else None)) if is_touched else None
+        )
+        yield Session(stack, saved, adapted, model, limit)
+
+
+def follow_levels(
+    env: Any,
+    policy: Any,
+    *,
+    start: Any = None,
+    limit: Any = FROM_ENV,
+    deterministic: bool = True,
+    everywhere: bool = False,
+    progress: Progress | None = None,
+    one_game: bool = False,
+) -> dict[int | None, Chain]:
+    """The policy's chain on each level of a set, or under the key None for an env of one game."""
+    with session(env, policy, limit, deterministic) as asking:
+        setup, chains = asking.stack.setup, {}
+        if setup.level_set and one_game:
+            raise InputError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
+        if setup.level_set and start is not None:
+            raise InputError("start cannot be given for a set of levels")
+        levels: Any = setup.level_set.finite_numbers() if setup.level_set else [None]
+        replayed = min(len(levels), LEVELS_REPLAYED)
+        for number, level in enumerate(levels):
+            game = setup.level_set.game_at(level) if setup.level_set else setup.observer.game
+            starts = np.array([game.start]) if setup.level_set else setup.starts.choose(as_options(game, start))
+            require_room(game)
+            if limit is FROM_ENV:
+                require_fair_limit(asking.stack, game, starts, progress)
+            calls = math.ceil(CALLS / replayed) if number < replayed else 0
+            chains[level] = asking.explore(
+                asking.view(game, level, start is not None), starts, calls, everywhere, progress
+            )
+        return chains
+
+
+def follow(env: Any, policy: Any, **keywords: Any) -> Chain:
+    """The policy's chain on an env of one game. The keywords are `evaluate`'s."""
+    return follow_levels(env, policy, one_game=True, **keywords)[None]
+
+
+def checked_limit(limit: Any) -> int | None:
+    if limit is None or limit == np.inf:
+        return None
+    if isinstance(limit, int) and limit > MAX_HORIZON:
+        raise InputError(f"limit must be at most {MAX_HORIZON:,}; for no limit, pass limit=None")
+    return whole_number("limit", limit, 1, MAX_HORIZON)
+
+
+def require_fair_limit(stack: Stack, game: Game, starts: np.ndarray, progress: Progress | None = None) -> None:
+    """Under too short a limit, a policy that never pens the bull would seem nearly as good as the best."""
+    if stack.inherits_limit and stack.limit:
+        t_star = float(optimum(game, progress).values[starts].mean())
+        if stack.limit < SHORTEST_INHERITED_LIMIT * t_star < math.inf:
+            raise InputError(
+                f"the id's time limit of {stack.limit} is too short for {game.corral.name}, whose T* is {t_star:.1f}, "
+                "and would flatter any policy; make the env with `max_episode_steps=time_limit(game)`, or pass `limit=`"
+            )
+
+
+def as_options(game: Game, start: Any) -> dict[str, Any] | None:
+    if start is None or isinstance(start, dict):
+        return start
+    try:
+        bull, robot = game.decode(int(start)) if isinstance(start, int | np.integer) else start
+    except (TypeError, ValueError):
+        raise InputError(f"start must be (bull, robot), reset options or a state number, not {start!r}") from None
+    return {"bull": bull, "robot": robot}

@@ -1,0 +1,215 @@
+"""A policy's moves, laid out in the solver's planes, and the kernels that carry probability through them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rodeo_env import rules as r
+from rodeo_env.compiled import compiled, inlined
+from rodeo_env.exact.planes import Layout, spread_reply
+from rodeo_env.game import Game
+from rodeo_env.memory import require_memory
+
+MOVES = len(r.STEPS)
+NO_MOVE = -1
+
+
+class PolicyTable(NamedTuple):
+    """Blocked actions are stored as the moves that they become. Only one of the first two arrays is in use."""
+
+    moves: np.ndarray  # [robot, bull]: the move of a policy that is sure of it everywhere
+    weights: np.ndarray  # [robot, move, bull]: the probability of each move
+    spans: np.ndarray  # [robot, move]: the first bull cell for which the move is made, and one past the last
+
+    @classmethod
+    def empty(cls, game: Game) -> "PolicyTable":
+        n_cells = game.n_cells
+        spans = np.zeros((n_cells, MOVES, 2), np.int64)
+        spans[:, :, 0] = n_cells
+        return cls(np.full((n_cells, n_cells), NO_MOVE, np.int8), np.empty((0, 0, 0)), spans)
+
+    def with_answers(self, game: Game, states: np.ndarray, answers: np.ndarray) -> "PolicyTable":
+        """Note actions, or their probabilities, in place. The first probabilities make a new and larger table."""
+        table = self
+        if answers.ndim == 1:
+            _note_actions(game.rules, table, states, answers)
+            return table
+        if not len(table.weights):
+            n_cells = game.n_cells
+            require_memory((8 * MOVES + 24) * n_cells**2, f"Scoring a random policy over {game.n_states:,} states")
+            table = table._replace(weights=np.zeros((n_cells, MOVES, n_cells)))
+            _widen(table)
+        _note_probabilities(game.rules, table, states, answers)
+        return table
+
+    @staticmethod
+    def moves_of(game: Game, states: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """What `rows` would give for these answers."""
+        bulls, robots = game.split(states)
+        moves = r.robots_moves(game.rules, bulls, robots, game.n_actions)
+        weights = np.eye(game.n_actions)[answers] if answers.ndim == 1 else answers
+        return np.einsum("sa,sam->sm", weights, np.eye(MOVES)[moves])
+
+    def rows(self, game: Game, states: np.ndarray) -> np.ndarray:
+        """The probability of each move, the stay included, in each state."""
+        bulls, robots = game.split(states)
+        if len(self.weights):
+            return self.weights[robots, :, bulls]
+        return (self.moves[robots, bulls][:, None] == np.arange(MOVES)).astype(float)
+
+
+@inlined
+def weight(table: PolicyTable, bull: int, robot: int, move: int) -> float:
+    return table.weights[robot, move, bull] if len(table.weights) else 1.0 * (table.moves[robot, bull] == move)
+
+
+@inlined
+def _note(table: PolicyTable, bull: int, robot: int, move: int, probability: float) -> None:
+    span = table.spans[robot, move]
+    span[0], span[1] = min(span[0], bull), max(span[1], bull + 1)
+    table.moves[robot, bull] = move
+    if len(table.weights):
+        table.weights[robot, move, bull] += probability
+
+
+@inlined
+def _forget(table: PolicyTable, bull: int, robot: int) -> None:
+    if len(table.weights) and table.moves[robot, bull] != NO_MOVE:
+        for move in range(MOVES):
+            table.weights[robot, move, bull] = 0.0
+
+
+@compiled
+def _note_actions(rules: r.Rules, table: PolicyTable, states: np.ndarray, actions: np.ndarray) -> None:
+    for at in range(len(states)):
+        bull, robot = r.state_cells(len(rules.cells), states[at])
+        _forget(table, bull, robot)
+        _note(table, bull, robot, r.robot_move(rules, bull, robot, actions[at]), 1.0)
+
+
+@compiled
+def _note_probabilities(rules: r.Rules, table: PolicyTable, states: np.ndarray, probabilities: np.ndarray) -> None:
+    for at in range(len(states)):
+        bull, robot = r.state_cells(len(rules.cells), states[at])
+        _forget(table, bull, robot)
+        for action in range(probabilities.shape[1]):
+            if probabilities[at, action] > 0:
+                _note(table, bull, robot, r.robot_move(rules, bull, robot, action), probabilities[at, action])
+
+
+@compiled
+def _widen(table: PolicyTable) -> None:
+    for robot in range(len(table.moves)):
+        for bull in range(len(table.moves)):
+            if table.moves[robot, bull] != NO_MOVE:
+                table.weights[robot, table.moves[robot, bull], bull] = 1.0
+
+
+# The marks of a search, by [robot, bull].
+LISTED, REPLIED = 1, 2
+
+
+@compiled
+def new_successors(
+    rules: r.Rules, table: PolicyTable, states: np.ndarray, marks: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """The unfinished states that `states` lead to and that are not yet marked, and whether any leads to a pen."""
+    n_cells = len(rules.cells)
+    found, count, pens = np.empty(len(states) * (4 * MOVES if len(table.weights) else 5), np.int64), 0, False
+    for state in states:
+        bull, robot = r.state_cells(n_cells, state)
+        for move in range(MOVES):
+            moved = rules.cells[robot].next[move]
+            if moved < 0 or marks[moved, bull] & REPLIED or not weight(table, bull, robot, move):
+                continue
+            marks[moved, bull] |= REPLIED
+            replies = r.bull_moves(rules, bull, moved, False)
+            for nth in range(r.COUNT[replies]):
+                reply = r.nth_step(rules, bull, replies, nth)
+                result = r.outcome(rules, reply, moved)
+                pens |= result == r.PENNED
+                if result == r.PLAYING and not marks[moved, reply] & LISTED:
+                    marks[moved, reply] |= LISTED
+                    found[count] = r.state_number(n_cells, reply, moved)
+                    count += 1
+    return found[:count].copy(), pens
+
+
+@compiled
+def sample_round(rules: r.Rules, table: PolicyTable, states: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """The next state of each episode, or −1 where it is over. Each takes two uniform draws."""
+    onward = np.empty(len(states), np.int64)
+    for at in range(len(states)):
+        bull, robot = r.state_cells(len(rules.cells), states[at])
+        chosen, left = 0, draws[at, 0]
+        for move in range(MOVES):
+            if left >= 0 and weight(table, bull, robot, move):
+                chosen, left = move, left - weight(table, bull, robot, move)
+        robot = rules.cells[robot].next[chosen]
+        bull = r.bull_step(rules, bull, robot, draws[at, 1])
+        is_over = r.outcome(rules, bull, robot) != r.PLAYING
+        onward[at] = -1 if is_over else r.state_number(len(rules.cells), bull, robot)
+    return onward
+
+
+# The columns of a round's totals, by the robot's cell.
+PLAYING, PENNED, CRUSHED = range(3)
+
+
+@inlined
+def _total(values: np.ndarray) -> float:
+    # Four sums side by side, so that the processor need not wait for each addition.
+    a = b = c = d = 0.0
+    whole = len(values) // 4 * 4
+    for at in range(0, whole, 4):
+        a, b, c, d = a + values[at], b + values[at + 1], c + values[at + 2], d + values[at + 3]
+    for at in range(whole, len(values)):
+        a += values[at]
+    return (a + b) + (c + d)
+
+
+@compiled
+def step_forward(
+    robots: np.ndarray,
+    layout: Layout,
+    table: PolicyTable,
+    here: np.ndarray,
+    is_live: np.ndarray,
+    later: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """One round: from the probability of each state in `here`, fill `later` and `totals`.
+
+    Planes of `here` that are not live count as empty, and a plane of `later` is left as it is if its totals are 0.
+    """
+    cells = layout.rules.cells
+    arrived, scratch = np.empty(len(here)), np.empty(len(here) + 1)
+    for robot in robots:
+        is_reached = False
+        for move in range(MOVES):
+            origin = cells[robot].next[r.OPPOSITE[move]]
+            if origin < 0 or not is_live[origin]:
+                continue
+            first, end = table.spans[origin, move]
+            if first >= end:
+                continue
+            if not is_reached:
+                arrived[:], is_reached = 0.0, True
+            source, target = here[origin, first:end], arrived[first:end]
+            if len(table.weights):
+                weights = table.weights[origin, move, first:end]
+                for at in range(len(target)):
+                    target[at] += weights[at] * source[at]
+            else:
+                moves, wanted = table.moves[origin, first:end], np.int8(move)
+                for at in range(len(target)):
+                    target[at] += source[at] * np.float64(np.int32(moves[at] == wanted))
+        totals[robot] = 0.0
+        if is_reached:
+            plane = later[robot]
+            spread_reply(layout, robot, arrived, scratch, plane)
+            totals[robot, CRUSHED], plane[robot] = plane[robot], 0.0
+            for pen in layout.pens:
+                totals[robot, PENNED] += plane[pen]
+                plane[pen] = 0.0
+            totals[robot, PLAYING] = _total(plane)

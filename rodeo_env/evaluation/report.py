@@ -1,0 +1,285 @@
+"""The exact score of a policy. No episode is sampled."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rodeo_env.checks import whole_number
+from rodeo_env.errors import InputError
+from rodeo_env.evaluation.chain import Chain, rounds_to_pen
+from rodeo_env.evaluation.env_adapter import FROM_ENV, follow, follow_levels
+from rodeo_env.evaluation.lost_rounds import LONGEST_LIMIT, LostRounds, losses_of
+from rodeo_env.exact.optimum import best_cost, is_hopeless, optimum
+from rodeo_env.exact.sweeps import Progress
+from rodeo_env.memory import TooLargeError
+from rodeo_env.rules import CRUSH_COST
+
+if TYPE_CHECKING:
+    from rodeo_env.evaluation.long_run import LongRun
+
+LIMITED = ("gap", "expected_return", "best_return", "capped_rounds", "pen_rate", "crush_rate")
+LONG_RUN = ("expected_rounds", "pen_probability", "crush_probability")
+REPORT_FIELDS = (*LIMITED, "best_capped_rounds", *LONG_RUN)
+ROUNDING = 1e-8  # of a gap: ten times the solver's tolerance
+
+
+class Figures:
+    """What a report of one game and a report of a set of levels both have."""
+
+    limit: int | None
+    gap: float
+    expected_return: float
+    best_return: float
+    capped_rounds: float
+    pen_rate: float
+    crush_rate: float
+
+    @cached_property
+    def best_capped_rounds(self) -> float:
+        """The least `capped_rounds` of any policy."""
+        return self._figure("best_capped_rounds", False)
+
+    @cached_property
+    def expected_rounds(self) -> float:
+        """The mean with no time limit. It is infinite unless the bull is sure to be penned."""
+        return self._figure("expected_rounds", False)
+
+    @cached_property
+    def pen_probability(self) -> float:
+        """The probability that the bull is ever penned."""
+        return self._figure("pen_probability", False)
+
+    @cached_property
+    def crush_probability(self) -> float:
+        """The probability that the robot is ever crushed."""
+        return self._figure("crush_probability", False)
+
+    def as_dict(self, bounded: bool = False) -> dict[str, Any]:
+        """Every figure by its name.
+
+        Args:
+            bounded: Give the figures with no time limit a few seconds' work at most, and NaN where that proves none.
+        """
+        slow = [name for name in LONG_RUN if bounded and name not in vars(self)]
+        return {name: self._figure(name, True) if name in slow else getattr(self, name) for name in REPORT_FIELDS}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Figures) and np.array_equal(self._limited(), other._limited(), equal_nan=True)
+
+    def __hash__(self) -> int:
+        return hash(self.expected_return)
+
+    def __repr__(self) -> str:
+        figures = ", ".join(f"{name}={getattr(self, name):.6g}" for name in LIMITED)
+        return f"{type(self).__name__}({figures}, limit={self.limit})"
+
+    def _limited(self) -> list[float]:
+        return [getattr(self, name) for name in LIMITED]
+
+    def _figure(self, name: str, bounded: bool) -> float:
+        raise NotImplementedError
+
+
+class Report(Figures):
+    """A policy's exact figures from the env's start.
+
+    The figures with no time limit are worked out when they are first read, which may take long or raise
+    `PrecisionError`. They are NaN for a policy that depends on the rounds left.
+
+    Attributes:
+        gap: `expected_return / best_return − 1`. It is NaN where no policy can pen the bull within the limit, or
+            where there is no limit and the start is hopeless.
+        expected_return: The mean return under the limit, in the game's own rewards.
+        best_return: The best `expected_return` of any policy.
+        capped_rounds: The mean rounds, where an episode that does not pen the bull counts as the whole limit.
+        pen_rate: The probability of penning the bull within the limit.
+        crush_rate: The probability of a crush within the limit.
+        limit: The time limit, or None.
+    """
+
+    def __init__(self, chain: Chain, progress: Progress | None = None) -> None:
+        self.chain, self.limit = chain, chain.limit
+        game, starts, limit = chain.game, chain.starts, chain.limit
+        self.best_return = -best_cost(game, starts, limit, progress=progress)
+        if limit is None:
+            self.capped_rounds, self.pen_rate = self.expected_rounds, self.pen_probability
+            self.crush_rate, played = self.crush_probability, self._long_run(False).rounds_played
+            can_pen = not is_hopeless(game, starts)
+        else:
+            penned, crushed, unfinished = self._endings = chain.endings(progress)
+            rounds = np.arange(1, len(penned) + 1)
+            self.pen_rate, self.crush_rate = min(1.0, float(penned.sum())), min(1.0, float(crushed.sum()))
+            self.capped_rounds = float(penned @ rounds + (self.crush_rate + unfinished) * limit)
+            played = float((penned + crushed) @ rounds + unfinished * limit)
+            can_pen = self.pen_rate > 0 or can_pen_within(chain, -self.best_return)
+        self.expected_return = -played - CRUSH_COST * self.crush_rate
+        self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
+
+    def rounds_distribution(self) -> np.ndarray:
+        """Entry t is the probability that the bull is penned in round t, from 0 to the time limit."""
+        if self.limit is None:
+            raise InputError("the distribution of rounds needs a time limit; pass limit=")
+        whole_number("for a distribution of rounds, limit", self.limit, 1, 100 * LONGEST_LIMIT)
+        return np.pad(self._endings.penned, (1, self.limit - len(self._endings.penned)))
+
+    def lost_rounds(self, progress: Progress | None = None) -> LostRounds:
+        """Where the policy loses its rounds. See `lost_rounds`."""
+        return losses_of(self.chain, progress)
+
+    def _figure(self, name: str, bounded: bool) -> float:
+        chain = self.chain
+        if name == "best_capped_rounds":
+            return best_cost(chain.game, chain.starts, chain.limit, capped=True)
+        if name == "crush_probability" and not chain.game.lethal:
+            return 0.0
+        if chain.by_round is not None:
+            return math.nan
+        if name == "expected_rounds" and (optimum(chain.game).values[chain.states()] == math.inf).any():
+            return math.inf  # a hopeless state is within reach, which takes no matrix to see
+        from rodeo_env.exact.linear import PrecisionError
+
+        try:
+            run = self._long_run(bounded)
+            figures: dict[str, Callable[[], float]] = {
+                "expected_rounds": run.expected_rounds,
+                "pen_probability": lambda: run.probability(run.penned),
+                "crush_probability": lambda: run.probability(run.crushed),
+            }
+            return figures[name]()
+        except (PrecisionError, TooLargeError):
+            if bounded:
+                return math.nan
+            raise
+
+    def _long_run(self, bounded: bool) -> "LongRun":
+        from rodeo_env.evaluation.long_run import LongRun
+        from rodeo_env.exact.linear import Effort
+
+        chain, effort = self.chain, Effort.bounded() if bounded else Effort()
+        if "_matrix" not in vars(self):
+            self._matrix = LongRun(chain.game, chain.table, chain.states(), chain.starts, effort)
+        self._matrix.effort = effort
+        return self._matrix
+
+
+class LevelsReport(Figures):
+    """The figures of `Report`, for an episode on a level drawn uniformly from a set.
+
+    Attributes:
+        levels: Each level's own `Report`, by its number.
+    """
+
+    def __init__(self, levels: dict[int, Report]) -> None:
+        self.levels, reports = levels, list(levels.values())
+        self.limit = reports[0].limit
+        vars(self).update({name: float(np.mean([getattr(each, name) for each in reports])) for name in LIMITED})
+        can_pen = not all(math.isnan(each.gap) for each in reports)
+        self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
+
+    def _figure(self, name: str, bounded: bool) -> float:
+        return float(np.mean([report._figure(name, bounded) for report in self.levels.values()]))
+
+
+class CappedScore(NamedTuple):
+    """Four of a `Report`'s figures."""
+
+    capped_rounds: float
+    pen_rate: float
+    best_capped_rounds: float
+    gap: float
+
+
+def evaluate(
+    env: Any,
+    policy: Any,
+    *,
+    start: Any = None,
+    limit: Any = FROM_ENV,
+    deterministic: bool = True,
+    progress: Progress | None = None,
+) -> Any:
+    """Score a policy exactly, through the env's own wrappers. The env, the policy and the random generators are
+    left as they were.
+
+    Args:
+        env: A Rodeo env, single or vector, or a `Game`, which has `"cells"` observations and no limit.
+        policy: Anything with Stable-Baselines3's `predict`; a function of one observation or of a batch; an array or
+            a list by state number; or a `Solution`. It gives actions, their probabilities or a torch `Categorical`.
+            A function is given `action_masks` and `rounds_left` if it has parameters of those names. An array of
+            shape `(limit, n_states)` has a row of actions for each round.
+        start: `(bull, robot)`, reset options or a state number, in place of the env's start.
+        limit: A time limit in place of the env's, or None for no limit.
+        deterministic: Score a model's greedy actions; if False, the distribution that it samples from.
+        progress: Called now and then with a stage's name and the sweeps done in it.
+
+    Returns:
+        A `Report`, or a `LevelsReport` for a set of levels.
+
+    Raises:
+        NotExactError: The policy or a wrapper has memory, samples or changes the game. `simulate` scores it.
+        ValueError: An argument is wrong, or the env has inherited a time limit that is too short for its corral.
+        TooLargeError: The work cannot fit in memory.
+    """
+    chains = follow_levels(env, policy, start=start, limit=limit, deterministic=deterministic, progress=progress)
+    reports = {level: Report(chain, progress) for level, chain in chains.items()}
+    return reports[None] if None in reports else LevelsReport(reports)  # type: ignore[arg-type]
+
+
+def capped_score(
+    env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
+) -> CappedScore:
+    """Four of `evaluate`'s figures, as a tuple. The arguments and the errors are `evaluate`'s.
+
+    Returns:
+        `capped_rounds`, `pen_rate`, `best_capped_rounds` and `gap`.
+    """
+    report = evaluate(env, policy, start=start, limit=limit, deterministic=deterministic)
+    return CappedScore(*(getattr(report, name) for name in CappedScore._fields))
+
+
+def rounds_distribution(
+    env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
+) -> np.ndarray:
+    """How long a policy takes. The arguments and the errors are `evaluate`'s, for one game with a time limit.
+
+    Returns:
+        An array whose entry t is the probability that the bull is penned in round t, from 0 to the time limit.
+    """
+    chain = follow(env, policy, start=start, limit=limit, deterministic=deterministic)
+    if chain.limit is None:
+        raise InputError("the distribution of rounds needs a time limit; pass limit=")
+    return Report(chain).rounds_distribution()
+
+
+def lost_rounds(
+    env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
+) -> LostRounds:
+    """Where a policy loses its rounds. The arguments and the errors are `evaluate`'s, for one game.
+
+    Under a time limit, of up to a million, an action is held to the best one with that many rounds left. The losses
+    are then finite, and sum to `best_return − expected_return`. With no limit they sum to `expected_rounds` − T*.
+
+    Returns:
+        For each state, the policy's expected visits times the cost of its action over the best one.
+    """
+    return losses_of(follow(env, policy, start=start, limit=limit, deterministic=deterministic))
+
+
+def can_pen_within(chain: Chain, best: float) -> bool:
+    """Whether any policy has a chance of penning the bull within the limit, given minus the best return."""
+    assert chain.limit
+    never = min(chain.limit, 1 + CRUSH_COST)  # the least that an episode which does not pen the bull can cost
+    return best < never * (1 - ROUNDING) or rounds_to_pen(chain.game, chain.starts, chain.limit) is not None
+
+
+def gap_of(expected_return: float, best_return: float) -> float:
+    gap = expected_return / best_return - 1
+    if gap < -ROUNDING:
+        raise AssertionError(
+            f"a return of {expected_return!r} beats the optimum of {best_return!r}, so the solver and the "
+            "evaluator do not play the same game. This is a fault in Rodeo; please report it"
+        )
+    return max(gap, 0.0)
