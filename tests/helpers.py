@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from rodeo_env import Corral, Game
+from rodeo_env import Corral, Game, solve
 
 ROOT = Path(__file__).parent.parent
 RODEO = [sys.executable, "-m", "rodeo_scripts.main"]
@@ -93,3 +93,24 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return result
+
+
+def always(action):
+    return lambda observations: np.full(len(observations), action)
+
+
+def epsilon_greedy(game, epsilon):
+    """The optimum's table, with this chance of any action."""
+    return (1 - epsilon) * np.eye(game.n_actions)[solve(game).policy] + epsilon / game.n_actions
+
+
+def plain_play(env, act, episodes):
+    """The mean return of a single env's episodes, and its standard error. `act` takes an observation and the round."""
+    returns = []
+    for seed in range(episodes):
+        observation, total, ended, done = env.reset(seed=seed)[0], 0.0, False, 0
+        while not ended:
+            observation, reward, terminated, truncated, _ = env.step(act(observation, done))
+            total, ended, done = total + reward, terminated or truncated, done + 1
+        returns.append(total)
+    return np.mean(returns), np.std(returns) / episodes**0.5

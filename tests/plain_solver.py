@@ -68,6 +68,19 @@ class PlainModel:
             values = (self.costs + discount * self.moves @ values).min(axis=1)
         return values[: self.game.n_states]
 
+    def returns(self, weights, discount, horizon):
+        chain, rewards = np.einsum("sa,sat->st", weights, self.moves), -(weights * self.costs).sum(axis=1)
+        values = np.zeros(len(self.P))
+        for _ in range(horizon):
+            values = rewards + discount * chain @ values
+        return values
+
+    def can_pen_within(self, limit):
+        near = self.penned
+        for _ in range(limit):
+            near = (self.moves @ near).any(axis=1)
+        return near[self.game.start]
+
     def best_capped(self, limit):
         values = np.zeros(len(self.P))
         for _ in range(limit):

@@ -13,6 +13,7 @@ from rodeo_env import (
     Game,
     PrecisionError,
     RegretWrapper,
+    RodeoEnv,
     capped_score,
     evaluate,
     lost_rounds,
@@ -22,7 +23,7 @@ from rodeo_env import (
 from rodeo_env.exact import linear
 from rodeo_env.observations import KINDS
 
-from helpers import CLASSIC_T_STAR, RISKY, games, uniform_policy
+from helpers import CLASSIC_T_STAR, RISKY, always, games, uniform_policy
 from plain_solver import PlainModel
 
 # corral, the action or None for uniform, pen probability, capped rounds, pen rate
@@ -34,10 +35,6 @@ KNOWN = [
     ("classic", 7, 0.09167681182, 194.5407053, 0.05147584223),
     ("classic", 2, 0.2909214991, 185.8371211, 0.1417447188),
 ]
-
-
-def always(action):
-    return lambda observations: np.full(len(observations), action)
 
 
 def sloppy_table(game, slip):
@@ -75,7 +72,11 @@ def test_against_the_plain_model(game, seed, mixed, limit):
     found = report.capped_rounds, report.pen_rate, report.pen_probability, report.crush_probability
     assert found == pytest.approx(model.follow(weights, limit), abs=1e-9)
     assert report.best_capped_rounds == pytest.approx(model.best_capped(limit)[game.start])
-    assert report.gap == pytest.approx(report.capped_rounds / report.best_capped_rounds - 1, abs=1e-9)
+    assert report.expected_return == pytest.approx(model.returns(weights, 1, limit)[game.start])
+    assert report.best_return == pytest.approx(-model.best_cost(1, limit)[game.start])
+    assert math.isnan(report.gap) == (not model.can_pen_within(limit))
+    losses = lost_rounds(game, weights, limit=limit)
+    assert losses.total == pytest.approx(report.best_return - report.expected_return, abs=1e-7)
 
 
 @pytest.mark.parametrize("lethal", [False, True])
@@ -107,7 +108,7 @@ def test_starts_and_limits():
     assert evaluate(Game(), agent, limit=10**9).capped_rounds == pytest.approx(CLASSIC_T_STAR)
     endless = evaluate(gym.make("Rodeo-v0", max_episode_steps=-1), always(2))
     assert (endless.capped_rounds, endless.gap, endless.pen_rate) == (math.inf, math.inf, endless.pen_probability)
-    assert evaluate(Game(RISKY), uniform_policy).gap == 0
+    assert math.isnan(evaluate(Game(RISKY), uniform_policy).gap)
 
 
 @pytest.mark.parametrize("rate", [1e-3, 1e-8, 1e-12, 1e-30])
@@ -160,7 +161,7 @@ def test_a_chain_beyond_every_method_is_refused(monkeypatch):
     assert report.pen_probability + report.crush_probability == pytest.approx(1, abs=1e-10)
     monkeypatch.setattr(linear.LeakyChain, "_methods", lambda self, transposed: ())
     monkeypatch.setattr(linear, "WIDEST_BAND", 0)
-    with pytest.raises(PrecisionError, match="capped_score"):
+    with pytest.raises(PrecisionError, match="under a time limit"):
         evaluate(game, sharp_policy(game, 40, 0))
 
 
@@ -182,8 +183,15 @@ def test_a_vector_env_of_different_games_is_refused():
 
 
 def test_masks_go_to_a_policy_that_takes_them():
-    first_open = evaluate(Game("small"), lambda cells, action_masks: action_masks.argmax(axis=1), limit=50)
-    assert first_open == evaluate(Game("small"), always(0), limit=50)
+    game = Game("small")
+    env = RodeoEnv("small")
+    table = np.zeros(game.n_states, int)
+    for state in np.flatnonzero(~game.is_finished(np.arange(game.n_states))):
+        bull, robot = game.decode(state)
+        table[state] = np.flatnonzero(env.reset(options={"bull": bull, "robot": robot})[1]["action_mask"])[-1]
+    last_open = evaluate(game, lambda cells, action_masks: 7 - action_masks[:, ::-1].argmax(axis=1), limit=50)
+    assert last_open == evaluate(game, table, limit=50)
+    assert last_open != evaluate(game, always(7), limit=50)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +200,11 @@ def test_masks_go_to_a_policy_that_takes_them():
         (always(8), "action 8"),
         (always(-1), "action -1"),
         (always(1.5), "action 1.5"),
-        (lambda cells: 3, "must return"),
+        (lambda cells: [1, 2], "must return"),
+        (lambda cells: None, "must return"),
+        (np.random.default_rng(0).normal(size=(1722, 8)), "argmax"),
+        (np.zeros((5, 1722), int), "limit=5"),
+        (lambda cells, rounds_left: 0, "limit="),
         (lambda cells: np.ones((len(cells), 8)), "sum to 1"),
         (lambda cells: np.full((len(cells), 8), np.nan), "sum to 1"),
         (lambda cells, rng=np.random.default_rng(0): rng.integers(8, size=len(cells)), "probabilities, not samples"),  # noqa: B008
@@ -258,5 +270,9 @@ def test_regrets_add_up_to_the_excess():
         totals.append(total)
     excess = evaluate(env, agent).expected_rounds - solve(env).t_star
     assert np.mean(totals) == pytest.approx(excess, abs=4 * np.std(totals) / 20)
-    env.reset(options={"bull": (1, 3), "robot": (2, 3)})
-    assert env.step(Action.S)[4]["regret"] == math.inf
+    endless = RegretWrapper(gym.make("RodeoSmall-v0", max_episode_steps=-1))
+    for wrapped in (env, endless):
+        wrapped.reset(options={"bull": (1, 3), "robot": (2, 3)})
+    assert endless.step(Action.S)[4]["regret"] == math.inf
+    # Stepping into the deadlock costs all 200 rounds, where best play takes what T* says.
+    assert env.step(Action.S)[4]["regret"] == pytest.approx(200 - solve(env).value((1, 3), (2, 3)))

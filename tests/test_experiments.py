@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,11 +14,11 @@ import psutil
 import pytest
 
 from rodeo_agents import QLearningAgent, catalogue, load
-from rodeo_env import Corral, evaluate
+from rodeo_env import Corral, evaluate, time_limit
 from rodeo_scripts.experiments import driver, legs
 from rodeo_scripts.experiments.summary import median_interval
 
-from helpers import RODEO, needs_train, wait_for
+from helpers import RODEO, ROOT, needs_train, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -236,3 +237,27 @@ def test_a_local_worker_that_is_killed_is_replaced(rodeo):
         worker.kill()
         assert process.wait(timeout=120) == 0
     assert steps_saved("out") == 40_000_000
+
+
+def test_a_run_that_format_1_stopped_resumes_with_its_own_limit_and_budget(rodeo, inline):
+    """This folder was written once, and must never be written again."""
+    shutil.copytree(ROOT / "tests" / "saved" / "format-1", ".", dirs_exist_ok=True)
+    command = json.loads(Path("stopped-run/settings.json").read_text())["command"].split()[1:]
+    old_curve = load("stopped-run/agents/lane/q-learning-seed1").curve
+    results = rodeo(*command, "--resume", "--json").json
+    game = load("stopped-run/agents/lane/q-learning-seed0").game
+    assert (time_limit(game), {row["limit"] for row in results["summary"]}) == (208, {200})
+    for run in results["runs"][:2]:
+        agent = load(f"stopped-run/agents/lane/q-learning-seed{run['seed']}")
+        assert (agent.steps, run["gap"]) == (200_000, pytest.approx(evaluate(game, agent, limit=200).gap))
+    for point in results["runs"][0]["curve"] + results["runs"][1]["curve"]:
+        assert (
+            point["gap"] == pytest.approx(point["expected_return"] / -52 - 1)
+            if "gap" in point
+            else "capped_gap" in point
+        )
+    assert [point["capped_gap"] for point in results["runs"][1]["curve"][: len(old_curve)]] == [
+        p["gap"] for p in old_curve
+    ]
+    unbroken = QLearningAgent(gym.make("Rodeo-v0", **game.keywords), seed=1).learn(200_000)
+    assert np.array_equal(load("stopped-run/agents/lane/q-learning-seed1").table, unbroken.table)

@@ -1,0 +1,202 @@
+"""Policies as people write them are scored, and those that cannot be are refused."""
+
+import os
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from rodeo_env import Game, NotExactError, evaluate, lost_rounds, simulate, solve
+
+from helpers import epsilon_greedy, plain_play
+
+GAME = Game("small")
+SOLUTION = solve(GAME)
+BEST = SOLUTION.policy.astype(int)
+Q = -SOLUTION.q_values(np.arange(GAME.n_states)).clip(0, 1e6)
+
+
+def indexed(**keywords):
+    return gym.make("RodeoSmall-v0", observation="index", **keywords)
+
+
+class OneAtATime:
+    def predict(self, observation):
+        return int(BEST[observation])
+
+
+def by_cells(observation):
+    bull_row, bull_column, robot_row, robot_column = observation
+    return SOLUTION.action((bull_row, bull_column), (robot_row, robot_column))
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        BEST.tolist(),
+        SOLUTION,
+        np.tile(BEST, (200, 1)),
+        lambda state: np.argmax(Q[state]),
+        lambda state: dict(enumerate(BEST))[state] if state == GAME.start else BEST[state],
+        lambda state: [float(action == BEST[state]) for action in range(8)],
+        lambda state: BEST[state] if state % 2 else np.eye(8)[BEST[state]],
+        lambda states: BEST[states][:, None].squeeze(),
+        lambda states, rounds_left: BEST[states],
+        lambda state, action_masks: np.where(action_masks, Q[state], -np.inf).argmax(),
+        OneAtATime(),
+        OneAtATime().predict,
+    ],
+)
+def test_each_form_of_the_optimum_has_no_gap(policy):
+    assert evaluate(indexed(), policy).gap < 1e-8
+    assert abs(simulate(indexed(), policy, 5).gap) < 1e-8
+
+
+def test_a_function_of_one_observation_of_cells():
+    assert evaluate(GAME, by_cells).gap < 1e-8
+    assert evaluate(GAME, lambda cells: 2, limit=200).capped_rounds == pytest.approx(151.4622651)
+
+
+def test_a_policy_that_looks_at_the_env_itself():
+    env = gym.make("RodeoSmall-v0")
+    assert evaluate(env, lambda _: SOLUTION.action(*env.unwrapped.position)).gap < 1e-8
+    with pytest.raises(NotExactError, match="memory"):
+        evaluate(env, lambda _: 0 if env.unwrapped.rounds % 5 == 4 else SOLUTION.action(*env.unwrapped.position))
+
+
+def test_a_torch_distribution():
+    torch = pytest.importorskip("torch")
+    table = epsilon_greedy(GAME, 0.2)
+    report = evaluate(indexed(), lambda states: torch.distributions.Categorical(torch.as_tensor(table[states])))
+    assert report.gap == pytest.approx(evaluate(indexed(), table).gap)
+    with pytest.raises(ValueError, match=r"torch.as_tensor.*argmax"):
+        evaluate(gym.make("RodeoSmall-v0"), torch.nn.Linear(4, 8))
+
+
+def test_a_policy_of_the_time():
+    env = indexed(max_episode_steps=30)
+    table = np.array([np.full(GAME.n_states, 6)] * 4 + [BEST] * 26)
+    report = evaluate(env, table)
+    assert report == evaluate(env, lambda state, rounds_left: 6 if rounds_left > 26 else int(BEST[state]))
+    mean, error = plain_play(env, lambda state, done: table[done, state], 2000)
+    assert report.expected_return == pytest.approx(mean, abs=4 * error)
+    assert lost_rounds(env, table).total == pytest.approx(report.best_return - report.expected_return)
+    assert np.isnan(report.expected_rounds)
+
+
+def test_a_solution_for_a_horizon_plays_for_the_rounds_left():
+    assert evaluate(GAME, solve(GAME, horizon=14), limit=14).gap < 1e-12 < evaluate(GAME, SOLUTION, limit=14).gap
+
+
+def test_a_policy_is_asked_only_about_what_it_reaches_and_in_few_sizes():
+    game, asked = Game(), []
+    best = solve(game).policy
+    evaluate(gym.make("Rodeo-v0", observation="index"), lambda states: asked.append(states) or best[states])
+    model, reached, frontier = gym.make("Rodeo-v0").unwrapped.P, set(), {game.start}
+    while frontier:
+        reached |= frontier
+        frontier = {onward for s in frontier for _, onward, _, ended in model[s][best[s]] if not ended} - reached
+    assert set(np.concatenate(asked).tolist()) == reached
+    assert len(set(map(len, asked))) <= 4
+
+
+def once_a_call(draw):
+    return lambda states: (BEST[states] + int(draw() * 8)) % 8 if draw() < 0.01 else BEST[states]
+
+
+def test_a_rare_draw_from_a_generator_that_cannot_be_seen_is_caught():
+    missed = 0
+    for _ in range(100):
+        try:
+            evaluate(indexed(), once_a_call(lambda: int.from_bytes(os.urandom(4)) / 2**32))
+            missed += 1
+        except NotExactError:
+            pass
+    assert missed <= 1  # the chance of each miss is (1 − 0.00875)^1400, or 5 in a million
+
+
+@pytest.mark.parametrize("source", ["random", "numpy", "own"])
+def test_the_rarest_draw_from_a_generator_is_caught_and_undone(source):
+    own = np.random.default_rng(0)
+    draw = {"random": lambda: random.random(), "numpy": lambda: np.random.rand(), "own": own.random}[source]  # noqa: NPY002
+
+    def states():
+        return random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2], own.bit_generator.state  # noqa: NPY002
+
+    before = states()
+    with pytest.raises(NotExactError, match=r"samples.*simulate"):
+        evaluate(indexed(), lambda state: 0 if draw() < 1e-9 else BEST[state])
+    assert states() == before
+
+
+class Remembering:
+    def __init__(self):
+        self.last = None
+
+    def __call__(self, state):
+        action = int(BEST[state])
+        action, self.last = (action + (action == self.last)) % 8, action
+        return action
+
+
+class Recurrent:
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return BEST[observation], np.zeros(len(observation))
+
+
+def with_a_fixed_key(states):
+    """As a JAX function that is always given the same key."""
+    return np.where(np.random.default_rng(0).random(len(states)) < 0.05, 0, BEST[states])
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        (Remembering(), "memory"),
+        (Recurrent(), "memory"),
+        (with_a_fixed_key, "batch"),
+        (lambda states: np.where(states > states.mean() + 200, 0, BEST[states]), "batch"),
+    ],
+)
+def test_what_is_not_a_function_of_the_observation_is_refused(policy, cause):
+    with pytest.raises(NotExactError, match=f"{cause}.*simulate"):
+        evaluate(indexed(), policy)
+    assert getattr(policy, "last", None) is None
+    assert simulate(indexed(), policy, 5).episodes == 5
+
+
+def test_batch_norm_in_training_mode_is_refused_and_left_as_it_was():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(torch.nn.Linear(4, 16), torch.nn.BatchNorm1d(16), torch.nn.Linear(16, 8))
+
+    def policy(cells):
+        return net(torch.as_tensor(cells, dtype=torch.float32)).argmax(-1)
+
+    with pytest.raises(NotExactError, match=r"batch.*eval\(\).*simulate"):
+        evaluate(GAME, policy, limit=50)
+    assert (net.training, int(net[1].num_batches_tracked), net[1].running_mean.tolist()) == (True, 0, [0] * 16)
+    net.eval()
+    assert evaluate(GAME, policy, limit=50).gap > 0
+
+
+def test_a_policys_own_error_is_the_one_shown():
+    def one_at_a_time(cells):
+        if cells[0] > 6:
+            return 0
+        return undefined  # noqa: F821
+
+    def batched(cells):
+        rows = cells[:, 0]
+        return rows + undefined  # noqa: F821
+
+    for policy in (one_at_a_time, batched):
+        with pytest.raises(NameError):
+            evaluate(GAME, policy)
+
+
+def test_p_names_the_observation_that_it_needs():
+    env = gym.make("RodeoSmall-v0")
+    with pytest.raises(KeyError, match='observation="index"'):
+        env.unwrapped.P[env.reset()[0]]
