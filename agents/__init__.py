@@ -2,17 +2,17 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rodeo_agents.catalogue import AGENTS, agent_class, load
+from rodeo_agents.registry import AGENTS, agent_class, load
 from rodeo_agents.storage import SavedAgentError
 
 if TYPE_CHECKING:
     from rodeo_agents.baselines import RandomAgent as RandomAgent
     from rodeo_agents.baselines import ValueIterationAgent as ValueIterationAgent
-    from rodeo_agents.dqn import DQNAgent as DQNAgent
     from rodeo_agents.heuristic import HeuristicAgent as HeuristicAgent
-    from rodeo_agents.ppo import MaskablePPOAgent as MaskablePPOAgent
-    from rodeo_agents.ppo import PPOAgent as PPOAgent
     from rodeo_agents.q_learning import QLearningAgent as QLearningAgent
+    from rodeo_agents.sb3.dqn import DQNAgent as DQNAgent
+    from rodeo_agents.sb3.ppo import MaskablePPOAgent as MaskablePPOAgent
+    from rodeo_agents.sb3.ppo import PPOAgent as PPOAgent
 
 _KINDS = {entry.class_name: kind for kind, entry in AGENTS.items()}
 __all__ = ["SavedAgentError", "load"]

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rodeo_env.checks import whole_number
+from rodeo_env.core.game import Game
+from rodeo_env.envs.observations import Grid, Observer, corral_in
 from rodeo_env.envs.stack import Stack
-from rodeo_env.game import Game
-from rodeo_env.observations import Grid, Observer, corral_in
+from rodeo_env.utils.checks import whole_number
 
 LEVELS_KEPT = 1024
 

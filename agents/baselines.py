@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from rodeo_agents.base import Agent
-from rodeo_env.exact.optimum import optimum
-from rodeo_env.exact.solution import Solution
-from rodeo_env.exact.transitions import one_hot
+from rodeo_env.core.transitions import one_hot
+from rodeo_env.solver.cached import optimum
+from rodeo_env.solver.solution import Solution
 
 
 class ValueIterationAgent(Agent):

@@ -7,11 +7,11 @@ from numba import int64
 
 from rodeo_agents.base import Agent
 from rodeo_env import rules as r
-from rodeo_env.checks import whole_number
-from rodeo_env.compiled import compiled, inlined
-from rodeo_env.exact.transitions import one_hot
-from rodeo_env.game import Game
+from rodeo_env.core.game import Game
+from rodeo_env.core.transitions import one_hot
 from rodeo_env.heuristics import Estimate, estimate
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.jit import compiled, inlined
 
 DEFAULT_DEPTH, MAX_DEPTH = 6, 12  # six rounds see the way round the classic pen
 MOST_REMEMBERED = 1_000_000

@@ -15,10 +15,10 @@ from rodeo_agents import storage
 from rodeo_agents.base import Agent
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
-from rodeo_env.checks import refuse_keywords, whole_number
 from rodeo_env.envs.stack import Stack
-from rodeo_env.evaluation.time_limit import SHORTEST_LIMIT
-from rodeo_env.starts import Starts
+from rodeo_env.envs.starts import Starts
+from rodeo_env.evaluation.limits import SHORTEST_LIMIT
+from rodeo_env.utils.checks import refuse_keywords, whole_number
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
 

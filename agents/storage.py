@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.files import is_partial, write_atomically
+from rodeo_env.utils.files import is_partial, write_atomically
 
 FORMAT = 1
 HEADER = "agent.json"

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rodeo_env.compiled import compiled, inlined
-from rodeo_env.corral import Corral
+from rodeo_env.core.corral import Corral
+from rodeo_env.utils.jit import compiled, inlined
 
 uint = np.uint64  # an unsigned index spares compiled code its check for a negative one
 

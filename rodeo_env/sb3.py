@@ -11,13 +11,13 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 from torch import Tensor, nn
 
-from rodeo_env.checks import whole_number
+from rodeo_env.envs.registration import VECTOR_ENTRY_POINT
 from rodeo_env.envs.stack import Stack
-from rodeo_env.errors import NotExactError
+from rodeo_env.envs.vector import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv
 from rodeo_env.evaluation.report import evaluate
 from rodeo_env.evaluation.simulation import simulate
-from rodeo_env.registration import VECTOR_ENTRY_POINT
-from rodeo_env.vector import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.errors import NotExactError
 
 
 class GridCnn(BaseFeaturesExtractor):

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rodeo_scripts.support import output
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import GameOptions, Switch
-from rodeo_scripts.support.progress import bars
-from rodeo_scripts.support.questions import answer_all
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import GameOptions, Switch
+from rodeo_scripts.cli.progress import bars
+from rodeo_scripts.questions.figures import answer_all
 
 Answer = dict[str, Any]
 
@@ -34,7 +34,7 @@ def run(options: Options) -> None:
         answers = answer_all(game, shown.solving(game))
     if options.plots:
         from rodeo_env.plots import save_figure
-        from rodeo_scripts.support.answer_plots import duel_figure, tail_figure
+        from rodeo_scripts.questions.plots import duel_figure, tail_figure
 
         if answers["termination"]["tail"]:
             save_figure(tail_figure(game, answers["termination"]), options.plots / "tail.png")

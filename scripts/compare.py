@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from rodeo_agents.catalogue import AGENTS, TRAIN_EXTRA, require_installed
+from rodeo_agents.experiments.experiment import FolderOptions, conduct
+from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.registry import AGENTS, TRAIN_EXTRA, require_installed
 from rodeo_agents.settings import DQNSettings, MaskablePPOSettings, PPOSettings, QLearningSettings, Settings
-from rodeo_env.checks import one_of, whole_number
-from rodeo_scripts.experiments.conduct import FolderOptions, conduct
-from rodeo_scripts.experiments.plan import Plan
-from rodeo_scripts.support import output
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import RuleOptions
+from rodeo_env.utils.checks import one_of, whole_number
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import RuleOptions
 
 
 @dataclass(frozen=True, kw_only=True)

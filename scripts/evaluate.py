@@ -8,16 +8,16 @@ from typing import Annotated
 
 import tyro
 
-from rodeo_agents.catalogue import AGENTS, agent_class
+from rodeo_agents.registry import AGENTS, agent_class
 from rodeo_env.evaluation.chain import require_room
+from rodeo_env.evaluation.limits import SHORTEST_LIMIT, require_gap, time_limit
 from rodeo_env.evaluation.report import evaluate
-from rodeo_env.evaluation.time_limit import SHORTEST_LIMIT, require_gap, time_limit
-from rodeo_env.exact.optimum import optimum
-from rodeo_scripts.support import output
-from rodeo_scripts.support.choosing import choose
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import AgentGameOptions, Switch
-from rodeo_scripts.support.progress import bars
+from rodeo_env.solver.cached import optimum
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.choosing import choose
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import AgentGameOptions, Switch
+from rodeo_scripts.cli.progress import bars
 
 
 @dataclass(frozen=True, kw_only=True)

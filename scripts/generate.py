@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rodeo_env.files import write_atomically
 from rodeo_env.generator import generate
-from rodeo_scripts.support import output
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import RuleOptions, Switch
+from rodeo_env.utils.files import write_atomically
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import RuleOptions, Switch
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rodeo_env.checks import whole_number
-from rodeo_scripts.screens.duelling import Duelling
-from rodeo_scripts.screens.playing import Playing
-from rodeo_scripts.screens.screen import require_display
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import GameOptions
+from rodeo_env.utils.checks import whole_number
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import GameOptions
+from rodeo_scripts.window.duelling import Duelling
+from rodeo_scripts.window.playing import Playing
+from rodeo_scripts.window.screen import require_display
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_env.exact.solution import Solution
-from rodeo_scripts.support import output
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import SolveOptions, Switch
+from rodeo_env.solver.solution import Solution
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import SolveOptions, Switch
 
 
 @dataclass(frozen=True, kw_only=True)

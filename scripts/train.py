@@ -9,12 +9,12 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import tyro
 
-from rodeo_agents.catalogue import AGENTS, require_installed
+from rodeo_agents.experiments.experiment import FolderOptions, conduct
+from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import Settings
-from rodeo_scripts.experiments.conduct import FolderOptions, conduct
-from rodeo_scripts.experiments.plan import Plan
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import GameOptions
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import GameOptions
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
 LEARNERS: dict[Any, str] = {entry.settings_class: kind for kind, entry in AGENTS.items() if entry.settings_class}

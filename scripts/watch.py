@@ -8,19 +8,19 @@ from typing import Annotated
 
 import tyro
 
-from rodeo_env.checks import number_between, whole_number
-from rodeo_env.exact.optimum import optimum
-from rodeo_env.game import Game
-from rodeo_env.memory import TooLargeError
-from rodeo_scripts.screens.cast import Cast, episode_limit
-from rodeo_scripts.screens.recording import MOST_EPISODES, play_out, record
-from rodeo_scripts.screens.screen import Stage, require_display
-from rodeo_scripts.screens.watching import FASTEST, SLOWEST, Watching
-from rodeo_scripts.support import output
-from rodeo_scripts.support.choosing import choose
-from rodeo_scripts.support.command import run_command
-from rodeo_scripts.support.options import AgentGameOptions
-from rodeo_scripts.support.progress import bars
+from rodeo_env.core.game import Game
+from rodeo_env.solver.cached import optimum
+from rodeo_env.utils.checks import number_between, whole_number
+from rodeo_env.utils.memory import TooLargeError
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.choosing import choose
+from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.options import AgentGameOptions
+from rodeo_scripts.cli.progress import bars
+from rodeo_scripts.window.players import Cast, episode_limit
+from rodeo_scripts.window.recording import MOST_EPISODES, play_out, record
+from rodeo_scripts.window.screen import Stage, require_display
+from rodeo_scripts.window.watching import FASTEST, SLOWEST, Watching
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from rodeo_env import Corral, Game, solve
-from rodeo_env.registration import IDS
-from rodeo_scripts.support.questions import answer_all
+from rodeo_env.envs.registration import IDS
+from rodeo_scripts.questions.figures import answer_all
 
 from helpers import ROOT, needs_train
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rodeo_agents import HeuristicAgent, QLearningAgent, RandomAgent, ValueIterationAgent
 from rodeo_env import Corral, Game, RegretWrapper, evaluate, solve, time_limit
-from rodeo_env.distances import UNREACHABLE, bull_distances
+from rodeo_env.core.distances import UNREACHABLE, bull_distances
 
 from helpers import EVERY_OPTION, run_python, uniform_policy
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 from rodeo_agents import PPOAgent, ValueIterationAgent
 from rodeo_env import evaluate
-from rodeo_env.observations import KINDS
+from rodeo_env.envs.observations import KINDS
 from rodeo_env.sb3 import CNN_ARGUMENTS, ExactGapCallback, RodeoVecEnv
 
 SHORT = {PPO: {"n_steps": 64}, MaskablePPO: {"n_steps": 64}, DQN: {"learning_starts": 32, "buffer_size": 200}}

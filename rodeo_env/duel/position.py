@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from rodeo_env import rules as r
+from rodeo_env.core.game import Game
 from rodeo_env.duel.solver import BULLS_TURN, ROBOTS_TURN, side_moves
-from rodeo_env.game import Game
 
 
 class DuelPosition(NamedTuple):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from rodeo_env.game import Game
-from rodeo_env.observations import Observer
-from rodeo_env.starts import Starts
+from rodeo_env.core.game import Game
+from rodeo_env.envs.observations import Observer
+from rodeo_env.envs.starts import Starts
 
 if TYPE_CHECKING:
     from rodeo_env.envs.levels import LevelSet

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from rodeo_env.checks import whole_number
-from rodeo_env.corral import Cell
-from rodeo_env.errors import InputError
-from rodeo_env.game import Game
+from rodeo_env.core.corral import Cell
+from rodeo_env.core.game import Game
 from rodeo_env.generator import generate
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.errors import InputError
 
 UNLIMITED = 2**31
 

@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rodeo_env.corral import Corral
+from rodeo_env.core.corral import Corral
+from rodeo_env.core.game import OPTIONS, Game, layers_of, members_of
 from rodeo_env.envs.hooks import Hooks, Log, Setup
-from rodeo_env.errors import InputError
-from rodeo_env.game import OPTIONS, Game, layers_of, members_of
+from rodeo_env.utils.errors import InputError
 
 # These lists only save time. Code of any other class is judged by what it does, in `probe`.
 _LIBRARIES = ("gymnasium", "stable_baselines3", "rodeo_env")
@@ -42,7 +42,7 @@ class Stack:
 
     def __init__(self, env: Any) -> None:
         if isinstance(env, Game | Corral):
-            from rodeo_env.env import RodeoEnv
+            from rodeo_env.envs.single import RodeoEnv
 
             game = env if isinstance(env, Game) else Game(env)
             env = RodeoEnv(game.corral, **game.options)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rodeo_env.checks import whole_number
+from rodeo_env.core.game import Game
 from rodeo_env.evaluation import policy_table as t
 from rodeo_env.evaluation.policy_table import PolicyTable
-from rodeo_env.exact.planes import build_layout
-from rodeo_env.exact.sweeps import Progress, Sweeper
-from rodeo_env.game import Game
-from rodeo_env.memory import require_memory
+from rodeo_env.solver.planes import build_layout
+from rodeo_env.solver.sweeps import Progress, Sweeper
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.memory import require_memory
 
 BYTES_PER_STATE = 19  # the moves, the search's marks and two tables of probabilities
 STATES_PER_QUESTION = 2**16

@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.checks import flag, whole_number
+from rodeo_env.core.game import Game
+from rodeo_env.core.transitions import unfinished_states
+from rodeo_env.envs.observations import Observer, make_observer
 from rodeo_env.envs.probe import LONGEST_REPLAY, Probe, borrowed
 from rodeo_env.envs.stack import Stack, each_part
-from rodeo_env.errors import InputError, NotExactError
 from rodeo_env.evaluation.caller import WAY_OUT, are_probabilities
 from rodeo_env.evaluation.chain import Chain, require_room
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
 from rodeo_env.evaluation.replay import CALLS, require_same_in_play, sampling_error
-from rodeo_env.exact.horizon import MAX_HORIZON
-from rodeo_env.exact.optimum import optimum
-from rodeo_env.exact.sweeps import Progress
-from rodeo_env.exact.transitions import unfinished_states
-from rodeo_env.game import Game
-from rodeo_env.observations import Observer, make_observer
-from rodeo_env.saved_state import SavedState
+from rodeo_env.solver.cached import optimum
+from rodeo_env.solver.horizon import MAX_HORIZON
+from rodeo_env.solver.sweeps import Progress
+from rodeo_env.utils.checks import flag, whole_number
+from rodeo_env.utils.errors import InputError, NotExactError
+from rodeo_env.utils.saved_state import SavedState
 
 BATCH_SIZES = (32, 512, 8192)  # few, since a jitted policy compiles once for each
 NUMBERS_PER_BATCH = 2**21

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rodeo_env.envs.stack import Stack
-from rodeo_env.errors import InputError, NotExactError
+from rodeo_env.utils.errors import InputError, NotExactError
 
 _SETTINGS = ("obs_rms", "epsilon", "clip_obs", "norm_obs_keys")
 LOST = (

@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.errors import InputError, NotExactError
+from rodeo_env.core.game import Game
+from rodeo_env.envs.observations import Observer
 from rodeo_env.evaluation.caller import WAY_OUT, Caller, read_answers
 from rodeo_env.evaluation.protocol import ExactAgent
-from rodeo_env.exact.optimum import horizon_optimum
-from rodeo_env.exact.solution import Solution
-from rodeo_env.game import Game
-from rodeo_env.observations import Observer
+from rodeo_env.solver.cached import horizon_optimum
+from rodeo_env.solver.solution import Solution
+from rodeo_env.utils.errors import InputError, NotExactError
 
 
 class View(Protocol):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.compiled import compiled, inlined
-from rodeo_env.exact.planes import Layout, spread_reply
-from rodeo_env.game import Game
-from rodeo_env.memory import require_memory
+from rodeo_env.core.game import Game
+from rodeo_env.solver.planes import Layout, spread_reply
+from rodeo_env.utils.jit import compiled, inlined
+from rodeo_env.utils.memory import require_memory
 
 MOVES = len(r.STEPS)
 NO_MOVE = -1

@@ -4,8 +4,8 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from rodeo_env.game import Game
-from rodeo_env.observations import Observer
+from rodeo_env.core.game import Game
+from rodeo_env.envs.observations import Observer
 
 
 @runtime_checkable

@@ -5,11 +5,11 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.env import RodeoEnv
+from rodeo_env.core.game import Game
+from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.envs.stack import Stack
-from rodeo_env.errors import InputError, NotExactError
-from rodeo_env.exact.optimum import horizon_optimum, optimum
-from rodeo_env.game import Game
+from rodeo_env.solver.cached import horizon_optimum, optimum
+from rodeo_env.utils.errors import InputError, NotExactError
 
 
 class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):

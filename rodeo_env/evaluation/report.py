@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.checks import whole_number
-from rodeo_env.errors import InputError
 from rodeo_env.evaluation.chain import Chain, rounds_to_pen
 from rodeo_env.evaluation.env_adapter import FROM_ENV, follow, follow_levels
-from rodeo_env.evaluation.lost_rounds import LONGEST_LIMIT, LostRounds, losses_of
-from rodeo_env.exact.optimum import best_cost, is_hopeless, optimum
-from rodeo_env.exact.sweeps import Progress
-from rodeo_env.memory import TooLargeError
+from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
 from rodeo_env.rules import CRUSH_COST
+from rodeo_env.solver.cached import best_cost, is_hopeless, optimum
+from rodeo_env.solver.sweeps import Progress
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.errors import InputError
+from rodeo_env.utils.memory import TooLargeError
 
 if TYPE_CHECKING:
     from rodeo_env.evaluation.long_run import LongRun
@@ -139,7 +139,7 @@ class Report(Figures):
             return math.nan
         if name == "expected_rounds" and (optimum(chain.game).values[chain.states()] == math.inf).any():
             return math.inf  # a hopeless state is within reach, which takes no matrix to see
-        from rodeo_env.exact.linear import PrecisionError
+        from rodeo_env.markov.linear import PrecisionError
 
         try:
             run = self._long_run(bounded)
@@ -156,7 +156,7 @@ class Report(Figures):
 
     def _long_run(self, bounded: bool) -> "LongRun":
         from rodeo_env.evaluation.long_run import LongRun
-        from rodeo_env.exact.linear import Effort
+        from rodeo_env.markov.linear import Effort
 
         chain, effort = self.chain, Effort.bounded() if bounded else Effort()
         if "_matrix" not in vars(self):

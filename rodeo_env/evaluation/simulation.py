@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.checks import flag, whole_number
+from rodeo_env.core.game import Game
+from rodeo_env.envs.observations import make_observer
 from rodeo_env.envs.probe import before_reset, borrowed, saved_state
 from rodeo_env.envs.stack import Stack, each_part
-from rodeo_env.errors import InputError
 from rodeo_env.evaluation.chain import rounds_to_pen
 from rodeo_env.evaluation.env_adapter import (
     BATCH_SIZES,
@@ -30,14 +30,14 @@ from rodeo_env.evaluation.env_adapter import (
     require_fair_limit,
     resetter,
 )
-from rodeo_env.evaluation.lost_rounds import LONGEST_LIMIT
+from rodeo_env.evaluation.limits import time_limit
+from rodeo_env.evaluation.losses import LONGEST_LIMIT
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
 from rodeo_env.evaluation.report import ROUNDING
-from rodeo_env.evaluation.time_limit import time_limit
-from rodeo_env.exact.optimum import horizon_optimum
-from rodeo_env.game import Game
-from rodeo_env.observations import make_observer
+from rodeo_env.solver.cached import horizon_optimum
+from rodeo_env.utils.checks import flag, whole_number
+from rodeo_env.utils.errors import InputError
 
 MOST_EPISODES = 10**6
 RESAMPLES = 2000

@@ -1,0 +1,128 @@
+"""An experiment as data, and its claim on an output folder."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rodeo_agents.settings import Settings
+from rodeo_env.core.game import Game
+from rodeo_env.evaluation.chain import require_room
+from rodeo_env.evaluation.limits import safe_limit, time_limit
+from rodeo_env.solver.cached import optimum
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.files import write_atomically
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.command import command_line
+from rodeo_scripts.cli.progress import bars
+
+FORMAT = 2
+SETTINGS = "settings.json"
+
+
+@dataclass(frozen=True)
+class Arena:
+    """A game in an experiment. `label` is unique there, and `slug` is safe in a file's name."""
+
+    game: Game
+    label: str
+    slug: str
+    t_star: float
+    limit: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that a worker needs to know. An agent that does not learn has no settings and no seed."""
+
+    arena: Arena
+    kind: str
+    settings: Settings | None
+    seed: int | None
+
+    @property
+    def name(self) -> str:
+        return self.kind if self.seed is None else f"{self.kind}-seed{self.seed}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    arenas: list[Arena]
+    agents: dict[str, Settings | None]
+    seeds: list[int]
+
+    @classmethod
+    def of(cls, games: Sequence[Game], agents: dict[str, Settings | None], first_seed: int, seeds: int) -> "Plan":
+        """Solve each game, refusing one that is hopeless or too large before any training."""
+        first_seed = whole_number("seed", first_seed, 0, 2**32 - whole_number("seeds", seeds, 1, 10_000))
+        if len(set(games)) < len(games):
+            raise ValueError("the same corral is given twice")
+        for game in games:
+            require_room(game)
+        arenas: list[Arena] = []
+        for number, game in enumerate(games, 1):
+            with bars() as shown:
+                t_star = optimum(game, shown.solving(game)).t_star
+            label = output.plain(game.corral.name)
+            slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60] or "corral"
+            while slug in [arena.slug for arena in arenas]:
+                label, slug = f"{label} ({number})", f"{slug}-{number}"
+            arenas.append(Arena(game, label, slug, t_star, time_limit(game)))
+        agents = {kind: own and replace(own, steps=own.budget) for kind, own in agents.items()}
+        return cls(arenas, agents, list(range(first_seed, first_seed + seeds)))
+
+    def runs(self) -> list[Run]:
+        return [
+            Run(arena, kind, settings, seed)
+            for arena in self.arenas
+            for kind, settings in self.agents.items()
+            for seed in (self.seeds if settings else [None])
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "corrals": {arena.slug: arena.game.keywords for arena in self.arenas},
+            "agents": {kind: asdict(settings) if settings else {} for kind, settings in self.agents.items()},
+            "seeds": self.seeds,
+        }
+
+    def claim(self, folder: Path, job: str, resume: bool) -> "Plan":
+        """Take a new folder, or with `resume` one that holds this same experiment, whose limits are kept."""
+        path, wanted = folder / SETTINGS, {"job": job, **self.as_dict()}
+        if not (resume and path.exists()):
+            output.require_empty_folder(folder, ", or add --resume to go on" if path.exists() else "")
+            if resume:
+                output.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
+            limits = {arena.slug: arena.limit for arena in self.arenas}
+            document = {"format": FORMAT, "command": command_line(), **wanted, "limits": limits}
+            write_atomically(path, output.to_json(document) + "\n")
+            return self
+        stored = read_document(path)
+        if changes := list(_differences({key: stored.get(key) for key in wanted}, wanted)):
+            raise ValueError(f"cannot resume {folder} with other settings: {'; '.join(changes)}")
+        # Format 1 stored no limits, and its own had no floor of 4 × T*.
+        limits = stored.get("limits") or {arena.slug: safe_limit(arena.game) for arena in self.arenas}
+        return replace(self, arenas=[replace(arena, limit=limits[arena.slug]) for arena in self.arenas])
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes())
+        is_newer = document["format"] > FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"{path} is damaged") from None
+    if is_newer:
+        raise ValueError(f"{path} has a newer format than this Rodeo reads; upgrade Rodeo")
+    return document
+
+
+def _differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
+    if isinstance(was, dict) and isinstance(now, dict) and was.keys() == now.keys():
+        for key in now:
+            yield from _differences(was[key], now[key], key if name in ("", "agents", "corrals") else f"{name} {key}")
+    elif isinstance(was, dict) and isinstance(now, dict):
+        yield f"{name} were {', '.join(was)}, now {', '.join(now)}"
+    elif was != now:
+        yield f"{name} has other rows" if name.endswith(" corral") else f"{name} was {was}, now {now}"

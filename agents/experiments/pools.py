@@ -1,0 +1,94 @@
+"""Where the legs run: joblib's worker processes on this machine, or a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+from joblib import cpu_count
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from rodeo_env.utils.checks import whole_number
+from rodeo_scripts.cli.output import note
+
+CONNECT_SECONDS = 10
+
+
+class Pool(Protocol):
+    slots: int
+
+    def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
+
+    def close(self) -> None: ...
+
+
+def open_pool(jobs: int | None, scheduler: str | None, runs: int) -> Pool:
+    if scheduler is not None:
+        return ClusterPool(scheduler, runs if jobs is None else whole_number("jobs", jobs, 1))
+    return LocalPool(min(runs, cpu_count() if jobs in (None, -1) else whole_number("jobs", jobs, 1)))
+
+
+class LocalPool:
+    """A process for each slot, each with its own executor, so that one that dies takes no other along."""
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self._executors: dict[int, Any] = {}
+        # joblib swaps a worker that has grown, as one does by loading torch. No work is lost by that.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
+
+    def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if slot not in self._executors:
+            self._executors[slot] = ProcessPoolExecutor(
+                1, initializer=_serve, initargs=(os.getpid(),), env={"OMP_NUM_THREADS": "1"}
+            )
+        try:
+            return self._executors[slot].submit(work, *arguments)
+        except BrokenProcessPool:
+            del self._executors[slot]
+            return self.submit(slot, work, *arguments)
+
+    def close(self) -> None:
+        for executor in self._executors.values():
+            executor.shutdown(kill_workers=True)
+
+
+def _serve(parent: int) -> None:
+    """A worker leaves Ctrl-C to the command, and ends when the command does, even by SIGKILL."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class ClusterPool:
+    """Dask runs a leg again elsewhere if its worker dies."""
+
+    def __init__(self, address: str, slots: int) -> None:
+        try:
+            from distributed import Client
+        except ModuleNotFoundError:
+            raise ModuleNotFoundError(
+                '--scheduler needs Dask: run pip install ".[cluster]" in a Rodeo checkout'
+            ) from None
+        if not address.strip():
+            raise ValueError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
+        self.slots = slots
+        self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        if not self._client.nthreads():
+            note(f"The scheduler at {address} has no workers yet; waiting for one.")
+        self._executor = self._client.get_executor(pure=False)
+
+    def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self._executor.submit(work, *arguments)
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,63 @@
+"""Write and print what an experiment found."""
+
+import platform
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import rodeo_env
+from rodeo_agents.experiments import figures, summary
+from rodeo_agents.experiments.driver import Job
+from rodeo_agents.experiments.page import as_page
+from rodeo_agents.experiments.plan import FORMAT, SETTINGS, Plan, read_document
+from rodeo_env.plots import figure_bytes
+from rodeo_env.utils.files import write_atomically
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.command import CommandFailed
+
+LIBRARIES = ("gymnasium", "numpy", "numba", "scipy", "torch", "stable-baselines3", "sb3-contrib")
+BULKY = ("format", "lost_rounds", "penned_in_round", "worst")  # these stay in each run's own score.json
+
+
+def publish(plan: Plan, jobs: list[Job], folder: Path, as_json: bool) -> None:
+    scores = [job.score for job in jobs if job.score]
+    groups = summary.gather(plan, scores)
+    failures = [{"run": job.title, "error": job.failure} for job in jobs if job.failure]
+    results = {
+        "format": FORMAT,
+        "command": read_document(folder / SETTINGS)["command"],
+        "versions": _versions(),
+        "settings": plan.as_dict(),
+        "summary": [group.record for group in groups],
+        "runs": [{key: value for key, value in score.items() if key not in BULKY} for score in scores],
+        "failures": failures,
+    }
+    document = output.to_json(results)
+    if groups:
+        write_atomically(folder / "results.json", document + "\n")
+        write_atomically(folder / "results.csv", summary.as_csv(groups))
+        write_atomically(folder / "results.md", summary.as_markdown(plan, groups))
+        drawn: dict[str, list[tuple[figures.Plot, bytes]]] = {}
+        for arena in dict.fromkeys(group.arena for group in groups):
+            for plot in figures.plots(arena, [group for group in groups if group.arena == arena]):
+                image = figure_bytes(plot.figure)
+                write_atomically(folder / f"{plot.name}.png", image)
+                drawn.setdefault(arena.slug, []).append((plot, image))
+        write_atomically(folder / "report.html", as_page(plan, groups, drawn, results))
+
+    if as_json:
+        print(document)
+    elif groups:
+        summary.print_summary(plan, groups)
+        print(output.plain(f"Saved in {folder}. Open {folder / 'report.html'} for the plots."))
+    if failures:
+        causes = "; ".join(f"{failure['run']}: {failure['error']}" for failure in failures)
+        raise CommandFailed(f"{len(failures)} of {len(jobs)} runs failed (--resume repeats only those): {causes}")
+
+
+def _versions() -> dict[str, str]:
+    versions = {"rodeo": rodeo_env.__version__, "python": platform.python_version()}
+    for library in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

@@ -1,0 +1,81 @@
+"""The agents by name. A class is imported only when asked for, since some of them need torch."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+from zipfile import BadZipFile
+
+from rodeo_agents import settings, storage
+from rodeo_agents.storage import SavedAgentError, Snapshot
+from rodeo_env.utils.checks import one_of
+
+if TYPE_CHECKING:
+    from rodeo_agents.learner import Learner
+
+TRAIN_EXTRA = 'run pip install ".[train]" in a Rodeo checkout'
+
+
+class Entry(NamedTuple):
+    module: str
+    class_name: str
+    title: str
+    settings_class: type[settings.Settings] | None = None  # None for an agent that does not learn
+
+    @property
+    def is_installed(self) -> bool:
+        needs_torch = self.settings_class and issubclass(self.settings_class, settings.NetworkSettings)
+        return not needs_torch or all(map(find_spec, ("torch", "stable_baselines3", "sb3_contrib")))
+
+
+AGENTS = {
+    "value-iteration": Entry("baselines", "ValueIterationAgent", "Value iteration"),
+    "q-learning": Entry("q_learning", "QLearningAgent", "Q-learning", settings.QLearningSettings),
+    "ppo": Entry("sb3.ppo", "PPOAgent", "PPO", settings.PPOSettings),
+    "maskable-ppo": Entry("sb3.ppo", "MaskablePPOAgent", "MaskablePPO", settings.MaskablePPOSettings),
+    "dqn": Entry("sb3.dqn", "DQNAgent", "DQN", settings.DQNSettings),
+    "heuristic": Entry("heuristic", "HeuristicAgent", "Heuristic"),
+    "random": Entry("baselines", "RandomAgent", "Random"),
+}
+
+
+def require_installed(kind: str) -> None:
+    if not AGENTS[one_of("agent", kind, AGENTS)].is_installed:
+        raise ModuleNotFoundError(f"{AGENTS[kind].title} needs the train extra: {TRAIN_EXTRA}")
+
+
+def agent_class(kind: str) -> Any:
+    require_installed(kind)
+    return getattr(import_module(f"rodeo_agents.{AGENTS[kind].module}"), AGENTS[kind].class_name)
+
+
+def load(path: str | os.PathLike[str], env: Any = None) -> "Learner[Any]":
+    """Open a saved agent. Given an env of the same game, it reads that env's kind of observation."""
+    folder = Path(path)
+    agent = revive(storage.read(folder), env, str(folder))
+    agent.belongs_in(folder)
+    return agent
+
+
+def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner[Any]":
+    from rodeo_env import Corral, Game, RodeoVectorEnv, TooLargeError
+    from rodeo_env.envs.stack import Stack
+
+    header = snapshot.header
+    try:
+        game = Game(**header["game"] | {"corral": Corral(header["game"]["corral"], str(header["corral_name"]))})
+        own_env = RodeoVectorEnv(
+            1, header["time_limit"], corral=game.corral, observation=header["observation"], **game.options
+        )
+        agent = agent_class(header["agent"])(own_env, seed=header["seed"], **header["settings"])
+        agent.restore(snapshot)
+    except TooLargeError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, OSError, EOFError, BadZipFile) as error:
+        raise SavedAgentError(f"{source} is damaged: {error!r}") from None
+    if env is not None:
+        observer = Stack(env).setup.observer
+        game.require_same(observer.game)
+        agent.observer = observer
+    return agent

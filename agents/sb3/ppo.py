@@ -1,0 +1,52 @@
+"""PPO from Stable-Baselines3, and its masked variant from sb3-contrib."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+from scipy.special import softmax
+from stable_baselines3 import PPO
+
+from rodeo_agents.sb3.network import NetworkLearner
+from rodeo_agents.settings import MaskablePPOSettings, PPOSettings
+
+
+class PPOAgent(NetworkLearner[PPOSettings]):
+    kind = "ppo"
+    settings_class: ClassVar[type[Any]] = PPOSettings
+    algorithm: ClassVar[type[Any]] = PPO
+
+    def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
+        if deterministic:
+            return super()._probabilities(bulls, robots, deterministic)
+        return softmax(self._scores(bulls, robots), axis=1)
+
+    def _keywords(self) -> dict[str, Any]:
+        own = self.settings
+        return {
+            "n_steps": own.rollout_steps,
+            "n_epochs": own.epochs,
+            "gae_lambda": own.gae_lambda,
+            "clip_range": own.clip_range,
+            "vf_coef": own.value_weight,
+        }
+
+    def _stored_steps(self) -> int:
+        return self.stride
+
+    def _anneal(self, remaining: float) -> None:
+        self.model.ent_coef = self.settings.entropy * remaining**2
+
+    def _forward(self, features: torch.Tensor) -> torch.Tensor:
+        policy = self.model.policy
+        return policy.action_net(policy.mlp_extractor.forward_actor(features))
+
+
+class MaskablePPOAgent(PPOAgent):
+    kind = "maskable-ppo"
+    settings_class = MaskablePPOSettings
+    algorithm = MaskablePPO
+
+    def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return np.where(self.game.action_masks(bulls, robots), super()._scores(bulls, robots), -np.inf)

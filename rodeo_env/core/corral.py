@@ -1,0 +1,126 @@
+"""The board: walls, pens and the two starts."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rodeo_env.core.corral_text import (
+    BULL,
+    FLOOR,
+    MAX_SIDE,
+    PEN,
+    ROBOT,
+    WALL,
+    CorralError,
+    check_rows,
+    parse_rows,
+    read_text,
+)
+
+Cell: TypeAlias = tuple[int, int]
+CorralLike: TypeAlias = "Corral | str | os.PathLike[str] | Sequence[str]"
+
+_SHIPPED = Path(__file__).parent / "corrals"
+_CLASSIC_SIZES = {"classic": 13, "small": 7}
+
+
+@dataclass(frozen=True)
+class Corral:
+    """A rectangular board. Two corrals are equal when their rows are; `name` is only a label."""
+
+    rows: tuple[str, ...]
+    name: str = field(default="custom", compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rows, list | tuple) or not all(isinstance(row, str) for row in self.rows):
+            raise CorralError(f"corral must be a name, a path, a list of rows or a Corral, not {self.rows!r:.60}")
+        object.__setattr__(self, "rows", check_rows(self.rows, "corral"))
+
+    @classmethod
+    def parse(cls, text: str) -> "Corral":
+        """Read a corral from the text of a corral file."""
+        return cls(parse_rows(text, "corral"))
+
+    @classmethod
+    def load(cls, source: CorralLike) -> "Corral":
+        """A corral from a built-in name, a file's path or a list of rows. A name wins over a file."""
+        if isinstance(source, Corral):
+            return source
+        if not isinstance(source, str | os.PathLike):
+            return cls(source)  # type: ignore[arg-type]
+        if isinstance(source, str):
+            if source in _CLASSIC_SIZES:
+                return cls(_classic_rows(_CLASSIC_SIZES[source]), source)
+            if sized := re.fullmatch(r"classic-([0-9]{1,18})", source):
+                return cls(_classic_rows(int(sized[1])), source)
+            if source in cls.names():
+                source = _SHIPPED / f"{source}.txt"
+            elif "\n" in source:
+                raise CorralError("corral is a name or a path here; read text with Corral.parse")
+            elif not source or not os.path.lexists(source):
+                raise CorralError(
+                    f"{source or repr(source)}: no such corral file or name; the built-in corrals are "
+                    f"{', '.join(cls.names())} and classic-N for odd N"
+                )
+        path = Path(source)
+        return cls(parse_rows(read_text(path), str(path)), path.stem)
+
+    @staticmethod
+    def generate(
+        size: int | Cell = 13, seed: int = 0, kind: str = "open", density: float | None = None, **rules: Any
+    ) -> "Corral":
+        """A random corral with a finite T*. See `rodeo_env.generator.generate`."""
+        # The one import that runs upwards: only the solver's graph search can vouch for a corral.
+        from rodeo_env.generator import generate
+
+        return generate(size, seed, kind, density, **rules)
+
+    @staticmethod
+    def names() -> list[str]:
+        """The built-in corrals, apart from `classic-N`."""
+        return sorted([*_CLASSIC_SIZES, *(path.stem for path in _SHIPPED.glob("*.txt"))])
+
+    @property
+    def shape(self) -> Cell:
+        return len(self.rows), len(self.rows[0])
+
+    @cached_property
+    def bull(self) -> Cell:
+        return self._find(BULL)
+
+    @cached_property
+    def robot(self) -> Cell:
+        return self._find(ROBOT)
+
+    @property
+    def walls(self) -> np.ndarray:
+        return self._plane(WALL)
+
+    @property
+    def pens(self) -> np.ndarray:
+        return self._plane(PEN)
+
+    def __str__(self) -> str:
+        return "\n".join(self.rows)
+
+    def _find(self, symbol: str) -> Cell:
+        return divmod("".join(self.rows).index(symbol), self.shape[1])
+
+    def _plane(self, symbol: str) -> np.ndarray:
+        return np.frombuffer("".join(self.rows).encode(), np.uint8).reshape(self.shape) == ord(symbol)
+
+
+def _classic_rows(size: int) -> tuple[str, ...]:
+    if size % 2 == 0 or not 5 <= size <= MAX_SIDE:
+        raise CorralError(f"corral classic-{size}: the size must be odd, from 5 to the limit of {MAX_SIDE:,}")
+    margin = FLOOR * (size // 2 - 1)
+    field_rows = [FLOOR * size] * len(margin)
+    pen_rows = [margin + WALL + middle + WALL + margin for middle in (FLOOR, PEN, WALL)]
+    rows = [*field_rows, *pen_rows, *field_rows]
+    return (BULL + rows[0][1:], *rows[1:-1], rows[-1][:-1] + ROBOT)

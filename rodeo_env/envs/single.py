@@ -1,0 +1,185 @@
+"""The Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rodeo_env import rules as r
+from rodeo_env.core.corral import Cell, CorralLike
+from rodeo_env.core.game import OPTIONS, Game
+from rodeo_env.envs.hooks import Hooks
+from rodeo_env.envs.observations import make_observer
+from rodeo_env.envs.starts import Starts
+from rodeo_env.envs.toy_text import TransitionTable
+from rodeo_env.rendering.modes import METADATA, Renderer
+from rodeo_env.utils.checks import action_number, refuse_keywords
+from rodeo_env.utils.jit import brief
+from rodeo_env.utils.memory import require_memory
+
+KEYWORDS = ("corral", *OPTIONS, "random_start", "observation", "render_mode")
+
+
+class RodeoEnv(Hooks, gym.Env[Any, Any]):
+    """A robot lures a randomly moving bull into a pen, by being chased.
+
+    Each round the robot moves, and then the bull: at random, or towards a robot that it can see.
+
+    ## Action Space
+    `Discrete(8)`: N, NE, E, SE, S, SW, W, NW, and a ninth, WAIT, with `can_wait`. A blocked action
+    turns clockwise to the first open direction; with `can_wait` it is a wait.
+
+    ## Observation Space
+    - `"cells"`: `MultiDiscrete`; bull row, bull column, robot row, robot column.
+    - `"index"`: `Discrete`; the state's number, as in `Game.encode`.
+    - `"features"`: a flat `Box` for an MLP.
+    - `"grid"`: a `Box` of four planes, channels first: walls, pens, bull, robot.
+
+    ## Starting State
+    The corral's `B` and `C` or, with `random_start`, any unfinished state that is not hopeless.
+    `reset(options={"bull": cell, "robot": cell})` places either or both.
+
+    ## Rewards
+    −1 a round. Under `lethal`, the round of a crush pays −1,001.
+
+    ## Episode End
+    It terminates when the bull is penned or the robot is crushed. `gym.make` adds a time limit.
+    A step after termination changes nothing and pays nothing.
+
+    ## Information
+    `action_mask` and, after a step, `blocked`, `is_success` and `crushed`.
+
+    ## Arguments
+    - `corral`: a built-in name, a file's path, a list of rows or a `Corral`.
+    - `sight`: how many rows and columns the bull can see.
+    - `can_wait`: the robot may stay where it is.
+    - `cut_corners`: the robot may pass a wall's corner diagonally.
+    - `lethal`: a bull next to the robot crushes it.
+    - `random_start`, `observation`: see above.
+    - `render_mode`: `"human"`, `"rgb_array"` or `"ansi"`.
+    """
+
+    metadata = METADATA
+
+    def __init__(
+        self,
+        corral: CorralLike = "classic",
+        sight: int = 2,
+        can_wait: bool = False,
+        cut_corners: bool = True,
+        lethal: bool = False,
+        random_start: bool = False,
+        observation: str = "cells",
+        render_mode: str | None = None,
+        **unknown: Any,
+    ) -> None:
+        refuse_keywords(unknown, KEYWORDS)
+        self.render_mode = render_mode
+        self._renderer = Renderer(render_mode)
+        self._use(Game(corral, sight, can_wait, cut_corners, lethal), observation, random_start)
+        self.observation_space = self.observer.space
+        self.action_space = gym.spaces.Discrete(self.game.n_actions)
+        self._cells: tuple[int, int] | None = None
+        self.rounds = 0
+        self._logs = {}
+
+    def _use(self, game: Game, observation: str, random_start: bool) -> None:
+        self.observer, self.starts = make_observer(game, observation), Starts(game, random_start)
+        self.game = game
+
+    @property
+    def position(self) -> tuple[Cell, Cell]:
+        """The bull's cell and the robot's."""
+        bull, robot = self._started()
+        return self.game.cell(bull), self.game.cell(robot)
+
+    @property
+    def state(self) -> int:
+        """The present state's number."""
+        return r.state_number(self.game.n_cells, *self._started())
+
+    @property
+    def P(self) -> TransitionTable:
+        return TransitionTable(self.game, self.observer.kind)
+
+    @property
+    def initial_state_distrib(self) -> np.ndarray:
+        require_memory(8 * len(self.P), "initial_state_distrib")
+        chances = np.zeros(len(self.P))
+        chances[self.starts.states] = 1 / len(self.starts.states)
+        return chances
+
+    def action_masks(self) -> np.ndarray:
+        """Which actions are not blocked, as `MaskablePPO` asks. All of them, if every one is."""
+        return self._mask().astype(bool)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        states = self.pin(options)[1] if self.pin else self.starts.choose(options)
+        super().reset(seed=seed)
+        return self._begin(states)
+
+    def _begin(self, states: np.ndarray) -> tuple[Any, dict[str, Any]]:
+        pick = int(self.np_random.random() * len(states)) if len(states) > 1 else 0
+        self._cells = r.state_cells(self.game.n_cells, states.item(pick))
+        self.rounds = 0
+        for [log] in self._logs.values():
+            log.append(None)
+        if self.render_mode == "human":
+            self.render()
+        return self.observer.one(*self._cells), {"action_mask": self._mask()}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        game = self.game
+        move = action_number(action, game.n_actions)
+        was_bull, was_robot = self._started()
+        draw = self.np_random.random()
+        bull, robot, reward, result, blocked, moves = _step(*game.rules, was_bull, was_robot, move, draw)
+        if self._logs:
+            for [log] in self._logs.values():
+                log.append((was_bull, was_robot, move, bull))
+        self._cells = bull, robot
+        self.rounds += reward < 0
+        if self.render_mode == "human":
+            self.render()
+        info = {
+            "action_mask": game.mask_table[moves].copy(),
+            "blocked": blocked,
+            "is_success": result == r.PENNED,
+            "crushed": result == r.CRUSHED,
+        }
+        return self.observer.one(bull, robot), reward, result != r.PLAYING, False, info
+
+    def render(self) -> Any:
+        return self._renderer.render(self.game, *self.position, self.rounds)
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def positions(self) -> list[tuple[Game, int]]:
+        return [(self.game, self.state)]
+
+    def place(self, bull: int, robot: int, rounds: int) -> None:
+        """Put the players on these cell numbers, for a policy that looks at the env itself."""
+        self._cells, self.rounds = (bull, robot), rounds
+
+    def _started(self) -> tuple[int, int]:
+        if self._cells is None:
+            raise gym.error.ResetNeeded("call reset() first")
+        return self._cells
+
+    def _mask(self) -> np.ndarray:
+        return self.game.mask_table[r.robot_moves(self.game.rules, *self._started())].copy()
+
+
+@brief
+def _step(
+    cells: np.ndarray, sight: int, lethal: bool, bull: int, robot: int, action: int, chance: float
+) -> tuple[int, int, float, int, bool, int]:
+    # The rules come in pieces because a named tuple is slow to pass from Python.
+    rules = r.Rules(cells, sight, lethal)
+    reward, blocked = 0.0, False
+    if r.outcome(rules, bull, robot) == r.PLAYING:
+        blocked = r.is_blocked(rules, bull, robot, action)
+        bull, robot = r.play_round(rules, bull, robot, action, chance)
+        reward = r.reward(r.outcome(rules, bull, robot))
+    return bull, robot, reward, r.outcome(rules, bull, robot), blocked, r.robot_moves(rules, bull, robot)

@@ -1,0 +1,48 @@
+"""The model in the form of Gymnasium's toy-text environments, computed one state at a time."""
+
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+
+from rodeo_env import rules as r
+from rodeo_env.core.game import Game
+
+Outcome = tuple[float, int, float, bool]
+
+
+class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
+    """`P[state][action]` lists `(probability, next_state, reward, terminated)`."""
+
+    def __init__(self, game: Game, observation: str) -> None:
+        self._game, self._observation = game, observation
+
+    def __len__(self) -> int:
+        return self._game.n_states + self._game.lethal
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __getitem__(self, state: int) -> dict[int, list[Outcome]]:
+        if not isinstance(state, Integral) and self._observation != "index":
+            raise KeyError(
+                f"P is by state number, and this env's observations are {self._observation!r}; "
+                'make it with observation="index", or use env.unwrapped.state'
+            )
+        if not isinstance(state, Integral) or not 0 <= state < len(self):
+            raise KeyError(state)
+        game, state = self._game, int(state)
+        bull, robot = r.state_cells(game.n_cells, state)
+        if r.outcome(game.rules, bull, robot) != r.PLAYING:
+            return {action: [(1.0, state, 0.0, True)] for action in range(game.n_actions)}
+        return {action: self._outcomes(bull, robot, action) for action in range(game.n_actions)}
+
+    def _outcomes(self, bull: int, robot: int, action: int) -> list[Outcome]:
+        rules, n_cells = self._game.rules, self._game.n_cells
+        robot = r.robot_step(rules, bull, robot, action)
+        moves = r.bull_moves(rules, bull, robot, False)
+        count = int(r.COUNT[moves])
+        outcomes = []
+        for nth in range(count):
+            reply = r.nth_step(rules, bull, moves, nth)
+            result = r.outcome(rules, reply, robot)
+            outcomes.append((1 / count, r.state_number(n_cells, reply, robot), r.reward(result), result != r.PLAYING))
+        return outcomes

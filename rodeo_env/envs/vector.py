@@ -1,0 +1,251 @@
+"""The native vector environment behind `gym.make_vec`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from rodeo_env import rules as r
+from rodeo_env.core.game import Game
+from rodeo_env.envs.hooks import Hooks
+from rodeo_env.envs.single import RodeoEnv
+from rodeo_env.rendering.modes import METADATA, Renderer
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.jit import compiled, inlined
+from rodeo_env.utils.pcg64 import seed_streams, uniform
+
+NO_LIMIT = 2**62
+# The rows of `RodeoVectorEnv.episodes`, and of the flags that a step returns.
+BULLS, ROBOTS, ROUNDS, ENDED = range(4)
+TERMINATED, TRUNCATED, BLOCKED, SUCCESSES, CRUSHES, STEPPED = range(6)
+STEP_KEYS = {"blocked": BLOCKED, "is_success": SUCCESSES, "crushed": CRUSHES}
+
+
+class RodeoVectorEnv(Hooks, VectorEnv):
+    """Many episodes of one game, stepped in one compiled loop.
+
+    It takes `RodeoEnv`'s keywords. Given the same seeds and actions, it returns what a
+    `SyncVectorEnv` of single envs would, in each of the three autoreset modes.
+    """
+
+    metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = 200,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        **keywords: Any,
+    ) -> None:
+        self.num_envs = whole_number("num_envs", num_envs, 1)
+        self.max_episode_steps = (
+            None if max_episode_steps in (None, -1) else whole_number("max_episode_steps", max_episode_steps, 1)
+        )
+        try:
+            self.autoreset_mode = AutoresetMode(autoreset_mode)
+        except ValueError:
+            modes = ", ".join(mode.value for mode in AutoresetMode)
+            raise ValueError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}") from None
+        self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
+        single = RodeoEnv(render_mode=render_mode, **keywords)
+        self.game, self.observer, self.starts = single.game, single.observer, single.starts
+        self.render_mode = render_mode
+        self._renderer = Renderer(render_mode)
+        self.single_observation_space, self.single_action_space = (
+            single.observation_space,
+            single.action_space,
+        )
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        # These two arrays are the whole of the episodes' state.
+        self.episodes = np.zeros((4, self.num_envs), np.int64)
+        self.streams = seed_streams([])
+        self._logs = {}
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        chosen = np.ones(self.num_envs, bool)
+        if isinstance(options, dict) and "reset_mask" in options:
+            options = dict(options)
+            chosen = np.array(options.pop("reset_mask"))
+            if chosen.dtype != bool or chosen.shape != (self.num_envs,):
+                raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {chosen!r}")
+            if not chosen.all():
+                self._require_reset()
+        states = self.starts.choose(options)
+        self._seed(seed, chosen)
+        self.restart(chosen, states)
+        if self.pin:
+            self.episodes[BULLS : ROBOTS + 1, chosen] = self.game.split(self.pin(options)[1][chosen])
+        if self.render_mode == "human":
+            self.render()
+        masks = self._masks() * chosen[:, None]
+        return self.observe(), {"action_mask": masks, "_action_mask": chosen}
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        rewards, flags = self.advance(actions)
+        info: dict[str, Any] = {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and (ended := self.episodes[ENDED] > 0).any():
+            info = self._final_info(flags, ended)
+            self.restart(ended)
+            flags[BLOCKED:, ended] = False
+        info |= self._step_info(flags, np.ones(self.num_envs, bool))
+        if self.render_mode == "human":
+            self.render()
+        return self.observe(), rewards, flags[TERMINATED], flags[TRUNCATED], info
+
+    def advance(self, actions: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The bare step, for adapters: the rewards and the rows of flags. It does no same-step reset."""
+        self._require_reset()
+        moves = np.asarray(actions)
+        if moves.shape != (self.num_envs,) or moves.dtype.kind not in "iu":
+            raise ValueError(f"actions must be {self.num_envs} whole numbers, not {moves.dtype} of shape {moves.shape}")
+        # Seen as unsigned, a negative action is a huge one, so one pass checks both ends.
+        moves = np.ascontiguousarray(moves, np.int64)
+        if moves.view(np.uint64).max() >= self.game.n_actions:
+            bad = moves[moves.view(np.uint64).argmax()]
+            raise ValueError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
+        limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
+        before = self.episodes[BULLS : ROBOTS + 1].tolist() if self._logs else ()
+        rewards, flags = _advance(
+            self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts
+        )
+        for logs in self._logs.values():
+            rounds = zip(*before, moves.tolist(), self.episodes[BULLS].tolist(), strict=True)
+            for log, played, stepped in zip(logs, rounds, flags[STEPPED].tolist(), strict=True):
+                log.append(played if stepped else None)
+        return rewards, flags
+
+    def restart(self, chosen: np.ndarray, states: np.ndarray | None = None) -> None:
+        """Begin new episodes in the chosen envs, from among `states` or else the usual starts."""
+        starts = self.starts.states if states is None else states
+        _restart(self.game.n_cells, self.episodes, self.streams, starts, chosen)
+        for logs in self._logs.values():
+            for env in np.flatnonzero(chosen).tolist():
+                logs[env].append(None)
+
+    def positions(self) -> list[tuple[Game, int]]:
+        return [(self.game, state) for state in self.game.join(self.episodes[BULLS], self.episodes[ROBOTS]).tolist()]
+
+    def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.observer.batch(self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])
+
+    def action_masks(self) -> np.ndarray:
+        """A row for each env: which actions are not blocked."""
+        self._require_reset()
+        return self._masks().view(bool)
+
+    def render(self) -> Any:
+        """A frame for each env. The `human` window shows the first."""
+        self._require_reset()
+        shown = self.episodes.T[: 1 if self.render_mode in ("human", None) else None].tolist()
+        cell = self.game.cell
+        frames = tuple(
+            self._renderer.render(self.game, cell(bull), cell(robot), rounds) for bull, robot, rounds, _ in shown
+        )
+        return None if frames[0] is None else frames
+
+    def close_extras(self, **keywords: Any) -> None:
+        self._renderer.close()
+
+    def _masks(self) -> np.ndarray:
+        return r.action_masks(self.game.rules, self.episodes[BULLS], self.episodes[ROBOTS], self.game.can_wait)
+
+    def _step_info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:
+        info = {"action_mask": self._masks(), "_action_mask": present}
+        for key, row in STEP_KEYS.items():
+            info[key], info[f"_{key}"] = flags[row], flags[STEPPED].copy()
+        return info
+
+    def _final_info(self, flags: np.ndarray, ended: np.ndarray) -> dict[str, Any]:
+        final_obs = np.full(self.num_envs, None, object)
+        for env, observation in zip(np.flatnonzero(ended), self.observe(ended), strict=True):
+            final_obs[env] = observation
+        final = self._step_info(flags & ended, ended.copy())
+        final["action_mask"] *= ended[:, None]
+        return {"final_obs": final_obs, "_final_obs": ended.copy(), "final_info": final, "_final_info": ended}
+
+    def _seed(self, seed: Any, chosen: np.ndarray) -> None:
+        seeds: list[Any]
+        if seed is None:
+            seeds = [None] * self.num_envs
+        elif isinstance(seed, list | tuple | np.ndarray):
+            seeds = [None if each is None else whole_number("seed", each) for each in seed]
+            if len(seeds) != self.num_envs:
+                raise ValueError(f"seed must list {self.num_envs} seeds, not {len(seeds)}")
+        else:
+            super().reset(seed=whole_number("seed", seed))
+            seeds = list(range(seed, seed + self.num_envs))
+        if not len(self.streams):
+            self.streams = seed_streams(seeds)
+        elif seed is not None:
+            given = [env for env in np.flatnonzero(chosen) if seeds[env] is not None]
+            self.streams[given] = seed_streams([seeds[env] for env in given])
+
+    def _require_reset(self) -> None:
+        if not len(self.streams):
+            raise gym.error.ResetNeeded("call reset() first")
+
+
+@inlined
+def _begin(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, env: int) -> None:
+    pick = int(uniform(streams, env) * len(starts)) if len(starts) > 1 else 0
+    episodes[BULLS, env], episodes[ROBOTS, env] = r.state_cells(n_cells, starts[pick])
+    episodes[ROUNDS, env] = episodes[ENDED, env] = 0
+
+
+@compiled
+def _restart(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, chosen: np.ndarray) -> None:
+    for env in range(len(chosen)):
+        if chosen[env]:
+            _begin(n_cells, episodes, streams, starts, env)
+
+
+@compiled
+def _advance(
+    rules: r.Rules,
+    episodes: np.ndarray,
+    streams: np.ndarray,
+    starts: np.ndarray,
+    actions: np.ndarray,
+    limit: int,
+    restarts: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    # Several short loops beat one long one here: the processor overlaps their iterations.
+    count, bulls, robots, rounds = len(actions), episodes[BULLS], episodes[ROBOTS], episodes[ROUNDS]
+    rewards, flags = np.empty(count), np.zeros((6, count), np.bool_)
+    playing, results = np.ones(count, np.bool_), np.zeros(count, np.int8)
+    flags[STEPPED] = True
+    for env in range(count):
+        if not episodes[ENDED, env]:
+            continue
+        if restarts:
+            _begin(len(rules.cells), episodes, streams, starts, env)
+            playing[env] = flags[STEPPED, env] = False
+        elif r.outcome(rules, bulls[env], robots[env]) != r.PLAYING:
+            playing[env], results[env] = False, r.outcome(rules, bulls[env], robots[env])
+            uniform(streams, env)  # a single env draws on every step too
+    for env in range(count):
+        if playing[env]:
+            before = bulls[env], robots[env], actions[env]
+            flags[BLOCKED, env], robots[env] = r.is_blocked(rules, *before), r.robot_step(rules, *before)
+    for env in range(count):
+        if playing[env]:
+            chance, robot = uniform(streams, env), robots[env]
+            bull = r.bull_step(rules, bulls[env], robot, chance)
+            results[env], bulls[env] = r.outcome(rules, bull, robot), bull
+    for env in range(count):
+        rounds[env] += playing[env]
+        rewards[env] = r.reward(results[env]) if playing[env] else 0.0
+    for env in range(count):
+        flags[SUCCESSES, env], flags[CRUSHES, env] = results[env] == r.PENNED, results[env] == r.CRUSHED
+        flags[TERMINATED, env] = results[env] != r.PLAYING
+    for env in range(count):
+        flags[TRUNCATED, env] = rounds[env] >= limit
+        episodes[ENDED, env] = flags[TERMINATED, env] | flags[TRUNCATED, env]
+    return rewards, flags

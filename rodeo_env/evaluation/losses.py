@@ -1,0 +1,176 @@
+"""Where a policy loses its rounds."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rodeo_env.core.corral import Cell
+from rodeo_env.core.game import Game
+from rodeo_env.evaluation.chain import Chain
+from rodeo_env.evaluation.policy_table import MOVES, PolicyTable, weight
+from rodeo_env.rules import COUNT, NTH, Action, nth_step, robot_moves
+from rodeo_env.solver.cached import horizon_optimum, is_hopeless, optimum
+from rodeo_env.solver.horizon import TIE
+from rodeo_env.solver.planes import Layout, best_move, build_layout
+from rodeo_env.solver.sweeps import Progress, Sweeper
+from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.errors import InputError
+from rodeo_env.utils.jit import compiled
+from rodeo_env.utils.memory import require_memory
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LONGEST_LIMIT = 10**6
+BYTES_PER_STATE = 80
+
+
+class Mistake(NamedTuple):
+    bull: Cell
+    robot: Cell
+    move: Action  # of a random policy's moves, the one that loses most
+    best_move: Action
+    visits: float
+    cost: float  # rounds lost at each visit
+    lost: float
+
+
+class LossMap(NamedTuple):
+    """Losses summed over the corral. Each array is two grids: by the bull's cell, then by the robot's."""
+
+    finite: np.ndarray
+    infinite: np.ndarray  # where there is an infinite loss too
+    limit: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class LostRounds:
+    """The arrays are by state number, and `lost` is `visits` × `cost`."""
+
+    game: Game
+    limit: int | None
+    visits: np.ndarray = field(repr=False)
+    cost: np.ndarray = field(repr=False)
+    lost: np.ndarray = field(repr=False)
+    moves: np.ndarray = field(repr=False)
+    best_moves: np.ndarray = field(repr=False)
+
+    @property
+    def total(self) -> float:
+        """This is `best_return − expected_return` under a limit, and `expected_rounds` − T* with none."""
+        return float(self.lost.sum())
+
+    def worst(self, count: int = 10) -> list[Mistake]:
+        """The positions that lose most, worst first. Among infinite losses, the most visited is first."""
+        losing = np.flatnonzero(self.lost > 0)
+        ranked = losing[np.lexsort((-self.visits[losing], -self.lost[losing]))]
+        return [
+            Mistake(
+                *self.game.decode(state),
+                Action(self.moves[state]),
+                Action(self.best_moves[state]),
+                *(float(array[state]) for array in (self.visits, self.cost, self.lost)),
+            )
+            for state in ranked[:count].tolist()
+        ]
+
+    def by_cell(self) -> LossMap:
+        losing = np.flatnonzero(self.lost)
+        lost = self.lost[losing]
+        finite, infinite = (
+            np.zeros((2, *self.game.corral.shape)),
+            np.zeros((2, *self.game.corral.shape), bool),
+        )
+        for who, cells in enumerate(self.game.split(losing)):
+            where = tuple(self.game.coordinates[cells].T)
+            np.add.at(finite[who], where, np.where(lost < math.inf, lost, 0.0))
+            np.logical_or.at(infinite[who], where, lost == math.inf)
+        return LossMap(finite, infinite, self.limit)
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the losses on the corral, and save the figure if given a path."""
+        from rodeo_env.plots import lost_rounds_figure, save_figure
+
+        figure = lost_rounds_figure(self.game.corral, self.by_cell())
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+
+def losses_of(chain: Chain, progress: Progress | None = None) -> LostRounds:
+    game = chain.game
+    require_memory(BYTES_PER_STATE * game.n_states, f"Finding the lost rounds over {game.n_states:,} states")
+    return _with_no_limit(chain) if chain.limit is None else _within_limit(chain, chain.limit, progress)
+
+
+def _within_limit(chain: Chain, limit: int, progress: Progress | None) -> LostRounds:
+    game, n_cells = chain.game, chain.game.n_cells
+    best = horizon_optimum(game, whole_number("for lost rounds, limit", limit, 1, LONGEST_LIMIT))
+    layout, sweeper = build_layout(game), Sweeper(game)
+    sums, moves = np.zeros((3, n_cells, n_cells)), np.zeros((2, n_cells, n_cells), np.int8)
+    for done, moment in enumerate(chain.moments_within(limit, progress)):
+        after = best.table(limit - done)
+        sweeper.each_plane(_add_round, layout, moment.table, moment.here, moment.is_live, after, sums, moves)
+    by_state = ~np.eye(n_cells, dtype=bool)
+    visits, lost, made, better = (table.T[by_state] for table in (*sums[:2], *moves))
+    cost = np.divide(lost, visits, out=np.zeros_like(lost), where=visits > 0)
+    return LostRounds(game, limit, visits, cost, lost, made, better)
+
+
+@compiled
+def _add_round(
+    robots: np.ndarray,
+    layout: Layout,
+    table: PolicyTable,
+    here: np.ndarray,
+    is_live: np.ndarray,
+    after: np.ndarray,
+    sums: np.ndarray,
+    moves: np.ndarray,
+) -> None:
+    """`sums` holds the visits, the losses and the largest single loss; `moves` the move of that one and the best."""
+    rules, least = layout.rules, np.empty(len(after))
+    for robot in robots:
+        if not is_live[robot]:
+            continue
+        best_move(layout, after, robot, least)
+        visits, lost, largest, present = sums[0, robot], sums[1, robot], sums[2, robot], here[robot]
+        for bull in range(len(after)):
+            visits[bull] += present[bull]
+        for move in range(MOVES):
+            first, end = table.spans[robot, move]
+            costs = after[rules.cells[robot].next[move]]
+            for bull in range(first, end):
+                share = present[bull] * weight(table, bull, robot, move)
+                regret = costs[bull] - least[bull]
+                if share > 0 and regret > TIE * least[bull]:
+                    lost[bull] += share * regret
+                    if share * regret > largest[bull]:
+                        largest[bull], moves[0, robot, bull] = share * regret, move
+                        options = robot_moves(rules, bull, robot)
+                        for nth in range(COUNT[options] - 1, -1, -1):
+                            if after[nth_step(rules, robot, options, nth), bull] <= least[bull] * (1 + TIE):
+                                moves[1, robot, bull] = NTH[options, nth]
+
+
+def _with_no_limit(chain: Chain) -> LostRounds:
+    from rodeo_env.evaluation.long_run import LongRun
+
+    game, states = chain.game, chain.states()
+    if is_hopeless(game, chain.starts):
+        raise InputError("the start is hopeless, so there is no finite optimum to lose rounds against; pass limit=")
+    run, solution = LongRun(game, chain.table, states, chain.starts), optimum(game)
+    by_action = _product(run.weights[:, : game.n_actions], solution.regrets(states))
+    visits, cost, moves = np.zeros(game.n_states), np.zeros(game.n_states), np.zeros(game.n_states, np.int8)
+    visits[states], cost[states], moves[states] = run.visits(), by_action.sum(axis=1), by_action.argmax(axis=1)
+    # Every state of the chain is reached with some chance, even one too small for a float.
+    lost = np.where(cost == math.inf, math.inf, _product(visits, cost))
+    return LostRounds(game, None, visits, cost, lost, moves, solution.policy)
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """With zero times infinity as zero."""
+    return np.multiply(left, right, out=np.zeros_like(left), where=(left > 0) & (right > 0))

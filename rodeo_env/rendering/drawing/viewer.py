@@ -1,0 +1,69 @@
+"""An env's `rgb_array` frames and `human` window. Neither needs a solve."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+import pygame
+
+from rodeo_env.core.corral import Cell
+from rodeo_env.core.game import Game
+from rodeo_env.rendering.drawing.panel import Panel, natural_size
+from rodeo_env.rendering.drawing.scene import Scene, in_motion
+from rodeo_env.rendering.drawing.window import Window, has_display
+
+FRAME_RATE = 60
+
+
+class Viewer:
+    def __init__(self, free_bull: bool) -> None:
+        self._free_bull = free_bull
+        self._prepared: tuple[Game, tuple[int, int], Panel, np.ndarray] | None = None
+        self._window: Window | None = None
+        self._shown: tuple[Game, Scene] | None = None
+
+    def frame(self, game: Game, bull: Cell, robot: Cell, rounds: int) -> np.ndarray:
+        return self._draw(game, natural_size(game), Scene.at(game, bull, robot, rounds, self._free_bull))
+
+    def show(self, game: Game, bull: Cell, robot: Cell, rounds: int, seconds: float) -> None:
+        """Animate the move from the position last shown. Once the window is closed, this does nothing."""
+        if self._window is None:
+            if not has_display():
+                gym.logger.warn("there is no display, so nothing will be seen; use render_mode='rgb_array'")
+            self._window = Window("Rodeo", natural_size(game))
+        window, after = self._window, Scene.at(game, bull, robot, rounds, self._free_bull)
+        before = self._shown[1] if self._shown and self._shown[0] == game else after
+        follows = rounds - before.rounds in (0, 1) and np.abs(np.subtract(before.robot, robot)).max() <= 1
+        self._shown = game, after
+        clock, begun, progress = pygame.Clock(), time.monotonic(), 0.0
+        while progress < 1:
+            window.events()
+            if window.closed:
+                return
+            progress = (time.monotonic() - begun) / seconds
+            surface = window.surface
+            scene = in_motion(game, before, after, progress) if follows else after
+            surface.blit(_as_surface(self._draw(game, surface.size, scene)))
+            window.flip()
+            clock.tick(FRAME_RATE)
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+
+    def _draw(self, game: Game, size: tuple[int, int], scene: Scene) -> np.ndarray:
+        if self._prepared is None or self._prepared[:2] != (game, size):
+            panel, ground = Panel(game, pygame.Rect((0, 0), size)), np.empty((*size[::-1], 3), np.uint8)
+            panel.paint_ground(_as_surface(ground))
+            self._prepared = game, size, panel, ground
+        _, _, panel, ground = self._prepared
+        pixels = ground.copy()
+        if self._window is None:
+            panel.board.forget_close_up()  # a frame depends on its position alone
+        panel.paint_play(_as_surface(pixels), scene)
+        return pixels
+
+
+def _as_surface(pixels: np.ndarray) -> pygame.Surface:
+    """Drawing straight into the array saves converting each frame."""
+    return pygame.image.frombuffer(pixels.data, pixels.shape[1::-1], "RGB")

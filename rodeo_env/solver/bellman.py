@@ -1,0 +1,120 @@
+"""The Bellman backup, one plane at a time.
+
+    T(bull, robot)     = 1 + discount × the least after[robot′, bull] over the robot's moves
+    after[robot, bull] = the mean of T(bull′, robot) over the bull's replies
+
+Only `after` is stored.
+"""
+
+import numpy as np
+
+from rodeo_env.rules import COUNT, bull_moves, nth_step
+from rodeo_env.solver.planes import Layout, best_move, mark_readers, near_bulls, near_rows
+from rodeo_env.utils.jit import compiled, inlined
+
+# A backup rounds at most eight times, each by half an epsilon of its result.
+ROUNDING = 4 * float(np.finfo(np.float64).eps)
+
+
+@inlined
+def backup(
+    layout: Layout,
+    after: np.ndarray,
+    robot: int,
+    discount: float,
+    crush: float,
+    rounds: np.ndarray,
+    fresh: np.ndarray,
+) -> None:
+    """Write the backup of `after[robot]` to `fresh`. `rounds` is scratch space, one longer than a plane."""
+    best_move(layout, after, robot, rounds)
+    for bull in range(len(fresh)):
+        rounds[bull] = 1.0 + discount * rounds[bull]
+    for pen in layout.pens:
+        rounds[pen] = 0.0
+    rounds[robot] = crush
+    mean_reply(layout, robot, rounds, fresh)
+
+
+@inlined
+def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray) -> None:
+    """The bull's half: the mean of `rounds` over its replies, for every bull cell."""
+    rules, wander, share = layout.rules, layout.wander, layout.share
+    rounds[len(fresh)] = 0.0
+    for bull in range(len(fresh)):
+        a, b, c, d = wander[bull, 0], wander[bull, 1], wander[bull, 2], wander[bull, 3]
+        fresh[bull] = ((rounds[a] + rounds[b]) + (rounds[c] + rounds[d])) * share[bull]
+    for row in range(*near_rows(layout, robot)):
+        for bull in range(*near_bulls(layout, robot, row)):
+            moves = bull_moves(rules, bull, robot, False)
+            total = 0.0
+            for nth in range(COUNT[moves]):
+                total += rounds[nth_step(rules, bull, moves, nth)]
+            fresh[bull] = total / COUNT[moves]
+    for pen in layout.pens:
+        fresh[pen] = 0.0
+    fresh[robot] = np.inf
+
+
+@inlined
+def _largest_change(old: np.ndarray, fresh: np.ndarray) -> float:
+    """How far a backup moved any finite value, beyond what rounding explains."""
+    # Floats from zero up sort as their bits do, and an integer maximum vectorises.
+    largest = np.int64(0)
+    for bull in range(len(old)):
+        change = abs(fresh[bull] - old[bull]) - ROUNDING * old[bull]
+        largest = max(largest, np.float64(change if change > 0.0 else 0.0).view(np.int64))
+    return np.int64(largest).view(np.float64)
+
+
+@compiled
+def improve(
+    order: np.ndarray,
+    stale: np.ndarray,
+    layout: Layout,
+    after: np.ndarray,
+    residuals: np.ndarray,
+    discount: float,
+    crush: float,
+    slack: float,
+) -> int:
+    """Back up the stale planes of `order` in place, and return how many there were.
+
+    A plane that would move by at most `slack` is left as it is. So once no plane is stale,
+    `residuals` bounds what one full backup would do to the table as it stands.
+    """
+    rounds, fresh = np.empty(len(after) + 1), np.empty(len(after))
+    done = 0
+    for robot in order:
+        if stale[robot]:
+            stale[robot] = False
+            done += 1
+            backup(layout, after, robot, discount, crush, rounds, fresh)
+            plane = after[robot]
+            residuals[robot] = _largest_change(plane, fresh)
+            if residuals[robot] > slack:
+                for bull in range(len(plane)):
+                    plane[bull] = fresh[bull]
+                residuals[robot] = 0.0
+                mark_readers(layout, robot, stale)
+    return done
+
+
+@compiled
+def step_back(
+    robots: np.ndarray, layout: Layout, after: np.ndarray, earlier: np.ndarray, discount: float, crush: float
+) -> None:
+    """Backward induction: fill `earlier` from `after`, the table with one round less to go."""
+    rounds = np.empty(len(after) + 1)
+    for robot in robots:
+        backup(layout, after, robot, discount, crush, rounds, earlier[robot])
+
+
+@compiled
+def last_round(robots: np.ndarray, layout: Layout, after: np.ndarray, crush: float) -> None:
+    """The table with no round to come, where only a crush costs anything."""
+    rounds = np.zeros(len(after) + 1)
+    for robot in robots:
+        rounds[robot] = crush
+        mean_reply(layout, robot, rounds, after[robot])
+        rounds[robot] = 0.0

@@ -1,0 +1,113 @@
+"""What `solve` returns."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rodeo_env.core.corral import Cell
+from rodeo_env.core.distances import UNREACHABLE, bull_distances
+from rodeo_env.core.game import Game
+from rodeo_env.rules import Action
+from rodeo_env.solver.best_chance import Chances
+from rodeo_env.solver.greedy import WIDEST_TIE
+from rodeo_env.solver.horizon import action_costs
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The optimum of a game. Values are rounds, so positive, and infinite in hopeless states."""
+
+    game: Game
+    values: np.ndarray = field(repr=False)
+    policy: np.ndarray = field(repr=False)
+    tolerance: float
+    residual: float  # the most that one more backup would move a finite value, rounding included
+    sweeps: float  # the backups that it took, per state
+    discount: float
+    horizon: int | None
+    _after: np.ndarray = field(repr=False)
+    _chances: Chances | None = field(repr=False)
+
+    @property
+    def t_star(self) -> float:
+        """The value of the corral's own start."""
+        return float(self.values[self.game.start])
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Proved lower and upper bounds on `t_star`."""
+        return self.t_star / (1 + self.residual), self.t_star / (1 - self.residual)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the values are T* itself, with no discount and no horizon."""
+        return self._chances is not None
+
+    @property
+    def hopeless_states(self) -> int:
+        return int(np.count_nonzero(self.values == math.inf))
+
+    @property
+    def pen_probability(self) -> float:
+        """The best chance of ever penning the bull, from the corral's own start."""
+        return self.best_chance(self.game.corral.bull, self.game.corral.robot)
+
+    def finite_unfinished_states(self) -> np.ndarray:
+        """The numbers of the states that are neither penned nor hopeless."""
+        return np.flatnonzero((self.values > 0) & (self.values < math.inf))
+
+    def value(self, bull: Cell, robot: Cell) -> float:
+        return float(self.values[self.game.encode(bull, robot)])
+
+    def action(self, bull: Cell, robot: Cell) -> Action:
+        """The lowest-numbered best move that is not blocked. In a hopeless state, the best chance."""
+        return Action(int(self.policy[self.game.encode(bull, robot)]))
+
+    def action_values(self, bull: Cell, robot: Cell) -> np.ndarray:
+        """The expected rounds for each action, with best play afterwards."""
+        return self.q_values(np.array([self.game.encode(bull, robot)]))[0]
+
+    def value_grid(self, *, bull: Cell | None = None, robot: Cell | None = None) -> np.ndarray:
+        """With one player fixed, the values by the other's row and column; NaN where it cannot stand."""
+        if (bull is None) == (robot is None):
+            raise ValueError("give either the bull's cell or the robot's")
+        game = self.game
+        fixed = game.cell_number(robot, "robot") if bull is None else game.cell_number(bull, "bull")
+        others = np.delete(np.arange(game.n_cells), fixed)
+        same = np.full(len(others), fixed)
+        grid = np.full(game.corral.shape, np.nan)
+        states = game.join(others, same) if bull is None else game.join(same, others)
+        grid[*game.coordinates[others].T] = self.values[states]
+        return grid
+
+    def q_values(self, states: np.ndarray) -> np.ndarray:
+        """`action_values` for an array of state numbers, one row each."""
+        return action_costs(self.game, self._after, states, self.discount)
+
+    def regrets(self, states: np.ndarray) -> np.ndarray:
+        """What each action costs over the best one. Zero for a tie, and in a hopeless state."""
+        rounds = self.q_values(states)
+        best = rounds.min(axis=1, keepdims=True)
+        costs = np.subtract(rounds, best, out=np.zeros_like(rounds), where=np.isfinite(best))
+        return np.where(costs > np.minimum(self.tolerance * best, WIDEST_TIE), costs, 0.0)
+
+    def best_chance(self, bull: Cell, robot: Cell) -> float:
+        """The best chance of ever penning the bull: 1 unless the state is hopeless."""
+        if self._chances is None:
+            raise ValueError("the best chance comes from a solve with no discount and no horizon")
+        state = self.game.encode(bull, robot)
+        return 1.0 if self.values[state] < math.inf else self._chances.of(state)
+
+    def why_hopeless(self) -> str | None:
+        """Why the corral's own start has an infinite T*, or None if it has not."""
+        if self.t_star < math.inf:
+            return None
+        if bull_distances(self.game, self.game.pens)[self.game.start_cells[0]] == UNREACHABLE:
+            return "the bull has no path to a pen"
+        if not self.is_plain:
+            return "no policy is sure to end the game"
+        # Six digits must not round a real risk up to a certainty.
+        chance = self.pen_probability
+        shown = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"
+        return f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"

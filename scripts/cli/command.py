@@ -1,0 +1,106 @@
+"""Run a command: parse its options, and turn bad input and signals into one line and an exit status."""
+
+import contextlib
+import io
+import os
+import re
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import tyro
+
+from rodeo_scripts.cli.output import plain
+
+BAD_INPUT, FAILED = 2, 1
+
+_typed: list[str] = []
+_REGISTRY = tyro.constructors.ConstructorRegistry()
+
+
+@_REGISTRY.primitive_rule
+def _whole_numbers(info: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.PrimitiveConstructorSpec | None:
+    """Budgets run to millions, so 3e6 is a whole number too."""
+    if info.type is not int:
+        return None
+    return tyro.constructors.PrimitiveConstructorSpec(
+        1, "INT", lambda words: _whole(words[0]), lambda value: isinstance(value, int), lambda value: [str(value)]
+    )
+
+
+def _whole(word: str) -> int:
+    if re.fullmatch(r"[0-9.]+[eE][0-9]{1,2}", word) and float(word).is_integer():
+        return int(float(word))
+    return int(word)
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM. `advice` is added to the last line."""
+
+    def __init__(self, number: int) -> None:
+        self.number, self.advice = number, ""
+
+
+class CommandFailed(Exception):
+    """The input was fine, but some of the work was not done."""
+
+
+def command_line() -> str:
+    return shlex.join(_typed)
+
+
+def run_command(name: str, options: Any, run: Callable[[Any], None], arguments: Sequence[str] | None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    _typed[:] = ["rodeo", name, *arguments]
+    previous = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        run(_parse(name, options, arguments))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, `head` say, has had enough
+    except OSError as error:
+        _leave(name, f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
+    except (ValueError, MemoryError, ModuleNotFoundError) as error:
+        _leave(name, str(error) or "out of memory", BAD_INPUT)
+    except (CommandFailed, ArithmeticError) as error:
+        _leave(name, str(error), FAILED)
+    except BaseException as error:
+        # A signal that lands inside compiled code comes out wrapped in another error.
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, Stopped):
+            cause = cause.__cause__ or cause.__context__
+        if cause is None:
+            raise
+        _leave(name, f"stopped{cause.advice}", 128 + cause.number)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _parse(name: str, options: Any, arguments: list[str]) -> Any:
+    complaint = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(complaint):
+            return tyro.cli(
+                options, args=arguments, prog=f"rodeo {name}", config=(tyro.conf.DisallowNone,), registry=_REGISTRY
+            )
+    except SystemExit as leaving:
+        if not leaving.code:
+            raise
+    # Tyro draws a box with a title, the cause, a rule and advice. Only the cause is kept.
+    lines = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue()).strip().splitlines()[1:]
+    cause = re.split("─{3,}", " ".join(line.strip("│╰╯ ") for line in lines))[0]
+    cause = re.sub(r"Error parsing \w+: ", "", " ".join(cause.split()))
+    cause = re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is no \1", cause)
+    raise ValueError(f"{cause} (see rodeo {name} --help)")
+
+
+def _stop(number: int, frame: Any) -> NoReturn:
+    raise Stopped(number)
+
+
+def _leave(name: str, message: str, status: int) -> NoReturn:
+    print(f"rodeo {name}: {plain(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,72 @@
+"""Progress on standard error: bars on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rodeo_env.core.game import Game
+from rodeo_env.solver.sweeps import Progress
+from rodeo_scripts.cli.output import note, plain
+
+QUIET_BACKUPS = 2e8  # under a second of work: it shows nothing, and does not pay for importing rich
+LOG_SECONDS = 10.0
+
+
+class Bars:
+    def __init__(self) -> None:
+        self._is_long = False
+        self._logged: dict[str, float] = {}
+        self._live: Any = None
+        self._tasks: dict[str, Any] = {}
+
+    def show(self, name: str, done: float, total: float | None, remark: str) -> None:
+        now = time.monotonic()
+        if sys.stderr.isatty():
+            self._draw(name, done, total, remark)
+        elif done == total or now - self._logged.get(name, -LOG_SECONDS) >= LOG_SECONDS:
+            self._logged[name] = now
+            filled = int(20 * done / total) if total else 0
+            note(f"{name}: [{'#' * filled:.<20}] {done / total:4.0%} {remark}" if total else f"{name}: {remark}")
+
+    def solving(self, game: Game) -> Progress:
+        def report(stage: str, sweeps: float) -> None:
+            self._is_long |= sweeps * game.n_states > QUIET_BACKUPS
+            if self._is_long:
+                self.show("solving", 0, None, f"{stage}, {sweeps:,.1f} sweeps")
+
+        return report
+
+    def close(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+
+    def _draw(self, name: str, done: float, total: float | None, remark: str) -> None:
+        if self._live is None:
+            from rich import progress
+            from rich.console import Console
+
+            self._live = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(24),
+                progress.TaskProgressColumn(),
+                progress.TimeElapsedColumn(),
+                progress.TextColumn("{task.fields[remark]}", markup=False),
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._live.start()
+        if name not in self._tasks:
+            self._tasks[name] = self._live.add_task(plain(name), total=total, remark=remark)
+        self._live.update(self._tasks[name], completed=done, remark=remark)
+
+
+@contextmanager
+def bars() -> Iterator[Bars]:
+    shown = Bars()
+    try:
+        yield shown
+    finally:
+        shown.close()

@@ -1,0 +1,51 @@
+"""Work that goes on while the window stays alive."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Generic, TypeVar
+
+from rodeo_env.solver.sweeps import Progress
+from rodeo_env.utils.memory import TooLargeError
+
+Result = TypeVar("Result")
+
+
+class Background(Generic[Result]):
+    """Runs `work(progress)` in a thread. The compiled loops release the GIL, so drawing goes on."""
+
+    def __init__(self, work: Callable[[Progress], Result]) -> None:
+        self._result: Result | None = None
+        self._error: Exception | None = None
+        self._cancelled = False
+        self._thread = threading.Thread(target=self._run, args=(work,))
+        self._thread.start()
+
+    @property
+    def result(self) -> Result | None:
+        """None while it runs, or if it is too large to do."""
+        if self._error and not self.too_large:
+            raise self._error
+        return self._result
+
+    @property
+    def too_large(self) -> TooLargeError | None:
+        return self._error if isinstance(self._error, TooLargeError) else None
+
+    @property
+    def excuse(self) -> str:
+        return "too large to solve" if self.too_large else "solving…"
+
+    def close(self) -> None:
+        self._cancelled = True
+        self._thread.join()
+
+    def _run(self, work: Callable[[Progress], Result]) -> None:
+        try:
+            self._result = work(self._check)
+        except Exception as error:
+            self._error = error
+
+    def _check(self, stage: str, sweeps: float) -> None:
+        if self._cancelled:
+            raise CancelledError

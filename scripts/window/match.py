@@ -1,0 +1,84 @@
+"""An episode with its whole history, so that it can be animated, undone and scored."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rodeo_agents.base import Agent
+from rodeo_env import rules as r
+from rodeo_env.core.corral import Cell
+from rodeo_env.core.game import Game
+from rodeo_env.rendering.drawing.scene import Scene
+from rodeo_env.solver.solution import Solution
+
+
+class Score(NamedTuple):
+    """`rounds + still_to_go = t_star + mistakes + luck`, exactly."""
+
+    rounds: int
+    still_to_go: float
+    t_star: float
+    mistakes: float  # what the moves cost over the best ones
+    luck: float  # what the bull's moves cost over their average
+
+
+class Match:
+    """Round t always draws the same random number: after an undo, and in `env.reset(seed=seed)` too."""
+
+    def __init__(self, game: Game, seed: int) -> None:
+        self.game = game
+        self.positions = [game.start_cells]
+        self.actions: list[int] = []
+        self._generator = np.random.default_rng(seed)
+        self._chances: list[float] = []
+
+    @property
+    def rounds(self) -> int:
+        return len(self.actions)
+
+    @property
+    def outcome(self) -> int:
+        return r.outcome(self.game.rules, *self.positions[-1])
+
+    @property
+    def ending(self) -> str | None:
+        penned = f"penned in {self.rounds} round{'s' * (self.rounds != 1)}"
+        return {r.PENNED: penned, r.CRUSHED: f"crushed in round {self.rounds}"}.get(self.outcome)
+
+    def cells(self, at: int = -1) -> tuple[Cell, Cell]:
+        bull, robot = self.positions[at]
+        return self.game.cell(bull), self.game.cell(robot)
+
+    def scene(self, at: int) -> Scene:
+        at = min(max(at, 0), self.rounds)
+        return Scene.at(self.game, *self.cells(at), at)
+
+    def ask(self, agent: Agent) -> int:
+        return int(agent.predict(agent.observer_for(self.game).one(*self.positions[-1]))[0])
+
+    def play(self, action: int) -> None:
+        if len(self._chances) == self.rounds:
+            self._chances.append(self._generator.random())
+        self.positions.append(r.play_round(self.game.rules, *self.positions[-1], action, self._chances[self.rounds]))
+        self.actions.append(action)
+
+    def undo(self) -> None:
+        if self.actions:
+            self.actions.pop()
+            self.positions.pop()
+
+    def value(self, solution: Solution, at: int = -1) -> float:
+        bull, robot = self.cells(at)
+        return math.inf if bull == robot else solution.value(bull, robot)
+
+    def regret(self, solution: Solution, at: int) -> float:
+        """What the move of round `at + 1` cost. A tie costs nothing."""
+        return float(solution.regrets(np.array([self.game.encode(*self.cells(at))]))[0, self.actions[at]])
+
+    def score(self, solution: Solution) -> Score:
+        mistakes = luck = 0.0
+        for at, action in enumerate(self.actions):
+            mistakes += self.regret(solution, at)
+            luck += 1 + self.value(solution, at + 1) - float(solution.action_values(*self.cells(at))[action])
+        return Score(self.rounds, self.value(solution), solution.t_star, mistakes, luck)

@@ -1,0 +1,73 @@
+"""`rodeo watch --record`: episodes as a GIF. It needs no display."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pygame
+from PIL import Image
+
+from rodeo_agents.base import Agent
+from rodeo_env import rules as r
+from rodeo_env.core.game import Game
+from rodeo_env.rendering.drawing.scene import in_motion
+from rodeo_env.solver.solution import Solution
+from rodeo_env.utils.files import atomic_file
+from rodeo_scripts.window.match import Match
+from rodeo_scripts.window.screen import LEFT_CAPTION, Stage, rounds_left
+
+FIELD = 400
+FRAMES_PER_ROUND = 6
+MOST_FRAMES = 600  # Pillow holds them all in memory; a longer recording is less smooth, then skips rounds
+MOST_EPISODES = 100
+FIRST_PAUSE, LAST_PAUSE, SHORTEST_FRAME = 800, 2000, 20  # milliseconds
+
+
+def play_out(game: Game, agents: Sequence[Agent], seed: int, limit: int) -> list[Match]:
+    matches = [Match(game, seed) for _ in agents]
+    for match, agent in zip(matches, agents, strict=True):
+        while match.outcome == r.PLAYING and match.rounds < limit:
+            match.play(match.ask(agent))
+    return matches
+
+
+def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solution | None, speed: float) -> None:
+    lengths = [max(match.rounds for match in matches) for matches in episodes]
+    per_round = min(FRAMES_PER_ROUND, MOST_FRAMES / sum(lengths))
+    per_round = math.floor(per_round) if per_round >= 1 else per_round
+    moments, durations = [], []
+    for matches, length in zip(episodes, lengths, strict=True):
+        count = math.ceil(length * per_round)
+        times = [frame / per_round if per_round >= 1 else round(frame / per_round) for frame in range(count)]
+        moments += [(matches, time) for time in (*times, length)]
+        # A GIF counts time in hundredths of a second.
+        each = max(SHORTEST_FRAME, round(100 / speed / max(per_round, 1)) * 10)
+        durations += [FIRST_PAUSE, *[each] * (count - 1), LAST_PAUSE]
+
+    surface = pygame.Surface(stage.natural_size(FIELD))
+
+    def frames(chosen: Sequence[tuple[list[Match], float]]) -> Iterator[Image.Image]:
+        for matches, time in chosen:
+            _paint(surface, stage, matches, time, solution)
+            yield Image.frombytes("RGB", surface.size, pygame.image.tobytes(surface, "RGB"))
+
+    # One palette for all frames keeps still parts still, and so the file small.
+    samples = list(frames([*moments[:: math.ceil(len(moments) / 8)], moments[-1]]))
+    sheet = Image.new("RGB", (surface.width, surface.height * len(samples)))
+    for at, sample in enumerate(samples):
+        sheet.paste(sample, (0, at * surface.height))
+    palette = sheet.quantize(192, Image.Quantize.MAXCOVERAGE, kmeans=2)
+    images = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames(moments))
+    with atomic_file(path) as file:
+        next(images).save(file, "GIF", save_all=True, append_images=images, duration=durations, loop=0)
+
+
+def _paint(surface: pygame.Surface, stage: Stage, matches: list[Match], time: float, solution: Solution | None) -> None:
+    stage.paint_ground(surface, surface.height)
+    for panel, match in zip(stage.panels, matches, strict=True):
+        done, progress = divmod(min(time, match.rounds), 1)
+        scene = match.scene(int(done))
+        if progress:
+            scene = in_motion(match.game, scene, match.scene(int(done) + 1), progress)
+        figure = (LEFT_CAPTION, rounds_left(match.value(solution, int(done)))) if solution else None
+        panel.paint_play(surface, scene, figure)

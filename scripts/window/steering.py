@@ -1,0 +1,58 @@
+"""A person's keys and clicks, read as moves."""
+
+import numpy as np
+import pygame
+
+from rodeo_env import rules as r
+from rodeo_env.core.corral import Cell
+from rodeo_env.core.game import Game
+from rodeo_env.rendering.drawing import overlays
+from rodeo_env.rendering.drawing.board import Board, Overlay
+from rodeo_scripts.window.hud import Key
+
+# In the order of `Action`. Letters go by their place on the keyboard, so that other layouts work too.
+_LETTERS = [getattr(pygame, f"KSCAN_{letter}") for letter in "WEDCXZAQS"]
+_NUMPAD = [getattr(pygame, f"KSCAN_KP_{digit}") for digit in "896321475"]
+_ARROWS = {pygame.KSCAN_UP: 0, pygame.KSCAN_RIGHT: 2, pygame.KSCAN_DOWN: 4, pygame.KSCAN_LEFT: 6}
+_BY_SCANCODE = {code: action for codes in (_LETTERS, _NUMPAD) for action, code in enumerate(codes)} | _ARROWS
+
+UNDO_KEYS = (pygame.K_u, pygame.K_BACKSPACE)
+NAMES = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west", "wait")
+
+
+def keys(can_wait: bool, hinting: bool) -> list[Key]:
+    return [
+        Key("QWE A D ZXC", "or numpad or click: move"),
+        *[Key("S", "wait")] * can_wait,
+        Key("H", "hint", hinting),
+        Key("U", "undo"),
+        Key("N", "new game"),
+        Key("Esc", "quit"),
+    ]
+
+
+def move_of(event: pygame.Event, board: Board | None, mover: Cell) -> int | None:
+    """A click goes to the cell clicked or, if that is farther off, in the nearest of the eight directions."""
+    if event.type == pygame.KEYDOWN:
+        return _BY_SCANCODE.get(event.scancode)
+    target = board.cell_at(event.pos) if board and event.button == pygame.BUTTON_LEFT else None
+    if target is None:
+        return None
+    if target == mover:
+        return r.STAY
+    return round(float(np.arctan2(target[1] - mover[1], mover[0] - target[0])) / (np.pi / 4)) % 8
+
+
+def refusal(action: int, moves: int) -> str | None:
+    """Why a move is not made. With no move open, any key passes the turn."""
+    if moves >> action & 1 or moves in (0, 1 << r.STAY):
+        return None
+    return "You must move: waiting is not allowed." if action == r.STAY else f"{NAMES[action].capitalize()} is blocked."
+
+
+def choices(game: Game, mover: int, moves: int, hint: int | None) -> Overlay:
+    def towards(action: int) -> Cell:
+        return game.cell(game.rules.cells["next"][mover, action])
+
+    shown = None if hint is None or not moves >> hint & 1 else (towards(hint), r.STEPS[hint])
+    return overlays.open_cells([towards(action) for action in range(8) if moves >> action & 1], shown)

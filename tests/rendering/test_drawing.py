@@ -1,0 +1,87 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from PIL import Image
+
+from rodeo_env import Game, RodeoEnv
+from rodeo_env.rendering.drawing import palette
+from rodeo_env.rendering.drawing.scene import Scene, in_motion
+
+
+def frame(options=None, **keywords):
+    env = gym.make("Rodeo-v0", render_mode="rgb_array", **keywords)
+    env.reset(options=options)
+    return env.render()
+
+
+def where(picture, colour, slack=12):
+    return np.argwhere((np.abs(picture.astype(int) - colour) < slack).all(axis=2))
+
+
+@pytest.mark.parametrize(
+    "corral", ["classic-5", "classic", "two-pens", "classic-101", "classic-501", ["BXC"], list("B.X..C")], ids=str
+)
+def test_both_players_and_the_pen_can_be_seen(corral, monkeypatch):
+    monkeypatch.delattr("rodeo_env.solver.value_iteration._iterate")  # a frame never waits for a solve
+    picture = frame(corral=corral)
+    assert (picture.dtype, picture.shape[2], picture.shape[0] % 2, picture.shape[1] % 2) == (np.uint8, 3, 0, 0)
+    assert max(picture.shape) < 800
+    assert all(len(where(picture, colour)) for colour in (palette.MUZZLE, palette.STEEL))
+    assert len(where(picture, palette.GRASS_DARK, 40))  # the bull's view may tint it
+
+
+def test_the_players_are_drawn_where_they_stand():
+    picture = frame({"bull": (11, 1), "robot": (1, 11)})
+    bull, robot = (
+        np.median(where(picture, colour), axis=0) / picture.shape[:2] for colour in (palette.MUZZLE, palette.STEEL)
+    )
+    assert bull[0] > 0.8 and bull[1] < 0.2 and robot[0] < 0.3 and robot[1] > 0.8
+
+
+def test_a_charge_is_shown_only_in_sight():
+    seen, unseen = (len(where(frame({"bull": (2, 2), "robot": (2, column)}), palette.ALARM)) for column in (4, 5))
+    assert seen > 1000 > unseen
+
+
+def test_the_robot_moves_first_and_then_the_bull():
+    game = Game()
+    before, after = Scene.at(game, (2, 2), (2, 5), 0), Scene.at(game, (2, 3), (2, 4), 1)
+    moments = [in_motion(game, before, after, progress) for progress in (0.25, 0.75, 1)]
+    assert [(scene.bull, scene.robot, scene.mood) for scene in moments] == [
+        ((2, 2), (2, 4.5), "Wandering"),
+        ((2, 2.5), (2, 4), "Charging!"),
+        ((2, 3), (2, 4), "Charging!"),
+    ]
+
+
+def test_frames_survive_another_library_quitting_pygame(dummy_display, monkeypatch):
+    import pygame
+
+    monkeypatch.setitem(RodeoEnv.metadata, "render_fps", 1000)
+    first, env = frame(), RodeoEnv(render_mode="human")
+    env.reset()
+    pygame.quit()
+    assert env.step(0)[1] == -1
+    env.close()
+    assert np.array_equal(frame(), first)
+
+
+@pytest.mark.slow
+def test_record_video(tmp_path):
+    pytest.importorskip("moviepy")
+    env = gym.make("RodeoSmall-v0", render_mode="rgb_array", max_episode_steps=3)
+    with gym.wrappers.RecordVideo(env, str(tmp_path / "videos")) as recorder:
+        recorder.reset(seed=0)
+        for _ in range(3):
+            recorder.step(0)
+    [video] = (tmp_path / "videos").glob("*.mp4")
+    assert video.stat().st_size > 1000
+
+
+def test_recording_a_gif_needs_no_display(rodeo, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    done = rodeo("watch", "--corral", "small", "--agent", "value-iteration", "heuristic", "--record", "pair.gif")
+    assert done.out.count("penned in") == 2
+    with Image.open("pair.gif") as gif:
+        assert gif.n_frames > 30
+        assert gif.width > 1.5 * gif.height
