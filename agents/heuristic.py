@@ -75,10 +75,10 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
     positions = [(0, bull, robot)]
     for ahead, bull, robot in positions:
         if ahead < depth and r.outcome(rules, bull, robot) == r.PLAYING:
-            options = r.robot_moves(rules, bull, robot) or 1 << r.STAY
+            options = r.or_stay(r.robot_moves(rules, bull, robot))
             for option in range(r.COUNT[options]):
                 step = r.nth_step(rules, robot, options, option)
-                replies = r.bull_moves(rules, bull, step, False)
+                replies = r.possible(r.bull_replies(rules, bull, step))
                 for nth in range(r.COUNT[replies]):
                     reply = r.nth_step(rules, bull, replies, nth)
                     at = _place(rules, centre, depth, ahead + 1, reply, step)
@@ -86,7 +86,7 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
                         listed[at] = True
                         positions.append((ahead + 1, int64(reply), int64(step)))
 
-    action = 0
+    action, by_cell = 0, np.empty(len(rules.cells))
     for ahead, bull, robot in positions[::-1]:
         result, best = r.outcome(rules, bull, robot), np.inf
         if result != r.PLAYING:
@@ -94,14 +94,15 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
         elif ahead == depth:
             best = _cut_short(rules, walk, bull, robot)
         else:
-            options = r.robot_moves(rules, bull, robot) or 1 << r.STAY
+            options = r.or_stay(r.robot_moves(rules, bull, robot))
             for option in range(r.COUNT[options]):
                 step = r.nth_step(rules, robot, options, option)
-                replies, total = r.bull_moves(rules, bull, step, False), 0.0
-                for nth in range(r.COUNT[replies]):
-                    reply = r.nth_step(rules, bull, replies, nth)
-                    total += values[_place(rules, centre, depth, ahead + 1, reply, step)]
-                rounds = 1 + total / float(r.COUNT[replies])
+                replies = r.bull_replies(rules, bull, step)
+                moves = r.possible(replies)
+                for nth in range(r.COUNT[moves]):
+                    reply = r.nth_step(rules, bull, moves, nth)
+                    by_cell[reply] = values[_place(rules, centre, depth, ahead + 1, reply, step)]
+                rounds = 1 + r.expectation(rules, bull, replies, by_cell)
                 if rounds < best:
                     best, action = rounds, r.NTH[options, option]
         values[_place(rules, centre, depth, ahead, bull, robot)] = best

@@ -1,21 +1,53 @@
 """The rules of the game. Everything that plays, solves or draws it goes through these functions.
 
-Here a cell is its number, and a set of moves is a bit mask with one bit for each `Action`.
+Here a cell is its number, and a set of moves is a bit mask with one bit for each `Action`. Read `Options`,
+`robot_move`, `replies_to`, `outcome` and `reward` first: the rest, and every table elsewhere, is derived from them.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.core.corral import Corral
+from rodeo_env.utils.checks import flag, number_between, whole_number
 from rodeo_env.utils.jit import compiled, inlined
 
 uint = np.uint64  # an unsigned index spares compiled code its check for a negative one
 
-CRUSH_COST = 1000.0
 PLAYING, PENNED, CRUSHED = range(3)
+REWARDS = np.array([-1.0, -1.0, -1001.0])  # what a round pays, by its outcome
+CRUSH_COST = float(REWARDS[PLAYING] - REWARDS[CRUSHED])
+
+
+def _option(default: Any, check: Callable[[str, Any], Any], meaning: str, is_the_bulls: bool = False) -> Any:
+    """`is_the_bulls` marks an option that changes only how the bull moves, so that any agent can play under it."""
+    return field(default=default, metadata={"check": check, "meaning": meaning, "is_the_bulls": is_the_bulls})
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each field is a keyword of `Game` and of every env, an option of every command, and a part of saved files."""
+
+    sight: int = _option(2, whole_number, "How many rows and columns the bull can see.", is_the_bulls=True)
+    can_wait: bool = _option(False, flag, "The robot may stay where it is.")
+    cut_corners: bool = _option(True, flag, "The robot may pass a wall's corner diagonally.")
+    lethal: bool = _option(False, flag, "A bull next to the robot crushes it.")
+    temper: float = _option(
+        1.0,
+        partial(number_between, least=0, most=1),
+        "The chance, each round, that a bull which sees the robot charges.",
+        is_the_bulls=True,
+    )
+
+    def __post_init__(self) -> None:
+        for name, option in OPTIONS.items():
+            object.__setattr__(self, name, option.metadata["check"](name, getattr(self, name)))
+
+
+OPTIONS = {option.name: option for option in fields(Options)}
 
 
 class Action(IntEnum):
@@ -34,6 +66,8 @@ STEPS = ((-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (
 STAY = int(Action.WAIT)
 OPPOSITE = np.array([STEPS.index((-down, -right)) for down, right in STEPS], np.int8)
 ORTHOGONAL = sum(1 << action for action in (Action.N, Action.E, Action.S, Action.W))
+MOST_REPLIES = 5  # four steps and a stay
+_BELOW_ONE = float(np.nextafter(1, 0))
 
 CELL = np.dtype(
     [
@@ -54,29 +88,37 @@ class Rules(NamedTuple):
     cells: np.ndarray
     sight: int
     lethal: bool
+    temper: float
 
 
-def number_cells(corral: Corral) -> np.ndarray:
+class Replies(NamedTuple):
+    """The bull picks uniformly among the moves of `charge` with the probability `charging`, or else of `wander`."""
+
+    charge: int
+    wander: int
+    charging: float
+
+
+def number_cells(walls: np.ndarray) -> np.ndarray:
     """A grid of the cells' numbers, row by row, with -1 for a wall."""
-    free = ~corral.walls
-    return np.where(free, np.cumsum(free).reshape(free.shape) - 1, -1).astype(np.int32)
+    return np.where(walls, -1, np.cumsum(~walls).reshape(walls.shape) - 1).astype(np.int32)
 
 
-def build_rules(corral: Corral, sight: int, can_wait: bool, cut_corners: bool, lethal: bool) -> Rules:
-    numbers = np.pad(number_cells(corral), 1, constant_values=-1)
-    rows, columns = np.nonzero(~corral.walls)
+def build_rules(walls: np.ndarray, pens: np.ndarray, options: Options) -> Rules:
+    numbers = np.pad(number_cells(walls), 1, constant_values=-1)
+    rows, columns = np.nonzero(~walls)
     cells = np.zeros(len(rows), CELL)
-    cells["row"], cells["column"], cells["pen"] = rows, columns, corral.pens[rows, columns]
+    cells["row"], cells["column"], cells["pen"] = rows, columns, pens[rows, columns]
     for action, (down, right) in enumerate(STEPS):
         cells["next"][:, action] = numbers[rows + 1 + down, columns + 1 + right]
     is_open = cells["next"] >= 0
-    is_open[:, STAY] = can_wait
-    if not cut_corners:
+    is_open[:, STAY] = options.can_wait
+    if not options.cut_corners:
         for diagonal in range(1, 8, 2):
             is_open[:, diagonal] &= is_open[:, diagonal - 1] & is_open[:, (diagonal + 1) % 8]
     cells["robot_open"] = is_open @ (1 << np.arange(len(STEPS)))
     cells["bull_open"] = cells["robot_open"] & ORTHOGONAL
-    return Rules(cells, min(sight, max(corral.shape)), lethal)
+    return Rules(cells, min(options.sight, max(walls.shape)), options.lethal, options.temper)
 
 
 def _turn(members: list[int], action: int) -> int:
@@ -116,27 +158,33 @@ def offset(rules: Rules, origin: int, other: int) -> tuple[int, int]:
 
 
 @inlined
-def _by_offset(table: np.ndarray, rules: Rules, mover: int, other: int) -> int:
-    down, right = offset(rules, mover, other)
+def _by_offset(table: np.ndarray, down: int, right: int) -> int:
     return table[uint(min(max(down, -2), 2) + 2), uint(min(max(right, -2), 2) + 2)]
 
 
 @inlined
-def in_sight(rules: Rules, bull: int, robot: int) -> bool:
-    down, right = offset(rules, bull, robot)
+def sees(rules: Rules, down: int, right: int) -> bool:
+    """Whether the bull sees a robot at this offset. Walls do not block its view."""
     return max(abs(down), abs(right)) <= rules.sight
 
 
 @inlined
 def influence(rules: Rules) -> int:
-    """A robot more rows or columns away than this leaves the bull all of its `bull_open` moves."""
+    """A robot more rows or columns away than this makes no difference to the bull's replies."""
     return max(rules.sight, 1)
 
 
 @inlined
 def robot_moves(rules: Rules, bull: int, robot: int) -> int:
     """The actions that are not blocked. There may be none."""
-    return rules.cells[uint(robot)].robot_open & ~_by_offset(_ONTO, rules, robot, bull)
+    down, right = offset(rules, robot, bull)
+    return rules.cells[uint(robot)].robot_open & ~_by_offset(_ONTO, down, right)
+
+
+@inlined
+def or_stay(moves: int) -> int:
+    """A player with nothing to pick from stays where it is."""
+    return moves if moves else 1 << STAY
 
 
 @inlined
@@ -157,21 +205,41 @@ def robot_step(rules: Rules, bull: int, robot: int, action: int) -> int:
 
 
 @inlined
-def bull_moves(rules: Rules, bull: int, robot: int, free: bool) -> int:
-    """The moves that the bull picks from; never none. A `free` bull, in the duel, need not charge."""
-    onto_robot = _by_offset(_ONTO, rules, bull, robot) & ORTHOGONAL
-    charge = _by_offset(_NO_FARTHER, rules, bull, robot)
-    moves = rules.cells[uint(bull)].bull_open & ~onto_robot
-    moves &= charge | ORTHOGONAL * (free | (not in_sight(rules, bull, robot)))  # no branch: it would be a coin toss
+def replies_to(rules: Rules, bull: int, down: int, right: int) -> Replies:
+    """How the bull moves, once the robot stands so many rows down and columns right of it."""
+    onto_robot: Any = np.int64(_by_offset(_ONTO, down, right) & ORTHOGONAL)
     if rules.lethal and onto_robot:
-        return onto_robot
-    return moves if moves else 1 << STAY
+        return Replies(onto_robot, onto_robot, 1.0)
+    wander = rules.cells[uint(bull)].bull_open & ~onto_robot
+    # Out of sight, every open move counts as a charge. A branch here would often be mispredicted.
+    charge = wander & (_by_offset(_NO_FARTHER, down, right) | ORTHOGONAL * (not sees(rules, down, right)))
+    return Replies(or_stay(charge), or_stay(wander), 1.0 if rules.temper == 1 or charge == wander else rules.temper)
+
+
+@inlined
+def bull_replies(rules: Rules, bull: int, robot: int) -> Replies:
+    down, right = offset(rules, bull, robot)
+    return replies_to(rules, bull, down, right)
+
+
+@inlined
+def possible(replies: Replies) -> int:
+    """The moves that have any chance; never none."""
+    return (replies.charge if replies.charging > 0 else 0) | (replies.wander if replies.charging < 1 else 0)
+
+
+@inlined
+def probability(replies: Replies, move: int) -> float:
+    charge = (replies.charge >> move & 1) * replies.charging / COUNT[uint(replies.charge)]
+    if replies.charging == 1:
+        return charge
+    return charge + (replies.wander >> move & 1) * (1 - replies.charging) / COUNT[uint(replies.wander)]
 
 
 @inlined
 def is_deadlocked(rules: Rules, bull: int, robot: int) -> bool:
     """Neither can ever move again."""
-    return not robot_moves(rules, bull, robot) & ~(1 << STAY) and bull_moves(rules, bull, robot, False) == 1 << STAY
+    return or_stay(robot_moves(rules, bull, robot)) == possible(bull_replies(rules, bull, robot)) == 1 << STAY
 
 
 @inlined
@@ -180,10 +248,31 @@ def nth_step(rules: Rules, cell: int, moves: int, nth: int) -> int:
 
 
 @inlined
-def bull_step(rules: Rules, bull: int, robot: int, chance: float) -> int:
-    """Where the bull goes. `chance`, uniform in [0, 1), picks its move."""
-    moves = bull_moves(rules, bull, robot, False)
-    return nth_step(rules, bull, moves, int(chance * COUNT[moves]))
+def _mean(rules: Rules, bull: int, moves: int, values: np.ndarray) -> float:
+    total = 0.0
+    for nth in range(COUNT[uint(moves)]):
+        total += values[uint(nth_step(rules, bull, moves, nth))]
+    return total / COUNT[uint(moves)]
+
+
+@inlined
+def expectation(rules: Rules, bull: int, replies: Replies, values: np.ndarray) -> float:
+    """The mean of `values`, by cell, over where the bull goes."""
+    charge, wander, charging = replies
+    if charging == 1:
+        return _mean(rules, bull, charge, values)
+    mean = (1 - charging) * _mean(rules, bull, wander, values)
+    return mean + charging * _mean(rules, bull, charge, values) if charging > 0 else mean
+
+
+@inlined
+def bull_step(rules: Rules, bull: int, robot: int, draw: float) -> int:
+    """Where the bull goes. `draw`, uniform in [0, 1), picks its move."""
+    moves, wander, charging = bull_replies(rules, bull, robot)
+    if charging < 1:
+        moves, draw = (moves, draw / charging) if draw < charging else (wander, (draw - charging) / (1 - charging))
+        draw = min(draw, _BELOW_ONE)
+    return nth_step(rules, bull, moves, int(draw * COUNT[uint(moves)]))
 
 
 @inlined
@@ -196,14 +285,14 @@ def outcome(rules: Rules, bull: int, robot: int) -> int:
 @inlined
 def reward(result: int) -> float:
     """What a round pays, given its outcome."""
-    return -1.0 - CRUSH_COST * (result == CRUSHED)
+    return REWARDS[uint(result)]
 
 
 @inlined
-def play_round(rules: Rules, bull: int, robot: int, action: int, chance: float) -> tuple[int, int]:
+def play_round(rules: Rules, bull: int, robot: int, action: int, draw: float) -> tuple[int, int]:
     """One round of an unfinished game."""
     robot = robot_step(rules, bull, robot, action)
-    return bull_step(rules, bull, robot, chance), robot
+    return bull_step(rules, bull, robot, draw), robot
 
 
 @inlined
@@ -252,13 +341,11 @@ def action_masks(rules: Rules, bulls: np.ndarray, robots: np.ndarray, can_wait: 
 
 
 @compiled
-def robots_steps(rules: Rules, bulls: np.ndarray, robots: np.ndarray, n_actions: int) -> np.ndarray:
-    """Where each action takes each robot."""
-    steps = np.empty((len(bulls), n_actions), np.int64)
+def outcomes(rules: Rules, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    results = np.empty(len(bulls), np.int8)
     for at in range(len(bulls)):
-        for action in range(n_actions):
-            steps[at, action] = robot_step(rules, bulls[at], robots[at], action)
-    return steps
+        results[at] = outcome(rules, bulls[at], robots[at])
+    return results
 
 
 @compiled

@@ -25,12 +25,13 @@ EVERY_OPTION = [
     dict(zip(("sight", "can_wait", "cut_corners", "lethal"), values, strict=True))
     for values in itertools.product((0, 1, 2, 9), (False, True), (True, False), (False, True))
 ]
+EVERY_OPTION += [options | {"temper": (0.7, 0.0, 0.25)[at % 3]} for at, options in enumerate(EVERY_OPTION[8::3])]
 
 needs_train = pytest.mark.skipif(not find_spec("sb3_contrib"), reason="needs the train extra")
 
 
 def option_id(options):
-    return "-".join(f"{name}={int(value)}" for name, value in options.items())
+    return "-".join(f"{name}={value:g}" for name, value in options.items())
 
 
 def rough_corral(seed, most=5):

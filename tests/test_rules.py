@@ -1,8 +1,17 @@
 """Positions set up by hand, and what must follow from each."""
 
+import os
+import shutil
+from collections import Counter
+
+import gymnasium as gym
+import numpy as np
 import pytest
 
-from rodeo_env import Action, Game, RodeoEnv
+from rodeo_env import Action, Game, RodeoEnv, solve
+from rodeo_env import rules as r
+
+from helpers import ROOT, run_python
 
 OPEN = ["X......", ".......", ".......", "...B...", ".......", ".......", "......C"]
 
@@ -109,3 +118,48 @@ def test_state_numbers():
     for bad in (-1, 20, 1.0):
         with pytest.raises(ValueError, match="state"):
             game.decode(bad)
+
+
+@pytest.mark.parametrize(
+    ("bull", "robot", "options", "expected"),
+    [
+        ((3, 3), (5, 3), {}, {(4, 3): 0.85, (2, 3): 0.05, (3, 2): 0.05, (3, 4): 0.05}),
+        ((3, 3), (6, 3), {}, {(4, 3): 0.25, (2, 3): 0.25, (3, 2): 0.25, (3, 4): 0.25}),  # out of sight
+        ((0, 6), (0, 5), {}, {(0, 6): 0.8, (1, 6): 0.2}),  # a charge with nowhere to go is a stay
+        ((0, 6), (0, 5), {"lethal": True}, {(0, 5): 1.0}),
+    ],
+)
+def test_temper(bull, robot, options, expected):
+    assert Game(OPEN, temper=0.8, **options).bull_replies(bull, robot) == pytest.approx(expected)
+    envs = gym.make_vec("Rodeo-v0", 20_000, corral=OPEN, temper=0.8, can_wait=True, **options)
+    envs.reset(seed=0, options={"bull": bull, "robot": robot})
+    cells = Counter(map(tuple, envs.step(np.full(20_000, Action.WAIT))[0][:, :2].tolist()))
+    assert {cell: count / 20_000 for cell, count in cells.items()} == pytest.approx(expected, abs=0.012)
+
+
+def test_a_robot_beyond_its_influence_makes_no_difference():
+    rules = Game("small", sight=1, temper=0.5, lethal=True).rules
+    span = range(-6, 7)
+    far = [(down, right) for down in span for right in span if max(abs(down), abs(right)) > r.influence(rules)]
+    for bull in range(len(rules.cells)):
+        assert len({r.replies_to(rules, bull, *offset) for offset in far}) == 1
+
+
+@pytest.mark.slow
+def test_a_change_to_the_rules_reaches_the_solver_and_the_evaluator(tmp_path):
+    """The copy keeps its compiled kernels, so this also shows that stale ones are not used."""
+    rules = shutil.copytree(ROOT / "rodeo_env", tmp_path / "rodeo_env") / "rules.py"
+    line = "    wander = rules.cells[uint(bull)].bull_open & ~onto_robot"
+    assert line in rules.read_text()
+    rules.write_text(rules.read_text().replace(line, f"{line} & ~(not sees(rules, down, right))"))  # never north
+    code = """
+from rodeo_env import Game, evaluate, solve
+from plain_solver import PlainModel
+game = Game(["B....", ".#.#.", ".#X#.", "....C"], sight=1)
+solution = solve(game)
+print(solution.t_star, PlainModel(game).t_star()[game.start], evaluate(game, solution, limit=2000).capped_rounds)
+"""
+    found = run_python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")})
+    solved, plain, scored = map(float, found.split())
+    assert solved == pytest.approx(plain) == scored
+    assert solved != pytest.approx(solve(Game(["B....", ".#.#.", ".#X#.", "....C"], sight=1)).t_star)

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from rodeo_env.utils.errors import InputError
+
 FLOOR, WALL, PEN, BULL, ROBOT = ".", "#", "X", "B", "C"
 MAX_SIDE = 1001
 MAX_TEXT = 4 * 2**20
@@ -16,7 +18,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 _FILLER = re.compile(r'[\s,;"]')
 
 
-class CorralError(ValueError):
+class CorralError(InputError):
     """A corral that cannot be read. The message is one line: where, and why."""
 
 

@@ -8,37 +8,32 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core.corral import Cell, Corral, CorralLike
-from rodeo_env.utils.checks import flag, whole_number
+from rodeo_env.rules import OPTIONS
+from rodeo_env.utils.checks import refuse_keywords, whole_number
+from rodeo_env.utils.errors import InputError
+from rodeo_env.utils.text import plain
 
-OPTIONS = ("sight", "can_wait", "cut_corners", "lethal")
 _MASK_ROWS = {n_actions: list(r.MASKS[:, :n_actions]) for n_actions in (8, 9)}
 
 
 @dataclass(frozen=True, init=False)
-class Game:
-    """One game of Rodeo; `Game()` is the classic. Games with the same rows and options are equal."""
+class Game(r.Options):
+    """One game of Rodeo; `Game()` is the classic. Games with the same rows and options are equal.
 
-    corral: Corral
-    sight: int
-    can_wait: bool
-    cut_corners: bool
-    lethal: bool
+    Args:
+        corral: A built-in name, a file's path, a list of rows or a `Corral`.
+        *options: The fields of `rodeo_env.rules.Options`, in order.
+        **named: Or by name: `sight`, `can_wait`, `cut_corners`, `lethal` and `temper`.
 
-    def __init__(
-        self,
-        corral: CorralLike = "classic",
-        sight: int = 2,
-        can_wait: bool = False,
-        cut_corners: bool = True,
-        lethal: bool = False,
-    ) -> None:
-        vars(self).update(
-            corral=Corral.load(corral),
-            sight=whole_number("sight", sight),
-            can_wait=flag("can_wait", can_wait),
-            cut_corners=flag("cut_corners", cut_corners),
-            lethal=flag("lethal", lethal),
-        )
+    Raises:
+        ValueError: The corral cannot be read, or an option is unknown or out of range.
+    """
+
+    corral: Corral = None  # type: ignore[assignment]
+
+    def __init__(self, corral: CorralLike = "classic", *options: Any, **named: Any) -> None:
+        refuse_keywords(named, ("corral", *OPTIONS))
+        vars(self).update(corral=Corral.load(corral), **vars(r.Options(*options, **named)))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -51,12 +46,12 @@ class Game:
 
     @cached_property
     def rules(self) -> r.Rules:
-        return r.build_rules(self.corral, **self.options)
+        return r.build_rules(self.corral.walls, self.corral.pens, self)
 
     @cached_property
     def cell_numbers(self) -> np.ndarray:
         """Each cell's number by row and column; -1 for a wall."""
-        return r.number_cells(self.corral)
+        return r.number_cells(self.corral.walls)
 
     @cached_property
     def coordinates(self) -> np.ndarray:
@@ -70,8 +65,9 @@ class Game:
 
     @cached_property
     def pens(self) -> np.ndarray:
-        """Whether each cell, by number, is a pen."""
-        return self.rules.cells["pen"].copy()
+        """Whether a bull on each cell, by number, is penned."""
+        cells = np.arange(self.n_cells)
+        return r.outcomes(self.rules, cells, np.roll(cells, 1)) == r.PENNED
 
     @cached_property
     def mask_table(self) -> list[np.ndarray]:
@@ -105,11 +101,11 @@ class Game:
             number = int(self.cell_numbers[row, column])
         except (TypeError, ValueError, IndexError, OverflowError):
             height, width = self.corral.shape
-            raise ValueError(
+            raise InputError(
                 f"{who} must be a (row, column) pair inside the {height} × {width} corral, not {cell!r}"
             ) from None
         if number < 0:
-            raise ValueError(f"{who} {(row, column)} is a wall")
+            raise InputError(f"{who} {(row, column)} is a wall")
         return number
 
     def cell(self, number: int) -> Cell:
@@ -119,14 +115,14 @@ class Game:
         """The cell numbers of a position."""
         cells = self.cell_number(bull, "bull"), self.cell_number(robot, "robot")
         if cells[0] == cells[1]:
-            raise ValueError(f"bull and robot cannot share the cell {self.cell(cells[0])}")
+            raise InputError(f"bull and robot cannot share the cell {self.cell(cells[0])}")
         return cells
 
     def locate_start(self, bull: Cell, robot: Cell) -> tuple[int, int]:
         """The cell numbers of a position that an episode may start from."""
         cells = self.locate(bull, robot)
         if self.pens[cells[0]]:
-            raise ValueError(f"bull {self.cell(cells[0])} is already in a pen")
+            raise InputError(f"bull {self.cell(cells[0])} is already in a pen")
         return cells
 
     def encode(self, bull: Cell, robot: Cell) -> int:
@@ -161,24 +157,41 @@ class Game:
         self.require_cells(bulls, robots)
         return r.action_masks(self.rules, bulls, robots, self.can_wait)
 
-    def bull_replies(self, bull: Cell, robot: Cell, free: bool = False) -> list[Cell]:
-        """The equally likely cells that the bull moves to, once the robot stands on `robot`."""
-        bull_cell, robot_cell = self.locate(bull, robot)
-        moves = r.bull_moves(self.rules, bull_cell, robot_cell, free)
-        return [self.cell(r.nth_step(self.rules, bull_cell, moves, nth)) for nth in range(r.COUNT[moves])]
+    def robot_steps(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        """For arrays of cell numbers, the cell to which each action takes the robot."""
+        return self.rules.cells["next"][robots[:, None], r.robots_moves(self.rules, bulls, robots, self.n_actions)]
 
-    def require_same(self, other: "Game") -> None:
-        """Refuse to use an agent of this game on another. Only the starts may differ."""
+    def bull_replies(self, bull: Cell, robot: Cell) -> dict[Cell, float]:
+        """The probability of each cell that the bull may move to, once the robot stands on `robot`."""
+        bull_cell, robot_cell = self.locate(bull, robot)
+        replies = r.bull_replies(self.rules, bull_cell, robot_cell)
+        moves, onward = r.possible(replies), self.rules.cells["next"][bull_cell]
+        return {
+            self.cell(onward[move]): r.probability(replies, move) for move in r.NTH[moves, : r.COUNT[moves]].tolist()
+        }
+
+    def describe(self, name: str | None = None) -> str:
+        """The corral's name and size, the sight, and any other option that is not at its default."""
+        words = []
+        for option, value in self.options.items():
+            if option == "sight" or value != OPTIONS[option].default:
+                word = option.replace("_", " ")
+                words.append(word if value is True else f"no {word}" if value is False else f"{word} {value:g}")
+        height, width = self.corral.shape
+        return f"{plain(name or self.corral.name)} ({height} × {width}, {', '.join(words)})"
+
+    def require_same(self, other: "Game", bull_too: bool = False) -> None:
+        """Refuse to use an agent of this game on another. The starts may differ and, by default, how the bull moves."""
         differences = [
             f"{name}={value}, not {getattr(other, name)}"
             for name, value in self.options.items()
-            if value != getattr(other, name)
+            if value != getattr(other, name) and (bull_too or not OPTIONS[name].metadata["is_the_bulls"])
         ]
         ours, theirs = self.corral, other.corral
         if not (np.array_equal(ours.walls, theirs.walls) and np.array_equal(ours.pens, theirs.pens)):
             differences.insert(0, f"its corral {ours.name!r} has other walls or pens than {theirs.name!r}")
         if differences:
-            raise ValueError(f"this agent was made for another game: {'; '.join(differences)}")
+            raise InputError(f"this agent was made for another game: {'; '.join(differences)}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Game, (self.corral, *self.options.values())
@@ -194,7 +207,7 @@ class Game:
 def _require_below(what: str, numbers: np.ndarray, end: int) -> None:
     numbers = np.asarray(numbers)
     if numbers.size and not (numbers.dtype.kind in "iu" and numbers.min() >= 0 and numbers.max() < end):
-        raise ValueError(f"{what} numbers must be whole numbers from 0 to {end - 1:,}")
+        raise InputError(f"{what} numbers must be whole numbers from 0 to {end - 1:,}")
 
 
 def layers_of(env: Any) -> list[Any]:
@@ -220,9 +233,9 @@ def game_of(source: Any, unchanged: bool = False) -> Game:
     base = layers_of(members_of(base)[0])[-1] if members_of(base) else base
     base = getattr(base, "unwrapped", base)
     if getattr(base, "level_set", None):
-        raise ValueError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
+        raise InputError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
     if not isinstance(getattr(base, "game", None), Game):
-        raise ValueError(f"expected a Game or a Rodeo env in this process, not {source!r:.60}")
+        raise InputError(f"expected a Game or a Rodeo env in this process, not {source!r:.60}")
     if unchanged and hasattr(base, "require_game_unchanged"):
         base.require_game_unchanged(source)
     return base.game

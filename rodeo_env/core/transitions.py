@@ -5,7 +5,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rodeo_env.core.game import Game
-from rodeo_env.rules import COUNT, Rules, bull_moves, nth_step, robot_step, state_cells, state_number
+from rodeo_env.rules import (
+    COUNT,
+    MOST_REPLIES,
+    NTH,
+    Rules,
+    bull_replies,
+    nth_step,
+    possible,
+    probability,
+    robot_step,
+    state_cells,
+    state_number,
+)
 from rodeo_env.utils.jit import compiled
 
 if TYPE_CHECKING:
@@ -13,21 +25,21 @@ if TYPE_CHECKING:
 
 
 def successors(game: Game, states: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where unfinished `states` lead when each action has the chance in `weights`.
+    """Where unfinished `states` lead when each action has the probability in `weights`.
 
-    Returns each state's number of outcomes, then the outcomes' state numbers and chances in a run.
+    Returns each state's number of outcomes, then the outcomes' state numbers and probabilities in a run.
     """
-    return _successors(game.rules, states, weights, 4 * np.count_nonzero(weights))
+    return _successors(game.rules, states, weights, MOST_REPLIES * np.count_nonzero(weights))
 
 
 def one_hot(game: Game, actions: np.ndarray) -> np.ndarray:
     return np.eye(game.n_actions)[actions]
 
 
-def as_matrix(counts: np.ndarray, columns: np.ndarray, chances: np.ndarray, width: int) -> "csr_array":
+def as_matrix(counts: np.ndarray, columns: np.ndarray, probabilities: np.ndarray, width: int) -> "csr_array":
     from scipy.sparse import csr_array
 
-    return csr_array((chances, columns, np.concatenate([[0], np.cumsum(counts)])), (len(counts), width))
+    return csr_array((probabilities, columns, np.concatenate([[0], np.cumsum(counts)])), (len(counts), width))
 
 
 def action_rows(game: Game, states: np.ndarray, action: int) -> "csr_array":
@@ -46,7 +58,7 @@ def _successors(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_cells = len(rules.cells)
     counts = np.zeros(len(states), np.int64)
-    targets, chances = np.empty(room, np.int64), np.empty(room)
+    targets, probabilities = np.empty(room, np.int64), np.empty(room)
     steps, shares = np.empty(9, np.int64), np.empty(9)
     filled = 0
     for row, state in enumerate(states):
@@ -63,10 +75,11 @@ def _successors(
                     distinct += 1
                 shares[at] += weights[row, action]
         for at in range(distinct):
-            moves = bull_moves(rules, bull, steps[at], False)
+            replies = bull_replies(rules, bull, steps[at])
+            moves = possible(replies)
             for nth in range(COUNT[moves]):
                 targets[filled] = state_number(n_cells, nth_step(rules, bull, moves, nth), steps[at])
-                chances[filled] = shares[at] / COUNT[moves]
+                probabilities[filled] = shares[at] * probability(replies, NTH[moves, nth])
                 filled += 1
             counts[row] += COUNT[moves]
-    return counts, targets[:filled], chances[:filled]
+    return counts, targets[:filled], probabilities[:filled]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from rodeo_env.duel.solver import DuelSolution, solve
+from rodeo_env.utils.errors import MissingExtraError
 
 __all__ = ["DuelSolution", "env", "solve"]
 
@@ -11,8 +12,8 @@ def env(*arguments: Any, **keywords: Any) -> Any:
     """The duel as a PettingZoo AEC environment. It takes the arguments of `rodeo_env.duel.aec.DuelEnv`."""
     try:
         from pettingzoo.utils import OrderEnforcingWrapper
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError('the duel env needs PettingZoo: pip install ".[duel]"', name=error.name) from None
+    except ModuleNotFoundError:
+        raise MissingExtraError('the duel env needs PettingZoo: pip install ".[duel]"') from None
     from rodeo_env.duel.aec import DuelEnv
 
     return OrderEnforcingWrapper(DuelEnv(*arguments, **keywords))

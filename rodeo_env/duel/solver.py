@@ -32,8 +32,9 @@ def duel_game(game: Game) -> Game:
 def side_moves(rules: r.Rules, side: int, bull: int, robot: int, free_bull: bool) -> int:
     """The moves of the side whose turn it is; never none."""
     if side == BULLS_TURN:
-        return r.bull_moves(rules, bull, robot, free_bull)
-    return r.robot_moves(rules, bull, robot) or 1 << r.STAY
+        replies = r.bull_replies(rules, bull, robot)
+        return replies.wander if free_bull else r.possible(replies)
+    return r.or_stay(r.robot_moves(rules, bull, robot))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +141,7 @@ def _induce(
             if origin < 0 or was_bull == was_robot or verdicts[mover, was_bull, was_robot]:
                 continue
             moves = side_moves(rules, mover, was_bull, was_robot, free_bull)
-            if not moves >> (back if back == r.STAY else (back + 4) % 8) & 1:
+            if not moves >> r.OPPOSITE[back] & 1:
                 continue
             if verdict * SIGN[mover] < 0:
                 losing_moves[mover, was_bull, was_robot] += 1

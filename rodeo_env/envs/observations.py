@@ -11,6 +11,7 @@ from rodeo_env.core.corral_text import BULL, FLOOR, PEN, ROBOT, WALL
 from rodeo_env.core.game import Game
 from rodeo_env.rules import state_number
 from rodeo_env.utils.checks import one_of
+from rodeo_env.utils.errors import InputError
 from rodeo_env.utils.jit import compiled
 
 
@@ -33,7 +34,7 @@ class Observer(ABC):
         array, shape = np.asarray(observations), self.space.shape or ()
         single = array.shape == shape
         if not (single or array.shape[1:] == shape) or array.dtype.kind not in "iuf":
-            raise ValueError(
+            raise InputError(
                 f"an observation of kind {self.kind!r} is numbers of shape {shape} here, "
                 f"not {array.dtype} of shape {array.shape}"
             )
@@ -41,7 +42,7 @@ class Observer(ABC):
         # Whatever is read must give the same observation again, which catches those of other corrals.
         bulls, robots = self.locate(array)
         if (bulls < 0).any() or (robots < 0).any() or not np.allclose(self.batch(bulls, robots), array, 0, 1e-5):
-            raise ValueError(f"this observation is no position of {self.game}")
+            raise InputError(f"this observation is no position of {self.game}")
         return bulls, robots, single
 
     @abstractmethod

@@ -127,7 +127,7 @@ class Probe:
             shown, masks = self.observe(replay.states, replay.masks is not None)
             same: list[bool] = []
             each_part(
-                lambda *pair: same.append(np.allclose(*pair, atol=1e-6, equal_nan=True)), shown, replay.observations
+                lambda a, b: same.append(np.allclose(a, b, atol=1e-6, equal_nan=True)), shown, replay.observations
             )
             if not all(same) or (masks is not None and not np.array_equal(masks, replay.masks)):  # type: ignore[arg-type]
                 self.refuse("has memory, or adds noise: it does not always show one position in the same way")

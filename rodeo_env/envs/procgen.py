@@ -5,12 +5,14 @@ from typing import Any
 import gymnasium as gym
 
 from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import OPTIONS, Game
+from rodeo_env.core.game import Game
 from rodeo_env.envs.levels import UNLIMITED, LevelSet
 from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.envs.starts import Starts
 from rodeo_env.generator import generate
+from rodeo_env.rules import OPTIONS
 from rodeo_env.utils.checks import one_of, refuse_keywords, whole_number
+from rodeo_env.utils.errors import InputError
 
 KEYWORDS = ("num_levels", "start_level", "size", "kind", "density", *OPTIONS, "observation", "render_mode")
 
@@ -32,7 +34,7 @@ class RodeoProcgenEnv(RodeoEnv):
     ## Arguments
     - `num_levels`, `start_level`: the set. With `num_levels=0` it has no practical end.
     - `size`, `kind`, `density`: as for `Corral.generate`.
-    - `sight`, `can_wait`, `cut_corners`, `lethal`: every level has a finite T* under them.
+    - `sight`, `can_wait`, `cut_corners`, `lethal`, `temper`: every level has a finite T* under them.
     """
 
     def __init__(
@@ -64,7 +66,7 @@ class RodeoProcgenEnv(RodeoEnv):
         cells = dict(options or {})
         level = cells.pop("level", None)
         if level is None and cells:
-            raise ValueError(f"the reset option {next(iter(cells))!r} needs a 'level' to go with it")
+            raise InputError(f"the reset option {next(iter(cells))!r} needs a 'level' to go with it")
         states = None if level is None else Starts(self.game_at(level), False).choose(cells)
         if self.pin:
             level, states = self.pin(options)

@@ -7,12 +7,13 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core.corral import Cell, CorralLike
-from rodeo_env.core.game import OPTIONS, Game
+from rodeo_env.core.game import Game
 from rodeo_env.envs.hooks import Hooks
 from rodeo_env.envs.observations import make_observer
 from rodeo_env.envs.starts import Starts
 from rodeo_env.envs.toy_text import TransitionTable
 from rodeo_env.rendering.modes import METADATA, Renderer
+from rodeo_env.rules import OPTIONS
 from rodeo_env.utils.checks import action_number, refuse_keywords
 from rodeo_env.utils.jit import brief
 from rodeo_env.utils.memory import require_memory
@@ -55,6 +56,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     - `can_wait`: the robot may stay where it is.
     - `cut_corners`: the robot may pass a wall's corner diagonally.
     - `lethal`: a bull next to the robot crushes it.
+    - `temper`: the chance, each round, that a bull which sees the robot charges.
     - `random_start`, `observation`: see above.
     - `render_mode`: `"human"`, `"rgb_array"` or `"ansi"`.
     """
@@ -64,19 +66,16 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     def __init__(
         self,
         corral: CorralLike = "classic",
-        sight: int = 2,
-        can_wait: bool = False,
-        cut_corners: bool = True,
-        lethal: bool = False,
+        *,
         random_start: bool = False,
         observation: str = "cells",
         render_mode: str | None = None,
-        **unknown: Any,
+        **options: Any,
     ) -> None:
-        refuse_keywords(unknown, KEYWORDS)
+        refuse_keywords(options, KEYWORDS)
         self.render_mode = render_mode
         self._renderer = Renderer(render_mode)
-        self._use(Game(corral, sight, can_wait, cut_corners, lethal), observation, random_start)
+        self._use(Game(corral, **options), observation, random_start)
         self.observation_space = self.observer.space
         self.action_space = gym.spaces.Discrete(self.game.n_actions)
         self._cells: tuple[int, int] | None = None
@@ -105,9 +104,9 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     @property
     def initial_state_distrib(self) -> np.ndarray:
         require_memory(8 * len(self.P), "initial_state_distrib")
-        chances = np.zeros(len(self.P))
-        chances[self.starts.states] = 1 / len(self.starts.states)
-        return chances
+        probabilities = np.zeros(len(self.P))
+        probabilities[self.starts.states] = 1 / len(self.starts.states)
+        return probabilities
 
     def action_masks(self) -> np.ndarray:
         """Which actions are not blocked, as `MaskablePPO` asks. All of them, if every one is."""
@@ -133,7 +132,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         move = action_number(action, game.n_actions)
         was_bull, was_robot = self._started()
         draw = self.np_random.random()
-        bull, robot, reward, result, blocked, moves = _step(*game.rules, was_bull, was_robot, move, draw)
+        bull, robot, reward, result, blocked, moves = _step(was_bull, was_robot, move, draw, *game.rules)
         if self._logs:
             for [log] in self._logs.values():
                 log.append((was_bull, was_robot, move, bull))
@@ -172,14 +171,11 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
 
 
 @brief
-def _step(
-    cells: np.ndarray, sight: int, lethal: bool, bull: int, robot: int, action: int, chance: float
-) -> tuple[int, int, float, int, bool, int]:
-    # The rules come in pieces because a named tuple is slow to pass from Python.
-    rules = r.Rules(cells, sight, lethal)
+def _step(bull: int, robot: int, action: int, draw: float, *pieces: Any) -> tuple[int, int, float, int, bool, int]:
+    rules = r.Rules(*pieces)  # a named tuple is slow to pass from Python
     reward, blocked = 0.0, False
     if r.outcome(rules, bull, robot) == r.PLAYING:
         blocked = r.is_blocked(rules, bull, robot, action)
-        bull, robot = r.play_round(rules, bull, robot, action, chance)
+        bull, robot = r.play_round(rules, bull, robot, action, draw)
         reward = r.reward(r.outcome(rules, bull, robot))
     return bull, robot, reward, r.outcome(rules, bull, robot), blocked, r.robot_moves(rules, bull, robot)

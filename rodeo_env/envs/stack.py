@@ -12,8 +12,9 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rodeo_env.core.corral import Corral
-from rodeo_env.core.game import OPTIONS, Game, layers_of, members_of
+from rodeo_env.core.game import Game, layers_of, members_of
 from rodeo_env.envs.hooks import Hooks, Log, Setup
+from rodeo_env.rules import OPTIONS
 from rodeo_env.utils.errors import InputError
 
 # These lists only save time. Code of any other class is judged by what it does, in `probe`.

@@ -8,6 +8,7 @@ import numpy as np
 from rodeo_env.core.game import Game
 from rodeo_env.solver.hopeless import hopeless_states
 from rodeo_env.utils.checks import flag
+from rodeo_env.utils.errors import InputError
 from rodeo_env.utils.memory import require_memory
 
 
@@ -21,7 +22,7 @@ class Starts:
         self.game, self.random, self._random_share = game, flag("random_start", random), random_share
         self.states = _hopeful_states(game) if random else np.array([game.start])
         if not len(self.states):
-            raise ValueError("random_start needs a state that is not hopeless, and this game has none")
+            raise InputError("random_start needs a state that is not hopeless, and this game has none")
         if random and random_share < 1:
             repeats = round(len(self.states) * (1 - random_share) / random_share)
             self.states = np.append(self.states, np.full(repeats, game.start))
@@ -29,11 +30,11 @@ class Starts:
     def choose(self, options: dict[str, Any] | None) -> np.ndarray:
         """The states that a reset with these options picks among, uniformly."""
         if options is not None and not isinstance(options, dict):
-            raise ValueError(f"options must be a dict, not {options!r}")
+            raise InputError(f"options must be a dict, not {options!r}")
         if not options:
             return self.states
         if unknown := [key for key in options if key not in ("bull", "robot")]:
-            raise ValueError(f"unknown reset option {unknown[0]!r}; the options are 'bull' and 'robot'")
+            raise InputError(f"unknown reset option {unknown[0]!r}; the options are 'bull' and 'robot'")
         game = self.game
         bull, robot = options.get("bull", game.corral.bull), options.get("robot", game.corral.robot)
         if not self.random or len(options) == 2:
@@ -43,7 +44,7 @@ class Starts:
         cells = game.split(self.states)[who == "robot"]
         matching = self.states[cells == game.cell_number(cell, who)]
         if not len(matching):
-            raise ValueError(f"no random start has the {who} on {cell!r}; give both cells")
+            raise InputError(f"no random start has the {who} on {cell!r}; give both cells")
         return matching
 
     def __reduce__(self) -> tuple[Any, ...]:

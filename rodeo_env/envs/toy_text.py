@@ -38,11 +38,10 @@ class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
     def _outcomes(self, bull: int, robot: int, action: int) -> list[Outcome]:
         rules, n_cells = self._game.rules, self._game.n_cells
         robot = r.robot_step(rules, bull, robot, action)
-        moves = r.bull_moves(rules, bull, robot, False)
-        count = int(r.COUNT[moves])
-        outcomes = []
-        for nth in range(count):
-            reply = r.nth_step(rules, bull, moves, nth)
+        replies = r.bull_replies(rules, bull, robot)
+        moves, outcomes = r.possible(replies), []
+        for nth in range(r.COUNT[moves]):
+            reply, probability = r.nth_step(rules, bull, moves, nth), r.probability(replies, int(r.NTH[moves, nth]))
             result = r.outcome(rules, reply, robot)
-            outcomes.append((1 / count, r.state_number(n_cells, reply, robot), r.reward(result), result != r.PLAYING))
+            outcomes.append((probability, r.state_number(n_cells, reply, robot), r.reward(result), result != r.PLAYING))
         return outcomes

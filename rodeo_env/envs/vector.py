@@ -14,6 +14,7 @@ from rodeo_env.envs.hooks import Hooks
 from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.rendering.modes import METADATA, Renderer
 from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.errors import InputError
 from rodeo_env.utils.jit import compiled, inlined
 from rodeo_env.utils.pcg64 import seed_streams, uniform
 
@@ -49,7 +50,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             self.autoreset_mode = AutoresetMode(autoreset_mode)
         except ValueError:
             modes = ", ".join(mode.value for mode in AutoresetMode)
-            raise ValueError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}") from None
+            raise InputError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}") from None
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
         single = RodeoEnv(render_mode=render_mode, **keywords)
         self.game, self.observer, self.starts = single.game, single.observer, single.starts
@@ -74,7 +75,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             options = dict(options)
             chosen = np.array(options.pop("reset_mask"))
             if chosen.dtype != bool or chosen.shape != (self.num_envs,):
-                raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {chosen!r}")
+                raise InputError(f"reset_mask must be {self.num_envs} booleans, not {chosen!r}")
             if not chosen.all():
                 self._require_reset()
         states = self.starts.choose(options)
@@ -104,12 +105,12 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         self._require_reset()
         moves = np.asarray(actions)
         if moves.shape != (self.num_envs,) or moves.dtype.kind not in "iu":
-            raise ValueError(f"actions must be {self.num_envs} whole numbers, not {moves.dtype} of shape {moves.shape}")
+            raise InputError(f"actions must be {self.num_envs} whole numbers, not {moves.dtype} of shape {moves.shape}")
         # Seen as unsigned, a negative action is a huge one, so one pass checks both ends.
         moves = np.ascontiguousarray(moves, np.int64)
         if moves.view(np.uint64).max() >= self.game.n_actions:
             bad = moves[moves.view(np.uint64).argmax()]
-            raise ValueError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
+            raise InputError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
         before = self.episodes[BULLS : ROBOTS + 1].tolist() if self._logs else ()
         rewards, flags = _advance(
@@ -177,7 +178,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         elif isinstance(seed, list | tuple | np.ndarray):
             seeds = [None if each is None else whole_number("seed", each) for each in seed]
             if len(seeds) != self.num_envs:
-                raise ValueError(f"seed must list {self.num_envs} seeds, not {len(seeds)}")
+                raise InputError(f"seed must list {self.num_envs} seeds, not {len(seeds)}")
         else:
             super().reset(seed=whole_number("seed", seed))
             seeds = list(range(seed, seed + self.num_envs))
@@ -236,8 +237,8 @@ def _advance(
             flags[BLOCKED, env], robots[env] = r.is_blocked(rules, *before), r.robot_step(rules, *before)
     for env in range(count):
         if playing[env]:
-            chance, robot = uniform(streams, env), robots[env]
-            bull = r.bull_step(rules, bulls[env], robot, chance)
+            draw, robot = uniform(streams, env), robots[env]
+            bull = r.bull_step(rules, bulls[env], robot, draw)
             results[env], bulls[env] = r.outcome(rules, bull, robot), bull
     for env in range(count):
         rounds[env] += playing[env]

@@ -11,6 +11,7 @@ import numpy as np
 from rodeo_env.core.game import Game
 from rodeo_env.evaluation import policy_table as t
 from rodeo_env.evaluation.policy_table import PolicyTable
+from rodeo_env.rules import PLAYING
 from rodeo_env.solver.planes import build_layout
 from rodeo_env.solver.sweeps import Progress, Sweeper
 from rodeo_env.utils.checks import whole_number
@@ -129,7 +130,7 @@ class Chain:
             sweeper.each_plane(t.step_forward, layout, table, here, is_live, later, totals)
             onward, penned, crushed = totals.sum(axis=0).tolist()
             yield Moment(here, is_live, table, playing, penned, crushed)
-            here, later, is_live, playing = later, here, totals[:, t.PLAYING] > negligible, onward
+            here, later, is_live, playing = later, here, totals[:, PLAYING] > negligible, onward
             if not onward:
                 return
 

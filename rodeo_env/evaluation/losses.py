@@ -2,8 +2,9 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,22 @@ class Mistake(NamedTuple):
     visits: float
     cost: float  # rounds lost at each visit
     lost: float
+
+    def as_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"move": self.move.name, "best_move": self.best_move.name}
+
+
+def mistake_table(mistakes: Iterable[dict[str, Any]]) -> list[list[str]]:
+    """A header and the rows, for mistakes as dicts. None stands for infinity, as it does in JSON."""
+    rows = [["bull", "robot", "move", "best move", "visits", "cost", "rounds lost"]]
+    for record in mistakes:
+        figures = (
+            "∞" if record[name] in (None, math.inf) else f"{record[name]:.3g}" for name in ("visits", "cost", "lost")
+        )
+        rows.append(
+            [str(tuple(record["bull"])), str(tuple(record["robot"])), record["move"], record["best_move"], *figures]
+        )
+    return rows
 
 
 class LossMap(NamedTuple):

@@ -115,7 +115,11 @@ def new_successors(
 ) -> tuple[np.ndarray, bool]:
     """The unfinished states that `states` lead to and that are not yet marked, and whether any leads to a pen."""
     n_cells = len(rules.cells)
-    found, count, pens = np.empty(len(states) * (4 * MOVES if len(table.weights) else 5), np.int64), 0, False
+    found, count, pens = (
+        np.empty(len(states) * r.MOST_REPLIES * (MOVES if len(table.weights) else 1), np.int64),
+        0,
+        False,
+    )
     for state in states:
         bull, robot = r.state_cells(n_cells, state)
         for move in range(MOVES):
@@ -123,7 +127,7 @@ def new_successors(
             if moved < 0 or marks[moved, bull] & REPLIED or not weight(table, bull, robot, move):
                 continue
             marks[moved, bull] |= REPLIED
-            replies = r.bull_moves(rules, bull, moved, False)
+            replies = r.possible(r.bull_replies(rules, bull, moved))
             for nth in range(r.COUNT[replies]):
                 reply = r.nth_step(rules, bull, replies, nth)
                 result = r.outcome(rules, reply, moved)
@@ -152,10 +156,6 @@ def sample_round(rules: r.Rules, table: PolicyTable, states: np.ndarray, draws: 
     return onward
 
 
-# The columns of a round's totals, by the robot's cell.
-PLAYING, PENNED, CRUSHED = range(3)
-
-
 @inlined
 def _total(values: np.ndarray) -> float:
     # Four sums side by side, so that the processor need not wait for each addition.
@@ -178,7 +178,7 @@ def step_forward(
     later: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """One round: from the probability of each state in `here`, fill `later` and `totals`.
+    """One round: from the probability of each state in `here`, fill `later`, and `totals` by robot and outcome.
 
     Planes of `here` that are not live count as empty, and a plane of `later` is left as it is if its totals are 0.
     """
@@ -208,8 +208,8 @@ def step_forward(
         if is_reached:
             plane = later[robot]
             spread_reply(layout, robot, arrived, scratch, plane)
-            totals[robot, CRUSHED], plane[robot] = plane[robot], 0.0
+            totals[robot, r.CRUSHED], plane[robot] = plane[robot], 0.0
             for pen in layout.pens:
-                totals[robot, PENNED] += plane[pen]
+                totals[robot, r.PENNED] += plane[pen]
                 plane[pen] = 0.0
-            totals[robot, PLAYING] = _total(plane)
+            totals[robot, r.PLAYING] = _total(plane)

@@ -14,8 +14,7 @@ from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver.cached import best_cost, is_hopeless, optimum
 from rodeo_env.solver.sweeps import Progress
 from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.memory import TooLargeError
+from rodeo_env.utils.errors import InputError, PrecisionError, TooLargeError
 
 if TYPE_CHECKING:
     from rodeo_env.evaluation.long_run import LongRun
@@ -139,8 +138,6 @@ class Report(Figures):
             return math.nan
         if name == "expected_rounds" and (optimum(chain.game).values[chain.states()] == math.inf).any():
             return math.inf  # a hopeless state is within reach, which takes no matrix to see
-        from rodeo_env.markov.linear import PrecisionError
-
         try:
             run = self._long_run(bounded)
             figures: dict[str, Callable[[], float]] = {

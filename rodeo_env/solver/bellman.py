@@ -8,11 +8,11 @@ Only `after` is stored.
 
 import numpy as np
 
-from rodeo_env.rules import COUNT, bull_moves, nth_step
+from rodeo_env.rules import bull_replies, expectation
 from rodeo_env.solver.planes import Layout, best_move, mark_readers, near_bulls, near_rows
 from rodeo_env.utils.jit import compiled, inlined
 
-# A backup rounds at most eight times, each by half an epsilon of its result.
+# A backup rounds at most eight times in a row, each by half an epsilon of its result.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)
 
 
@@ -46,11 +46,7 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray
         fresh[bull] = ((rounds[a] + rounds[b]) + (rounds[c] + rounds[d])) * share[bull]
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
-            moves = bull_moves(rules, bull, robot, False)
-            total = 0.0
-            for nth in range(COUNT[moves]):
-                total += rounds[nth_step(rules, bull, moves, nth)]
-            fresh[bull] = total / COUNT[moves]
+            fresh[bull] = expectation(rules, bull, bull_replies(rules, bull, robot), rounds)
     for pen in layout.pens:
         fresh[pen] = 0.0
     fresh[robot] = np.inf

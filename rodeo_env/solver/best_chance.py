@@ -7,7 +7,18 @@ import numpy as np
 from rodeo_env.core.distances import UNREACHABLE, bull_distances
 from rodeo_env.core.game import Game
 from rodeo_env.core.transitions import action_rows
-from rodeo_env.rules import COUNT, Rules, bull_moves, nth_step, robot_step, state_cells, state_number
+from rodeo_env.rules import (
+    COUNT,
+    CRUSHED,
+    Rules,
+    bull_replies,
+    nth_step,
+    outcome,
+    possible,
+    robot_step,
+    state_cells,
+    state_number,
+)
 from rodeo_env.utils.jit import compiled
 from rodeo_env.utils.memory import require_memory
 
@@ -15,7 +26,7 @@ BYTES_PER_STATE = 2000
 REAL_GAIN = 1e-10  # a move must beat the present one by more than the linear solve's error
 
 
-class Chances(NamedTuple):
+class BestChances(NamedTuple):
     """Sorted hopeless states and their chances. One that is not listed has none."""
 
     states: np.ndarray
@@ -26,7 +37,7 @@ class Chances(NamedTuple):
         return float(self.chances[at]) if at < len(self.states) and self.states[at] == state else 0.0
 
 
-def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> Chances:
+def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestChances:
     """Find the chances by policy iteration, and write the moves into `policy`."""
     by_bull = (values == np.inf).reshape(game.n_cells, -1)
     by_bull[bull_distances(game, game.pens) == UNREACHABLE] = False
@@ -34,7 +45,7 @@ def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> Chanc
     require_memory(8 * int(np.count_nonzero(by_bull)), work)
     states = np.flatnonzero(by_bull)
     if not _any_escape(game.rules, game.n_actions, states, values):
-        return Chances(np.empty(0, np.int64), np.empty(0))
+        return BestChances(np.empty(0, np.int64), np.empty(0))
     require_memory(BYTES_PER_STATE * len(states) + 8 * game.n_states, work)
 
     # Imported late: most games never get here, and scipy takes longer to load than they take to solve.
@@ -64,7 +75,7 @@ def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> Chanc
         gains = by_action.max(axis=0) > by_action[actions, every] + REAL_GAIN
         if not gains.any():
             policy[states[alive]] = actions[alive]
-            return Chances(states, np.minimum(chances, 1.0))
+            return BestChances(states, np.minimum(chances, 1.0))
         actions = np.where(gains, by_action.argmax(axis=0), actions)
 
 
@@ -75,9 +86,9 @@ def _any_escape(rules: Rules, n_actions: int, states: np.ndarray, values: np.nda
         bull, robot = state_cells(n_cells, state)
         for action in range(n_actions):
             step = robot_step(rules, bull, robot, action)
-            moves = bull_moves(rules, bull, step, False)
+            moves = possible(bull_replies(rules, bull, step))
             for nth in range(COUNT[moves]):
                 reply = nth_step(rules, bull, moves, nth)
-                if reply != step and values[state_number(n_cells, reply, step)] < np.inf:
+                if outcome(rules, reply, step) != CRUSHED and values[state_number(n_cells, reply, step)] < np.inf:
                     return True
     return False

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from rodeo_env.core.game import Game, game_of
 from rodeo_env.core.transitions import action_rows, unfinished_states
-from rodeo_env.rules import CRUSH_COST
+from rodeo_env.rules import REWARDS, outcomes
 from rodeo_env.solver.solution import Solution
 from rodeo_env.utils.files import atomic_file
 from rodeo_env.utils.memory import require_memory
 
 BYTES_PER_STATE = 900
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, but has no `temper`
 
 
 def require_room_for_matrices(game: Game) -> None:
@@ -33,10 +33,11 @@ def transition_matrices(game: Any) -> tuple[list[sparse.csr_array], np.ndarray]:
     stays = sparse.diags_array(game.is_finished(np.arange(size)).astype(float))
     place = sparse.csr_array((np.ones(len(playing)), (playing, np.arange(len(playing)))), (size, len(playing)))
     matrices, rewards = [], np.zeros((size, game.n_actions))
+    pays = REWARDS[outcomes(game.rules, *game.split(np.arange(size)))]
     for action in range(game.n_actions):
-        rows = action_rows(game, playing, action)
-        rewards[playing, action] = -1 - CRUSH_COST * rows[:, [game.n_states]].toarray().ravel()
-        matrices.append((place @ rows[:, :size] + stays).tocsr().sorted_indices())
+        rows = action_rows(game, playing, action)[:, :size]
+        rewards[playing, action] = rows @ pays
+        matrices.append((place @ rows + stays).tocsr().sorted_indices())
     return matrices, rewards
 
 

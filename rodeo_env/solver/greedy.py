@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rodeo_env.rules import COUNT, NTH, nth_step, robot_moves, state_number
+from rodeo_env.rules import COUNT, NTH, PENNED, nth_step, outcome, robot_moves, state_number
 from rodeo_env.solver.planes import Layout, best_move
 from rodeo_env.utils.jit import compiled
 
@@ -46,7 +46,7 @@ def read_greedy(
                     others = robot_moves(rules, bull, robot)
                     chosen[bull] = NTH[others, 0] if others else 0
         for bull in range(n_cells):
-            penned = rules.cells[bull].pen
+            penned = outcome(rules, bull, -1) == PENNED
             for at, robot in enumerate(block):
                 if bull != robot:
                     state = state_number(n_cells, bull, robot)

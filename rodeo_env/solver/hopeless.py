@@ -7,7 +7,7 @@ and repeat until nothing is dropped. The tables are laid out as `planes` describ
 import numpy as np
 
 from rodeo_env.core.game import Game
-from rodeo_env.rules import COUNT, bull_moves, nth_step, state_number
+from rodeo_env.rules import COUNT, bull_replies, nth_step, possible, state_number
 from rodeo_env.solver.planes import Layout, best_move, build_layout, mark_readers, near_bulls, near_rows
 from rodeo_env.solver.sweeps import Sweeper
 from rodeo_env.utils.jit import compiled, inlined
@@ -76,7 +76,7 @@ def _any_reply(layout: Layout, robot: int, bits: np.ndarray, found: np.ndarray) 
         found[bull] = bits[a] | bits[b] | bits[c] | bits[d]
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
-            moves = bull_moves(rules, bull, robot, False)
+            moves = possible(bull_replies(rules, bull, robot))
             union = 0
             for nth in range(COUNT[moves]):
                 union |= bits[nth_step(rules, bull, moves, nth)]

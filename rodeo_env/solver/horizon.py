@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rodeo_env.core.game import Game
-from rodeo_env.rules import CRUSH_COST, robots_steps
+from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver.bellman import ROUNDING, last_round, step_back
 from rodeo_env.solver.planes import Layout, build_layout
 from rodeo_env.solver.sweeps import Sweeper
@@ -93,8 +93,8 @@ def _slope(old: np.ndarray, new: np.ndarray, rounds: int) -> np.ndarray:
 def action_costs(game: Game, after: np.ndarray, states: np.ndarray, discount: float = 1.0) -> np.ndarray:
     """What each action costs in each state, with the play that `after` describes to follow. Finished states cost 0."""
     bulls, robots = game.split(states)
-    costs = 1.0 + discount * after[robots_steps(game.rules, bulls, robots, game.n_actions), bulls[:, None]]
-    costs[game.pens[bulls] | (bulls == robots)] = 0.0
+    costs = 1.0 + discount * after[game.robot_steps(bulls, robots), bulls[:, None]]
+    costs[game.is_finished(np.asarray(states))] = 0.0
     return costs
 
 

@@ -10,7 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from rodeo_env.core.game import Game
-from rodeo_env.rules import COUNT, Rules, bull_moves, influence, nth_step, robot_moves
+from rodeo_env.rules import (
+    COUNT,
+    NTH,
+    PENNED,
+    PLAYING,
+    REWARDS,
+    STAY,
+    STEPS,
+    Rules,
+    bull_replies,
+    influence,
+    nth_step,
+    or_stay,
+    possible,
+    probability,
+    replies_to,
+    robot_moves,
+)
 from rodeo_env.utils.jit import compiled, inlined, inlined_without_nan
 
 
@@ -18,57 +35,61 @@ class Layout(NamedTuple):
     """Tables over the cells that spare the sweeps from asking the rules about distant bulls."""
 
     rules: Rules
-    wander: np.ndarray  # the four cells that an undisturbed bull may go to, padded with `n_cells`
+    reach: int  # the rules are asked about each bull within this many rows and columns of the robot
+    wander: np.ndarray  # the four cells that a bull beyond that may go to, padded with `n_cells`
     sources: np.ndarray  # the four cells from which such a bull may come, padded likewise
-    share: np.ndarray  # the chance of each
+    share: np.ndarray  # the probability of each of a cell's `wander`
     pens: np.ndarray  # the pens' numbers
     cells_before: np.ndarray  # by row and column: how many cells come earlier in reading order
 
 
 def build_layout(game: Game) -> Layout:
+    if not REWARDS[PLAYING] == REWARDS[PENNED] == -1:
+        raise NotImplementedError("the solver's values are rounds, so each round must pay −1")
     free = np.pad(game.cell_numbers >= 0, ((0, 0), (0, 1)))
     cells_before: np.ndarray = np.cumsum(free).reshape(free.shape) - free
-    wander, share = _wander_tables(game.rules)
-    return Layout(game.rules, wander, _reversed(wander), share, np.flatnonzero(game.pens), cells_before)
+    wander, sources, share, fits = _distant_replies(game.rules)
+    reach = influence(game.rules) if fits else max(game.corral.shape)
+    return Layout(game.rules, reach, wander, sources, share, np.flatnonzero(game.pens), cells_before)
 
 
 @compiled
-def _wander_tables(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
-    n_cells = len(rules.cells)
-    wander, share = np.empty((n_cells, 4), np.uint32), np.empty(n_cells)
-    for bull in range(n_cells):
-        moves = rules.cells[bull].bull_open
-        count = max(COUNT[moves], 1)
-        share[bull] = 1 / count
-        for nth in range(4):
-            wander[bull, nth] = nth_step(rules, bull, moves, nth) if nth < count else n_cells
-    return wander, share
+def _distant_replies(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """The tables, as the rules give them for a robot just beyond its influence, and whether they fit the rules.
 
-
-@compiled
-def _reversed(wander: np.ndarray) -> np.ndarray:
-    n_cells = len(wander)
-    sources, counts = np.full((n_cells + 1, 4), n_cells, np.uint32), np.zeros(n_cells + 1, np.int64)
+    They fit if every cell has at most four replies, equally likely and the same for a robot on any side.
+    """
+    n_cells, far, fits = len(rules.cells), influence(rules) + 1, True
+    wander, sources = np.full((n_cells, 4), n_cells, np.uint32), np.full((n_cells, 4), n_cells, np.uint32)
+    share, arrivals = np.empty(n_cells), np.zeros(n_cells, np.int64)
     for bull in range(n_cells):
-        for target in wander[bull]:
-            sources[target, counts[target] % 4] = bull
-            counts[target] += 1
-    return sources[:n_cells]
+        replies = replies_to(rules, bull, far, far)
+        for down, right in STEPS[:8]:
+            fits &= replies_to(rules, bull, far * down, far * right) == replies
+        moves = possible(replies)
+        share[bull] = probability(replies, NTH[moves, 0])
+        for nth in range(COUNT[moves]):
+            target = nth_step(rules, bull, moves, nth)
+            if nth >= 4 or arrivals[target] >= 4 or probability(replies, NTH[moves, nth]) != share[bull]:
+                fits = False
+            wander[bull, nth % 4], sources[target, arrivals[target] % 4] = target, bull
+            arrivals[target] += 1
+    return wander, sources, share, fits
 
 
 @inlined
 def near_rows(layout: Layout, robot: int) -> tuple[int, int]:
     """The range of rows in which a bull reacts to this robot."""
-    row, reach = layout.rules.cells[robot].row, influence(layout.rules)
-    return max(row - reach, 0), min(row + reach + 1, len(layout.cells_before))
+    row = layout.rules.cells[robot].row
+    return max(row - layout.reach, 0), min(row + layout.reach + 1, len(layout.cells_before))
 
 
 @inlined
 def near_bulls(layout: Layout, robot: int, row: int) -> tuple[int, int]:
     """The range of cell numbers, within one of `near_rows`, in which a bull reacts to this robot."""
-    column, reach = layout.rules.cells[robot].column, influence(layout.rules)
-    end = min(column + reach + 1, layout.cells_before.shape[1] - 1)
-    return layout.cells_before[row, max(column - reach, 0)], layout.cells_before[row, end]
+    column = layout.rules.cells[robot].column
+    end = min(column + layout.reach + 1, layout.cells_before.shape[1] - 1)
+    return layout.cells_before[row, max(column - layout.reach, 0)], layout.cells_before[row, end]
 
 
 @inlined_without_nan
@@ -95,7 +116,7 @@ def best_move(layout: Layout, after: np.ndarray, robot: int, best: np.ndarray) -
                 best[bull] = min(best[bull], min(min(a[bull], b[bull]), min(c[bull], d[bull])))
     if count == 1:
         bull = nth_step(rules, robot, moves, 0)
-        if not robot_moves(rules, bull, robot):
+        if or_stay(robot_moves(rules, bull, robot)) == 1 << STAY:  # the bull has taken its only way out
             best[bull] = after[robot, bull]
 
 
@@ -115,9 +136,10 @@ def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.nda
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             if before[bull]:
-                moves = bull_moves(rules, bull, robot, False)
+                replies = bull_replies(rules, bull, robot)
+                moves = possible(replies)
                 for nth in range(COUNT[moves]):
-                    after[nth_step(rules, bull, moves, nth)] += before[bull] / COUNT[moves]
+                    after[nth_step(rules, bull, moves, nth)] += before[bull] * probability(replies, NTH[moves, nth])
 
 
 @inlined

@@ -9,9 +9,10 @@ from rodeo_env.core.corral import Cell
 from rodeo_env.core.distances import UNREACHABLE, bull_distances
 from rodeo_env.core.game import Game
 from rodeo_env.rules import Action
-from rodeo_env.solver.best_chance import Chances
+from rodeo_env.solver.best_chance import BestChances
 from rodeo_env.solver.greedy import WIDEST_TIE
 from rodeo_env.solver.horizon import action_costs
+from rodeo_env.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Solution:
     discount: float
     horizon: int | None
     _after: np.ndarray = field(repr=False)
-    _chances: Chances | None = field(repr=False)
+    _chances: BestChances | None = field(repr=False)
 
     @property
     def t_star(self) -> float:
@@ -71,7 +72,7 @@ class Solution:
     def value_grid(self, *, bull: Cell | None = None, robot: Cell | None = None) -> np.ndarray:
         """With one player fixed, the values by the other's row and column; NaN where it cannot stand."""
         if (bull is None) == (robot is None):
-            raise ValueError("give either the bull's cell or the robot's")
+            raise InputError("give either the bull's cell or the robot's")
         game = self.game
         fixed = game.cell_number(robot, "robot") if bull is None else game.cell_number(bull, "bull")
         others = np.delete(np.arange(game.n_cells), fixed)
@@ -95,7 +96,7 @@ class Solution:
     def best_chance(self, bull: Cell, robot: Cell) -> float:
         """The best chance of ever penning the bull: 1 unless the state is hopeless."""
         if self._chances is None:
-            raise ValueError("the best chance comes from a solve with no discount and no horizon")
+            raise InputError("the best chance comes from a solve with no discount and no horizon")
         state = self.game.encode(bull, robot)
         return 1.0 if self.values[state] < math.inf else self._chances.of(state)
 

@@ -17,6 +17,7 @@ from rodeo_env.solver.planes import Layout, build_layout
 from rodeo_env.solver.solution import Solution
 from rodeo_env.solver.sweeps import Progress, Sweeper
 from rodeo_env.utils.checks import number_between, whole_number
+from rodeo_env.utils.errors import InputError
 from rodeo_env.utils.jit import compiled
 from rodeo_env.utils.memory import require_memory
 
@@ -53,14 +54,14 @@ def solve(
     tolerance = number_between("tolerance", tolerance, 0, 0.5)
     gamma = 1.0 if discount is None else number_between("discount", discount, 0, 1)
     if discount == 0:
-        raise ValueError("discount must be above 0; for a single round, use horizon=1")
+        raise InputError("discount must be above 0; for a single round, use horizon=1")
     if horizon is not None:
         horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
     threads = None if threads is None else whole_number("threads", threads, 1)
     if horizon is not None:
         _check_provable(tolerance, ROUNDING * horizon)
     elif tolerance < 4 * ROUNDING:
-        raise ValueError(f"tolerance {tolerance:g} is finer than floating point can prove on any corral")
+        raise InputError(f"tolerance {tolerance:g} is finer than floating point can prove on any corral")
     require_memory(BYTES_PER_STATE * game.n_cells**2, f"Solving {game.n_states:,} states")
 
     layout, sweeper = build_layout(game), Sweeper(game, threads, progress)
@@ -122,7 +123,7 @@ def _iterate(
 
 def _check_provable(tolerance: float, rounding: float) -> None:
     if rounding > 0.75 * tolerance:
-        raise ValueError(
+        raise InputError(
             f"tolerance {tolerance:g} is finer than floating point can prove here; "
             f"it needs to be at least {rounding * 1.5:.1e}"
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 from rodeo_agents.base import Agent
 from rodeo_agents.registry import AGENTS, load
 from rodeo_env.core.game import Game
+from rodeo_env.utils.errors import InputError
 from rodeo_scripts.cli.options import AgentGameOptions
 
 NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
@@ -18,6 +19,7 @@ def choose(names: Sequence[str], options: AgentGameOptions) -> tuple[Game, list[
     game = options.game(saved[0].game if saved else Game())
     for agent in saved:
         agent.game.require_same(game)
+        options.game(agent.game).require_same(game, bull_too=True)  # another bull only where the user asked for it
     return game, chosen
 
 
@@ -27,5 +29,5 @@ def _open(name: str) -> Agent | str:
         return name
     if not Path(name).exists():
         trained = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""
-        raise ValueError(f"{name}: an agent is {', '.join(NAMES)} or a saved agent's folder{trained}")
+        raise InputError(f"{name}: an agent is {', '.join(NAMES)} or a saved agent's folder{trained}")
     return load(name)

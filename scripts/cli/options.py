@@ -1,12 +1,13 @@
 """The options that the commands spell alike."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, make_dataclass
+from typing import Annotated, Any
 
 import tyro
 
 from rodeo_env.core.corral import CorralLike
 from rodeo_env.core.game import Game
+from rodeo_env.rules import OPTIONS
 from rodeo_env.solver.solution import Solution
 from rodeo_env.solver.value_iteration import solve
 from rodeo_scripts.cli.progress import bars
@@ -14,19 +15,25 @@ from rodeo_scripts.cli.progress import bars
 Switch = Annotated[bool, tyro.conf.FlagCreatePairsOff]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RuleOptions:
-    sight: int = 2
-    """How many rows and columns the bull can see."""
-    can_wait: Switch = False
-    """The robot may stay where it is."""
-    cut_corners: bool = True
-    """The robot may pass a wall's corner diagonally."""
-    lethal: Switch = False
-    """A bull next to the robot crushes it."""
+def _rule_options(from_agent: bool) -> Any:
+    """The rules' options as a dataclass for tyro. With `from_agent`, one that is left out is None."""
+    fields = []
+    for name, option in OPTIONS.items():
+        kind: Any = Switch if option.default is False and not from_agent else type(option.default)
+        meaning = option.metadata["meaning"] + f" By default the saved agent's, or {option.default}." * from_agent
+        annotation: Any = Annotated[kind | None if from_agent else kind, tyro.conf.arg(help=meaning)]
+        fields.append((name, annotation, None if from_agent else option.default))
+    return make_dataclass("Rules", fields, frozen=True, kw_only=True)
 
+
+_Rules: Any = _rule_options(from_agent=False)
+_RulesOrAgents: Any = _rule_options(from_agent=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleOptions(_Rules):
     def game_on(self, corral: CorralLike) -> Game:
-        return Game(corral, self.sight, self.can_wait, self.cut_corners, self.lethal)
+        return Game(corral, **{name: getattr(self, name) for name in OPTIONS})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,19 +62,11 @@ class SolveOptions(GameOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentGameOptions:
+class AgentGameOptions(_RulesOrAgents):
     """For commands that take a saved agent: what is left out comes from that agent's own game."""
 
     corral: str | None = None
     """A built-in name, classic-N for odd N, or a file. By default the saved agent's, or classic."""
-    sight: int | None = None
-    """How many rows and columns the bull can see. By default the saved agent's, or 2."""
-    can_wait: bool | None = None
-    """The robot may stay where it is."""
-    cut_corners: bool | None = None
-    """The robot may pass a wall's corner diagonally, as it does by default."""
-    lethal: bool | None = None
-    """A bull next to the robot crushes it."""
 
     def game(self, default: Game) -> Game:
         given = {name: value for name in default.options if (value := getattr(self, name)) is not None}

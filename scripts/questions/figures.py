@@ -103,6 +103,7 @@ def readings(solution: Solution, progress: Progress | None) -> dict[str, Any]:
     game = solution.game
     changes: list[dict[str, Any]] = [{name: not getattr(game, name)} for name in ("can_wait", "cut_corners", "lethal")]
     changes += [{"sight": sight} for sight in range(4) if sight != game.sight]
+    changes += [{"temper": temper} for temper in (0.5, 0.8, 1.0) if temper != game.temper]
     others = ((change, solve(Game(game.corral, **game.options | change), progress=progress)) for change in changes)
     return {
         "t_star": solution.t_star,

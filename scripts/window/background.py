@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from typing import Generic, TypeVar
 
 from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.memory import TooLargeError
+from rodeo_env.utils.errors import TooLargeError
 
 Result = TypeVar("Result")
 

@@ -31,7 +31,7 @@ class Match:
         self.positions = [game.start_cells]
         self.actions: list[int] = []
         self._generator = np.random.default_rng(seed)
-        self._chances: list[float] = []
+        self._draws: list[float] = []
 
     @property
     def rounds(self) -> int:
@@ -58,9 +58,9 @@ class Match:
         return int(agent.predict(agent.observer_for(self.game).one(*self.positions[-1]))[0])
 
     def play(self, action: int) -> None:
-        if len(self._chances) == self.rounds:
-            self._chances.append(self._generator.random())
-        self.positions.append(r.play_round(self.game.rules, *self.positions[-1], action, self._chances[self.rounds]))
+        if len(self._draws) == self.rounds:
+            self._draws.append(self._generator.random())
+        self.positions.append(r.play_round(self.game.rules, *self.positions[-1], action, self._draws[self.rounds]))
         self.actions.append(action)
 
     def undo(self) -> None:

@@ -13,7 +13,7 @@ from rodeo_env.heuristics import Estimate
 from rodeo_env.solver.cached import optimum
 from rodeo_env.solver.solution import Solution
 from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.memory import TooLargeError
+from rodeo_env.utils.errors import TooLargeError
 
 OPTIMAL = ValueIterationAgent.kind
 MOST_STATES_FOR_EXACT_LIMIT = 1_000_000

@@ -13,7 +13,8 @@ from rodeo_env.rendering.drawing.board import Board
 from rodeo_env.rendering.drawing.panel import Panel, natural_size
 from rodeo_env.rendering.drawing.text import label, put
 from rodeo_env.rendering.drawing.window import Window, has_display
-from rodeo_scripts.cli.output import plain
+from rodeo_env.utils.errors import InputError
+from rodeo_env.utils.text import plain
 
 FRAME_RATE, RESTING_FRAME_RATE = 60, 20
 TITLE_ROW, FOOTER = 30, 88
@@ -22,7 +23,7 @@ LEFT_CAPTION = "EXPECTED ROUNDS LEFT (T*)"
 
 def require_display(advice: str) -> None:
     if not has_display():
-        raise ValueError(f"there is no display to open a window on; {advice}")
+        raise InputError(f"there is no display to open a window on; {advice}")
 
 
 def rounds_left(value: float) -> str:

@@ -165,9 +165,7 @@ class Watching(Screen):
             some = robots[len(steps) : len(steps) + 16]
             bulls = np.full(len(some), game.cell_number(bull))
             probabilities = agent.action_probabilities(agent.observer_for(game).batch(bulls, some), True)
-            moved = r.robots_steps(game.rules, bulls, some, game.n_actions)[
-                np.arange(len(some)), probabilities.argmax(1)
-            ]
+            moved = game.robot_steps(bulls, some)[np.arange(len(some)), probabilities.argmax(1)]
             moved = np.where(probabilities.max(axis=1) > 0.5, moved, some)  # no arrow where no move is likely
             offsets = game.coordinates[moved] - game.coordinates[some]
             steps.update(zip(map(game.cell, some), map(tuple, offsets.tolist()), strict=True))

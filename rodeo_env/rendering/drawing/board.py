@@ -11,7 +11,7 @@ from rodeo_env.core.corral import Cell
 from rodeo_env.core.game import Game
 from rodeo_env.rendering.drawing import palette as p
 from rodeo_env.rendering.drawing import sprites
-from rodeo_env.rendering.drawing.scene import CHARGING, CRUSHED, HUNTING, WANDERING, Scene, Spot
+from rodeo_env.rendering.drawing.scene import CHARGING, CRUSHED, HUNTING, RESTLESS, WANDERING, Scene, Spot
 from rodeo_env.rendering.drawing.text import label, put
 from rodeo_env.rules import STEPS
 
@@ -141,18 +141,18 @@ class Board:
         overlays: Sequence[Overlay],
     ) -> None:
         surface.set_clip(area)
-        if scene.mood in (WANDERING, CHARGING):
+        if scene.mood in (WANDERING, RESTLESS, CHARGING):
             height, width = self.game.corral.shape
             corral = pygame.Rect(camera.left, camera.top, width * camera.cell, height * camera.cell)
             view = camera.square(scene.bull, self.game.rules.sight).clip(corral)
-            _tint_view(surface, view, scene.mood == CHARGING)
+            _tint_view(surface, view, scene.mood != WANDERING)
         for overlay in overlays:
             if not isinstance(overlay, OnTop):
                 overlay(surface, camera)
         # Overlays may cover the ground, but never where the pens and the bull's view are.
         for pen in self._pen_cells if overlays else ():
             pygame.draw.rect(surface, p.GRASS_DARK, camera.square(pen), max(1, round(camera.cell / 12)))
-        if scene.mood in (WANDERING, CHARGING):
+        if scene.mood in (WANDERING, RESTLESS, CHARGING):
             _outline_view(surface, view, scene.mood == CHARGING, 3 if camera.cell >= CLOSE_UP_BELOW else 1)
         surface.set_clip(area.inflate(2 * RIM, 2 * RIM) if camera is self.camera else area)
         size = max(round(camera.cell * 1.08), SMALLEST_PLAYER)

@@ -67,16 +67,16 @@ def arrows(steps: Mapping[Cell, tuple[int, int]], above_numbers: bool = False) -
     return paint
 
 
-def bull_chances(cells: Sequence[Cell]) -> Overlay:
-    """The equally likely cells that the bull may go to."""
+def bull_chances(replies: Mapping[Cell, float]) -> Overlay:
+    """The cells that the bull may go to, each with its probability."""
 
     def paint(surface: pygame.Surface, camera: Camera) -> None:
-        for cell in cells:
+        for cell, probability in replies.items():
             square = camera.square(cell)
             square = square.inflate(0, -square.h * 2 // 5).move(0, square.h // 5)  # low, to leave a face in view
             pygame.draw.rect(surface, p.HIDE, square, border_radius=square.h // 3)
             if camera.cell >= SMALLEST_ARROW + 4:
-                words = f"{1 / len(cells):.0%}"
+                words = f"{probability:.0%}"
                 put(
                     surface,
                     label(words, round(camera.cell * 0.34), p.PAPER, True, square.w - 2),

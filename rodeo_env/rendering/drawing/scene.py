@@ -9,6 +9,7 @@ from rodeo_env.core.game import Game
 Spot = tuple[float, float]  # a row and a column, between cells in mid-move
 
 WANDERING, CHARGING, HUNTING, PENNED, CRUSHED = "Wandering", "Charging!", "Hunting", "Penned!", "Crushed it!"
+RESTLESS = "May charge"  # it sees the robot, and its temper is neither 0 nor 1
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Scene:
     @classmethod
     def at(cls, game: Game, bull: Cell, robot: Cell, rounds: int, free_bull: bool = False) -> "Scene":
         cells = int(game.cell_numbers[bull]), int(game.cell_numbers[robot])
-        playing = HUNTING if free_bull else CHARGING if r.in_sight(game.rules, *cells) else WANDERING
+        temper = game.temper * r.sees(game.rules, *r.offset(game.rules, *cells))
+        playing = HUNTING if free_bull else {0: WANDERING, 1: CHARGING}.get(temper, RESTLESS)
         moods = {r.PLAYING: playing, r.PENNED: PENNED, r.CRUSHED: CRUSHED}
         return cls(bull, robot, rounds, moods[r.outcome(game.rules, *cells)])
 
