@@ -9,6 +9,7 @@ from rodeo_env.core.game import Game
 from rodeo_env.envs.observations import Grid, Observer, corral_in
 from rodeo_env.envs.stack import Stack
 from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.errors import InputError
 
 LEVELS_KEPT = 1024
 
@@ -22,7 +23,7 @@ class Agent(ABC):
     def __init__(self, env: Any, *, seed: int | None = None) -> None:
         stack = Stack(env)
         if stack.setup.level_set and self.needs_one_game:
-            raise ValueError("this agent needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
+            raise InputError("this agent needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
         # On a set of levels, it reads the corral off each observation.
         self.follows_levels = stack.setup.level_set is not None
         self.observer: Observer = stack.setup.observer

@@ -19,6 +19,7 @@ from rodeo_env.envs.stack import Stack
 from rodeo_env.envs.starts import Starts
 from rodeo_env.evaluation.limits import SHORTEST_LIMIT
 from rodeo_env.utils.checks import refuse_keywords, whole_number
+from rodeo_env.utils.errors import InputError
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
 
@@ -36,7 +37,7 @@ class Learner(Agent, Generic[AnySettings]):
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed)
         for layer in Stack(env).active(rewards=True):
-            raise ValueError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
+            raise InputError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
         refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
         self.settings: AnySettings = self.settings_class(**settings)
         self.steps = 0
@@ -129,7 +130,7 @@ class Learner(Agent, Generic[AnySettings]):
 def fill(target: np.ndarray, saved: np.ndarray, below: int | None = None) -> None:
     """Copy a saved array in. Compiled code trusts its indices, so those are held `below` a bound."""
     if saved.shape != target.shape:
-        raise ValueError(f"an array has the shape {saved.shape}, not {target.shape}")
+        raise InputError(f"an array has the shape {saved.shape}, not {target.shape}")
     target[...] = saved
     if below is not None and ((target < 0) | (target >= below)).any():
-        raise ValueError("a saved position is outside the corral")
+        raise InputError("a saved position is outside the corral")

@@ -5,11 +5,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from zipfile import BadZipFile
 
 from rodeo_agents import settings, storage
 from rodeo_agents.storage import SavedAgentError, Snapshot
 from rodeo_env.utils.checks import one_of
+from rodeo_env.utils.errors import InputError, MissingExtraError
 
 if TYPE_CHECKING:
     from rodeo_agents.learner import Learner
@@ -42,7 +42,7 @@ AGENTS = {
 
 def require_installed(kind: str) -> None:
     if not AGENTS[one_of("agent", kind, AGENTS)].is_installed:
-        raise ModuleNotFoundError(f"{AGENTS[kind].title} needs the train extra: {TRAIN_EXTRA}")
+        raise MissingExtraError(f"{AGENTS[kind].title} needs the train extra: {TRAIN_EXTRA}")
 
 
 def agent_class(kind: str) -> Any:
@@ -70,10 +70,10 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
         )
         agent = agent_class(header["agent"])(own_env, seed=header["seed"], **header["settings"])
         agent.restore(snapshot)
-    except TooLargeError:
+    except (TooLargeError, MissingExtraError):
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, OSError, EOFError, BadZipFile) as error:
-        raise SavedAgentError(f"{source} is damaged: {error!r}") from None
+    except InputError as error:
+        raise SavedAgentError(f"{source} is damaged: {error}") from None
     if env is not None:
         observer = Stack(env).setup.observer
         game.require_same(observer.game)

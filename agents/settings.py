@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import ClassVar
 
 from rodeo_env.utils.checks import number_between, whole_number
+from rodeo_env.utils.errors import InputError
 
 # Settings that are not listed are whole numbers from 1.
 RANGES = {
@@ -47,7 +48,7 @@ class Settings:
                 value = whole_number(name, value, 1, 2**60)
             object.__setattr__(self, name, value)
         if 0 < self.random_starts < RAREST_RANDOM_START:
-            raise ValueError(f"random_starts must be 0 or from {RAREST_RANDOM_START} to 1")
+            raise InputError(f"random_starts must be 0 or from {RAREST_RANDOM_START} to 1")
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class PPOSettings(NetworkSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.batch_size < 2 or self.envs * self.rollout_steps % self.batch_size == 1:
-            raise ValueError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
+            raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
 
 
 @dataclass(frozen=True)

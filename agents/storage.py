@@ -7,18 +7,27 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
+from rodeo_env.utils.errors import InputError
 from rodeo_env.utils.files import is_partial, write_atomically
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, but its game has no `temper`
 HEADER = "agent.json"
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{16}\.npz")
 
 
-class SavedAgentError(ValueError):
+class SavedAgentError(InputError):
     """A saved agent that cannot be opened."""
+
+
+class Fields(dict[str, Any]):
+    """Saved values by name. One that is missing is damage to the file, and no fault of ours."""
+
+    def __missing__(self, name: str) -> Any:
+        raise SavedAgentError(f"it has no {name!r}")
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,11 @@ class Snapshot:
         return cls(header, buffer.getvalue())
 
     def arrays(self) -> dict[str, np.ndarray]:
-        with np.load(io.BytesIO(self.packed), allow_pickle=False) as archive:
-            return dict(archive)
+        try:
+            with np.load(io.BytesIO(self.packed), allow_pickle=False) as archive:
+                return Fields(archive)
+        except (ValueError, OSError, EOFError, BadZipFile) as error:
+            raise SavedAgentError(f"its arrays cannot be read ({error})") from None
 
     def checksum(self) -> str:
         return hashlib.sha256(json.dumps(self.header, sort_keys=True).encode() + self.packed).hexdigest()
@@ -66,7 +78,7 @@ def read(folder: Path) -> Snapshot:
             hint = "; a saved agent is a whole folder"
         raise SavedAgentError(f"{folder} is not a saved agent{hint}")
     try:
-        header = json.loads((folder / HEADER).read_bytes())
+        header = json.loads((folder / HEADER).read_bytes(), object_hook=Fields)
         version, checksum = header.pop("format"), header.pop("checksum", "")
         is_newer, name = version > FORMAT, _arrays_name(checksum)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from rodeo_env.evaluation.report import rounds_distribution as rounds_distribution
     from rodeo_env.evaluation.simulation import Simulation as Simulation
     from rodeo_env.evaluation.simulation import simulate as simulate
-    from rodeo_env.markov.linear import PrecisionError as PrecisionError
     from rodeo_env.rules import Action as Action
     from rodeo_env.solver.solution import Solution as Solution
     from rodeo_env.solver.value_iteration import solve as solve
     from rodeo_env.utils.errors import NotExactError as NotExactError
-    from rodeo_env.utils.memory import TooLargeError as TooLargeError
+    from rodeo_env.utils.errors import PrecisionError as PrecisionError
+    from rodeo_env.utils.errors import TooLargeError as TooLargeError
 
 __version__ = "0.1.0"
 

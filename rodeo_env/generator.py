@@ -11,6 +11,7 @@ from rodeo_env.core.game import Game
 from rodeo_env.rules import STEPS
 from rodeo_env.solver.hopeless import hopeless_states
 from rodeo_env.utils.checks import number_between, one_of, whole_number
+from rodeo_env.utils.errors import InputError
 
 SMALLEST, LARGEST = 4, 101  # the proof of a finite T* takes time in proportion to the states
 MAX_DENSITY = 0.6
@@ -64,7 +65,7 @@ def generate(
         game = Game(_populate(floor, height, width, dice), **rules)
         if not hopeless_states(game)[game.start]:
             return Corral(game.corral.rows, f"{kind}-{height}x{width}-{seed}")
-    raise ValueError(f"no {kind} corral with a finite T* in {ATTEMPTS} tries; try other rules or another density")
+    raise InputError(f"no {kind} corral with a finite T* in {ATTEMPTS} tries; try other rules or another density")
 
 
 def _open(height: int, width: int, dice: Dice) -> set[Cell]:

@@ -17,7 +17,7 @@ from rodeo_env.envs.vector import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TE
 from rodeo_env.evaluation.report import evaluate
 from rodeo_env.evaluation.simulation import simulate
 from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import NotExactError
+from rodeo_env.utils.errors import InputError, NotExactError
 
 
 class GridCnn(BaseFeaturesExtractor):
@@ -51,7 +51,7 @@ class RodeoVecEnv(VecEnv):
 
     def __init__(self, env_id: str = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
         if gym.spec(env_id.rpartition(":")[2]).vector_entry_point != VECTOR_ENTRY_POINT:
-            raise ValueError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
+            raise InputError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
         made = gym.make_vec(env_id, num_envs, **keywords, autoreset_mode=AutoresetMode.SAME_STEP)
         assert isinstance(made, RodeoVectorEnv)
         self.vector_env = made
@@ -100,7 +100,7 @@ class RodeoVecEnv(VecEnv):
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if indices is not None:
-            raise ValueError("these envs share their attributes, so `indices` must be None")
+            raise InputError("these envs share their attributes, so `indices` must be None")
         setattr(self.vector_env, attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rodeo_env.utils.files import require_empty_folder
+from rodeo_env.utils.text import rounds, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import GameOptions, Switch
@@ -29,7 +31,7 @@ class Options(GameOptions):
 def run(options: Options) -> None:
     game = options.game()
     if options.plots:
-        output.require_empty_folder(options.plots)
+        require_empty_folder(options.plots)
     with bars() as shown:
         answers = answer_all(game, shown.solving(game))
     if options.plots:
@@ -45,9 +47,9 @@ def run(options: Options) -> None:
         else:
             output.note("No duel is drawn: the bull wins from no position.")
     if options.json:
-        print(output.to_json(answers))
+        print(to_json(answers))
         return
-    print(output.describe(game))
+    print(game.describe())
     for number, (key, question, tell) in enumerate(QUESTIONS, 1):
         print(f"\n{number}. {question}")
         for line in tell(answers[key]):
@@ -87,7 +89,7 @@ def _recurrence(answer: Answer) -> Iterator[str]:
     yield f"T*(b, c) = ∞ where no policy is sure to pen it (states: {answer['hopeless_states']:,}), and after a crush"
     yield "T*(b, c) = 1 + min over the robot's moves c' of the mean of T*(b', c') over the bull's replies b'"
     yield f"It is exactly 1 where one move forces the bull in (states: {answer['one_round_states']:,})."
-    moves = ", ".join(f"{move} {output.rounds(value)}" for move, value in answer["moves_at_start"].items())
+    moves = ", ".join(f"{move} {rounds(value)}" for move, value in answer["moves_at_start"].items())
     yield f"At the start, the moves are worth: {moves}."
 
 
@@ -104,7 +106,7 @@ def _optimum(answer: Answer) -> Iterator[str]:
     yield "With one rule read otherwise:"
     for reading in answer["readings"]:
         [(name, value)] = reading["change"].items()
-        change, t_star = f"{name}={value}", output.rounds(reading["t_star"])
+        change, t_star = f"{name}={value}", rounds(reading["t_star"])
         yield f"  {change:<18} T* = {t_star:>9}   hopeless states: {reading['hopeless_states']:,}"
 
 
@@ -127,8 +129,8 @@ def _heuristic(answer: Answer) -> Iterator[str]:
         "more steps from a pen the robot is than the bull. gate: 3 − walk, where that is positive."
     )
     yield (
-        f"At the start the estimate is {output.rounds(answer['estimate_at_start'], 2)}, and a proved lower bound is "
-        f"{output.rounds(answer['bound_at_start'], 2)}."
+        f"At the start the estimate is {rounds(answer['estimate_at_start'], 2)}, and a proved lower bound is "
+        f"{rounds(answer['bound_at_start'], 2)}."
     )
     if answer["mean_t_star"] is not None:
         yield (

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from rodeo_agents.experiments.experiment import FolderOptions, conduct
 from rodeo_agents.experiments.plan import Plan
 from rodeo_agents.registry import AGENTS, TRAIN_EXTRA, require_installed
 from rodeo_agents.settings import DQNSettings, MaskablePPOSettings, PPOSettings, QLearningSettings, Settings
 from rodeo_env.utils.checks import one_of, whole_number
+from rodeo_env.utils.errors import InputError
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
 from rodeo_scripts.cli.options import RuleOptions
 
 
@@ -44,27 +46,20 @@ class Options(FolderOptions, RuleOptions):
 
 def run(options: Options) -> None:
     if not options.corral or not options.agents:
-        raise ValueError("--corral and --agents each need at least one name")
+        raise InputError("--corral and --agents each need at least one name")
     games = [options.game_on(corral) for corral in options.corral]
     kinds = list(dict.fromkeys(one_of("an agent", kind, AGENTS) for kind in options.agents))
     for kind in AGENTS.keys() - kinds:
         if options.settings(kind) != Options(steps=options.steps).settings(kind):
-            raise ValueError(f"a --{kind} option is given, but {kind} is not among the --agents")
+            raise InputError(f"a --{kind} option is given, but {kind} is not among the --agents")
     missing = [kind for kind in kinds if not AGENTS[kind].is_installed]
     if missing == kinds:
         require_installed(kinds[0])
     agents = {kind: options.settings(kind) for kind in kinds if kind not in missing}
-    plan = Plan.of(games, agents, options.seed, options.seeds)
+    plan = partial(Plan.of, games, agents, options.seed, options.seeds)
     if missing:
         output.note(f"To add {' and '.join(AGENTS[kind].title for kind in missing)}, {TRAIN_EXTRA}.")
-    conduct(
-        "compare",
-        plan,
-        options,
-        lambda run: f"agents/{run.arena.slug}/{run.name}",
-        options.jobs,
-        options.scheduler,
-    )
+    run_and_print("compare", plan, options, options.jobs, options.scheduler)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

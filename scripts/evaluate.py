@@ -11,8 +11,11 @@ import tyro
 from rodeo_agents.registry import AGENTS, agent_class
 from rodeo_env.evaluation.chain import require_room
 from rodeo_env.evaluation.limits import SHORTEST_LIMIT, require_gap, time_limit
+from rodeo_env.evaluation.losses import mistake_table
 from rodeo_env.evaluation.report import evaluate
 from rodeo_env.solver.cached import optimum
+from rodeo_env.utils.errors import InputError
+from rodeo_env.utils.text import percent, rounds, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.choosing import choose
 from rodeo_scripts.cli.command import run_command
@@ -41,7 +44,7 @@ class Options(AgentGameOptions):
 def run(options: Options) -> None:
     output.require_new_file(options.plot, output.PLOT_SUFFIXES)
     if options.worst < 0:
-        raise ValueError(f"--worst must be a whole number from 0, not {options.worst}")
+        raise InputError(f"--worst must be a whole number from 0, not {options.worst}")
     game, [agent] = choose([options.agent], options)
     require_room(game)
     with bars() as shown:
@@ -64,30 +67,30 @@ def run(options: Options) -> None:
         figures = report.as_dict(bounded=True)
 
     if options.json:
-        worst = {"worst": [output.mistake_record(mistake) for mistake in mistakes]} if options.worst else {}
-        print(output.to_json(figures | {"t_star": t_star, "limit": limit} | worst))
+        worst = {"worst": [mistake.as_dict() for mistake in mistakes]} if options.worst else {}
+        print(to_json(figures | {"t_star": t_star, "limit": limit} | worst))
         return
-    crushes = [("crushed within it", output.percent(report.crush_rate))] * game.lethal
+    crushes = [("crushed within it", percent(report.crush_rate))] * game.lethal
     output.print_pairs(
         [
             ("agent", AGENTS[agent.kind].title),
-            ("corral", output.describe(game)),
-            ("T*", output.rounds(t_star)),
-            ("expected rounds", output.rounds(figures["expected_rounds"])),
-            ("ever penned", output.percent(figures["pen_probability"])),
-            *[("ever crushed", output.percent(figures["crush_probability"]))] * game.lethal,
+            ("corral", game.describe()),
+            ("T*", rounds(t_star)),
+            ("expected rounds", rounds(figures["expected_rounds"])),
+            ("ever penned", percent(figures["pen_probability"])),
+            *[("ever crushed", percent(figures["crush_probability"]))] * game.lethal,
             ("time limit", str(limit)),
-            ("penned within it", output.percent(report.pen_rate)),
+            ("penned within it", percent(report.pen_rate)),
             *crushes,
-            ("capped rounds", output.rounds(report.capped_rounds)),
-            ("expected return", output.rounds(report.expected_return)),
-            ("best return", output.rounds(report.best_return)),
-            ("gap", output.percent(report.gap)),
+            ("capped rounds", rounds(report.capped_rounds)),
+            ("expected return", rounds(report.expected_return)),
+            ("best return", rounds(report.best_return)),
+            ("gap", percent(report.gap)),
         ]
     )
     if mistakes:
         print()
-        output.print_table(output.MISTAKE_HEADER, (output.mistake_row(output.mistake_record(m)) for m in mistakes), 4)
+        output.print_table(mistake_table(mistake.as_dict() for mistake in mistakes), 4)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

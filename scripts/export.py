@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rodeo_env.solver.export import require_room_for_matrices, write_drn, write_matrices, write_solution
-from rodeo_scripts.cli import output
+from rodeo_env.utils.files import fresh_folder, require_empty_folder
+from rodeo_env.utils.text import plain, to_json
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import SolveOptions, Switch
 
@@ -21,15 +22,15 @@ class Options(SolveOptions):
 
 
 def run(options: Options) -> None:
-    game, folder = options.game(), options.out or output.fresh_folder("export")
-    output.require_empty_folder(folder)
+    game, folder = options.game(), options.out or fresh_folder("export")
+    require_empty_folder(folder)
     require_room_for_matrices(game)
     solution = options.solve(game)
     write_solution(solution, folder / "solution.npz")
     write_matrices(game, folder)
     write_drn(game, folder / "game.drn")
     files = [str(path) for path in sorted(folder.iterdir())]
-    print(output.to_json({"files": files}) if options.json else "\n".join(map(output.plain, files)))
+    print(to_json({"files": files}) if options.json else "\n".join(map(plain, files)))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

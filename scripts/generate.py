@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from rodeo_env.generator import generate
+from rodeo_env.utils.errors import InputError
 from rodeo_env.utils.files import write_atomically
+from rodeo_env.utils.text import to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import RuleOptions, Switch
@@ -33,12 +35,12 @@ class Options(RuleOptions):
 def run(options: Options) -> None:
     output.require_new_file(options.out)
     if len(options.size) not in (1, 2):
-        raise ValueError("--size takes the side, or the rows and the columns")
+        raise InputError("--size takes the side, or the rows and the columns")
     size = options.size[0], options.size[-1]
     corral = generate(size, options.seed, options.kind, options.density, **options.game_on("classic").options)
     if options.out:
         write_atomically(options.out, f"{corral}\n")
-    print(output.to_json({"name": corral.name, "rows": corral.rows}) if options.json else corral)
+    print(to_json({"name": corral.name, "rows": corral.rows}) if options.json else corral)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rodeo_env.utils.checks import whole_number
+from rodeo_env.utils.errors import InputError
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import GameOptions
 from rodeo_scripts.window.duelling import Duelling
@@ -29,7 +30,7 @@ def run(options: Options) -> None:
     game = options.game()
     seed = secrets.randbits(32) if options.seed is None else whole_number("seed", options.seed)
     if not options.free_bull and not options.duel:
-        raise ValueError("--no-free-bull is for the duel; add --duel robot or --duel bull")
+        raise InputError("--no-free-bull is for the duel; add --duel robot or --duel bull")
     require_display("`rodeo watch --record FILE.gif` records an agent's game without one")
     screen = Duelling(game, options.duel, options.free_bull) if options.duel else Playing(game, seed)
     screen.run()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rodeo_env.solver.solution import Solution
+from rodeo_env.utils.text import to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import SolveOptions, Switch
@@ -48,11 +49,11 @@ def _print_json(solution: Solution) -> None:
         "discount": solution.discount,
         "horizon": solution.horizon,
     }
-    print(output.to_json(document))
+    print(to_json(document))
 
 
 def _print_text(solution: Solution) -> None:
-    lines = [("corral", output.describe(solution.game))]
+    lines = [("corral", solution.game.describe())]
     if not solution.is_plain:
         lines += [("discount", str(solution.discount)), ("horizon", str(solution.horizon or "none"))]
     name = "T*" if solution.is_plain else "best cost"

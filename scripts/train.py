@@ -1,19 +1,19 @@
 """`rodeo train`"""
 
-import functools
 import operator
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Annotated, Any, Generic, TypeVar
 
 import tyro
 
-from rodeo_agents.experiments.experiment import FolderOptions, conduct
 from rodeo_agents.experiments.plan import Plan
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import Settings
 from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
 from rodeo_scripts.cli.options import GameOptions
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -32,7 +32,7 @@ class Options(FolderOptions, GameOptions, Generic[AnySettings]):
 def run(options: Options[Any]) -> None:
     kind = LEARNERS[type(options.settings)]
     require_installed(kind)
-    conduct("train", Plan.of([options.game()], {kind: options.settings}, options.seed, 1), options, lambda run: "")
+    run_and_print("train", partial(Plan.of, [options.game()], {kind: options.settings}, options.seed, 1), options)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         Annotated[generic[settings], tyro.conf.subcommand(kind, description=settings.__doc__)]
         for settings, kind in LEARNERS.items()
     )
-    run_command("train", functools.reduce(operator.or_, choices), run, arguments)
+    run_command("train", reduce(operator.or_, choices), run, arguments)
 
 
 if __name__ == "__main__":

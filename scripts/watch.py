@@ -11,7 +11,8 @@ import tyro
 from rodeo_env.core.game import Game
 from rodeo_env.solver.cached import optimum
 from rodeo_env.utils.checks import number_between, whole_number
-from rodeo_env.utils.memory import TooLargeError
+from rodeo_env.utils.errors import InputError, TooLargeError
+from rodeo_env.utils.text import plain
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.choosing import choose
 from rodeo_scripts.cli.command import run_command
@@ -41,7 +42,7 @@ class Options(AgentGameOptions):
 
 def run(options: Options) -> None:
     if len(options.agent) not in (1, 2):
-        raise ValueError("--agent takes one agent, or two to play side by side")
+        raise InputError("--agent takes one agent, or two to play side by side")
     whole_number("seed", options.seed, 0, 2**32 - 2)
     number_between("speed", options.speed, SLOWEST, FASTEST)
     if options.episodes is not None:
@@ -66,8 +67,8 @@ def _record(path: Path, game: Game, cast: Cast, options: Options) -> None:
     record(path, Stage(game, cast.titles), episodes, solution, options.speed)
     for matches in episodes:
         for title, match in zip(cast.titles, matches, strict=True):
-            print(output.plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
-    print(output.plain(f"Saved {path}"))
+            print(plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
+    print(plain(f"Saved {path}"))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

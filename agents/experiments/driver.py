@@ -1,23 +1,21 @@
 """Take runs to their end, leg by leg. Only this process writes, and it writes each checkpoint atomically."""
 
 import math
-import shlex
-from collections.abc import Iterator
+import traceback
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from rodeo_agents import storage
 from rodeo_agents.experiments import worker
+from rodeo_agents.experiments.listener import Listener
 from rodeo_agents.experiments.plan import FORMAT, Run, read_document
-from rodeo_agents.experiments.pools import Pool, open_pool
+from rodeo_agents.experiments.pools import Pool
 from rodeo_agents.settings import NetworkSettings
 from rodeo_env.evaluation.report import REPORT_FIELDS
+from rodeo_env.utils.errors import InputError
 from rodeo_env.utils.files import write_atomically
-from rodeo_scripts.cli import output
-from rodeo_scripts.cli.command import Stopped
-from rodeo_scripts.cli.progress import Bars, bars
+from rodeo_env.utils.text import UNKNOWN, percent, to_json
 
 SCORE = "score.json"
 DEATHS_ALLOWED = 2  # in a row, of the process that runs one run
@@ -31,6 +29,7 @@ class Job:
         self.checkpoint: storage.Snapshot | None = None
         self.score: dict[str, Any] | None = None
         self.failure: str | None = None
+        self.traceback: str | None = None
         self.deaths = 0
 
     @property
@@ -49,7 +48,7 @@ class Job:
                 self.checkpoint = storage.read(self.folder)
             if is_scored and read_document(self.folder / SCORE)["format"] == FORMAT:  # or its gap meant another thing
                 self.score, self.checkpoint = _read_score(self.folder / SCORE), None
-        except ValueError as error:
+        except InputError as error:
             self.failure = f"{error}; remove that folder to run it anew"
 
     def submit(self, pool: Pool, slot: int) -> Future[Any]:
@@ -64,7 +63,7 @@ class Job:
                 storage.write(self.folder, result)
                 self.checkpoint, self.deaths = result, 0
             else:
-                write_atomically(self.folder / SCORE, output.to_json(result, indent=None) + "\n")
+                write_atomically(self.folder / SCORE, to_json(result, indent=None) + "\n")
                 self.score, self.checkpoint = _read_score(self.folder / SCORE), None
         except BrokenExecutor:
             self.deaths += 1
@@ -72,63 +71,48 @@ class Job:
                 self.failure = "its worker process kept dying, perhaps for lack of memory"
         except Exception as error:  # whatever ends one run, the others go on
             self.failure = f"{type(error).__name__}: {error}"
+            self.traceback = None if isinstance(error, InputError) else "".join(traceback.format_exception(error))
 
-    def show(self, shown: Bars) -> None:
+    def show(self, shown: Listener) -> None:
         if self.failure:
             shown.show(self.title, 1, 1, "failed")
         elif self.score:
-            shown.show(self.title, 1, 1, f"gap {output.percent(self.score['gap'])}")
+            shown.show(self.title, 1, 1, f"gap {percent(self.score['gap'])}")
         elif self.checkpoint:
             last, end = self.checkpoint.header["curve"][-1], self.checkpoint.header["schedule"][1]
-            shown.show(
-                self.title, min(last["steps"] / end, 0.99), 1, f"gap {output.percent(last.get('gap', math.nan))}"
-            )
+            shown.show(self.title, min(last["steps"] / end, 0.99), 1, f"gap {percent(last.get('gap', math.nan))}")
         else:
             shown.show(self.title, 0, 1, "starting")
 
 
-def finish(jobs: list[Job], pool: Pool) -> None:
+def finish(jobs: list[Job], pool: Pool, shown: Listener) -> None:
     # The longest runs go first, so that the cores finish together.
     waiting = sorted(jobs, key=lambda job: (not isinstance(job.run.settings, NetworkSettings), not job.run.settings))
     running: dict[Future[Any], tuple[Job, int]] = {}
-    with bars() as shown:
 
-        def fill(slot: int, job: Job | None) -> None:
-            while job is None or job.is_over:
-                if not waiting:
-                    return
-                job = waiting.pop(0)
-                job.recover()
-                job.show(shown)
-            running[job.submit(pool, slot)] = job, slot
+    def fill(slot: int, job: Job | None) -> None:
+        while job is None or job.is_over:
+            if not waiting:
+                return
+            job = waiting.pop(0)
+            job.recover()
+            job.show(shown)
+        running[job.submit(pool, slot)] = job, slot
 
-        for slot in range(pool.slots):
-            fill(slot, None)
-        while running:
-            for future in wait(running, 0.2, FIRST_COMPLETED).done:
-                job, slot = running.pop(future)
-                job.collect(future)
-                job.show(shown)
-                fill(slot, job)
-
-
-@contextmanager
-def resumable(folder: Path, jobs: int | None, scheduler: str | None, runs: int) -> Iterator[Pool]:
-    """A pool that is closed however the command ends, and advice on how to go on if it is stopped."""
-    try:
-        with closing(open_pool(jobs, scheduler, runs)) as pool:
-            yield pool
-    except Stopped as stopped:
-        stopped.advice = f"; to go on, run the same command with --out {shlex.quote(str(folder))} --resume"
-        raise
+    for slot in range(pool.slots):
+        fill(slot, None)
+    while running:
+        for future in wait(running, 0.2, FIRST_COMPLETED).done:
+            job, slot = running.pop(future)
+            job.collect(future)
+            job.show(shown)
+            fill(slot, job)
 
 
 def _read_score(path: Path) -> dict[str, Any]:
     score = read_document(path)
     if not score.keys() >= set(REPORT_FIELDS):
-        raise ValueError(f"{path} is damaged")
+        raise InputError(f"{path} is damaged")
     return score | {
-        name: math.inf if score[name] is None else math.nan
-        for name in REPORT_FIELDS
-        if score[name] in (None, output.UNKNOWN)
+        name: math.inf if score[name] is None else math.nan for name in REPORT_FIELDS if score[name] in (None, UNKNOWN)
     }

@@ -1,48 +1,39 @@
-"""From a plan to its results: the steps that `rodeo train` and `rodeo compare` share."""
+"""From a plan to its results."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rodeo_agents.experiments.driver import Job, finish, resumable
-from rodeo_agents.experiments.plan import Plan, Run
-from rodeo_agents.experiments.results import publish
-from rodeo_scripts.cli import output
-from rodeo_scripts.cli.options import Switch
+from rodeo_agents.experiments.driver import Job, finish
+from rodeo_agents.experiments.listener import Listener
+from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.experiments.pools import open_pool
+from rodeo_agents.experiments.results import Results, publish
+from rodeo_env.utils.errors import InputError
 
 
-@dataclass(frozen=True, kw_only=True)
-class FolderOptions:
-    out: Path | None = None
-    """A new or empty folder for the results. By default, a new one under runs/."""
-    resume: Switch = False
-    """Go on from the checkpoints in --out. The other options must be as they were."""
-    json: Switch = False
-    """Print one JSON document."""
-
-    def __post_init__(self) -> None:
-        if self.resume and self.out is None:
-            raise ValueError("--resume needs the folder to go on from, as --out DIR")
-
-
-def conduct(
-    command: str,
+def run_experiment(
     plan: Plan,
-    options: FolderOptions,
-    subfolder: Callable[[Run], str],
+    folder: Path,
+    job: str,
+    command: str,
+    listener: Listener,
+    resume: bool = False,
     jobs: int | None = 1,
     scheduler: str | None = None,
-) -> None:
-    folder = options.out or output.fresh_folder(command)
-    with resumable(folder, jobs, scheduler, len(plan.runs())) as pool:
-        plan = plan.claim(folder, command, options.resume)
-        work = [Job(run, folder / subfolder(run)) for run in plan.runs()]
+) -> Results:
+    """The job `"train"` keeps its one run in the folder itself, and `"compare"` each run in a folder of its own."""
+    with closing(open_pool(jobs, scheduler, len(plan.runs()), listener)) as pool:
+        plan = plan.claim(folder, job, command, resume, listener)
         try:
             lock = FileLock(folder / ".lock").acquire(blocking=False)
         except Timeout:
-            raise ValueError(f"another command is still writing to {folder}") from None
+            raise InputError(f"another command is still writing to {folder}") from None
         with lock:
-            finish(work, pool)
-            publish(plan, work, folder, options.json)
+            work = [
+                Job(run, folder if job == "train" else folder / "agents" / run.arena.slug / run.name)
+                for run in plan.runs()
+            ]
+            finish(work, pool, listener)
+            return publish(plan, work, folder)

@@ -10,7 +10,8 @@ from rodeo_agents.experiments import summary
 from rodeo_agents.experiments.figures import Plot
 from rodeo_agents.experiments.plan import Plan
 from rodeo_agents.experiments.summary import Group
-from rodeo_scripts.cli import output
+from rodeo_env.evaluation.losses import mistake_table
+from rodeo_env.utils.text import plain
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 70rem;
@@ -48,10 +49,10 @@ def as_page(
                 f"<figcaption>{escape(plot.caption)}</figcaption></figure>"
             )
             if plot.group:
-                parts.append(_table([output.MISTAKE_HEADER, *map(output.mistake_row, plot.group.typical["worst"])]))
+                parts.append(_table(mistake_table(plot.group.typical["worst"])))
     parts += [
         "<h2>How this was made</h2>",
-        f"<pre>{escape(output.plain(results['command']))}</pre>",
+        f"<pre>{escape(plain(results['command']))}</pre>",
         f"<p>Seeds: {', '.join(map(str, plan.seeds))}.</p>",
         _table([("software", "version"), *results["versions"].items()]),
         f"<details><summary>Every setting</summary><pre>{escape(json.dumps(plan.as_dict(), indent=2))}</pre></details>",

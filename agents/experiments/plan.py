@@ -7,16 +7,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rodeo_agents.experiments.listener import Listener
 from rodeo_agents.settings import Settings
 from rodeo_env.core.game import Game
 from rodeo_env.evaluation.chain import require_room
 from rodeo_env.evaluation.limits import safe_limit, time_limit
+from rodeo_env.rules import Options
 from rodeo_env.solver.cached import optimum
 from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.files import write_atomically
-from rodeo_scripts.cli import output
-from rodeo_scripts.cli.command import command_line
-from rodeo_scripts.cli.progress import bars
+from rodeo_env.utils.errors import InputError
+from rodeo_env.utils.files import require_empty_folder, write_atomically
+from rodeo_env.utils.text import plain, to_json
 
 FORMAT = 2
 SETTINGS = "settings.json"
@@ -54,22 +55,24 @@ class Plan:
     seeds: list[int]
 
     @classmethod
-    def of(cls, games: Sequence[Game], agents: dict[str, Settings | None], first_seed: int, seeds: int) -> "Plan":
+    def of(
+        cls, games: Sequence[Game], agents: dict[str, Settings | None], first_seed: int, seeds: int, listener: Listener
+    ) -> "Plan":
         """Solve each game, refusing one that is hopeless or too large before any training."""
         first_seed = whole_number("seed", first_seed, 0, 2**32 - whole_number("seeds", seeds, 1, 10_000))
         if len(set(games)) < len(games):
-            raise ValueError("the same corral is given twice")
+            raise InputError("the same corral is given twice")
         for game in games:
             require_room(game)
         arenas: list[Arena] = []
         for number, game in enumerate(games, 1):
-            with bars() as shown:
-                t_star = optimum(game, shown.solving(game)).t_star
-            label = output.plain(game.corral.name)
+            progress = listener.solving(game)
+            t_star = optimum(game, progress).t_star
+            label = plain(game.corral.name)
             slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60] or "corral"
             while slug in [arena.slug for arena in arenas]:
                 label, slug = f"{label} ({number})", f"{slug}-{number}"
-            arenas.append(Arena(game, label, slug, t_star, time_limit(game)))
+            arenas.append(Arena(game, label, slug, t_star, time_limit(game, progress=progress)))
         agents = {kind: own and replace(own, steps=own.budget) for kind, own in agents.items()}
         return cls(arenas, agents, list(range(first_seed, first_seed + seeds)))
 
@@ -88,20 +91,22 @@ class Plan:
             "seeds": self.seeds,
         }
 
-    def claim(self, folder: Path, job: str, resume: bool) -> "Plan":
+    def claim(self, folder: Path, job: str, command: str, resume: bool, listener: Listener) -> "Plan":
         """Take a new folder, or with `resume` one that holds this same experiment, whose limits are kept."""
         path, wanted = folder / SETTINGS, {"job": job, **self.as_dict()}
         if not (resume and path.exists()):
-            output.require_empty_folder(folder, ", or add --resume to go on" if path.exists() else "")
+            require_empty_folder(folder, ", or add --resume to go on" if path.exists() else "")
             if resume:
-                output.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
+                listener.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
             limits = {arena.slug: arena.limit for arena in self.arenas}
-            document = {"format": FORMAT, "command": command_line(), **wanted, "limits": limits}
-            write_atomically(path, output.to_json(document) + "\n")
+            document = {"format": FORMAT, "command": command, **wanted, "limits": limits}
+            write_atomically(path, to_json(document) + "\n")
             return self
         stored = read_document(path)
+        # An option that is newer than the folder was at its default.
+        stored["corrals"] = {slug: asdict(Options()) | game for slug, game in stored.get("corrals", {}).items()}
         if changes := list(_differences({key: stored.get(key) for key in wanted}, wanted)):
-            raise ValueError(f"cannot resume {folder} with other settings: {'; '.join(changes)}")
+            raise InputError(f"cannot resume {folder} with other settings: {'; '.join(changes)}")
         # Format 1 stored no limits, and its own had no floor of 4 × T*.
         limits = stored.get("limits") or {arena.slug: safe_limit(arena.game) for arena in self.arenas}
         return replace(self, arenas=[replace(arena, limit=limits[arena.slug]) for arena in self.arenas])
@@ -112,9 +117,9 @@ def read_document(path: Path) -> dict[str, Any]:
         document = json.loads(path.read_bytes())
         is_newer = document["format"] > FORMAT
     except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is damaged") from None
+        raise InputError(f"{path} is damaged") from None
     if is_newer:
-        raise ValueError(f"{path} has a newer format than this Rodeo reads; upgrade Rodeo")
+        raise InputError(f"{path} has a newer format than this Rodeo reads; upgrade Rodeo")
     return document
 
 

@@ -12,8 +12,9 @@ from typing import Any, Protocol
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from rodeo_agents.experiments.listener import Listener
 from rodeo_env.utils.checks import whole_number
-from rodeo_scripts.cli.output import note
+from rodeo_env.utils.errors import InputError, MissingExtraError
 
 CONNECT_SECONDS = 10
 
@@ -26,9 +27,9 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-def open_pool(jobs: int | None, scheduler: str | None, runs: int) -> Pool:
+def open_pool(jobs: int | None, scheduler: str | None, runs: int, listener: Listener) -> Pool:
     if scheduler is not None:
-        return ClusterPool(scheduler, runs if jobs is None else whole_number("jobs", jobs, 1))
+        return ClusterPool(scheduler, runs if jobs is None else whole_number("jobs", jobs, 1), listener)
     return LocalPool(min(runs, cpu_count() if jobs in (None, -1) else whole_number("jobs", jobs, 1)))
 
 
@@ -72,19 +73,19 @@ def _serve(parent: int) -> None:
 class ClusterPool:
     """Dask runs a leg again elsewhere if its worker dies."""
 
-    def __init__(self, address: str, slots: int) -> None:
+    def __init__(self, address: str, slots: int, listener: Listener) -> None:
         try:
             from distributed import Client
         except ModuleNotFoundError:
-            raise ModuleNotFoundError(
+            raise MissingExtraError(
                 '--scheduler needs Dask: run pip install ".[cluster]" in a Rodeo checkout'
             ) from None
         if not address.strip():
-            raise ValueError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
+            raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
         self.slots = slots
         self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         if not self._client.nthreads():
-            note(f"The scheduler at {address} has no workers yet; waiting for one.")
+            listener.note(f"The scheduler at {address} has no workers yet; waiting for one.")
         self._executor = self._client.get_executor(pure=False)
 
     def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:

@@ -1,9 +1,11 @@
-"""Write and print what an experiment found."""
+"""Write what an experiment found."""
 
 import platform
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import rodeo_env
 from rodeo_agents.experiments import figures, summary
@@ -12,17 +14,24 @@ from rodeo_agents.experiments.page import as_page
 from rodeo_agents.experiments.plan import FORMAT, SETTINGS, Plan, read_document
 from rodeo_env.plots import figure_bytes
 from rodeo_env.utils.files import write_atomically
-from rodeo_scripts.cli import output
-from rodeo_scripts.cli.command import CommandFailed
+from rodeo_env.utils.text import to_json
 
 LIBRARIES = ("gymnasium", "numpy", "numba", "scipy", "torch", "stable-baselines3", "sb3-contrib")
 BULKY = ("format", "lost_rounds", "penned_in_round", "worst")  # these stay in each run's own score.json
 
 
-def publish(plan: Plan, jobs: list[Job], folder: Path, as_json: bool) -> None:
+@dataclass(frozen=True)
+class Results:
+    plan: Plan
+    groups: list[summary.Group]
+    document: dict[str, Any]  # what results.json holds
+    folder: Path
+
+
+def publish(plan: Plan, jobs: list[Job], folder: Path) -> Results:
     scores = [job.score for job in jobs if job.score]
     groups = summary.gather(plan, scores)
-    failures = [{"run": job.title, "error": job.failure} for job in jobs if job.failure]
+    failures = [{"run": job.title, "error": job.failure, "traceback": job.traceback} for job in jobs if job.failure]
     results = {
         "format": FORMAT,
         "command": read_document(folder / SETTINGS)["command"],
@@ -32,7 +41,7 @@ def publish(plan: Plan, jobs: list[Job], folder: Path, as_json: bool) -> None:
         "runs": [{key: value for key, value in score.items() if key not in BULKY} for score in scores],
         "failures": failures,
     }
-    document = output.to_json(results)
+    document = to_json(results)
     if groups:
         write_atomically(folder / "results.json", document + "\n")
         write_atomically(folder / "results.csv", summary.as_csv(groups))
@@ -44,15 +53,7 @@ def publish(plan: Plan, jobs: list[Job], folder: Path, as_json: bool) -> None:
                 write_atomically(folder / f"{plot.name}.png", image)
                 drawn.setdefault(arena.slug, []).append((plot, image))
         write_atomically(folder / "report.html", as_page(plan, groups, drawn, results))
-
-    if as_json:
-        print(document)
-    elif groups:
-        summary.print_summary(plan, groups)
-        print(output.plain(f"Saved in {folder}. Open {folder / 'report.html'} for the plots."))
-    if failures:
-        causes = "; ".join(f"{failure['run']}: {failure['error']}" for failure in failures)
-        raise CommandFailed(f"{len(failures)} of {len(jobs)} runs failed (--resume repeats only those): {causes}")
+    return Results(plan, groups, results, folder)
 
 
 def _versions() -> dict[str, str]:

@@ -12,7 +12,7 @@ import numpy as np
 from rodeo_agents.experiments.plan import Arena, Plan
 from rodeo_agents.registry import AGENTS
 from rodeo_env.evaluation.report import REPORT_FIELDS
-from rodeo_scripts.cli import output
+from rodeo_env.utils.text import percent, rounds
 
 RESAMPLES = 2000
 HEADER = (
@@ -89,16 +89,16 @@ class Group:
     def row(self) -> list[str]:
         record = self.record
         training = [f"{record[name]:,.0f}" if self.learns else "" for name in ("seeds", "steps", "seconds")]
-        interval = [output.percent(record[name]) for name in ("gap_low", "gap_high") if record[name] is not None]
+        interval = [percent(record[name]) for name in ("gap_low", "gap_high") if record[name] is not None]
         return [
             self.arena.label,
             self.title,
             *training,
-            *(output.rounds(record[name]) for name in ("expected_rounds", "capped_rounds")),
-            output.percent(record["pen_rate"]),
-            output.percent(record["crush_rate"]) if self.arena.game.lethal else "",
-            output.rounds(record["expected_return"]) if self.arena.game.lethal else "",
-            output.percent(record["gap"]),
+            *(rounds(record[name]) for name in ("expected_rounds", "capped_rounds")),
+            percent(record["pen_rate"]),
+            percent(record["crush_rate"]) if self.arena.game.lethal else "",
+            rounds(record["expected_return"]) if self.arena.game.lethal else "",
+            percent(record["gap"]),
             " to ".join(interval),
         ]
 
@@ -117,21 +117,13 @@ def gather(plan: Plan, scores: list[dict[str, Any]]) -> list[Group]:
 
 
 def headline(arena: Arena) -> str:
-    return f"{output.describe(arena.game, arena.label)}: T* = {output.rounds(arena.t_star)}, time limit {arena.limit:,}"
+    return f"{arena.game.describe(arena.label)}: T* = {rounds(arena.t_star)}, time limit {arena.limit:,}"
 
 
 def table(groups: list[Group]) -> list[list[str]]:
     """The header, then the rows, without the columns that are empty."""
     columns = zip(HEADER, *(group.row() for group in groups), strict=True)
     return [list(row) for row in zip(*(column for column in columns if any(column[1:])), strict=True)]
-
-
-def print_summary(plan: Plan, groups: list[Group]) -> None:
-    for arena in plan.arenas:
-        if rows := table([group for group in groups if group.arena == arena]):
-            print(f"{headline(arena)}\n")
-            output.print_table(rows[0][1:], (row[1:] for row in rows[1:]))
-            print()
 
 
 def as_csv(groups: list[Group]) -> str:

@@ -16,7 +16,6 @@ from rodeo_agents.storage import Snapshot
 from rodeo_env.core.game import Game
 from rodeo_env.envs.vector import RodeoVectorEnv
 from rodeo_env.evaluation.report import evaluate
-from rodeo_scripts.cli.output import mistake_record
 
 LEGS = 20
 FIRST_LEG = 1 / 400  # of the budget; early legs grow from this, since most of the learning is early
@@ -66,7 +65,7 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
             "infinite": lost.infinite.tolist(),
             "limit": lost.limit,
         },
-        "worst": [mistake_record(mistake) for mistake in losses.worst(WORST_POSITIONS)],
+        "worst": [mistake.as_dict() for mistake in losses.worst(WORST_POSITIONS)],
     }
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from rodeo_env.markov.elimination import WIDEST_BAND, Elimination, narrow_order
+from rodeo_env.utils.errors import PrecisionError
 from rodeo_env.utils.jit import compiled
 
 ACCURACY = 1e-11
@@ -25,10 +26,6 @@ FEWEST_READS = 300
 READS_PER_STEP, READS_TO_FACTOR = 3, 1000
 
 Approximate = Callable[[np.ndarray], np.ndarray]
-
-
-class PrecisionError(ArithmeticError):
-    """A figure that floating point cannot pin down."""
 
 
 class Effort:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rodeo_env.utils.errors import InputError, UnknownKeywordError
+
 
 def whole_number(name: str, value: object, least: int = 0, most: int | None = None) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool):
@@ -14,31 +16,31 @@ def whole_number(name: str, value: object, least: int = 0, most: int | None = No
         if number >= least and (most is None or number <= most):
             return number
     span = f"from {least:,}" if most is None else f"from {least:,} to {most:,}"
-    raise ValueError(f"{name} must be a whole number {span}, not {value!r}")
+    raise InputError(f"{name} must be a whole number {span}, not {value!r}")
 
 
 def number_between(name: str, value: object, least: float, most: float) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) <= most:
         return float(value)
-    raise ValueError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
+    raise InputError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
 
 
 def flag(name: str, value: object) -> bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    raise ValueError(f"{name} must be True or False, not {value!r}")
+    raise InputError(f"{name} must be True or False, not {value!r}")
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
-    raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def refuse_keywords(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            raise ValueError(f"unknown keyword {name!r}; the keywords are {', '.join(known)}")
+            raise UnknownKeywordError(f"unexpected keyword argument {name!r}; the keywords are {', '.join(known)}")
 
 
 def action_number(action: Any, n_actions: int) -> int:
@@ -48,5 +50,5 @@ def action_number(action: Any, n_actions: int) -> int:
     except TypeError:
         number = -1
     if not 0 <= number < n_actions or isinstance(action, bool):
-        raise ValueError(f"action must be a whole number from 0 to {n_actions - 1}, not {action!r}")
+        raise InputError(f"action must be a whole number from 0 to {n_actions - 1}, not {action!r}")
     return number

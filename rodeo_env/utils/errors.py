@@ -7,3 +7,19 @@ class InputError(ValueError):
 
 class NotExactError(InputError):
     """A policy or an env cannot be scored exactly. The message names the cause, and `simulate` scores it."""
+
+
+class UnknownKeywordError(InputError, TypeError):
+    """It is a `TypeError` in Python's own words too, since that is how libraries find out what an env takes."""
+
+
+class MissingExtraError(InputError, ModuleNotFoundError):
+    """The work needs a package that one of Rodeo's extras installs."""
+
+
+class TooLargeError(InputError, MemoryError):
+    """The work needs more memory than is free."""
+
+
+class PrecisionError(ArithmeticError):
+    """A figure that floating point cannot pin down."""

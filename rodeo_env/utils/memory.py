@@ -3,12 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
+from rodeo_env.utils.errors import TooLargeError
+
 ALWAYS_FITS = 32 * 2**20
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-class TooLargeError(MemoryError, ValueError):
-    """The work needs more memory than is free."""
 
 
 def available_memory() -> int:

@@ -1,4 +1,7 @@
-"""Run a command: parse its options, and turn bad input and signals into one line and an exit status."""
+"""Run a command: parse its options, and turn bad input and signals into one line and an exit status.
+
+Any other error is a fault of ours, and keeps its traceback.
+"""
 
 import contextlib
 import io
@@ -12,7 +15,8 @@ from typing import Any, NoReturn
 
 import tyro
 
-from rodeo_scripts.cli.output import plain
+from rodeo_env.utils.errors import InputError, PrecisionError
+from rodeo_env.utils.text import plain
 
 BAD_INPUT, FAILED = 2, 1
 
@@ -62,9 +66,9 @@ def run_command(name: str, options: Any, run: Callable[[Any], None], arguments: 
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, `head` say, has had enough
     except OSError as error:
         _leave(name, f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
-    except (ValueError, MemoryError, ModuleNotFoundError) as error:
+    except (InputError, MemoryError) as error:
         _leave(name, str(error) or "out of memory", BAD_INPUT)
-    except (CommandFailed, ArithmeticError) as error:
+    except (CommandFailed, PrecisionError) as error:
         _leave(name, str(error), FAILED)
     except BaseException as error:
         # A signal that lands inside compiled code comes out wrapped in another error.
@@ -94,7 +98,7 @@ def _parse(name: str, options: Any, arguments: list[str]) -> Any:
     cause = re.split("─{3,}", " ".join(line.strip("│╰╯ ") for line in lines))[0]
     cause = re.sub(r"Error parsing \w+: ", "", " ".join(cause.split()))
     cause = re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is no \1", cause)
-    raise ValueError(f"{cause} (see rodeo {name} --help)")
+    raise InputError(f"{cause} (see rodeo {name} --help)")
 
 
 def _stop(number: int, frame: Any) -> NoReturn:

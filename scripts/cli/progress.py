@@ -8,7 +8,8 @@ from typing import Any
 
 from rodeo_env.core.game import Game
 from rodeo_env.solver.sweeps import Progress
-from rodeo_scripts.cli.output import note, plain
+from rodeo_env.utils.text import plain
+from rodeo_scripts.cli.output import note
 
 QUIET_BACKUPS = 2e8  # under a second of work: it shows nothing, and does not pay for importing rich
 LOG_SECONDS = 10.0
@@ -30,11 +31,13 @@ class Bars:
             filled = int(20 * done / total) if total else 0
             note(f"{name}: [{'#' * filled:.<20}] {done / total:4.0%} {remark}" if total else f"{name}: {remark}")
 
+    note = staticmethod(note)
+
     def solving(self, game: Game) -> Progress:
         def report(stage: str, sweeps: float) -> None:
             self._is_long |= sweeps * game.n_states > QUIET_BACKUPS
             if self._is_long:
-                self.show("solving", 0, None, f"{stage}, {sweeps:,.1f} sweeps")
+                self.show("working", 0, None, f"{stage}, {sweeps:,.1f} sweeps")
 
         return report
 

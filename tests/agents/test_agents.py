@@ -157,7 +157,7 @@ def test_a_save_that_is_cut_off_leaves_the_old_one(tmp_path, monkeypatch):
         ("agent.json", lambda data: data[:50], "damaged"),
         ("agent.json", lambda data: b"[]", "damaged"),
         ("agent.json", lambda data: data.replace(b'"sight": 2', b'"sight": 3'), "damaged"),
-        ("agent.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "newer format 2"),
+        ("agent.json", lambda data: data.replace(b'"format": 1', b'"format": 3'), "newer format 3"),
         ("agent.json", None, "not a saved agent"),
         ("*.npz", lambda data: data[:-9], "damaged"),
         ("*.npz", lambda data: data[:300] + b"!" + data[301:], "damaged"),
@@ -190,3 +190,30 @@ def test_loading_runs_no_code(tmp_path):
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         QLearningAgent(Game(), **bad)
+
+
+def test_an_agent_is_scored_and_watched_under_another_bull_when_asked(rodeo):
+    agent = QLearningAgent(gym.make("RodeoSmall-v0", temper=0.8), seed=0).learn(10_000_000)
+    agent.save("calm")
+    assert rodeo("evaluate", "calm", "--json").json["gap"] < 0.01
+    table = agent.predict(agent.observer.batch(*agent.game.split(np.arange(agent.game.n_states))))[0]
+    for name, value in (("temper", 0.3), ("sight", 1)):
+        expected = evaluate(Game("small", **{"temper": 0.8, name: value}), table, limit=200).gap
+        assert rodeo("evaluate", "calm", f"--{name}", value, "--limit", 200, "--json").json["gap"] == expected > 0.02
+    quick("q-learning").learn(10).save("fierce")
+    both = ["watch", "--agent", "calm", "fierce", "--record", "a.gif"]
+    assert rodeo(*both).is_refusal("temper=1.0, not 0.8")
+    assert rodeo(*both[:3], *both[4:], "--temper", 0.5).status == 0
+
+
+def test_a_fault_of_ours_keeps_its_traceback(rodeo, monkeypatch):
+    monkeypatch.setattr(QLearningAgent, "restore", lambda self, snapshot: int("fault"))
+    with pytest.raises(ValueError, match="invalid literal") as raised:
+        rodeo("evaluate", SAVED / "format-1" / "q-learning")
+    assert not isinstance(raised.value, SavedAgentError)
+
+
+def test_the_heuristic_allows_for_temper():
+    game = Game("small", temper=0.5)
+    own, other = (evaluate(game, HeuristicAgent(made_for), limit=200).gap for made_for in (game, Game("small")))
+    assert own < other

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from rodeo_agents import QLearningAgent, load, registry
-from rodeo_agents.experiments import driver, worker
+from rodeo_agents.experiments import experiment, worker
 from rodeo_agents.experiments.summary import median_interval
 from rodeo_env import Corral, evaluate, time_limit
 
@@ -45,7 +45,7 @@ class InlinePool:
 
 @pytest.fixture
 def inline(monkeypatch):
-    monkeypatch.setattr(driver, "open_pool", lambda *arguments: InlinePool())
+    monkeypatch.setattr(experiment, "open_pool", lambda *arguments: InlinePool())
 
 
 def without_times(document):
@@ -124,6 +124,7 @@ def test_a_failed_run_loses_no_other_and_resuming_repeats_none(rodeo, inline, mo
     monkeypatch.setattr(worker, "train_leg", leg)
     done = rodeo(*command)
     assert done.status == 1
+    assert "in leg\n    raise RuntimeError" in done.err
     assert "q-learning-seed1: RuntimeError: the barn burned down" in done.err.splitlines()[-1]
     assert [run["seed"] for run in json.loads(Path("out/results.json").read_text())["runs"]] == [0, 2]
     asked.clear(), broken.clear()

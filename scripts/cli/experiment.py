@@ -1,0 +1,66 @@
+"""What `rodeo train` and `rodeo compare` share: the options of a results folder, and printing the results."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rodeo_agents.experiments.experiment import run_experiment
+from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.experiments.results import Results
+from rodeo_agents.experiments.summary import headline, table
+from rodeo_env.utils.errors import InputError
+from rodeo_env.utils.files import fresh_folder
+from rodeo_env.utils.text import plain, to_json
+from rodeo_scripts.cli import output
+from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line
+from rodeo_scripts.cli.options import Switch
+from rodeo_scripts.cli.progress import Bars, bars
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderOptions:
+    out: Path | None = None
+    """A new or empty folder for the results. By default, a new one under runs/."""
+    resume: Switch = False
+    """Go on from the checkpoints in --out. The other options must be as they were."""
+    json: Switch = False
+    """Print one JSON document."""
+
+    def __post_init__(self) -> None:
+        if self.resume and self.out is None:
+            raise InputError("--resume needs the folder to go on from, as --out DIR")
+
+
+def run_and_print(
+    job: str, plan: Callable[[Bars], Plan], options: FolderOptions, jobs: int | None = 1, scheduler: str | None = None
+) -> None:
+    folder = options.out or fresh_folder(job)
+    with bars() as shown:
+        planned = plan(shown)
+        try:
+            results = run_experiment(planned, folder, job, command_line(), shown, options.resume, jobs, scheduler)
+        except Stopped as stopped:
+            stopped.advice = f"; to go on, run the same command with --out {shlex.quote(str(folder))} --resume"
+            raise
+    if options.json:
+        print(to_json(results.document))
+    elif results.groups:
+        _print_tables(results)
+        print(plain(f"Saved in {folder}. Open {folder / 'report.html'} for the plots."))
+    if failures := results.document["failures"]:
+        for traceback in dict.fromkeys(failure["traceback"] for failure in failures if failure["traceback"]):
+            print(traceback, file=sys.stderr)
+        causes = "; ".join(f"{failure['run']}: {failure['error']}" for failure in failures)
+        raise CommandFailed(
+            f"{len(failures)} of {len(planned.runs())} runs failed (--resume repeats only those): {causes}"
+        )
+
+
+def _print_tables(results: Results) -> None:
+    for arena in results.plan.arenas:
+        if rows := table([group for group in results.groups if group.arena == arena]):
+            print(f"{headline(arena)}\n")
+            output.print_table(row[1:] for row in rows)
+            print()
