@@ -356,3 +356,14 @@ def robots_moves(rules: Rules, bulls: np.ndarray, robots: np.ndarray, n_actions:
         for action in range(n_actions):
             moves[at, action] = robot_move(rules, bulls[at], robots[at], action)
     return moves
+
+
+@compiled
+def reply_probabilities(rules: Rules, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    """The probability of each move, for each bull."""
+    probabilities = np.empty((len(bulls), len(STEPS)))
+    for at in range(len(bulls)):
+        replies = bull_replies(rules, bulls[at], robots[at])
+        for move in range(len(STEPS)):
+            probabilities[at, move] = probability(replies, move)
+    return probabilities

@@ -37,6 +37,10 @@ class Hooks:
     pin: Callable[[Any], tuple[int | None, np.ndarray]] | None = None
     _logs: dict[str, list[Log]]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, such as a planner makes, is not the env that is being scored."""
+        return vars(self) | {"_logs": {}, "pin": None}
+
     def setup(self) -> list[Setup]:
         return [Setup(self.observer, self.starts, self.level_set, self.spec)]
 

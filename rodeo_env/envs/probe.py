@@ -25,11 +25,13 @@ from rodeo_env.utils.saved_state import SavedState
 
 REPLAY_STEPS = 600
 LONGEST_REPLAY = 1000  # rounds of one episode
+MOST_SURVEYED, SURVEYED_IN_FULL = 30_000, 200  # states that are tried with one action, and with every action
 SHORT_REPLAY = 8  # rounds of the episodes that start all over the corral
 WAY_OUT = "`simulate` scores it by playing episodes"
 CHANGES_GAME = "changes the game"
 
-Choose = Callable[[np.ndarray, Any, np.ndarray | None, int], np.ndarray]  # states, observations, masks, rounds done
+# From the states, the observations, the masks, the rounds done and which members still play, the actions.
+Choose = Callable[[np.ndarray, Any, np.ndarray | None, int, np.ndarray], np.ndarray]
 
 
 class Replay(NamedTuple):
@@ -104,7 +106,7 @@ class Probe:
             observations = self.begin(states)
             for done in range(rounds):
                 shown = each_part(np.array, observations), stack.masks() if masks else np.zeros(stack.size)
-                actions = choose(states, shown[0], shown[1] if masks else None, done)
+                actions = choose(states, shown[0], shown[1] if masks else None, done, playing)
                 step, bare_actions, onward = self._step(states, actions, playing)
                 record = states, np.full(stack.size, done), *shown, actions, bare_actions
                 steps.append(each_part(lambda part, rows=playing: part[rows], record))
@@ -137,16 +139,34 @@ class Probe:
 
         A `limit` of 0 lets the stack cut episodes off when it likes.
         """
-        game, space = self._game, gym.vector.utils.batch_space(self._stack.action_space, self._stack.size)
+        space = gym.vector.utils.batch_space(self._stack.action_space, self._stack.size)
         space.seed(0)
-        bulls = self._rng.choice(np.flatnonzero(~game.pens), REPLAY_STEPS)
-        anywhere = game.join(bulls, (bulls + self._rng.integers(1, game.n_cells, len(bulls))) % game.n_cells)
+        anywhere = self._anywhere(REPLAY_STEPS)
         draws = self._saved.draws()
         for begins, rounds in ((starts, LONGEST_REPLAY), (anywhere, SHORT_REPLAY)):
             replay = self.replay(begins, lambda *_: space.sample(), min(rounds, limit or rounds), limit, masks)
             self.require_foretold(replay, observations)
         if self._saved.draws() != draws:
             self._refuse_draws()
+
+    def require_every_move(self) -> None:
+        """With no policy to follow, try states all over the corral, and require that each open move can be made."""
+        game, space = self._game, self._stack.action_space
+        states = self._anywhere(MOST_SURVEYED)
+        space.seed(0)
+        self.bare_actions(states, np.array([space.sample() for _ in states]))
+        if isinstance(space, gym.spaces.Discrete):
+            states, actions = states[:SURVEYED_IN_FULL], space.start + np.arange(space.n)
+            made = self.bare_actions(states.repeat(len(actions)), np.tile(actions, len(states))).reshape(
+                len(states), -1
+            )
+            for steps, bare in zip(game.robot_steps(*game.split(states)), made, strict=True):
+                if set(steps[bare]) != set(steps):
+                    self.refuse(f"{CHANGES_GAME}: it offers only some of the robot's moves")
+
+    def _anywhere(self, most: int) -> np.ndarray:
+        states = self._rng.choice(self._game.n_states, min(most, self._game.n_states), replace=False)
+        return states[~self._game.is_finished(states)]
 
     def begin(self, states: np.ndarray) -> Any:
         self._states, self._resets = states, 0
@@ -231,8 +251,7 @@ def require_game_unchanged(env: Any) -> None:
         with borrowed(stack, None) as saved:
             probe = Probe(stack, saved, game, any_start=True)
             probe.check(np.array([game.start]), 0, observations=False)
-            if getattr(stack.action_space, "n", game.n_actions) < game.n_actions:
-                probe.refuse(f"{CHANGES_GAME}: it offers only some of the robot's moves")
+            probe.require_every_move()
     except NotExactError as error:
         raise NotExactError(f"{str(error).partition(';')[0]}; `env.unwrapped.game` is the game without it, and "
                             "`simulate` scores an agent on the env as it is") from None  # fmt: skip

@@ -157,10 +157,6 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     def positions(self) -> list[tuple[Game, int]]:
         return [(self.game, self.state)]
 
-    def place(self, bull: int, robot: int, rounds: int) -> None:
-        """Put the players on these cell numbers, for a policy that looks at the env itself."""
-        self._cells, self.rounds = (bull, robot), rounds
-
     def _started(self) -> tuple[int, int]:
         if self._cells is None:
             raise gym.error.ResetNeeded("call reset() first")

@@ -102,7 +102,7 @@ class Stack:
 
     def normalisers(self) -> list[list[Any]]:
         """For each member, the layers that scale its observations by running statistics, innermost first."""
-        return [[layer for layer in self._outer + member if _is_normaliser(layer)][::-1] for member in self._members]
+        return [[layer for layer in self._outer + member if is_normaliser(layer)][::-1] for member in self._members]
 
     def remote_normaliser(self) -> Any:
         """The statistics of the first member's normaliser, if the members are in other processes and have one."""
@@ -247,5 +247,5 @@ def _own_limit(layer: Any) -> int | None:
     return getattr(layer, "max_episode_steps", None) if isinstance(layer, Hooks) else None
 
 
-def _is_normaliser(layer: Any) -> bool:
+def is_normaliser(layer: Any) -> bool:
     return "obs_rms" in vars(layer) and vars(layer).get("norm_obs", True)

@@ -3,6 +3,7 @@
 import inspect
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -37,10 +38,10 @@ class Caller:
         self._takes_state = "state" in names or takes_any
         self._takes_start = "episode_start" in names
         self.takes_batches: bool | None = None
-        self._good_size = 0
+        self._good: tuple[Any, np.ndarray | None, dict[str, Any]] | None = None  # the first batch that it answered
         self.carries_memory = False  # if not, a `predict` that returns a state is refused
         self._memory: dict[int | None, Any] = {}
-        self.place: Callable[[int], None] = lambda row: None  # called before each single observation
+        self.place: Callable[[int], Any] = lambda row: None  # called before each single observation
 
     def __call__(
         self, observations: Any, masks: np.ndarray | None, rounds_left: int | None, is_first: bool = False
@@ -50,7 +51,7 @@ class Caller:
         if self.takes_batches is not False:
             try:
                 answers = self._batch(observations, masks, extras, is_first)
-                self.takes_batches, self._good_size = True, self._good_size or len(answers)
+                self.takes_batches, self._good = True, self._good or (observations, masks, extras)
                 return answers
             except NotExactError:
                 raise
@@ -94,6 +95,12 @@ class Caller:
                 raise _size_matters(error) from error
             answers.append(answer if isinstance(answer, int) else _as_array(answer).copy())
         return self._read_each(answers)
+
+    def prefer_single(self, observations: Any, masks: np.ndarray | None, rounds_left: int | None) -> None:
+        """Call it with one observation from now on, if it takes one."""
+        with suppress(Exception):
+            self._one_by_one(observations, masks, self._extras(rounds_left), False)
+            self.takes_batches = False
 
     def forget(self) -> None:
         self._memory = {}
@@ -147,8 +154,14 @@ class Caller:
         return read_answers(np.array(answers).reshape(len(answers), *(shape or (-1,))), len(answers), self._space)
 
     def _refuse_if_size_matters(self, observations: Any, masks: np.ndarray | None, extras: dict[str, Any]) -> None:
-        size, good = _length(observations), self._good_size
-        if good and size != good:
+        if not self._good:
+            return
+        size, good = _length(observations), _length(self._good[0])
+        try:
+            self._batch(*self._good, False)
+        except Exception as error:
+            raise _size_matters(error) from error
+        if size != good:
             try:
                 for first in range(0, size, good):
                     rows = np.arange(first, first + good) % size
@@ -223,7 +236,8 @@ def _as_array(answer: Any) -> np.ndarray:
     except (ValueError, TypeError, RuntimeError):
         array = np.array(None)
     if array.dtype.kind not in "iufb":
-        raise BadAnswer(f"the policy must return actions or their probabilities, not {answer!r:.60}")
+        cast = f"; cast {answer.dtype} to float32" if hasattr(answer, "dtype") else ""
+        raise BadAnswer(f"the policy must return actions or their probabilities, not {answer!r:.60}{cast}")
     return array
 
 

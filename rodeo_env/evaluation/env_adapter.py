@@ -1,10 +1,13 @@
 """Follow a policy through a user's env: what it is shown in each state, and what its actions become."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rodeo_env.core.game import Game
@@ -16,7 +19,7 @@ from rodeo_env.evaluation.caller import WAY_OUT, are_probabilities
 from rodeo_env.evaluation.chain import Chain, require_room
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
-from rodeo_env.evaluation.replay import CALLS, require_same_in_play, sampling_error
+from rodeo_env.evaluation.replay import CALLS, require_same_in_play, require_same_live, sampling_error
 from rodeo_env.solver.cached import optimum
 from rodeo_env.solver.horizon import MAX_HORIZON
 from rodeo_env.solver.sweeps import Progress
@@ -26,6 +29,7 @@ from rodeo_env.utils.saved_state import SavedState
 
 BATCH_SIZES = (32, 512, 8192)  # few, since a jitted policy compiles once for each
 NUMBERS_PER_BATCH = 2**21
+PLACES_TRIED = 24
 LEVELS_REPLAYED = 8
 SHORTEST_INHERITED_LIMIT = 2  # times T*
 
@@ -49,9 +53,15 @@ class EnvView:
         self._through = probe if stack.active() else None
         self._changes_actions = bool(stack.active(observations=False))
         self.is_bare = not self._through and not normalise
+        self.remembers = False
+        self._probed: dict[int, int] = {}
+        self._rows: dict[int, int] = {}
+        self._shown: Any = None
 
     def show(self, states: np.ndarray, with_masks: bool) -> tuple[Any, np.ndarray | None]:
-        if self._through:
+        if self._through and self.remembers:
+            observations, masks = self._remembered(self._through, states, with_masks)
+        elif self._through:
             observations, masks = self._through.observe(states, with_masks)
         else:
             cells = self.game.split(states)
@@ -69,20 +79,35 @@ class EnvView:
             answers = answers.argmax(axis=1) + space.start
         if not self._changes_actions or not self._probe:
             return answers
-        if not are_probabilities(answers, space):
+        if not isinstance(space, gym.spaces.Discrete):
             return self._probe.bare_actions(states, answers)
+        if answers.ndim == 1:
+            return self._bare_actions(states, answers - space.start)
         rows, actions = np.nonzero(answers)
         bare = np.zeros((len(states), self.game.n_actions))
-        np.add.at(bare, (rows, self._probe.bare_actions(states[rows], actions + space.start)), answers[rows, actions])
+        np.add.at(bare, (rows, self._bare_actions(states[rows], actions)), answers[rows, actions])
         return bare
 
-    def placer(self, states: np.ndarray, rounds_done: Any) -> Callable[[int], None]:
-        """A function that puts a single env in one of these states, in case the policy looks at the env itself."""
-        if not self._stack.is_single:
-            return lambda row: None
-        [base], done = self._stack.bases, np.broadcast_to(rounds_done, len(states)).tolist()
-        bulls, robots = (cells.tolist() for cells in self.game.split(states))
-        return lambda row: base.place(bulls[row], robots[row], done[row])
+    def _bare_actions(self, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """For actions that are counted from 0. Each pair of a state and an action is probed once."""
+        assert self._probe
+        space: Any = self._stack.action_space
+        pairs, inverse = np.unique(states * space.n + numbers, return_inverse=True)
+        if new := [pair for pair in pairs.tolist() if pair not in self._probed]:
+            fresh, actions = np.divmod(new, space.n)
+            self._probed.update(zip(new, self._probe.bare_actions(fresh, actions + space.start).tolist(), strict=True))
+        return np.array([self._probed[pair] for pair in pairs.tolist()])[inverse]
+
+    def _remembered(self, probe: Probe, states: np.ndarray, with_masks: bool) -> tuple[Any, np.ndarray | None]:
+        """A policy that depends on the time is shown each state once for every round."""
+        if new := [state for state in np.unique(states).tolist() if state not in self._rows]:
+            observations, masks = probe.observe(np.array(new), with_masks)
+            shown = observations, np.zeros(len(new)) if masks is None else masks
+            self._shown = each_part(lambda *parts: np.concatenate(parts), self._shown, shown) if self._rows else shown
+            self._rows.update(zip(new, count(len(self._rows))))
+        rows = [self._rows[state] for state in states.tolist()]
+        observations, masks = each_part(lambda part: part[rows], self._shown)
+        return observations, masks if with_masks else None
 
 
 class Session:
@@ -93,6 +118,7 @@ class Session:
         self._normalise = last_normaliser(stack, model) if saved else None
         numbers = int(np.prod(stack.observation_space.shape or (1,)))
         self._sizes = [size for size in BATCH_SIZES if size * numbers <= NUMBERS_PER_BATCH] or [2]
+        self._may_peek = bool(saved and policy.caller and any(map(saved.is_watched, stack.layers)))
         self.wants_masks = bool(policy.caller and policy.caller.wants_masks)
 
     def view(self, game: Game, level: int | None = None, any_start: bool = False) -> EnvView:
@@ -110,7 +136,7 @@ class Session:
             batch = states[first : first + size]
             if caller:
                 padded = batch if caller.takes_batches is False else np.resize(batch, size)
-                caller.place = view.placer(padded, (self.limit or 0) - (rounds_left or self.limit or 0))
+                caller.place = self._placer(padded)
                 parts.append(self._without_draws(view, padded, rounds_left)[: len(batch)])
             else:
                 parts.append(self.policy.answer(view, batch, rounds_left))
@@ -121,9 +147,11 @@ class Session:
         self, view: EnvView, starts: np.ndarray, calls: int, everywhere: bool, progress: Progress | None
     ) -> Chain:
         """The chain. Unless `calls` is 0, the wrappers and the policy are replayed and held to it."""
-        probe = self._probe if calls and self.stack.active() else None
-        if probe:
+        probe, view.remembers = self._probe if calls else None, self.policy.is_timed
+        if probe and self.stack.active():
             probe.check(starts, self.limit, self.wants_masks)
+        if probe and self._may_peek and self.stack.is_single:
+            self._notice_peeking(probe, view, starts[:1])
         chain = Chain.explore(
             view.game,
             lambda states, rounds_left: view.bare_answers(states, self.answer(view, states, rounds_left)),
@@ -135,9 +163,29 @@ class Session:
         )
         if calls and self.policy.caller:
             self._replay_policy(view, chain, calls)
-        if probe:
-            self._replay_wrappers(probe, view, chain)
+        if probe and (self.stack.active() or self._may_peek):
+            self._replay_live(probe, view, chain)
         return chain
+
+    def _placer(self, states: np.ndarray) -> Callable[[int], Any]:
+        """What puts the env in the state that is being asked about, for a policy that may look at the env itself."""
+        probe = self._probe
+        if probe and self._may_peek and self.stack.is_single:
+            return lambda row: probe.begin(states[row : row + 1])
+        return lambda row: None
+
+    def _notice_peeking(self, probe: Probe, view: EnvView, start: np.ndarray) -> None:
+        """A policy whose answer changes with the env, though its observation does not, is asked one state at a time."""
+        caller, rounds_left, game = self.policy.caller, self.limit if self.policy.is_timed else None, view.game
+        assert caller
+        first, shown = self.answer(view, start, rounds_left), view.show(start, self.wants_masks)
+        caller.place = lambda row: None
+        for state in np.linspace(0, game.n_states - 1, PLACES_TRIED).astype(int) if caller.takes_batches else ():
+            if not game.is_finished(state):
+                probe.begin(np.array([state]))
+                if not np.allclose(caller.in_turn(*shown, [rounds_left], [False], None), first, atol=1e-4):
+                    caller.prefer_single(*shown, rounds_left)
+                    return
 
     def _without_draws(self, view: EnvView, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
         assert self._saved
@@ -154,7 +202,7 @@ class Session:
 
         def in_turn(states: np.ndarray, done: np.ndarray) -> np.ndarray:
             shown = view.show(states, self.wants_masks)
-            caller.place = view.placer(states, done)
+            caller.place = self._placer(states)
             answers = caller.in_turn(*shown, (limit - done).tolist(), (done == 0).tolist(), resetter(self._model))
             return view.bare_answers(states, answers)
 
@@ -171,19 +219,27 @@ class Session:
 
         require_same_in_play(chain, in_turn, together, bool(caller.takes_batches), calls)
 
-    def _replay_wrappers(self, probe: Probe, view: EnvView, chain: Chain) -> None:
-        """A wrapper's memory may show only in good play, so the chain's own episodes are played through the stack."""
-        rng, space = np.random.default_rng(0), self.stack.action_space
+    def _replay_live(self, probe: Probe, view: EnvView, chain: Chain) -> None:
+        """Play the policy on the env itself, since memory in a wrapper may show only in good play."""
+        rng, space, reset, answers = np.random.default_rng(0), self.stack.action_space, resetter(self._model), []
 
-        def choose(states: np.ndarray, observations: Any, masks: np.ndarray | None, done: int) -> np.ndarray:
+        def choose(states: np.ndarray, observations: Any, masks: Any, done: int, playing: np.ndarray) -> np.ndarray:
             rounds_left = self.limit - done if self.limit and self.policy.is_timed else None
             live = LiveView(view.observer, view.is_bare, view.normalised(each_part(np.array, observations)), masks)
-            if self.policy.caller:
-                self.policy.caller.place = lambda row: None
-            return drawn(self.policy.answer(live, states, rounds_left), space, rng)
+            if reset and not done:
+                reset()
+            answer = self.policy.answer(live, states, rounds_left)
+            answers.append(answer[playing])
+            return drawn(answer, space, rng)
 
+        if self.policy.caller:
+            self.policy.caller.place = lambda row: None
         rounds = min(self.limit or LONGEST_REPLAY, LONGEST_REPLAY)
-        probe.require_foretold(probe.replay(chain.starts, choose, rounds, self.limit, self.wants_masks))
+        replay = probe.replay(chain.starts, choose, rounds, self.limit, self.wants_masks)
+        probe.require_foretold(replay)
+        require_same_live(
+            chain, replay.states, replay.rounds_done, view.bare_answers(replay.states, self._joined(answers))
+        )
 
     def _joined(self, parts: list[np.ndarray]) -> np.ndarray:
         if len({part.ndim for part in parts}) > 1:
@@ -211,11 +267,20 @@ def drawn(answers: np.ndarray, space: Any, rng: np.random.Generator) -> np.ndarr
     return (below <= rng.random((len(answers), 1)) * below[:, -1:]).sum(axis=1) + space.start
 
 
-def resetter(model: Any) -> Callable[[], Any] | None:
+def resetter(model: Any, strict: bool = False) -> Callable[[], Any] | None:
     """An agent's `reset()`, which is how one with memory is told that an episode begins."""
-    reset = getattr(model, "reset", None)
-    code = getattr(reset, "__code__", None)
-    return reset if code and code.co_argcount - len(reset.__defaults__ or ()) <= 1 else None  # type: ignore[union-attr]
+    reset = getattr(model.__self__ if inspect.ismethod(model) else model, "reset", None)
+    if not callable(reset):
+        return None
+    try:
+        inspect.signature(reset).bind()
+    except (TypeError, ValueError):
+        if strict:
+            raise InputError(
+                "the agent's `reset` is called as each episode begins, so it must need no arguments"
+            ) from None
+        return None
+    return reset
 
 
 @contextmanager

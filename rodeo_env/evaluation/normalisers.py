@@ -7,19 +7,31 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.envs.stack import Stack
+from rodeo_env.core.game import layers_of, members_of
+from rodeo_env.envs.stack import Stack, is_normaliser
 from rodeo_env.utils.errors import InputError, NotExactError
 
 _SETTINGS = ("obs_rms", "epsilon", "clip_obs", "norm_obs_keys")
+ENOUGH_OBSERVATIONS = 1000
 LOST = (
     "this model was trained under a normaliser, and a loaded model has lost its normaliser; pass the env under the "
-    "one from training, as with `VecNormalize.load(path, venv)`, which both `evaluate` and `simulate` need"
+    "one from training, as with `VecNormalize.load(path, venv)`, which both `evaluate` and `simulate` need. If only "
+    "its rewards were normalised, pass `VecNormalize(venv, norm_obs=False)`"
 )
 
 
 def last_normaliser(stack: Stack, model: Any) -> Callable[[Any], Any] | None:
     """Give a borrowed stack's normalisers the model's statistics. Returns what is still to be done to a batch."""
     own, theirs = _training_normalisers(model), stack.normalisers()
+    needs_one = bool(own) or _was_normalised(model, stack) or (bool(theirs[0]) and _was_loaded(model))
+    own = [layer for layer in own if _has_learned(layer, model)]
+    if (
+        needs_one
+        and not own
+        and not stack.remote_normaliser()
+        and not any(_has_learned(each, model) for each in theirs[0])
+    ):
+        raise NotExactError(LOST)
     if own and theirs[0] and [_kind(layer) for layer in own] != [_kind(layer) for layer in theirs[0]]:
         for layer in {id(layer): layer for layers in theirs for layer in layers}.values():
             stack.bypass(layer)
@@ -29,9 +41,6 @@ def last_normaliser(stack: Stack, model: Any) -> Callable[[Any], Any] | None:
     for layers in theirs if own else ():
         for layer, source in zip(layers, own, strict=False):
             vars(layer).update({name: vars(source)[name] for name in _SETTINGS if name in vars(source)})
-    is_new = [not _has_learned(layer, stack.size) for layer in theirs[0]]
-    if not own and all(is_new) and (_lost_normaliser(model, stack) or (is_new and _was_loaded(model))):
-        raise NotExactError(LOST)
     _require_same_space(model, stack)
     outermost = next(iter(stack.active()), None)
     if theirs[0] and outermost is theirs[0][-1] and type(outermost).__name__ == "VecNormalize":
@@ -40,18 +49,16 @@ def last_normaliser(stack: Stack, model: Any) -> Callable[[Any], Any] | None:
     return None
 
 
-def training_stack(model: Any) -> Stack | None:
-    """The env that a Stable-Baselines3 model holds, if it is a Rodeo env."""
-    with suppress(InputError):
-        return Stack(model.get_env()) if hasattr(model, "get_vec_normalize_env") and model.get_env() else None
-    return None
-
-
 def _training_normalisers(model: Any) -> list[Any]:
-    stack = training_stack(model)
-    if stack and stack.remote_normaliser():
-        return [stack.remote_normaliser(), *stack.normalisers()[0]]
-    return stack.normalisers()[0] if stack else []
+    """Those of the env that a Stable-Baselines3 model holds, innermost first."""
+    env = model.get_env() if hasattr(model, "get_vec_normalize_env") else None
+    layers = layers_of(env) if env else []
+    inner = [layer for member in members_of(layers[-1])[:1] for layer in layers_of(member)] if layers else []
+    found = [layer for layer in layers + inner if is_normaliser(layer)][::-1]
+    if layers and hasattr(layers[-1], "remotes") and not layers[-1].closed:
+        with suppress(InputError):
+            found[:0] = filter(None, [Stack(env).remote_normaliser()])
+    return found
 
 
 def _kind(layer: Any) -> bool:
@@ -81,32 +88,28 @@ def _was_loaded(model: Any) -> bool:
     return hasattr(model, "get_vec_normalize_env") and model.num_timesteps > 0 and model.get_env() is None
 
 
-def _has_learned(layer: Any, members: int) -> bool:
-    """Whether it has seen more than a reset or two."""
+def _has_learned(layer: Any, model: Any) -> bool:
+    """Whether a normaliser has seen enough to be the one that the model was trained under."""
     statistics = layer.obs_rms.values() if isinstance(layer.obs_rms, dict) else [layer.obs_rms]
-    return any(each.count > 3 * members for each in statistics)
+    steps = getattr(model, "num_timesteps", 0) / getattr(model, "n_envs", 1)
+    return any(each.count >= min(steps / 2, ENOUGH_OBSERVATIONS) for each in statistics)
 
 
-def _lost_normaliser(model: Any, stack: Stack) -> bool:
-    """A saved model keeps its last observation, both as the env gave it and as the network was given it."""
-    if getattr(model, "_last_original_obs", None) is None or model.get_vec_normalize_env() is not None:
+def _was_normalised(model: Any, stack: Stack) -> bool:
+    """A saved model keeps an observation as the env gave it, and one as its network was given it."""
+    raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
+    if raw is None or model.get_vec_normalize_env() is not None:
         return False
-    seen = model._last_obs
+    if any("ret_rms" in vars(layer) and not layer.norm_obs for layer in stack.layers):
+        return False  # the user says that only the rewards were
     if seen is None:  # it was loaded with an env. An off-policy model keeps the first even with no normaliser.
-        is_on_policy = not hasattr(model, "replay_buffer")
-        return is_on_policy and not any("ret_rms" in vars(layer) and not layer.norm_obs for layer in stack.layers)
-    if isinstance(seen, dict):
-        return not all(_within(model.observation_space[key], part) for key, part in seen.items())
-    if stack.setup.observer.space == model.observation_space:
-        return int(np.count_nonzero(seen % 1)) > 4 * len(
-            seen
-        )  # ours are whole numbers, apart from four of the features
-    is_unbounded = isinstance(model.observation_space, gym.spaces.Box) and not model.observation_space.is_bounded()
-    return not _within(model.observation_space, seen) or (is_unbounded and not hasattr(model, "replay_buffer"))
-
-
-def _within(space: gym.Space[Any], batch: np.ndarray) -> bool:
-    return not isinstance(space, gym.spaces.Box) or bool(((batch >= space.low) & (batch <= space.high)).all())
+        return not hasattr(model, "replay_buffer")
+    pairs = [(raw[key], seen[key]) for key in seen] if isinstance(seen, dict) else [(raw, seen)]
+    # Scaling leaves no number as it was, apart from zeros and perhaps the bound at which it clips.
+    return any(
+        scaled.dtype.kind == "f" and scaled.any() and not np.setdiff1d(np.intersect1d(plain, scaled), (0, -10, 10)).size
+        for plain, scaled in pairs
+    )
 
 
 def _require_same_space(model: Any, stack: Stack) -> None:

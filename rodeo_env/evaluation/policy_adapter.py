@@ -114,7 +114,7 @@ def adapt(
         adapted = _Solved(policy, limit)
     elif isinstance(policy, np.ndarray | list | tuple) or hasattr(policy, "__array__"):
         adapted = _Table(policy, game, space, limit)
-    elif isinstance(policy, ExactAgent):
+    elif isinstance(policy, ExactAgent) and _definer(policy, "predict") >= _definer(policy, "action_probabilities"):
         adapted = _Declared(policy, space, deterministic)
     elif hasattr(policy, "predict") and not isinstance(policy, type):
         function = policy.predict if deterministic or may_sample else _probabilities_of(policy, space)
@@ -128,13 +128,20 @@ def adapt(
     return adapted
 
 
+def _definer(model: Any, name: str) -> int:
+    """How far up its classes a model's method is defined. One that a subclass replaces may do anything."""
+    owners = [model, *type(model).__mro__]
+    return next((at for at, owner in enumerate(owners) if name in getattr(owner, "__dict__", ())), len(owners))
+
+
 def _probabilities_of(model: Any, space: Any) -> Callable[..., Any]:
     """What a model draws its actions from when it is not deterministic."""
     greedy = Caller(model.predict, space, True)
     network = getattr(model, "policy", model)
-    if hasattr(network, "get_distribution") and isinstance(space, gym.spaces.Discrete):
+    is_stock = str(getattr(model.predict, "__module__", "")).startswith(("stable_baselines3.", "sb3_contrib."))
+    if is_stock and hasattr(network, "get_distribution") and isinstance(space, gym.spaces.Discrete):
         function: Callable[..., Any] = partial(_actor_probabilities, network, greedy)
-    elif hasattr(model, "exploration_rate"):
+    elif is_stock and hasattr(model, "exploration_rate"):
         function = partial(_epsilon_greedy, greedy, model.exploration_rate, int(space.n))
     else:
         raise NotExactError(

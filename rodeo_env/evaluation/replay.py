@@ -47,11 +47,23 @@ def require_same_in_play(chain: Chain, in_turn: Ask, together: Ask, takes_batche
     some = np.flatnonzero(odd)[:REPEATS].repeat(REPEATS)
     if not takes_batches or _differ(in_turn(states[some], done[some]), played[some]).any():
         _refuse_change()
-    if len(chain.states()) < FEWEST_STATES_FOR_ROUNDING or odd.sum() > max(1, ROUNDED_SHARE * len(odd)):
+    if not _is_rounding(chain, int(odd.sum()), len(odd)):
         raise NotExactError(
             "the policy's answer for an observation depends on the rest of the batch, or on its memory of earlier "
-            f"calls, or it samples with a fixed key; {BATCH_ADVICE}, or else {WAY_OUT}"
+            f"calls, or it samples with a fixed key; {BATCH_ADVICE}. If it is meant for one observation, make it "
+            f"reject a batch, as `assert observation.ndim == 1` does. Otherwise {WAY_OUT}"
         )
+
+
+def require_same_live(chain: Chain, states: np.ndarray, done: np.ndarray, answers: np.ndarray) -> None:
+    """The game's actions, or their probabilities, that the policy gave in episodes on the env itself."""
+    odd = _differ(_moves(chain, states, done), PolicyTable.moves_of(chain.game, states, answers))
+    if odd.any() and not _is_rounding(chain, len(np.unique(states[odd])), len(np.unique(states))):
+        _refuse_change()
+
+
+def _is_rounding(chain: Chain, odd: int, asked: int) -> bool:
+    return odd <= max(1, ROUNDED_SHARE * asked) and len(chain.states()) >= FEWEST_STATES_FOR_ROUNDING
 
 
 def _refuse_change() -> NoReturn:

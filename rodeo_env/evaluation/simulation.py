@@ -153,16 +153,19 @@ class _Player:
         self._observer = cache(partial(make_observer, kind=stack.setup.observer.kind))
 
     def episodes(self, count: int, seed: int | None) -> Iterator[Episode]:
-        stack, caller, reset = self._stack, self._policy.caller, resetter(self._model)
-        for first in range(0, count, stack.size):
-            observations, seed = stack.reset(seed), None
+        stack, caller, reset = self._stack, self._policy.caller, resetter(self._model, strict=True)
+        while count:
+            observations = stack.reset(seed)
+            if caller and seed is not None:
+                self._learn_how_to_call(observations)
             if caller:
-                if not first:
-                    self._learn_how_to_call(observations)
                 caller.forget()
             if reset:
                 reset()
-            wave = [Episode(*position) for position in stack.positions()[: count - first]]
+            # What takes one observation at a time may remember, and must not be shown several members in turn.
+            self._width = 1 if caller and caller.takes_batches is False else stack.size
+            wave = [Episode(*position) for position in stack.positions()[: min(count, self._width)]]
+            count, seed = count - len(wave), None
             playing = dict(enumerate(wave))
             while playing:
                 step = stack.step(self._actions(observations, next(iter(playing.values())).rounds))
@@ -194,8 +197,11 @@ class _Player:
         stack, caller, rounds_left = self._stack, self._policy.caller, self._limit - rounds_done
         observations = self._normalise(observations)
         if caller:
-            masks = stack.masks() if caller.wants_masks else None
-            return drawn(caller(observations, masks, rounds_left, rounds_done == 0), stack.action_space, self._rng)
+            masks = stack.masks()[: self._width] if caller.wants_masks else None
+            answers = caller(
+                each_part(lambda part: part[: self._width], observations), masks, rounds_left, not rounds_done
+            )
+            return np.resize(chosen := drawn(answers, stack.action_space, self._rng), (stack.size, *chosen.shape[1:]))
         positions, members = stack.positions(), defaultdict(list)
         for number, (game, _) in enumerate(positions):
             members[game].append(number)
@@ -225,14 +231,20 @@ def _score(episodes: list[Episode], limit: int) -> Simulation:
     penned, crushed = outcomes == r.PENNED, outcomes == r.CRUSHED
     costs = np.where(penned | crushed, rounds, limit) + r.CRUSH_COST * crushed
     best, by_game, can_pen = np.empty(len(episodes)), defaultdict(list), bool(penned.any())
+    luck, variance, largest = np.empty(len(episodes)), 0.0, 0.0
     for number, episode in enumerate(episodes):
         by_game[episode.game].append(number)
     for game, numbers in by_game.items():
         starts = np.array([episodes[number].start for number in numbers])
         best[numbers] = horizon_optimum(game, limit).costs(starts, limit).min(axis=1)
-        costs[numbers] -= _luck(game, limit, [episodes[number] for number in numbers])
+        luck[numbers], own_variance, own_largest = _luck(game, limit, [episodes[number] for number in numbers])
+        variance, largest = variance + own_variance, max(largest, own_largest)
         can_pen = can_pen or rounds_to_pen(game, np.unique(starts), limit) is not None
 
+    # By Freedman's inequality, fair luck adds up to more than this less than once in a million times. It is not fair
+    # where the agent foresees the bull's draws, or a wrapper repeats them, and then it must stay in.
+    if abs(luck.sum()) <= math.sqrt(30 * variance) + 10 * largest + 1e-6:
+        costs = costs - luck
     excess, count = costs - best, len(episodes)
     gap = float(excess.mean() / best.mean())
     error = float((excess - gap * best).std(ddof=1) / best.mean() / math.sqrt(count))
@@ -240,8 +252,8 @@ def _score(episodes: list[Episode], limit: int) -> Simulation:
     low, high = _interval(excess, best, worst)
     if gap < -ROUNDING - 4 * error:
         raise InputError(
-            f"the agent's return of {-costs.mean():.4g} beats the game's optimum of {-best.mean():.4g}, so this "
-            "env's wrappers or subclass make the game easier; a gap to that optimum would mean nothing"
+            f"the agent's return of {-costs.mean():.4g} beats the game's optimum of {-best.mean():.4g}, so the "
+            "agent foresees the bull's moves, or this env's wrappers make the game easier; a gap would mean nothing"
         )
     if not can_pen:
         gap = error = low = high = math.nan
@@ -260,18 +272,27 @@ def _score(episodes: list[Episode], limit: int) -> Simulation:
     )
 
 
-def _luck(game: Game, limit: int, episodes: list[Episode]) -> np.ndarray:
-    """For each episode, how much more the bull's moves turned out to cost than their means."""
-    best, luck = horizon_optimum(game, limit), np.zeros(len(episodes))
+def _luck(game: Game, limit: int, episodes: list[Episode]) -> tuple[np.ndarray, float, float]:
+    """For each episode, how much more the bull's moves turned out to cost than their means.
+
+    Also the variance that the rules give to the sum of it all, and the largest surprise that was possible.
+    """
+    best, luck, variance, largest = horizon_optimum(game, limit), np.zeros(len(episodes)), 0.0, 0.0
     steps = np.array([(number, *step) for number, episode in enumerate(episodes) for step in episode.steps], np.int64)
     steps = steps.reshape(-1, 5)[np.argsort(steps.reshape(-1, 5)[:, 1], kind="stable")]
     for group in np.split(steps, np.flatnonzero(np.diff(steps[:, 1])) + 1) if len(steps) else ():
         numbers, _, bulls, robots, replies = np.ascontiguousarray(group.T)
         rounds_left = limit - int(group[0, 1])
-        mean = best.table(rounds_left)[robots, bulls]
-        found = best.costs(game.join(replies, robots), rounds_left - 1).min(axis=1) + r.CRUSH_COST * (replies == robots)
-        luck[numbers] += found - mean
-    return luck
+        means = best.table(rounds_left)[robots, bulls]
+        probabilities = r.reply_probabilities(game.rules, bulls, robots)
+        rows, moves = np.nonzero(probabilities)
+        onward = game.rules.cells["next"][bulls[rows], moves].astype(np.int64)
+        costs = best.costs(game.join(onward, robots[rows]), rounds_left - 1).min(axis=1)
+        surprises = costs + r.CRUSH_COST * (onward == robots[rows]) - means[rows]
+        luck[numbers] += np.bincount(rows, surprises * (onward == replies[rows]), len(group))
+        variance += float(probabilities[rows, moves] @ surprises**2)
+        largest = max(largest, float(np.abs(surprises).max()))
+    return luck, variance, largest
 
 
 def _interval(excess: np.ndarray, best: np.ndarray, worst: float) -> tuple[float, float]:

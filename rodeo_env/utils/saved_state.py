@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, SimpleNamespace
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ import numpy as np
 MOST_OBJECTS = 50_000
 MOST_ITEMS = 4096  # a longer container is data, and its items are not searched
 LARGEST_ARRAY = 2**20  # bytes
-_PLAIN = (int, float, str, bytes, type(None), type, np.generic, threading.Thread)
+_NEVER_THE_USERS = sys.stdlib_module_names | {"rodeo_env", "rodeo_agents"}
+_PLAIN = (int, float, str, bytes, type(None), ModuleType, np.generic, threading.Thread)
 
 
 class _Generator(NamedTuple):
@@ -29,8 +30,8 @@ class _Generator(NamedTuple):
 class SavedState:
     """The state of all that can be reached from some objects, through attributes, containers and closures.
 
-    Random generators, the global ones included, and torch modules are always put back. Other state is put back
-    if it belongs to `owned`. What only `watched` reaches may be a log or a cache that its owner wants kept.
+    All that `owned` holds is put back. Of `watched`, so are random generators, torch modules, and the attributes and
+    arrays of its own objects. Its containers and closures may be logs or caches, so are put back only on request.
     """
 
     def __init__(self, owned: Any = None, watched: Any = None, opaque: tuple[type, ...] = ()) -> None:
@@ -40,10 +41,18 @@ class SavedState:
         self._always: list[Callable[[], Any]] = []
         self._on_request: list[Callable[[], Any]] = []
         self._seen: dict[int, Any] = {}
-        shared = [random.random, np.random.get_state, self._torch and self._torch.default_generator]
+        self._met: set[int] = set()
         behind_functions = self._search([owned], self._always, into_functions=False)
-        self._search([*shared, watched, *behind_functions], self._on_request, into_functions=True)
+        self._met.clear()
+        self._search([watched], self._on_request, into_functions=True)
+        self._watched_meets = frozenset(self._met)
+        shared = [random.random, np.random.get_state, self._torch and self._torch.default_generator]
+        self._search([*shared, *behind_functions], self._on_request, into_functions=True)
         self._always += [partial(generator.set, generator.get()) for generator in self._generators]
+
+    def is_watched(self, thing: Any) -> bool:
+        """Whether `watched` can reach this object."""
+        return id(thing) in self._watched_meets
 
     def draws(self) -> bytes:
         """A value that changes whenever any of the generators is drawn from."""
@@ -52,6 +61,10 @@ class SavedState:
     def seed(self, seed: np.random.SeedSequence) -> None:
         for generator, number in zip(self._generators, seed.generate_state(len(self._generators)), strict=True):
             generator.seed(int(number))
+        for thing in self._seen.values():
+            if getattr(thing, "__dict__", {}).get("_np_random", 0) is None:  # Gymnasium makes these on first use
+                self._always.append(partial(setattr, thing, "_np_random", None))
+                thing._np_random = np.random.default_rng(seed.spawn(1)[0])
 
     def restore(self, everything: bool = False) -> None:
         for undo in self._on_request * everything + self._always:
@@ -62,9 +75,10 @@ class SavedState:
         queue, functions = deque(roots), []
         while queue and len(self._seen) < MOST_OBJECTS:
             thing = queue.popleft()
+            self._met.add(id(thing))
             if isinstance(thing, self._opaque) or id(thing) in self._seen:
                 continue
-            if isinstance(thing, FunctionType) and not into_functions:
+            if isinstance(thing, FunctionType | type) and not into_functions:
                 functions.append(thing)
                 continue
             self._seen[id(thing)] = thing  # held, so that its id is not used again
@@ -87,6 +101,10 @@ class SavedState:
             return ()
         if isinstance(thing, FunctionType):
             return _note_function(thing, undos)
+        if isinstance(thing, type):
+            return () if _is_installed(thing.__module__) else [*vars(thing).values(), *thing.__bases__]
+        if isinstance(thing, staticmethod | classmethod):
+            return [thing.__func__]
         if isinstance(thing, partial):
             return thing.func, thing.args, thing.keywords
         if isinstance(thing, MethodType):
@@ -98,9 +116,12 @@ class SavedState:
             self._always += [partial(buffer.data.copy_, buffer.clone()) for buffer in thing.buffers(recurse=False)]
         # The standard library's own objects, such as locks and queues, may be shared with other threads.
         is_standard = type(thing).__module__.partition(".")[0] in sys.stdlib_module_names
-        if hasattr(thing, "__dict__") and (not is_standard or isinstance(thing, SimpleNamespace)):
-            return [vars(thing)]
-        return ()
+        if not hasattr(thing, "__dict__") or (is_standard and not isinstance(thing, SimpleNamespace)):
+            return ()
+        if undos is not self._always and not _is_installed(type(thing).__module__):
+            for part in (vars(thing), *(value for value in vars(thing).values() if isinstance(value, np.ndarray))):
+                self._note(part, self._always)
+        return [vars(thing), type(thing)]
 
     def _as_generator(self, thing: Any) -> _Generator | None:
         if isinstance(thing, np.random.Generator):
@@ -120,16 +141,24 @@ class SavedState:
 
 
 def _note_function(function: FunctionType, undos: list[Callable[[], Any]]) -> list[Any]:
-    if str(function.__module__).partition(".")[0] in sys.stdlib_module_names:
-        return []
-    held = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
+    names = [] if _is_installed(function.__module__) else _names(function.__code__)
+    held = {name: function.__globals__[name] for name in names if name in function.__globals__}
     undos.append(partial(function.__globals__.update, held))
     found = [*held.values(), function.__defaults__, function.__kwdefaults__, vars(function)]
+    for module in held.values():
+        if isinstance(module, ModuleType) and not _is_installed(module.__name__):
+            found += [vars(module).get(name) for name in names]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # a variable that has no value yet
             found.append(cell.cell_contents)
             undos.append(partial(setattr, cell, "cell_contents", found[-1]))
     return found
+
+
+def _is_installed(module: str | None) -> bool:
+    """Whether a module is a library's. Only the user's own code is searched for the globals that it uses."""
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return str(module).partition(".")[0] in _NEVER_THE_USERS or "-packages" in file
 
 
 def _names(code: CodeType) -> list[str]:

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rodeo_agents import ValueIterationAgent
 from rodeo_env import Game, NotExactError, evaluate, lost_rounds, simulate, solve
 
 from helpers import epsilon_greedy, plain_play
@@ -63,6 +64,42 @@ def test_a_policy_that_looks_at_the_env_itself():
     assert evaluate(env, lambda _: SOLUTION.action(*env.unwrapped.position)).gap < 1e-8
     with pytest.raises(NotExactError, match="memory"):
         evaluate(env, lambda _: 0 if env.unwrapped.rounds % 5 == 4 else SOLUTION.action(*env.unwrapped.position))
+
+
+def test_masks_or_a_clock_that_are_read_off_the_env():
+    env = gym.wrappers.RecordEpisodeStatistics(indexed())
+    noisy = Q + np.random.default_rng(0).normal(size=Q.shape)
+    report = evaluate(env, lambda state: np.where(env.unwrapped.action_masks(), noisy[state], -np.inf).argmax(-1))
+    assert report == evaluate(env, lambda state, action_masks: np.where(action_masks, noisy[state], -np.inf).argmax(-1))
+    with pytest.raises(NotExactError, match="memory"):
+        evaluate(env, lambda state: int(BEST[state]) if env.episode_lengths < 20 else 0)
+
+
+def test_a_subclass_of_our_agents_is_not_taken_at_its_parents_word():
+    class Exploring(ValueIterationAgent):
+        def predict(self, observation):
+            actions = super().predict(observation)[0]
+            return (actions + 1) % 8 if random.random() < 0.3 else actions
+
+    env = indexed()
+    with pytest.raises(NotExactError, match="samples"):
+        evaluate(env, Exploring(env))
+    assert simulate(env, Exploring(env), 30).gap > 0.1
+
+
+def test_a_hidden_state_that_fits_one_size_of_batch():
+    class Summing:
+        def reset(self):
+            self.hidden = None
+
+        def __call__(self, cells):
+            self.hidden = cells if self.hidden is None else np.stack([self.hidden, cells]).max(axis=0)
+            return self.hidden[:, 0] % 8
+
+    agent = Summing()
+    agent.reset()
+    with pytest.raises(NotExactError, match=r"memory.*simulate"):
+        evaluate(GAME, agent, limit=50)
 
 
 def test_a_torch_distribution():

@@ -62,6 +62,7 @@ def test_a_models_normaliser_is_applied_once_whichever_env_is_passed(algorithm, 
             evaluate(env, loaded)
     frozen = VecNormalize.load(tmp_path / "normaliser", make_vec_env(plain, 50))
     assert evaluate(frozen, loaded) == report
+    assert evaluate(frozen, algorithm.load(tmp_path / "model", VecNormalize(make_vec_env(plain, 8)))) == report
     frozen.training = False
     assert_as_played(report, loaded, frozen)
 
@@ -133,7 +134,9 @@ def test_members_in_other_processes_are_simulated():
     with pytest.raises(NotExactError, match=r"SubprocVecEnv.*simulate"):
         evaluate(envs, model)
     assert simulate(envs, model, 40) == simulate(make_vec_env(plain, 2), model, 40)
+    model.env = envs
     envs.close()
+    assert evaluate(plain(), model).gap >= 0
 
 
 def test_the_callback_changes_nothing_in_training_even_on_the_training_env():

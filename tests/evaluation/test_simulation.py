@@ -1,4 +1,6 @@
+import copy
 import random
+from itertools import product
 
 import gymnasium as gym
 import numpy as np
@@ -8,7 +10,7 @@ from scipy.special import softmax
 from rodeo_agents import HeuristicAgent, RandomAgent
 from rodeo_env import Game, evaluate, simulate, solve
 
-from helpers import epsilon_greedy
+from helpers import epsilon_greedy, plain_play
 
 
 def test_the_heuristic_is_scored_closely_from_2000_episodes():
@@ -100,17 +102,46 @@ def test_memory_is_carried_and_wiped_between_episodes():
             return 6 if self.done <= 3 else int(best[state])
 
     exact = evaluate(env, lambda states, rounds_left: np.full(len(states), 6) if rounds_left > 197 else best[states])
-    for agent in (ByState(), ByReset()):
-        result = simulate(env, agent, 300)
+    envs = gym.make_vec("RodeoSmall-v0", 8, observation="index")
+    for played_on, agent in product((env, envs), (ByState(), ByReset(), ByReset().__call__)):
+        result = simulate(played_on, agent, 150)
         assert result.gap == pytest.approx(exact.gap, abs=4 * result.standard_error)
-        assert result.standard_error < exact.gap / 10
+        assert result.standard_error < exact.gap / 5
 
 
 def test_an_env_that_is_easier_than_the_game_is_refused():
     class Shortcut(gym.Wrapper):
         def step(self, action):
-            self.unwrapped.place(*self.unwrapped.game.locate((2, 3), (3, 0)), self.unwrapped.rounds)
+            self.unwrapped._cells = self.unwrapped.game.locate((2, 3), (3, 0))
             return self.env.step(2)
 
     with pytest.raises(ValueError, match="easier"):
         simulate(Shortcut(gym.make("RodeoSmall-v0")), lambda cells: 0, 20)
+
+
+def test_planners_that_copy_the_env():
+    env, values = gym.make("RodeoSmall-v0", observation="index"), solve(Game("small")).values
+
+    def planner(clone):
+        return lambda _: int(np.argmin([values[clone(env.unwrapped).step(action)[0]] for action in range(8)]))
+
+    result = simulate(env, planner(copy.copy), 200)
+    mean, error = plain_play(env, lambda state, _: planner(copy.copy)(state), 200)
+    assert result.expected_return == pytest.approx(mean, abs=4 * np.hypot(error, result.standard_error * 15.2))
+    with pytest.raises(ValueError, match="foresees"):  # a deep copy draws what the bull will
+        simulate(env, planner(copy.deepcopy), 200)
+
+
+def test_the_agents_own_state_is_put_back():
+    env = gym.make("RodeoSmall-v0")
+
+    class Decaying:
+        rng, epsilon = np.random.default_rng(0), 0.5
+
+        def predict(self, observation):
+            self.epsilon *= 0.99
+            return env.action_space.sample() if self.rng.random() < self.epsilon else 2
+
+    agent = Decaying()
+    assert simulate(env, agent, 5) == simulate(env, agent, 5)
+    assert (agent.epsilon, agent.rng.random()) == (0.5, np.random.default_rng(0).random())

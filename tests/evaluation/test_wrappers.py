@@ -130,7 +130,7 @@ class Trapdoor(RodeoEnv):
     def step(self, action):
         result = super().step(action)
         if self.position == ((1, 3), (2, 5)):
-            self.place(*self.game.start_cells, self.rounds)
+            self._cells = self.game.start_cells
         return self.state, *result[1:]
 
 
@@ -160,9 +160,9 @@ CHANGE_THE_GAME = {
     "Slippery": lambda: subclass(Slippery),
     "SeldomSlippery": lambda: subclass(SeldomSlippery),
     "Repeat": lambda: Repeat(indexed()),
+    "Trapdoor": lambda: subclass(Trapdoor),
 }
 REFUSED = CHANGE_THE_GAME | {
-    "Trapdoor": lambda: subclass(Trapdoor),
     "Impatient": lambda: Impatient(indexed()),
     "OtherStart": lambda: OtherStart(indexed()),
     "DelayObservation": lambda: wrappers.DelayObservation(indexed(), 1),
@@ -208,3 +208,17 @@ def test_levels_are_scored_through_a_wrapper():
         return grids.reshape(len(grids), 4, -1)[:, 2].argmax(axis=1) % 8
 
     assert evaluate(wrappers.FlattenObservation(make()), policy) == evaluate(make(), policy)
+
+
+def test_solve_refuses_a_wrapper_that_offers_fewer_moves():
+    env = wrappers.TransformAction(indexed(), lambda action: action // 2 * 2, spaces.Discrete(8))
+    with pytest.raises(NotExactError, match="only some"):
+        solve(env)
+    assert evaluate(env, best) == evaluate(indexed(), BEST // 2 * 2)
+
+
+def test_a_policy_of_the_time_through_wrappers():
+    env, table = Reversed(TurnedByState(indexed(max_episode_steps=25))), epsilon_greedy(GAME, 0.1)
+    turned = np.array([np.roll(row, -state) for state, row in enumerate(table)])[::-1]
+    report = evaluate(env, lambda states, rounds_left: turned[states])
+    assert report.gap == pytest.approx(evaluate(indexed(), table, limit=25).gap)
