@@ -11,13 +11,14 @@ compare: install
 test: install
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
-# mypy finds a package by its folder's name, so the two renamed ones are linked under theirs.
+# The checkers find a package by its folder's name, so the two renamed ones are linked under theirs.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typed
 	ln -sfn ../../agents build/typed/rodeo_agents
 	ln -sfn ../../scripts build/typed/rodeo_scripts
+	PYTHONPATH=build/typed:. $(BIN)/lint-imports --no-cache
 	MYPYPATH=build/typed $(BIN)/mypy
 
 benchmarks: install

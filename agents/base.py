@@ -5,11 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rodeo_env.core.game import Game
-from rodeo_env.envs.observations import Grid, Observer, corral_in
-from rodeo_env.envs.stack import Stack
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.core import Game
+from rodeo_env.envs import Grid, Observer, Stack, corral_in
+from rodeo_env.utils import InputError, whole_number
 
 LEVELS_KEPT = 1024
 

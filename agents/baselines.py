@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from rodeo_agents.base import Agent
-from rodeo_env.core.transitions import one_hot
-from rodeo_env.solver.cached import optimum
-from rodeo_env.solver.solution import Solution
+from rodeo_env.core import one_hot
+from rodeo_env.solver import Solution, cached_solution
 
 
 class ValueIterationAgent(Agent):
@@ -17,7 +16,7 @@ class ValueIterationAgent(Agent):
 
     def __init__(self, env: Any, solution: Solution | None = None, *, seed: int | None = None) -> None:
         super().__init__(env, seed=seed)
-        self.solution = solution or optimum(self.game)
+        self.solution = solution or cached_solution(self.game)
         self.solution.game.require_same(self.game)
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:

@@ -7,11 +7,9 @@ from numba import int64
 
 from rodeo_agents.base import Agent
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
-from rodeo_env.core.transitions import one_hot
+from rodeo_env.core import Game, one_hot
 from rodeo_env.heuristics import Estimate, estimate
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.jit import compiled, inlined
+from rodeo_env.utils import compiled, inlined, whole_number
 
 DEFAULT_DEPTH, MAX_DEPTH = 6, 12  # six rounds see the way round the classic pen
 MOST_REMEMBERED = 1_000_000

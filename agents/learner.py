@@ -15,11 +15,9 @@ from rodeo_agents import storage
 from rodeo_agents.base import Agent
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
-from rodeo_env.envs.stack import Stack
-from rodeo_env.envs.starts import Starts
-from rodeo_env.evaluation.limits import SHORTEST_LIMIT
-from rodeo_env.utils.checks import refuse_keywords, whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.envs import Stack, Starts
+from rodeo_env.evaluation import SHORTEST_LIMIT
+from rodeo_env.utils import InputError, refuse_keywords, whole_number
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
 

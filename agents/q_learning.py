@@ -8,10 +8,8 @@ import numpy as np
 from rodeo_agents.learner import Learner, fill
 from rodeo_agents.settings import QLearningSettings
 from rodeo_env import rules as r
-from rodeo_env.core.transitions import one_hot, unfinished_states
-from rodeo_env.utils.jit import compiled, inlined
-from rodeo_env.utils.memory import require_memory
-from rodeo_env.utils.pcg64 import seed_streams, uniform
+from rodeo_env.core import one_hot, unfinished_states
+from rodeo_env.utils import compiled, inlined, require_memory, seed_streams, uniform
 
 BYTES_PER_ENTRY = 16
 COPIES_WHEN_SAVING = 3

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rodeo_agents import settings, storage
 from rodeo_agents.storage import SavedAgentError, Snapshot
-from rodeo_env.utils.checks import one_of
-from rodeo_env.utils.errors import InputError, MissingExtraError
+from rodeo_env.utils import InputError, MissingExtraError, one_of
 
 if TYPE_CHECKING:
     from rodeo_agents.learner import Learner
@@ -60,7 +59,7 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner[Any]":
 
 def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner[Any]":
     from rodeo_env import Corral, Game, RodeoVectorEnv, TooLargeError
-    from rodeo_env.envs.stack import Stack
+    from rodeo_env.envs import Stack
 
     header = snapshot.header
     try:

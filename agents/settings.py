@@ -3,8 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import ClassVar
 
-from rodeo_env.utils.checks import number_between, whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError, number_between, whole_number
 
 # Settings that are not listed are whole numbers from 1.
 RANGES = {

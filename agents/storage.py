@@ -11,8 +11,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.files import is_partial, write_atomically
+from rodeo_env.utils import InputError, is_partial, write_atomically
 
 FORMAT = 2  # format 1 is the same, but its game has no `temper`
 HEADER = "agent.json"

@@ -13,7 +13,7 @@ import numpy as np
 import stormpy
 
 from rodeo_env import Corral, Game, solve
-from rodeo_env.solver.export import write_drn
+from rodeo_env.solver import write_drn
 
 from timing import machine, print_header, print_row, race, seconds
 

@@ -6,7 +6,7 @@ import gymnasium as gym
 from PIL import Image
 
 from rodeo_env import Corral
-from rodeo_env.rendering.drawing.panel import HEADER
+from rodeo_env.rendering.drawing import HEADER
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "images" / "corrals"

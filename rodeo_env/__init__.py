@@ -3,68 +3,94 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rodeo_env.envs import registration as registration
+import gymnasium as gym
 
 if TYPE_CHECKING:
     from rodeo_env import duel as duel
-    from rodeo_env.core.corral import Corral as Corral
-    from rodeo_env.core.corral_text import CorralError as CorralError
-    from rodeo_env.core.game import Game as Game
-    from rodeo_env.envs.single import RodeoEnv as RodeoEnv
-    from rodeo_env.envs.vector import RodeoVectorEnv as RodeoVectorEnv
-    from rodeo_env.evaluation.limits import time_limit as time_limit
-    from rodeo_env.evaluation.regret import RegretWrapper as RegretWrapper
-    from rodeo_env.evaluation.report import LevelsReport as LevelsReport
-    from rodeo_env.evaluation.report import Report as Report
-    from rodeo_env.evaluation.report import capped_score as capped_score
-    from rodeo_env.evaluation.report import evaluate as evaluate
-    from rodeo_env.evaluation.report import lost_rounds as lost_rounds
-    from rodeo_env.evaluation.report import rounds_distribution as rounds_distribution
-    from rodeo_env.evaluation.simulation import Simulation as Simulation
-    from rodeo_env.evaluation.simulation import simulate as simulate
+    from rodeo_env.core import Corral as Corral
+    from rodeo_env.core import CorralError as CorralError
+    from rodeo_env.core import Game as Game
+    from rodeo_env.envs import RodeoEnv as RodeoEnv
+    from rodeo_env.envs import RodeoProcgenEnv as RodeoProcgenEnv
+    from rodeo_env.envs import RodeoVectorEnv as RodeoVectorEnv
+    from rodeo_env.evaluation import ExactAgent as ExactAgent
+    from rodeo_env.evaluation import LevelsReport as LevelsReport
+    from rodeo_env.evaluation import LostRounds as LostRounds
+    from rodeo_env.evaluation import RegretWrapper as RegretWrapper
+    from rodeo_env.evaluation import Report as Report
+    from rodeo_env.evaluation import Simulation as Simulation
+    from rodeo_env.evaluation import capped_score as capped_score
+    from rodeo_env.evaluation import evaluate as evaluate
+    from rodeo_env.evaluation import lost_rounds as lost_rounds
+    from rodeo_env.evaluation import rounds_distribution as rounds_distribution
+    from rodeo_env.evaluation import simulate as simulate
+    from rodeo_env.evaluation import time_limit as time_limit
     from rodeo_env.rules import Action as Action
-    from rodeo_env.solver.solution import Solution as Solution
-    from rodeo_env.solver.value_iteration import solve as solve
-    from rodeo_env.utils.errors import NotExactError as NotExactError
-    from rodeo_env.utils.errors import PrecisionError as PrecisionError
-    from rodeo_env.utils.errors import TooLargeError as TooLargeError
+    from rodeo_env.solver import Solution as Solution
+    from rodeo_env.solver import solve as solve
+    from rodeo_env.utils import InputError as InputError
+    from rodeo_env.utils import NotExactError as NotExactError
+    from rodeo_env.utils import PrecisionError as PrecisionError
+    from rodeo_env.utils import TooLargeError as TooLargeError
 
 __version__ = "0.1.0"
 
-# Loaded on first use, so that registering the ids costs neither numba nor scipy.
-_HOMES = {
-    "Action": "rules",
-    "Corral": "core.corral",
-    "CorralError": "core.corral_text",
-    "Game": "core.game",
-    "LevelsReport": "evaluation.report",
-    "NotExactError": "utils.errors",
-    "Simulation": "evaluation.simulation",
-    "simulate": "evaluation.simulation",
-    "PrecisionError": "markov.linear",
-    "RegretWrapper": "evaluation.regret",
-    "Report": "evaluation.report",
-    "RodeoEnv": "envs.single",
-    "RodeoVectorEnv": "envs.vector",
-    "Solution": "solver.solution",
-    "TooLargeError": "utils.memory",
-    "capped_score": "evaluation.report",
-    "evaluate": "evaluation.report",
-    "lost_rounds": "evaluation.report",
-    "rounds_distribution": "evaluation.report",
-    "solve": "solver.value_iteration",
-    "time_limit": "evaluation.limits",
+# Each name is loaded from its layer on first use, so that registering the ids costs neither numba nor scipy.
+_OFFERED = {
+    "core": ["Corral", "CorralError", "Game"],
+    "envs": ["RodeoEnv", "RodeoProcgenEnv", "RodeoVectorEnv"],
+    "evaluation": [
+        "ExactAgent",
+        "LevelsReport",
+        "LostRounds",
+        "RegretWrapper",
+        "Report",
+        "Simulation",
+        "capped_score",
+        "evaluate",
+        "lost_rounds",
+        "rounds_distribution",
+        "simulate",
+        "time_limit",
+    ],
+    "rules": ["Action"],
+    "solver": ["Solution", "solve"],
+    "utils": ["InputError", "NotExactError", "PrecisionError", "TooLargeError"],
 }
-__all__ = list(_HOMES)
+_LAYERS = {name: layer for layer, names in _OFFERED.items() for name in names}
+__all__ = list(_LAYERS)
+
+# The keywords, the time limit and the reward threshold. Tests hold them to `time_limit`, and to about 5% over T*.
+IDS: dict[str, tuple[dict[str, Any], int, float]] = {
+    "Rodeo-v0": ({}, 200, -25.0),
+    "RodeoSmall-v0": ({"corral": "small"}, 200, -16.0),
+    "RodeoLarge-v0": ({"corral": "classic-25"}, 200, -47.5),
+    "RodeoKiller-v0": ({"lethal": True}, 200, -29.5),
+}
+
+for _name, (_keywords, _limit, _threshold) in IDS.items():
+    gym.register(
+        _name,
+        entry_point="rodeo_env:RodeoEnv",
+        vector_entry_point="rodeo_env:RodeoVectorEnv",
+        kwargs=_keywords,
+        max_episode_steps=_limit,
+        reward_threshold=_threshold,
+        # The env checks the order of calls itself, and our tests run the full checker; each wrapper slows a step.
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+
+gym.register("RodeoProcgen-v0", entry_point="rodeo_env:RodeoProcgenEnv", max_episode_steps=600)
 
 
 def __getattr__(name: str) -> Any:
     if name == "duel":
         return import_module("rodeo_env.duel")
-    if name not in _HOMES:
+    if name not in _LAYERS:
         raise AttributeError(f"module 'rodeo_env' has no attribute {name!r}")
-    return getattr(import_module(f"rodeo_env.{_HOMES[name]}"), name)
+    return getattr(import_module(f"rodeo_env.{_LAYERS[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_HOMES]
+    return [*globals(), *_LAYERS]

@@ -4,14 +4,10 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from rodeo_env.core.corral import Cell, Corral
-from rodeo_env.core.corral_text import BULL, FLOOR, PEN, ROBOT, WALL
-from rodeo_env.core.distances import bull_distances
-from rodeo_env.core.game import Game
+from rodeo_env.core import BULL, FLOOR, PEN, ROBOT, WALL, Cell, Corral, Game, bull_distances
 from rodeo_env.rules import STEPS
-from rodeo_env.solver.hopeless import hopeless_states
-from rodeo_env.utils.checks import number_between, one_of, whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.solver import hopeless_states
+from rodeo_env.utils import InputError, number_between, one_of, whole_number
 
 SMALLEST, LARGEST = 4, 101  # the proof of a finite T* takes time in proportion to the states
 MAX_DENSITY = 0.6

@@ -4,12 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.distances import UNREACHABLE, bull_distances
-from rodeo_env.core.game import game_of
+from rodeo_env.core import UNREACHABLE, Cell, bull_distances, game_of
 from rodeo_env.rules import STEPS, Rules, influence, offset
-from rodeo_env.solver.planes import build_layout
-from rodeo_env.utils.jit import compiled, inlined
+from rodeo_env.solver import build_layout
+from rodeo_env.utils import compiled, inlined
 
 WEIGHTS = (6.69, 0.9, 0.78, 0.32, -2.8)  # fitted by benchmarks/heuristic.py
 GATE = 3

@@ -15,13 +15,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from rodeo_env.core.corral import Cell, Corral
+from rodeo_env.core import Cell, Corral
 from rodeo_env.rules import STEPS
-from rodeo_env.solver.solution import Solution
-from rodeo_env.utils.files import write_atomically
+from rodeo_env.solver import Solution
+from rodeo_env.utils import write_atomically
 
 if TYPE_CHECKING:
-    from rodeo_env.evaluation.losses import LossMap
+    from rodeo_env.evaluation import LossMap
 
 COLUMN = 3.4  # a paper's column, in inches
 WALL, FLOOR = "#4a4340", "#f4efe4"

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.utils.checks import flag, number_between, whole_number
-from rodeo_env.utils.jit import compiled, inlined
+from rodeo_env.utils import compiled, flag, inlined, number_between, whole_number
 
 uint = np.uint64  # an unsigned index spares compiled code its check for a negative one
 

@@ -11,13 +11,11 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 from torch import Tensor, nn
 
-from rodeo_env.envs.registration import VECTOR_ENTRY_POINT
-from rodeo_env.envs.stack import Stack
-from rodeo_env.envs.vector import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv
-from rodeo_env.evaluation.report import evaluate
-from rodeo_env.evaluation.simulation import simulate
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError, NotExactError
+from rodeo_env.envs import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv, Stack
+from rodeo_env.evaluation import evaluate, simulate
+from rodeo_env.utils import InputError, NotExactError, whole_number
+
+NATIVE = ("rodeo_env:RodeoVectorEnv",)
 
 
 class GridCnn(BaseFeaturesExtractor):
@@ -50,7 +48,7 @@ class RodeoVecEnv(VecEnv):
     """
 
     def __init__(self, env_id: str = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
-        if gym.spec(env_id.rpartition(":")[2]).vector_entry_point != VECTOR_ENTRY_POINT:
+        if gym.spec(env_id.rpartition(":")[2]).vector_entry_point not in NATIVE:
             raise InputError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
         made = gym.make_vec(env_id, num_envs, **keywords, autoreset_mode=AutoresetMode.SAME_STEP)
         assert isinstance(made, RodeoVectorEnv)

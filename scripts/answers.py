@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rodeo_env.utils.files import require_empty_folder
-from rodeo_env.utils.text import rounds, to_json
+from rodeo_env.utils import require_empty_folder, rounds, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import GameOptions, Switch

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.experiments import Plan
 from rodeo_agents.registry import AGENTS, TRAIN_EXTRA, require_installed
 from rodeo_agents.settings import DQNSettings, MaskablePPOSettings, PPOSettings, QLearningSettings, Settings
-from rodeo_env.utils.checks import one_of, whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError, one_of, whole_number
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print

@@ -9,13 +9,9 @@ from typing import Annotated
 import tyro
 
 from rodeo_agents.registry import AGENTS, agent_class
-from rodeo_env.evaluation.chain import require_room
-from rodeo_env.evaluation.limits import SHORTEST_LIMIT, require_gap, time_limit
-from rodeo_env.evaluation.losses import mistake_table
-from rodeo_env.evaluation.report import evaluate
-from rodeo_env.solver.cached import optimum
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.text import percent, rounds, to_json
+from rodeo_env.evaluation import SHORTEST_LIMIT, evaluate, mistake_table, require_gap, require_room, time_limit
+from rodeo_env.solver import cached_solution
+from rodeo_env.utils import InputError, percent, rounds, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.choosing import choose
 from rodeo_scripts.cli.command import run_command
@@ -49,7 +45,7 @@ def run(options: Options) -> None:
     require_room(game)
     with bars() as shown:
         progress = shown.solving(game)
-        t_star = optimum(game, progress).t_star
+        t_star = cached_solution(game, progress).t_star
         if isinstance(agent, str):
             agent = agent_class(agent)(game)
         assert not isinstance(agent, str)

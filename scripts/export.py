@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_env.solver.export import require_room_for_matrices, write_drn, write_matrices, write_solution
-from rodeo_env.utils.files import fresh_folder, require_empty_folder
-from rodeo_env.utils.text import plain, to_json
+from rodeo_env.solver import require_room_for_matrices, write_drn, write_matrices, write_solution
+from rodeo_env.utils import fresh_folder, plain, require_empty_folder, to_json
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import SolveOptions, Switch
 

@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from rodeo_env.generator import generate
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.files import write_atomically
-from rodeo_env.utils.text import to_json
+from rodeo_env.utils import InputError, to_json, write_atomically
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import RuleOptions, Switch

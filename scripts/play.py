@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError, whole_number
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import GameOptions
 from rodeo_scripts.window.duelling import Duelling

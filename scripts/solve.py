@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_env.solver.solution import Solution
-from rodeo_env.utils.text import to_json
+from rodeo_env.solver import Solution
+from rodeo_env.utils import to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import SolveOptions, Switch

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import tyro
 
-from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.experiments import Plan
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import Settings
 from rodeo_scripts.cli.command import run_command

@@ -8,11 +8,9 @@ from typing import Annotated
 
 import tyro
 
-from rodeo_env.core.game import Game
-from rodeo_env.solver.cached import optimum
-from rodeo_env.utils.checks import number_between, whole_number
-from rodeo_env.utils.errors import InputError, TooLargeError
-from rodeo_env.utils.text import plain
+from rodeo_env.core import Game
+from rodeo_env.solver import cached_solution
+from rodeo_env.utils import InputError, TooLargeError, number_between, plain, whole_number
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.choosing import choose
 from rodeo_scripts.cli.command import run_command
@@ -60,7 +58,7 @@ def run(options: Options) -> None:
 def _record(path: Path, game: Game, cast: Cast, options: Options) -> None:
     solution = None
     with bars() as shown, suppress(*[] if cast.needs_solution else [TooLargeError]):
-        solution = optimum(game, shown.solving(game))
+        solution = cached_solution(game, shown.solving(game))
     agents, limit = cast.agents(solution), episode_limit(game)
     assert agents
     episodes = [play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)]

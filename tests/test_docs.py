@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from rodeo_env import Corral, Game, solve
-from rodeo_env.envs.registration import IDS
+from rodeo_env import IDS, Corral, Game, solve
 from rodeo_scripts.questions.figures import answer_all
 
 from helpers import ROOT, needs_train

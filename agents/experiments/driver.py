@@ -12,10 +12,8 @@ from rodeo_agents.experiments.listener import Listener
 from rodeo_agents.experiments.plan import FORMAT, Run, read_document
 from rodeo_agents.experiments.pools import Pool
 from rodeo_agents.settings import NetworkSettings
-from rodeo_env.evaluation.report import REPORT_FIELDS
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.files import write_atomically
-from rodeo_env.utils.text import UNKNOWN, percent, to_json
+from rodeo_env.evaluation import REPORT_FIELDS
+from rodeo_env.utils import UNKNOWN, InputError, percent, to_json, write_atomically
 
 SCORE = "score.json"
 DEATHS_ALLOWED = 2  # in a row, of the process that runs one run

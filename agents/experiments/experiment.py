@@ -10,7 +10,7 @@ from rodeo_agents.experiments.listener import Listener
 from rodeo_agents.experiments.plan import Plan
 from rodeo_agents.experiments.pools import open_pool
 from rodeo_agents.experiments.results import Results, publish
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError
 
 
 def run_experiment(

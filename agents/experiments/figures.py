@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from rodeo_agents.experiments.plan import Arena
 from rodeo_agents.experiments.summary import Group, median_interval
-from rodeo_env.evaluation.losses import LossMap
+from rodeo_env.evaluation import LossMap
 from rodeo_env.plots import COLUMN, lost_rounds_figure, paper_style, set_title
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from rodeo_env.core.game import Game
-from rodeo_env.solver.sweeps import Progress
+from rodeo_env.core import Game
+from rodeo_env.solver import Progress
 
 
 class Listener(Protocol):

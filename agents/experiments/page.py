@@ -10,8 +10,8 @@ from rodeo_agents.experiments import summary
 from rodeo_agents.experiments.figures import Plot
 from rodeo_agents.experiments.plan import Plan
 from rodeo_agents.experiments.summary import Group
-from rodeo_env.evaluation.losses import mistake_table
-from rodeo_env.utils.text import plain
+from rodeo_env.evaluation import mistake_table
+from rodeo_env.utils import plain
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 70rem;

@@ -9,15 +9,11 @@ from typing import Any
 
 from rodeo_agents.experiments.listener import Listener
 from rodeo_agents.settings import Settings
-from rodeo_env.core.game import Game
-from rodeo_env.evaluation.chain import require_room
-from rodeo_env.evaluation.limits import safe_limit, time_limit
+from rodeo_env.core import Game
+from rodeo_env.evaluation import require_room, safe_limit, time_limit
 from rodeo_env.rules import Options
-from rodeo_env.solver.cached import optimum
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.files import require_empty_folder, write_atomically
-from rodeo_env.utils.text import plain, to_json
+from rodeo_env.solver import cached_solution
+from rodeo_env.utils import InputError, plain, require_empty_folder, to_json, whole_number, write_atomically
 
 FORMAT = 2
 SETTINGS = "settings.json"
@@ -67,7 +63,7 @@ class Plan:
         arenas: list[Arena] = []
         for number, game in enumerate(games, 1):
             progress = listener.solving(game)
-            t_star = optimum(game, progress).t_star
+            t_star = cached_solution(game, progress).t_star
             label = plain(game.corral.name)
             slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60] or "corral"
             while slug in [arena.slug for arena in arenas]:

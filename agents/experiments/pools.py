@@ -13,8 +13,7 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from rodeo_agents.experiments.listener import Listener
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError, MissingExtraError
+from rodeo_env.utils import InputError, MissingExtraError, whole_number
 
 CONNECT_SECONDS = 10
 

@@ -13,8 +13,7 @@ from rodeo_agents.experiments.driver import Job
 from rodeo_agents.experiments.page import as_page
 from rodeo_agents.experiments.plan import FORMAT, SETTINGS, Plan, read_document
 from rodeo_env.plots import figure_bytes
-from rodeo_env.utils.files import write_atomically
-from rodeo_env.utils.text import to_json
+from rodeo_env.utils import to_json, write_atomically
 
 LIBRARIES = ("gymnasium", "numpy", "numba", "scipy", "torch", "stable-baselines3", "sb3-contrib")
 BULKY = ("format", "lost_rounds", "penned_in_round", "worst")  # these stay in each run's own score.json

@@ -11,8 +11,8 @@ import numpy as np
 
 from rodeo_agents.experiments.plan import Arena, Plan
 from rodeo_agents.registry import AGENTS
-from rodeo_env.evaluation.report import REPORT_FIELDS
-from rodeo_env.utils.text import percent, rounds
+from rodeo_env.evaluation import REPORT_FIELDS
+from rodeo_env.utils import percent, rounds
 
 RESAMPLES = 2000
 HEADER = (

@@ -13,9 +13,9 @@ from rodeo_agents.learner import Learner
 from rodeo_agents.registry import agent_class, revive
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
-from rodeo_env.core.game import Game
-from rodeo_env.envs.vector import RodeoVectorEnv
-from rodeo_env.evaluation.report import evaluate
+from rodeo_env.core import Game
+from rodeo_env.envs import RodeoVectorEnv
+from rodeo_env.evaluation import evaluate
 
 LEGS = 20
 FIRST_LEG = 1 / 400  # of the budget; early legs grow from this, since most of the learning is early

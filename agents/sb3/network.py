@@ -14,11 +14,10 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rodeo_agents.learner import Learner, fill
 from rodeo_agents.settings import NetworkSettings
-from rodeo_env.core.transitions import one_hot
-from rodeo_env.envs.observations import Features
-from rodeo_env.envs.vector import BULLS, ROBOTS, ROUNDS
+from rodeo_env.core import one_hot
+from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features
 from rodeo_env.sb3 import RodeoVecEnv
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import require_memory
 
 AnySettings = TypeVar("AnySettings", bound=NetworkSettings)
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError
 
 FLOOR, WALL, PEN, BULL, ROBOT = ".", "#", "X", "B", "C"
 MAX_SIDE = 1001

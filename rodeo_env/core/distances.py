@@ -4,7 +4,7 @@ import numpy as np
 
 from rodeo_env.core.game import Game
 from rodeo_env.rules import COUNT, Rules, nth_step
-from rodeo_env.utils.jit import compiled
+from rodeo_env.utils import compiled
 
 UNREACHABLE = 2**30
 

@@ -9,9 +9,7 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.core.corral import Cell, Corral, CorralLike
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils.checks import refuse_keywords, whole_number
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.text import plain
+from rodeo_env.utils import InputError, plain, refuse_keywords, whole_number
 
 _MASK_ROWS = {n_actions: list(r.MASKS[:, :n_actions]) for n_actions in (8, 9)}
 

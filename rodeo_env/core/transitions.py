@@ -18,7 +18,7 @@ from rodeo_env.rules import (
     state_cells,
     state_number,
 )
-from rodeo_env.utils.jit import compiled
+from rodeo_env.utils import compiled
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

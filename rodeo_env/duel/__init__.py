@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from rodeo_env.duel.solver import DuelSolution, solve
-from rodeo_env.utils.errors import MissingExtraError
+from rodeo_env.duel.position import DuelPosition
+from rodeo_env.duel.solver import ROBOTS_TURN, SIDES, DuelSolution, duel_game, solve
+from rodeo_env.utils import MissingExtraError
 
-__all__ = ["DuelSolution", "env", "solve"]
+__all__ = ["ROBOTS_TURN", "SIDES", "DuelPosition", "DuelSolution", "duel_game", "env", "solve"]
 
 
 def env(*arguments: Any, **keywords: Any) -> Any:

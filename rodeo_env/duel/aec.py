@@ -6,14 +6,13 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from rodeo_env.core.corral import Cell, CorralLike
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, CorralLike, Game
 from rodeo_env.duel.position import DuelPosition
 from rodeo_env.duel.solver import SIDES, duel_game
-from rodeo_env.envs.observations import make_observer
-from rodeo_env.rendering.modes import METADATA, Renderer
+from rodeo_env.envs import make_observer
+from rodeo_env.rendering import METADATA, Renderer
 from rodeo_env.rules import OPTIONS, STAY
-from rodeo_env.utils.checks import action_number, flag, refuse_keywords, whole_number
+from rodeo_env.utils import action_number, flag, refuse_keywords, whole_number
 
 KEYWORDS = ("corral", *OPTIONS, "free_bull", "max_cycles", "observation", "render_mode")
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.duel.solver import BULLS_TURN, ROBOTS_TURN, side_moves
 
 

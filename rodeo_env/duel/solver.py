@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game, game_of
-from rodeo_env.core.transitions import unfinished_states
-from rodeo_env.utils.checks import flag, one_of
-from rodeo_env.utils.jit import compiled, inlined
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.core import Cell, Game, game_of, unfinished_states
+from rodeo_env.utils import compiled, flag, inlined, one_of, require_memory
 
 SIDES = ("robot", "bull")
 ROBOTS_TURN, BULLS_TURN = range(2)

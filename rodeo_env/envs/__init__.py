@@ -1,1 +1,50 @@
-"""The environments."""
+"""The Gymnasium envs and their kinds of observation, and the code that looks through wrappers round them."""
+
+from rodeo_env.envs.observations import Features, Grid, Observer, corral_in, make_observer
+from rodeo_env.envs.probe import LONGEST_REPLAY, Probe, before_reset, borrowed, saved_state
+from rodeo_env.envs.procgen import RodeoProcgenEnv
+from rodeo_env.envs.single import RodeoEnv
+from rodeo_env.envs.stack import Stack, each_part, is_normaliser, member
+from rodeo_env.envs.starts import Starts
+from rodeo_env.envs.vector import (
+    BLOCKED,
+    BULLS,
+    CRUSHES,
+    ENDED,
+    ROBOTS,
+    ROUNDS,
+    SUCCESSES,
+    TERMINATED,
+    TRUNCATED,
+    RodeoVectorEnv,
+)
+
+__all__ = [
+    "BLOCKED",
+    "BULLS",
+    "CRUSHES",
+    "ENDED",
+    "LONGEST_REPLAY",
+    "ROBOTS",
+    "ROUNDS",
+    "SUCCESSES",
+    "TERMINATED",
+    "TRUNCATED",
+    "Features",
+    "Grid",
+    "Observer",
+    "Probe",
+    "RodeoEnv",
+    "RodeoProcgenEnv",
+    "RodeoVectorEnv",
+    "Stack",
+    "Starts",
+    "before_reset",
+    "borrowed",
+    "corral_in",
+    "each_part",
+    "is_normaliser",
+    "make_observer",
+    "member",
+    "saved_state",
+]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.envs.observations import Observer
 from rodeo_env.envs.starts import Starts
 

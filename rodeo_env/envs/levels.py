@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, Game
 from rodeo_env.generator import generate
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError, whole_number
 
 UNLIMITED = 2**31
 

@@ -6,13 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rodeo_env.core.corral import Corral
-from rodeo_env.core.corral_text import BULL, FLOOR, PEN, ROBOT, WALL
-from rodeo_env.core.game import Game
+from rodeo_env.core import BULL, FLOOR, PEN, ROBOT, WALL, Corral, Game
 from rodeo_env.rules import state_number
-from rodeo_env.utils.checks import one_of
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.jit import compiled
+from rodeo_env.utils import InputError, compiled, one_of
 
 
 class Observer(ABC):

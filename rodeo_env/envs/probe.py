@@ -14,14 +14,13 @@ import gymnasium as gym
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.envs.hooks import Hooks, Log
 from rodeo_env.envs.observations import Observer
 from rodeo_env.envs.stack import Stack, Step, each_part
 from rodeo_env.envs.starts import Starts
-from rodeo_env.rendering.modes import Renderer
-from rodeo_env.utils.errors import NotExactError
-from rodeo_env.utils.saved_state import SavedState
+from rodeo_env.rendering import Renderer
+from rodeo_env.utils import NotExactError, SavedState
 
 REPLAY_STEPS = 600
 LONGEST_REPLAY = 1000  # rounds of one episode

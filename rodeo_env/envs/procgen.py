@@ -4,15 +4,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, Game
 from rodeo_env.envs.levels import UNLIMITED, LevelSet
 from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.envs.starts import Starts
 from rodeo_env.generator import generate
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils.checks import one_of, refuse_keywords, whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError, one_of, refuse_keywords, whole_number
 
 KEYWORDS = ("num_levels", "start_level", "size", "kind", "density", *OPTIONS, "observation", "render_mode")
 

@@ -6,17 +6,14 @@ import gymnasium as gym
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.core.corral import Cell, CorralLike
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, CorralLike, Game
 from rodeo_env.envs.hooks import Hooks
 from rodeo_env.envs.observations import make_observer
 from rodeo_env.envs.starts import Starts
 from rodeo_env.envs.toy_text import TransitionTable
-from rodeo_env.rendering.modes import METADATA, Renderer
+from rodeo_env.rendering import METADATA, Renderer
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils.checks import action_number, refuse_keywords
-from rodeo_env.utils.jit import brief
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import action_number, brief, refuse_keywords, require_memory
 
 KEYWORDS = ("corral", *OPTIONS, "random_start", "observation", "render_mode")
 

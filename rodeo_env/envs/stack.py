@@ -11,11 +11,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rodeo_env.core.corral import Corral
-from rodeo_env.core.game import Game, layers_of, members_of
+from rodeo_env.core import Corral, Game, layers_of, members_of
 from rodeo_env.envs.hooks import Hooks, Log, Setup
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError
 
 # These lists only save time. Code of any other class is judged by what it does, in `probe`.
 _LIBRARIES = ("gymnasium", "stable_baselines3", "rodeo_env")

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.core.game import Game
-from rodeo_env.solver.hopeless import hopeless_states
-from rodeo_env.utils.checks import flag
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.core import Game
+from rodeo_env.solver import hopeless_states
+from rodeo_env.utils import InputError, flag, require_memory
 
 
 class Starts:

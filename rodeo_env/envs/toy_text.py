@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from numbers import Integral
 
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 
 Outcome = tuple[float, int, float, bool]
 

@@ -9,14 +9,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.envs.hooks import Hooks
 from rodeo_env.envs.single import RodeoEnv
-from rodeo_env.rendering.modes import METADATA, Renderer
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.jit import compiled, inlined
-from rodeo_env.utils.pcg64 import seed_streams, uniform
+from rodeo_env.rendering import METADATA, Renderer
+from rodeo_env.utils import InputError, compiled, inlined, seed_streams, uniform, whole_number
 
 NO_LIMIT = 2**62
 # The rows of `RodeoVectorEnv.episodes`, and of the flags that a step returns.

@@ -1,1 +1,41 @@
 """The score of any policy: exact where that can be, and sampled where it cannot."""
+
+from rodeo_env.evaluation.chain import Chain, require_room
+from rodeo_env.evaluation.limits import SHORTEST_LIMIT, optimal_survival, require_gap, safe_limit, time_limit
+from rodeo_env.evaluation.losses import LossMap, LostRounds, mistake_table
+from rodeo_env.evaluation.protocol import ExactAgent
+from rodeo_env.evaluation.regret import RegretWrapper
+from rodeo_env.evaluation.report import (
+    REPORT_FIELDS,
+    LevelsReport,
+    Report,
+    capped_score,
+    evaluate,
+    lost_rounds,
+    rounds_distribution,
+)
+from rodeo_env.evaluation.simulation import Simulation, simulate
+
+__all__ = [
+    "REPORT_FIELDS",
+    "SHORTEST_LIMIT",
+    "Chain",
+    "ExactAgent",
+    "LevelsReport",
+    "LossMap",
+    "LostRounds",
+    "RegretWrapper",
+    "Report",
+    "Simulation",
+    "capped_score",
+    "evaluate",
+    "lost_rounds",
+    "mistake_table",
+    "optimal_survival",
+    "require_gap",
+    "require_room",
+    "rounds_distribution",
+    "safe_limit",
+    "simulate",
+    "time_limit",
+]

@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.envs.stack import each_part, member
-from rodeo_env.utils.errors import InputError, NotExactError
+from rodeo_env.envs import each_part, member
+from rodeo_env.utils import InputError, NotExactError
 
 WAY_OUT = "`simulate` scores it by playing episodes"
 BATCH_ADVICE = "if it is a network, call `.eval()` on it first"

@@ -4,18 +4,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.evaluation import policy_table as t
 from rodeo_env.evaluation.policy_table import PolicyTable
 from rodeo_env.rules import PLAYING
-from rodeo_env.solver.planes import build_layout
-from rodeo_env.solver.sweeps import Progress, Sweeper
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.solver import Progress, Sweeper, build_layout
+from rodeo_env.utils import require_memory, whole_number
+
+if TYPE_CHECKING:
+    from rodeo_env.evaluation.long_run import LongRun
+    from rodeo_env.markov import Effort
 
 BYTES_PER_STATE = 19  # the moves, the search's marks and two tables of probabilities
 STATES_PER_QUESTION = 2**16
@@ -150,6 +152,11 @@ class Chain:
         penned, crushed = np.array(endings).T
         return Endings(penned, crushed, max(0.0, last.playing - last.penned - last.crushed))
 
+    def long_run(self, effort: "Effort | None" = None) -> "LongRun":
+        from rodeo_env.evaluation.long_run import LongRun  # late, since it loads scipy
+
+        return LongRun(self.game, self.table, self.states(), self.starts, effort)
+
     def _untrapped(self, moment: Moment) -> float:
         """The probability of the states from which the game may yet end."""
         if self.by_round is not None:
@@ -159,9 +166,7 @@ class Chain:
 
     @cached_property
     def _may_finish(self) -> tuple[np.ndarray, np.ndarray]:
-        from rodeo_env.evaluation.long_run import LongRun
-
-        long_run = LongRun(self.game, self.table, self.states(), self.starts)
+        long_run = self.long_run()
         return self.game.split(long_run.states[long_run.may_finish])
 
 

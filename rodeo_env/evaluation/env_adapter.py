@@ -10,22 +10,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.core.game import Game
-from rodeo_env.core.transitions import unfinished_states
-from rodeo_env.envs.observations import Observer, make_observer
-from rodeo_env.envs.probe import LONGEST_REPLAY, Probe, borrowed
-from rodeo_env.envs.stack import Stack, each_part
+from rodeo_env.core import Game, unfinished_states
+from rodeo_env.envs import LONGEST_REPLAY, Observer, Probe, Stack, borrowed, each_part, make_observer
 from rodeo_env.evaluation.caller import WAY_OUT, are_probabilities
 from rodeo_env.evaluation.chain import Chain, require_room
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
 from rodeo_env.evaluation.replay import CALLS, require_same_in_play, require_same_live, sampling_error
-from rodeo_env.solver.cached import optimum
-from rodeo_env.solver.horizon import MAX_HORIZON
-from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.checks import flag, whole_number
-from rodeo_env.utils.errors import InputError, NotExactError
-from rodeo_env.utils.saved_state import SavedState
+from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
+from rodeo_env.utils import InputError, NotExactError, SavedState, flag, whole_number
 
 BATCH_SIZES = (32, 512, 8192)  # few, since a jitted policy compiles once for each
 NUMBERS_PER_BATCH = 2**21
@@ -351,7 +344,7 @@ def checked_limit(limit: Any) -> int | None:
 def require_fair_limit(stack: Stack, game: Game, starts: np.ndarray, progress: Progress | None = None) -> None:
     """Under too short a limit, a policy that never pens the bull would seem nearly as good as the best."""
     if stack.inherits_limit and stack.limit:
-        t_star = float(optimum(game, progress).values[starts].mean())
+        t_star = float(cached_solution(game, progress).values[starts].mean())
         if stack.limit < SHORTEST_INHERITED_LIMIT * t_star < math.inf:
             raise InputError(
                 f"the id's time limit of {stack.limit} is too short for {game.corral.name}, whose T* is {t_star:.1f}, "

@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.core.game import Game, game_of
+from rodeo_env.core import Game, game_of
 from rodeo_env.evaluation.chain import Chain, rounds_to_pen
-from rodeo_env.solver.cached import optimum
-from rodeo_env.solver.horizon import MAX_HORIZON
-from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.checks import number_between, whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
+from rodeo_env.utils import InputError, number_between, whole_number
 
 SHORTEST_LIMIT = 200
 RISK = 1e-6
@@ -38,7 +35,7 @@ def time_limit(game: Any, risk: float = RISK, progress: Progress | None = None) 
     known = _limits(game, risk)
     if not known:
         safe = safe_limit(game, risk, progress)
-        known.append(max(safe, math.ceil(LIMIT_IN_OPTIMA * optimum(game).t_star * (1 - 1e-9))))
+        known.append(max(safe, math.ceil(LIMIT_IN_OPTIMA * cached_solution(game).t_star * (1 - 1e-9))))
     return known[0]
 
 
@@ -49,7 +46,7 @@ def _limits(game: Game, risk: float) -> list[int]:
 
 def safe_limit(game: Game, risk: float = RISK, progress: Progress | None = None) -> int:
     """The shortest limit, from 200 up, that cuts the optimal policy off with a probability below `risk`."""
-    solution = optimum(game, progress)
+    solution = cached_solution(game, progress)
     if solution.t_star == math.inf:
         raise InputError(f"{game.corral.name}: T* is infinite from the start: {solution.why_hopeless()}")
     negligible = risk * 1e-9 / game.n_cells
@@ -59,7 +56,7 @@ def safe_limit(game: Game, risk: float = RISK, progress: Progress | None = None)
 
 def require_gap(game: Game, limit: int) -> None:
     """Refuse a game and a limit under which no policy can pen the bull, so that none is better than another."""
-    limit, solution = whole_number("limit", limit, 1, MAX_HORIZON), optimum(game)
+    limit, solution = whole_number("limit", limit, 1, MAX_HORIZON), cached_solution(game)
     if solution.t_star <= limit or rounds_to_pen(game, np.array([game.start]), limit):
         return
     fewest = rounds_to_pen(game, np.array([game.start]), MAX_HORIZON)
@@ -74,6 +71,6 @@ def require_gap(game: Game, limit: int) -> None:
 
 def optimal_survival(game: Game, negligible: float = 0.0, progress: Progress | None = None) -> Iterator[float]:
     """Under best play from the corral's own start, the probability of playing on after 0, 1, 2, … rounds."""
-    chain = Chain.of_actions(game, optimum(game).policy, np.array([game.start]), progress)
+    chain = Chain.of_actions(game, cached_solution(game).policy, np.array([game.start]), progress)
     yield from (moment.playing for moment in chain.moments(negligible, progress, "time limit"))
     yield 0.0

@@ -7,11 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rodeo_env.core.game import Game
-from rodeo_env.core.transitions import as_matrix, successors
+from rodeo_env.core import Game, as_matrix, successors
 from rodeo_env.evaluation.policy_table import PolicyTable
-from rodeo_env.markov.linear import Effort, LeakyChain, can_reach
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.markov import Effort, LeakyChain, can_reach
+from rodeo_env.utils import require_memory
 
 BYTES_PER_STATE, BYTES_PER_ENTRY = 300, 80  # the solves hold several copies of the matrix
 

@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, Game
 from rodeo_env.evaluation.chain import Chain
 from rodeo_env.evaluation.policy_table import MOVES, PolicyTable, weight
 from rodeo_env.rules import COUNT, NTH, Action, nth_step, robot_moves
-from rodeo_env.solver.cached import horizon_optimum, is_hopeless, optimum
-from rodeo_env.solver.horizon import TIE
-from rodeo_env.solver.planes import Layout, best_move, build_layout
-from rodeo_env.solver.sweeps import Progress, Sweeper
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.jit import compiled
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.solver import (
+    TIE,
+    Layout,
+    Progress,
+    Sweeper,
+    best_move,
+    build_layout,
+    cached_solution,
+    horizon_optimum,
+    is_hopeless,
+)
+from rodeo_env.utils import InputError, compiled, require_memory, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -174,12 +177,11 @@ def _add_round(
 
 
 def _with_no_limit(chain: Chain) -> LostRounds:
-    from rodeo_env.evaluation.long_run import LongRun
-
-    game, states = chain.game, chain.states()
+    game = chain.game
     if is_hopeless(game, chain.starts):
         raise InputError("the start is hopeless, so there is no finite optimum to lose rounds against; pass limit=")
-    run, solution = LongRun(game, chain.table, states, chain.starts), optimum(game)
+    run, solution = chain.long_run(), cached_solution(game)
+    states = run.states
     by_action = _product(run.weights[:, : game.n_actions], solution.regrets(states))
     visits, cost, moves = np.zeros(game.n_states), np.zeros(game.n_states), np.zeros(game.n_states, np.int8)
     visits[states], cost[states], moves[states] = run.visits(), by_action.sum(axis=1), by_action.argmax(axis=1)

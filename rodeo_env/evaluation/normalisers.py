@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.core.game import layers_of, members_of
-from rodeo_env.envs.stack import Stack, is_normaliser
-from rodeo_env.utils.errors import InputError, NotExactError
+from rodeo_env.core import layers_of, members_of
+from rodeo_env.envs import Stack, is_normaliser
+from rodeo_env.utils import InputError, NotExactError
 
 _SETTINGS = ("obs_rms", "epsilon", "clip_obs", "norm_obs_keys")
 ENOUGH_OBSERVATIONS = 1000

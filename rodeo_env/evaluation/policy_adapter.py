@@ -8,13 +8,12 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.core.game import Game
-from rodeo_env.envs.observations import Observer
+from rodeo_env.core import Game
+from rodeo_env.envs import Observer
 from rodeo_env.evaluation.caller import WAY_OUT, Caller, read_answers
 from rodeo_env.evaluation.protocol import ExactAgent
-from rodeo_env.solver.cached import horizon_optimum
-from rodeo_env.solver.solution import Solution
-from rodeo_env.utils.errors import InputError, NotExactError
+from rodeo_env.solver import Solution, horizon_optimum
+from rodeo_env.utils import InputError, NotExactError
 
 
 class View(Protocol):

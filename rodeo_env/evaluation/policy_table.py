@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
-from rodeo_env.solver.planes import Layout, spread_reply
-from rodeo_env.utils.jit import compiled, inlined
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.core import Game
+from rodeo_env.solver import Layout, spread_reply
+from rodeo_env.utils import compiled, inlined, require_memory
 
 MOVES = len(r.STEPS)
 NO_MOVE = -1

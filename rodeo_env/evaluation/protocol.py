@@ -4,8 +4,8 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from rodeo_env.core.game import Game
-from rodeo_env.envs.observations import Observer
+from rodeo_env.core import Game
+from rodeo_env.envs import Observer
 
 
 @runtime_checkable

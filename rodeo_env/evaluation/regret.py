@@ -5,11 +5,10 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.core.game import Game
-from rodeo_env.envs.single import RodeoEnv
-from rodeo_env.envs.stack import Stack
-from rodeo_env.solver.cached import horizon_optimum, optimum
-from rodeo_env.utils.errors import InputError, NotExactError
+from rodeo_env.core import Game
+from rodeo_env.envs import RodeoEnv, Stack
+from rodeo_env.solver import cached_solution, horizon_optimum
+from rodeo_env.utils import InputError, NotExactError
 
 
 class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -55,5 +54,5 @@ class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
 
     def _regrets(self, game: Game, state: int, rounds_done: int) -> np.ndarray:
         if self._limit is None:
-            return optimum(game).regrets(np.array([state]))[0]
+            return cached_solution(game).regrets(np.array([state]))[0]
         return horizon_optimum(game, self._limit).regrets(np.array([state]), self._limit - rounds_done)[0]

@@ -8,7 +8,7 @@ import numpy as np
 from rodeo_env.evaluation.caller import BATCH_ADVICE, WAY_OUT
 from rodeo_env.evaluation.chain import Chain
 from rodeo_env.evaluation.policy_table import PolicyTable, sample_round
-from rodeo_env.utils.errors import NotExactError
+from rodeo_env.utils import NotExactError
 
 # A draw with a chance of 1% that changes the action only half the time escapes so many calls once in 1,100.
 CALLS = 1400

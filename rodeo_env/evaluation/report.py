@@ -11,10 +11,8 @@ from rodeo_env.evaluation.chain import Chain, rounds_to_pen
 from rodeo_env.evaluation.env_adapter import FROM_ENV, follow, follow_levels
 from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
 from rodeo_env.rules import CRUSH_COST
-from rodeo_env.solver.cached import best_cost, is_hopeless, optimum
-from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.checks import whole_number
-from rodeo_env.utils.errors import InputError, PrecisionError, TooLargeError
+from rodeo_env.solver import Progress, best_cost, cached_solution, is_hopeless
+from rodeo_env.utils import InputError, PrecisionError, TooLargeError, whole_number
 
 if TYPE_CHECKING:
     from rodeo_env.evaluation.long_run import LongRun
@@ -136,7 +134,7 @@ class Report(Figures):
             return 0.0
         if chain.by_round is not None:
             return math.nan
-        if name == "expected_rounds" and (optimum(chain.game).values[chain.states()] == math.inf).any():
+        if name == "expected_rounds" and (cached_solution(chain.game).values[chain.states()] == math.inf).any():
             return math.inf  # a hopeless state is within reach, which takes no matrix to see
         try:
             run = self._long_run(bounded)
@@ -152,12 +150,11 @@ class Report(Figures):
             raise
 
     def _long_run(self, bounded: bool) -> "LongRun":
-        from rodeo_env.evaluation.long_run import LongRun
-        from rodeo_env.markov.linear import Effort
+        from rodeo_env.markov import Effort
 
-        chain, effort = self.chain, Effort.bounded() if bounded else Effort()
+        effort = Effort.bounded() if bounded else Effort()
         if "_matrix" not in vars(self):
-            self._matrix = LongRun(chain.game, chain.table, chain.states(), chain.starts, effort)
+            self._matrix = self.chain.long_run(effort)
         self._matrix.effort = effort
         return self._matrix
 

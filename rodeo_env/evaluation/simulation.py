@@ -16,10 +16,8 @@ from typing import Any
 import numpy as np
 
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
-from rodeo_env.envs.observations import make_observer
-from rodeo_env.envs.probe import before_reset, borrowed, saved_state
-from rodeo_env.envs.stack import Stack, each_part
+from rodeo_env.core import Game
+from rodeo_env.envs import Stack, before_reset, borrowed, each_part, make_observer, saved_state
 from rodeo_env.evaluation.chain import rounds_to_pen
 from rodeo_env.evaluation.env_adapter import (
     BATCH_SIZES,
@@ -35,9 +33,8 @@ from rodeo_env.evaluation.losses import LONGEST_LIMIT
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
 from rodeo_env.evaluation.report import ROUNDING
-from rodeo_env.solver.cached import horizon_optimum
-from rodeo_env.utils.checks import flag, whole_number
-from rodeo_env.utils.errors import InputError
+from rodeo_env.solver import horizon_optimum
+from rodeo_env.utils import InputError, flag, whole_number
 
 MOST_EPISODES = 10**6
 RESAMPLES = 2000

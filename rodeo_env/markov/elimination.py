@@ -9,8 +9,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from rodeo_env.utils.jit import compiled
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import compiled, require_memory
 
 WIDEST_BAND = 4000  # the work grows with its square
 SMALLEST_SPLIT = 128

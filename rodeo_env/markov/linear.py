@@ -12,8 +12,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from rodeo_env.markov.elimination import WIDEST_BAND, Elimination, narrow_order
-from rodeo_env.utils.errors import PrecisionError
-from rodeo_env.utils.jit import compiled
+from rodeo_env.utils import PrecisionError, compiled
 
 ACCURACY = 1e-11
 PLAIN_STEPS, PRECONDITIONED_STEPS = 1500, 500

@@ -1,0 +1,5 @@
+"""The envs' render modes. `drawing` holds the picture itself, and is loaded only when one is drawn."""
+
+from rodeo_env.rendering.modes import METADATA, Renderer
+
+__all__ = ["METADATA", "Renderer"]

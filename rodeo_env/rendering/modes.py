@@ -4,13 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.corral_text import BULL, FLOOR, ROBOT
-from rodeo_env.core.game import Game
-from rodeo_env.utils.checks import one_of
+from rodeo_env.core import BULL, FLOOR, ROBOT, Cell, Game
+from rodeo_env.utils import one_of
 
 if TYPE_CHECKING:
-    from rodeo_env.rendering.drawing.viewer import Viewer
+    from rodeo_env.rendering.drawing import Viewer
 
 METADATA: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 4}
 CRUSH = "*"
@@ -29,7 +27,7 @@ class Renderer:
         if self._mode == "ansi":
             return as_text(game, bull, robot)
         if self._viewer is None:
-            from rodeo_env.rendering.drawing.viewer import Viewer
+            from rodeo_env.rendering.drawing import Viewer
 
             self._viewer = Viewer(self._free_bull)
         if self._mode == "rgb_array":

@@ -1,1 +1,32 @@
-"""Exact answers: the optimum, and the score of any policy."""
+"""Best play: value iteration, backward induction and the hopeless states. The Bellman backup is `bellman.backup`."""
+
+from rodeo_env.solver.cached import best_cost, cached_solution, horizon_optimum, is_hopeless
+from rodeo_env.solver.export import require_room_for_matrices, write_drn, write_matrices, write_solution
+from rodeo_env.solver.hopeless import hopeless_states
+from rodeo_env.solver.horizon import MAX_HORIZON, TIE
+from rodeo_env.solver.planes import Layout, best_move, build_layout, spread_reply
+from rodeo_env.solver.solution import Solution
+from rodeo_env.solver.sweeps import Sweeper
+from rodeo_env.solver.value_iteration import Progress, solve
+
+__all__ = [
+    "MAX_HORIZON",
+    "TIE",
+    "Layout",
+    "Progress",
+    "Solution",
+    "Sweeper",
+    "best_cost",
+    "best_move",
+    "build_layout",
+    "cached_solution",
+    "hopeless_states",
+    "horizon_optimum",
+    "is_hopeless",
+    "require_room_for_matrices",
+    "solve",
+    "spread_reply",
+    "write_drn",
+    "write_matrices",
+    "write_solution",
+]

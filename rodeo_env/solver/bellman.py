@@ -10,7 +10,7 @@ import numpy as np
 
 from rodeo_env.rules import bull_replies, expectation
 from rodeo_env.solver.planes import Layout, best_move, mark_readers, near_bulls, near_rows
-from rodeo_env.utils.jit import compiled, inlined
+from rodeo_env.utils import compiled, inlined
 
 # A backup rounds at most eight times in a row, each by half an epsilon of its result.
 ROUNDING = 4 * float(np.finfo(np.float64).eps)

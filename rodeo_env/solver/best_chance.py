@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rodeo_env.core.distances import UNREACHABLE, bull_distances
-from rodeo_env.core.game import Game
-from rodeo_env.core.transitions import action_rows
+from rodeo_env.core import UNREACHABLE, Game, action_rows, bull_distances
 from rodeo_env.rules import (
     COUNT,
     CRUSHED,
@@ -19,8 +17,7 @@ from rodeo_env.rules import (
     state_cells,
     state_number,
 )
-from rodeo_env.utils.jit import compiled
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import compiled, require_memory
 
 BYTES_PER_STATE = 2000
 REAL_GAIN = 1e-10  # a move must beat the present one by more than the linear solve's error
@@ -51,7 +48,7 @@ def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestC
     # Imported late: most games never get here, and scipy takes longer to load than they take to solve.
     from scipy import sparse
 
-    from rodeo_env.markov.linear import LeakyChain, steps_towards
+    from rodeo_env.markov import LeakyChain, steps_towards
 
     count, every = len(states), np.arange(len(states))
     rows = sparse.vstack([action_rows(game, states, action) for action in range(game.n_actions)], "csr")

@@ -6,13 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.solver.horizon import HorizonOptimum, Induction, action_costs
 from rodeo_env.solver.planes import build_layout
 from rodeo_env.solver.solution import Solution
 from rodeo_env.solver.sweeps import Progress, Sweeper
 from rodeo_env.solver.value_iteration import solve
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import require_memory
 
 MOST_KEPT = 10_000
 
@@ -20,7 +20,7 @@ _latest: deque[Solution] = deque(maxlen=2)
 _best_costs: dict[tuple[Game, int, bool, int], float] = {}
 
 
-def optimum(game: Game, progress: Progress | None = None) -> Solution:
+def cached_solution(game: Game, progress: Progress | None = None) -> Solution:
     """`solve(game)`, shared between callers, who must not change it. The latest two are kept."""
     for solution in tuple(_latest):
         if solution.game == game:
@@ -40,7 +40,9 @@ def best_cost(
     """Minus the best expected return from `starts`. If `capped`, a crush costs the rounds left, not its 1,000."""
     if limit is None:
         solution = (
-            solve(game, discount=1.0, progress=progress) if game.lethal and not capped else optimum(game, progress)
+            solve(game, discount=1.0, progress=progress)
+            if game.lethal and not capped
+            else cached_solution(game, progress)
         )
         return float(solution.values[starts].mean())
     key = game, limit, capped and game.lethal, hash(starts.tobytes())
@@ -55,7 +57,7 @@ def best_cost(
 
 
 def is_hopeless(game: Game, starts: np.ndarray) -> bool:
-    return bool((optimum(game).values[starts] == math.inf).any())
+    return bool((cached_solution(game).values[starts] == math.inf).any())
 
 
 def forget_optima() -> None:

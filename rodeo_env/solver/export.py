@@ -2,17 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
-from rodeo_env.core.game import Game, game_of
-from rodeo_env.core.transitions import action_rows, unfinished_states
+from rodeo_env.core import Game, action_rows, game_of, unfinished_states
 from rodeo_env.rules import REWARDS, outcomes
 from rodeo_env.solver.solution import Solution
-from rodeo_env.utils.files import atomic_file
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import atomic_file, require_memory
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 BYTES_PER_STATE = 900
 FORMAT = 2  # format 1 is the same, but has no `temper`
@@ -22,12 +22,14 @@ def require_room_for_matrices(game: Game) -> None:
     require_memory(BYTES_PER_STATE * game.n_states, f"A matrix over {game.n_states:,} states")
 
 
-def transition_matrices(game: Any) -> tuple[list[sparse.csr_array], np.ndarray]:
+def transition_matrices(game: Any) -> tuple[list["csr_array"], np.ndarray]:
     """`P` as a square matrix for each action, and the expected rewards by state and action.
 
     A finished state leads to itself and pays nothing. Under `lethal` the last state is the crush.
     """
-    game = game_of(game)
+    from scipy import sparse  # late, since it takes longer to load than most games take to solve
+
+    game = game_of(game, unchanged=True)
     require_room_for_matrices(game)
     size, playing = game.n_states + game.lethal, unfinished_states(game)
     stays = sparse.diags_array(game.is_finished(np.arange(size)).astype(float))
@@ -73,6 +75,8 @@ def write_drn(game: Game, path: str | os.PathLike[str]) -> None:
 
 
 def write_matrices(game: Game, folder: Path) -> None:
+    from scipy import sparse
+
     matrices, rewards = transition_matrices(game)
     for action, matrix in enumerate(matrices):
         with atomic_file(folder / f"transitions-{action}.npz") as file:

@@ -4,7 +4,7 @@ import numpy as np
 
 from rodeo_env.rules import COUNT, NTH, PENNED, nth_step, outcome, robot_moves, state_number
 from rodeo_env.solver.planes import Layout, best_move
-from rodeo_env.utils.jit import compiled
+from rodeo_env.utils import compiled
 
 # However coarse the tolerance, a tied move must cost well under a round, or the policy might circle.
 WIDEST_TIE = 1e-3

@@ -6,12 +6,11 @@ and repeat until nothing is dropped. The tables are laid out as `planes` describ
 
 import numpy as np
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.rules import COUNT, bull_replies, nth_step, possible, state_number
 from rodeo_env.solver.planes import Layout, best_move, build_layout, mark_readers, near_bulls, near_rows
 from rodeo_env.solver.sweeps import Sweeper
-from rodeo_env.utils.jit import compiled, inlined
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import compiled, inlined, require_memory
 
 # Ordered best first, so the robot's choice is a minimum here too.
 REACHES, UNKNOWN, DOOMED = range(3)

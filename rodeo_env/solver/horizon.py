@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver.bellman import ROUNDING, last_round, step_back
 from rodeo_env.solver.planes import Layout, build_layout
 from rodeo_env.solver.sweeps import Sweeper
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import require_memory
 
 MAX_HORIZON = 10**9
 SHORTEST_LEAP = 2048  # rounds; for fewer, sweeping is quicker than the proof

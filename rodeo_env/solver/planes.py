@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.rules import (
     COUNT,
     NTH,
@@ -28,7 +28,7 @@ from rodeo_env.rules import (
     replies_to,
     robot_moves,
 )
-from rodeo_env.utils.jit import compiled, inlined, inlined_without_nan
+from rodeo_env.utils import compiled, inlined, inlined_without_nan
 
 
 class Layout(NamedTuple):

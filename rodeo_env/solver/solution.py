@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.distances import UNREACHABLE, bull_distances
-from rodeo_env.core.game import Game
+from rodeo_env.core import UNREACHABLE, Cell, Game, bull_distances
 from rodeo_env.rules import Action
 from rodeo_env.solver.best_chance import BestChances
 from rodeo_env.solver.greedy import WIDEST_TIE
 from rodeo_env.solver.horizon import action_costs
-from rodeo_env.utils.errors import InputError
+from rodeo_env.utils import InputError
 
 
 @dataclass(frozen=True, eq=False)

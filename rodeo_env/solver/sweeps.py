@@ -13,9 +13,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from rodeo_env.core.distances import UNREACHABLE, robot_distances
-from rodeo_env.core.game import Game
-from rodeo_env.utils.jit import Kernel
+from rodeo_env.core import UNREACHABLE, Game, robot_distances
+from rodeo_env.utils import Kernel
 
 STATES_PER_CALL = 20_000_000  # about a tenth of a second, which is how long Ctrl-C has to wait
 STATES_PER_THREAD = 500_000  # below this, starting a thread costs more than it saves

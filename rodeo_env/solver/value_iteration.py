@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.core.game import Game, game_of
+from rodeo_env.core import Game, game_of
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver.bellman import ROUNDING, improve
 from rodeo_env.solver.best_chance import play_for_chance
@@ -16,10 +16,7 @@ from rodeo_env.solver.horizon import MAX_HORIZON, Induction
 from rodeo_env.solver.planes import Layout, build_layout
 from rodeo_env.solver.solution import Solution
 from rodeo_env.solver.sweeps import Progress, Sweeper
-from rodeo_env.utils.checks import number_between, whole_number
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.jit import compiled
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils import InputError, compiled, number_between, require_memory, whole_number
 
 BYTES_PER_STATE = 18  # the table, the values, the policy and the graph search
 

@@ -1,0 +1,43 @@
+"""Plumbing that knows nothing of the game: checks and errors, files, memory, text and the compiler."""
+
+from rodeo_env.utils.checks import action_number, flag, number_between, one_of, refuse_keywords, whole_number
+from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
+from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
+from rodeo_env.utils.jit import Kernel, brief, compiled, inlined, inlined_without_nan
+from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils.pcg64 import seed_streams, uniform
+from rodeo_env.utils.saved_state import SavedState
+from rodeo_env.utils.text import UNKNOWN, percent, plain, rounds, to_json
+
+__all__ = [
+    "UNKNOWN",
+    "InputError",
+    "Kernel",
+    "MissingExtraError",
+    "NotExactError",
+    "PrecisionError",
+    "SavedState",
+    "TooLargeError",
+    "action_number",
+    "atomic_file",
+    "brief",
+    "compiled",
+    "flag",
+    "fresh_folder",
+    "inlined",
+    "inlined_without_nan",
+    "is_partial",
+    "number_between",
+    "one_of",
+    "percent",
+    "plain",
+    "refuse_keywords",
+    "require_empty_folder",
+    "require_memory",
+    "rounds",
+    "seed_streams",
+    "to_json",
+    "uniform",
+    "whole_number",
+    "write_atomically",
+]

@@ -1,1 +1,1 @@
-"""What the commands share."""
+"""What the commands share: reading options, printing, progress and exit statuses."""

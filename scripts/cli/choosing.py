@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rodeo_agents.base import Agent
 from rodeo_agents.registry import AGENTS, load
-from rodeo_env.core.game import Game
-from rodeo_env.utils.errors import InputError
+from rodeo_env.core import Game
+from rodeo_env.utils import InputError
 from rodeo_scripts.cli.options import AgentGameOptions
 
 NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]

@@ -15,8 +15,7 @@ from typing import Any, NoReturn
 
 import tyro
 
-from rodeo_env.utils.errors import InputError, PrecisionError
-from rodeo_env.utils.text import plain
+from rodeo_env.utils import InputError, PrecisionError, plain
 
 BAD_INPUT, FAILED = 2, 1
 

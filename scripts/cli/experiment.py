@@ -6,13 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_agents.experiments.experiment import run_experiment
-from rodeo_agents.experiments.plan import Plan
-from rodeo_agents.experiments.results import Results
-from rodeo_agents.experiments.summary import headline, table
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.files import fresh_folder
-from rodeo_env.utils.text import plain, to_json
+from rodeo_agents.experiments import Plan, Results, headline, run_experiment, table
+from rodeo_env.utils import InputError, fresh_folder, plain, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line
 from rodeo_scripts.cli.options import Switch

@@ -5,11 +5,9 @@ from typing import Annotated, Any
 
 import tyro
 
-from rodeo_env.core.corral import CorralLike
-from rodeo_env.core.game import Game
+from rodeo_env.core import CorralLike, Game
 from rodeo_env.rules import OPTIONS
-from rodeo_env.solver.solution import Solution
-from rodeo_env.solver.value_iteration import solve
+from rodeo_env.solver import Solution, solve
 from rodeo_scripts.cli.progress import bars
 
 Switch = Annotated[bool, tyro.conf.FlagCreatePairsOff]

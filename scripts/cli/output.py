@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from pathlib import Path
 
-from rodeo_env.solver.solution import Solution
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.text import plain, rounds
+from rodeo_env.solver import Solution
+from rodeo_env.utils import InputError, plain, rounds
 
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rodeo_env.core.game import Game
-from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.text import plain
+from rodeo_env.core import Game
+from rodeo_env.solver import Progress
+from rodeo_env.utils import plain
 from rodeo_scripts.cli.output import note
 
 QUIET_BACKUPS = 2e8  # under a second of work: it shows nothing, and does not pay for importing rich

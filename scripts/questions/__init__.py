@@ -1,0 +1,1 @@
+"""Behind `rodeo answers`: the figures that answer the seven questions, and their plots."""

@@ -8,16 +8,11 @@ import numpy as np
 
 from rodeo_env import duel
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
-from rodeo_env.core.transitions import successors, unfinished_states
-from rodeo_env.evaluation.chain import Chain
-from rodeo_env.evaluation.limits import optimal_survival
-from rodeo_env.evaluation.long_run import LongRun
+from rodeo_env.core import Game, successors, unfinished_states
+from rodeo_env.evaluation import Chain, optimal_survival
 from rodeo_env.heuristics import WEIGHTS, Estimate, LowerBound, Terms
-from rodeo_env.solver.cached import optimum
-from rodeo_env.solver.solution import Solution
-from rodeo_env.solver.value_iteration import Progress, solve
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.solver import Progress, Solution, cached_solution, solve
+from rodeo_env.utils import require_memory
 
 LISTED = 24  # positions of each kind; the counts are always whole
 BYTES_PER_STATE = 1000
@@ -26,7 +21,7 @@ TAIL_END = 1e-9
 
 def answer_all(game: Game, progress: Progress | None = None) -> dict[str, Any]:
     require_memory(BYTES_PER_STATE * game.n_states, f"Answering for {game.n_states:,} states")
-    solution = optimum(game, progress)
+    solution = cached_solution(game, progress)
     return {
         "game": game.keywords,
         "termination": termination(solution),
@@ -44,7 +39,7 @@ def termination(solution: Solution) -> dict[str, Any]:
     game, hopeful = solution.game, solution.finite_unfinished_states()
     k = p = None
     if len(hopeful):
-        chain = LongRun(game, Chain.of_actions(game, solution.policy, hopeful).table, hopeful, hopeful)
+        chain = Chain.of_actions(game, solution.policy, hopeful).long_run()
         k, unpenned = 0, np.ones(len(chain.states))
         while unpenned.max() > 0.5:
             k, unpenned = k + 1, chain.moves @ unpenned

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.plots import COLUMN, add_key, draw_corral, mark, paper_style, set_title
 
 ACROSS = 5

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Generic, TypeVar
 
-from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.errors import TooLargeError
+from rodeo_env.solver import Progress
+from rodeo_env.utils import TooLargeError
 
 Result = TypeVar("Result")
 

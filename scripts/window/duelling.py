@@ -6,11 +6,9 @@ import pygame
 
 from rodeo_env import duel
 from rodeo_env import rules as r
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
-from rodeo_env.duel.position import DuelPosition
-from rodeo_env.duel.solver import ROBOTS_TURN, SIDES, DuelSolution, duel_game
-from rodeo_env.rendering.drawing.scene import Scene, in_motion
+from rodeo_env.core import Cell, Game
+from rodeo_env.duel import ROBOTS_TURN, SIDES, DuelPosition, DuelSolution, duel_game
+from rodeo_env.rendering.drawing import Scene, in_motion
 from rodeo_scripts.window import steering
 from rodeo_scripts.window.background import Background
 from rodeo_scripts.window.hud import paint_card, paint_footer

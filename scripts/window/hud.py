@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pygame
 
+from rodeo_env.rendering.drawing import label, put
 from rodeo_env.rendering.drawing import palette as p
-from rodeo_env.rendering.drawing.text import label, put
 
 KEY_ROW, MESSAGE_ROW, PAD = 26, 30, 16
 

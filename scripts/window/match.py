@@ -7,10 +7,9 @@ import numpy as np
 
 from rodeo_agents.base import Agent
 from rodeo_env import rules as r
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
-from rodeo_env.rendering.drawing.scene import Scene
-from rodeo_env.solver.solution import Solution
+from rodeo_env.core import Cell, Game
+from rodeo_env.rendering.drawing import Scene
+from rodeo_env.solver import Solution
 
 
 class Score(NamedTuple):

@@ -7,13 +7,11 @@ from contextlib import suppress
 from rodeo_agents.base import Agent
 from rodeo_agents.baselines import ValueIterationAgent
 from rodeo_agents.registry import AGENTS, agent_class
-from rodeo_env.core.game import Game
-from rodeo_env.evaluation.limits import SHORTEST_LIMIT, time_limit
+from rodeo_env.core import Game
+from rodeo_env.evaluation import SHORTEST_LIMIT, time_limit
 from rodeo_env.heuristics import Estimate
-from rodeo_env.solver.cached import optimum
-from rodeo_env.solver.solution import Solution
-from rodeo_env.solver.sweeps import Progress
-from rodeo_env.utils.errors import TooLargeError
+from rodeo_env.solver import Progress, Solution, cached_solution
+from rodeo_env.utils import TooLargeError
 
 OPTIMAL = ValueIterationAgent.kind
 MOST_STATES_FOR_EXACT_LIMIT = 1_000_000
@@ -48,7 +46,7 @@ def episode_limit(game: Game, progress: Progress | None = None) -> int:
     """`time_limit`, or where that is out of quick reach, a generous multiple of the mean."""
     mean = Estimate(game)(game.corral.bull, game.corral.robot)
     with suppress(TooLargeError):
-        mean = optimum(game, progress).t_star
+        mean = cached_solution(game, progress).t_star
         if mean < math.inf and game.n_states <= MOST_STATES_FOR_EXACT_LIMIT:
             return time_limit(game)
     return SHORTEST_LIMIT if mean == math.inf else max(SHORTEST_LIMIT, round(LIMIT_IN_MEANS * mean))

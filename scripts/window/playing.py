@@ -5,10 +5,9 @@ import math
 import pygame
 
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
-from rodeo_env.rendering.drawing.scene import in_motion
-from rodeo_env.solver.cached import optimum
-from rodeo_env.solver.solution import Solution
+from rodeo_env.core import Game
+from rodeo_env.rendering.drawing import in_motion
+from rodeo_env.solver import Solution, cached_solution
 from rodeo_scripts.window import steering
 from rodeo_scripts.window.background import Background
 from rodeo_scripts.window.hud import paint_card, paint_footer
@@ -22,7 +21,7 @@ class Playing(Screen):
     def __init__(self, game: Game, seed: int) -> None:
         self.game, self._seed = game, seed
         self.stage = Stage(game, ["You are the robot"])
-        self.solving = Background(lambda progress: optimum(game, progress))
+        self.solving = Background(lambda progress: cached_solution(game, progress))
         self.match = Match(game, seed)
         self.progress, self.hinting = 1.0, False
         self._refusal: str | None = None

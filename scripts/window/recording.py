@@ -9,10 +9,10 @@ from PIL import Image
 
 from rodeo_agents.base import Agent
 from rodeo_env import rules as r
-from rodeo_env.core.game import Game
-from rodeo_env.rendering.drawing.scene import in_motion
-from rodeo_env.solver.solution import Solution
-from rodeo_env.utils.files import atomic_file
+from rodeo_env.core import Game
+from rodeo_env.rendering.drawing import in_motion
+from rodeo_env.solver import Solution
+from rodeo_env.utils import atomic_file
 from rodeo_scripts.window.match import Match
 from rodeo_scripts.window.screen import LEFT_CAPTION, Stage, rounds_left
 

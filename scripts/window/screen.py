@@ -7,14 +7,10 @@ from contextlib import closing
 
 import pygame
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
+from rodeo_env.rendering.drawing import Board, Panel, Window, has_display, label, natural_size, put
 from rodeo_env.rendering.drawing import palette as p
-from rodeo_env.rendering.drawing.board import Board
-from rodeo_env.rendering.drawing.panel import Panel, natural_size
-from rodeo_env.rendering.drawing.text import label, put
-from rodeo_env.rendering.drawing.window import Window, has_display
-from rodeo_env.utils.errors import InputError
-from rodeo_env.utils.text import plain
+from rodeo_env.utils import InputError, plain
 
 FRAME_RATE, RESTING_FRAME_RATE = 60, 20
 TITLE_ROW, FOOTER = 30, 88

@@ -4,10 +4,8 @@ import numpy as np
 import pygame
 
 from rodeo_env import rules as r
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
-from rodeo_env.rendering.drawing import overlays
-from rodeo_env.rendering.drawing.board import Board, Overlay
+from rodeo_env.core import Cell, Game
+from rodeo_env.rendering.drawing import Board, Overlay, overlays
 from rodeo_scripts.window.hud import Key
 
 # In the order of `Action`. Letters go by their place on the keyboard, so that other layouts work too.

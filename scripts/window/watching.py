@@ -9,14 +9,9 @@ import pygame
 
 from rodeo_agents.base import Agent
 from rodeo_env import rules as r
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
-from rodeo_env.rendering.drawing import overlays
-from rodeo_env.rendering.drawing.board import Overlay
-from rodeo_env.rendering.drawing.scene import in_motion
-from rodeo_env.solver.cached import optimum
-from rodeo_env.solver.solution import Solution
-from rodeo_env.solver.sweeps import Progress
+from rodeo_env.core import Cell, Game
+from rodeo_env.rendering.drawing import Overlay, in_motion, overlays
+from rodeo_env.solver import Progress, Solution, cached_solution
 from rodeo_scripts.window.background import Background
 from rodeo_scripts.window.hud import Key, paint_footer
 from rodeo_scripts.window.match import Match
@@ -102,7 +97,7 @@ class Watching(Screen):
 
     def _solve(self, progress: Progress) -> Solution:
         try:
-            return optimum(self.game, progress)
+            return cached_solution(self.game, progress)
         finally:
             self._limit = episode_limit(self.game, progress)
 

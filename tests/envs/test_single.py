@@ -9,9 +9,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from scipy.stats import chisquare
 
-from rodeo_env import Corral, Game, RodeoEnv, solve, time_limit
+from rodeo_env import IDS, Corral, Game, RodeoEnv, solve, time_limit
 from rodeo_env.envs.observations import KINDS
-from rodeo_env.envs.registration import IDS
 
 from helpers import SEALED, run_python
 

@@ -5,3 +5,25 @@ import os
 # pygame reads both as it starts. The first keeps standard output clean; the second lets SIGTERM through.
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+
+from rodeo_env.rendering.drawing.board import Board, Overlay
+from rodeo_env.rendering.drawing.panel import HEADER, Panel, natural_size
+from rodeo_env.rendering.drawing.scene import Scene, in_motion
+from rodeo_env.rendering.drawing.text import label, put
+from rodeo_env.rendering.drawing.viewer import Viewer
+from rodeo_env.rendering.drawing.window import Window, has_display
+
+__all__ = [
+    "HEADER",
+    "Board",
+    "Overlay",
+    "Panel",
+    "Scene",
+    "Viewer",
+    "Window",
+    "has_display",
+    "in_motion",
+    "label",
+    "natural_size",
+    "put",
+]

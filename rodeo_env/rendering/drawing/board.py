@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pygame
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, Game
 from rodeo_env.rendering.drawing import palette as p
 from rodeo_env.rendering.drawing import sprites
 from rodeo_env.rendering.drawing.scene import CHARGING, CRUSHED, HUNTING, RESTLESS, WANDERING, Scene, Spot

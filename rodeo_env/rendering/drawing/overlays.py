@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pygame
 
-from rodeo_env.core.corral import Cell
+from rodeo_env.core import Cell
 from rodeo_env.rendering.drawing import palette as p
 from rodeo_env.rendering.drawing import sprites
 from rodeo_env.rendering.drawing.board import Camera, OnTop, Overlay

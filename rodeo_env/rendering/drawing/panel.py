@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pygame
 
-from rodeo_env.core.game import Game
+from rodeo_env.core import Game
 from rodeo_env.rendering.drawing import palette as p
 from rodeo_env.rendering.drawing.board import RIM, Board, Overlay
 from rodeo_env.rendering.drawing.scene import CHARGING, CRUSHED, PENNED, Scene

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 
 from rodeo_env import rules as r
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, Game
 
 Spot = tuple[float, float]  # a row and a column, between cells in mid-move
 

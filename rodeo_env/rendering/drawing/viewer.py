@@ -6,8 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pygame
 
-from rodeo_env.core.corral import Cell
-from rodeo_env.core.game import Game
+from rodeo_env.core import Cell, Game
 from rodeo_env.rendering.drawing.panel import Panel, natural_size
 from rodeo_env.rendering.drawing.scene import Scene, in_motion
 from rodeo_env.rendering.drawing.window import Window, has_display
