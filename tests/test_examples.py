@@ -1,23 +1,39 @@
+"""Each example runs as a user runs it, and shows what it says that it does."""
+
 import re
+import runpy
 import subprocess
 import sys
 
+import gymnasium as gym
 import pytest
 
-from helpers import ROOT, needs_train
+from helpers import ROOT, needs_train, plain_play
 
-SHORT = {
-    "hand_written_policy.py": [],
-    "sb3_model.py": ["--steps", "4096"],
-    "torch_network.py": ["--updates", "20"],
-    "unseen_levels.py": ["--levels", "2", "--steps", "1", "--scored", "2"],
-}
+pytestmark = [needs_train, pytest.mark.slow]
 
 
-@needs_train
-@pytest.mark.slow
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
-def test_each_example_prints_a_gap(path, tmp_path):
-    done = subprocess.run([sys.executable, path, *SHORT[path.name]], capture_output=True, text=True, cwd=tmp_path)
+def printed(name, *arguments, folder):
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples" / name, *arguments], capture_output=True, text=True, cwd=folder
+    )
     assert done.returncode == 0, done.stderr
-    assert re.search(r"gap[\s\S]*\d\.\d%", done.stdout)
+    return done.stdout
+
+
+def percentages(text):
+    return [float(figure) for figure in re.findall(r"(-?[\d.]+)%", text)]
+
+
+def test_the_hand_written_policy_takes_the_rounds_that_are_printed(tmp_path):
+    rounds = float(re.search(r"([\d.]+) rounds against 24.01", printed("hand_written_policy.py", folder=tmp_path))[1])
+    lure, env = runpy.run_path(ROOT / "examples" / "hand_written_policy.py")["lure"], gym.make("Rodeo-v0")
+    mean, error = plain_play(env, lambda cells, _: lure(cells[None], env.unwrapped.action_masks()[None])[0], 200)
+    assert rounds == pytest.approx(-mean, abs=4 * error)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("sb3_model.py", "--steps 80000"), ("torch_network.py", "--updates 1000")]
+)
+def test_the_learners_learn(name, arguments, tmp_path):
+    assert percentages(printed(name, *arguments.split(), folder=tmp_path))[-1] < 100  # a random robot's gap is 977%

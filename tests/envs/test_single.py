@@ -1,4 +1,5 @@
 import copy
+import hashlib
 import pickle
 import tracemalloc
 from collections import Counter
@@ -9,6 +10,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from scipy.stats import chisquare
 
+import rodeo_env
 from rodeo_env import IDS, Corral, Game, RodeoEnv, solve, time_limit
 from rodeo_env.envs.observations import KINDS
 
@@ -225,3 +227,14 @@ env.reset(), env.step(0)
 print([name for name in ("torch", "pygame", "matplotlib") if name in sys.modules])
 """
     assert run_python(code).split() == ["False", "[]"]
+
+
+def test_a_seed_gives_the_episodes_and_the_corrals_that_it_always_has():
+    digest = hashlib.sha256()
+    for name in ("Rodeo-v0", "RodeoKiller-v0"):
+        envs = gym.make_vec(name, 16, random_start=True)
+        digest.update(envs.reset(seed=0)[0].tobytes())
+        for actions in np.random.RandomState(0).randint(8, size=(500, 16)):
+            digest.update(envs.step(actions)[0].tobytes())
+    digest.update("".join(str(rodeo_env.Corral.generate(7, seed)) for seed in range(50)).encode())
+    assert digest.hexdigest()[:16] == "cfd5398137ced5fb"  # from release 0.1.0
