@@ -25,6 +25,7 @@ benchmarks: install
 	$(BIN)/python -m pip install --quiet -c constraints.txt stormpy
 	$(BIN)/python benchmarks/storm.py
 	$(BIN)/python benchmarks/envs.py
+	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/scale.py docs/images/scale.png
 
 images: install

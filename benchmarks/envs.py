@@ -1,18 +1,16 @@
-"""Stepping, drawing, scoring and starting up, each beside its peer in the same run."""
+"""Stepping, drawing and starting up, each beside its peer in the same run."""
 
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium as gym
-import numpy as np
 
-from rodeo_env import evaluate, solve
+import rodeo_env  # noqa: F401  (it registers the ids)
 
-from timing import machine, print_header, print_row, race
+from timing import machine, print_header, print_row, process, race
 
-STEPS, FRAMES, VECTOR_STEPS, NUM_ENVS, EPISODES = 50_000, 500, 1000, 4096, 10_000
+STEPS, FRAMES, VECTOR_STEPS, NUM_ENVS = 50_000, 500, 1000, 4096
 
 
 def stepping(env_id: str, steps: int, render_mode: str | None = None) -> Callable[[], None]:
@@ -45,25 +43,6 @@ def vector_stepping(env_id: str) -> Callable[[], None]:
     return run
 
 
-def scoring() -> tuple[float, float]:
-    env = gym.make("Rodeo-v0", observation="index")
-    table = solve(env).policy
-    actions = table.tolist()
-
-    def sample() -> None:
-        for _ in range(EPISODES):
-            state, ended = env.reset()[0], False
-            while not ended:
-                state, _, terminated, truncated, _ = env.step(actions[state])
-                ended = terminated or truncated
-
-    return race(lambda: evaluate(env, lambda states: table[np.asarray(states)]), sample, repeats=3)
-
-
-def process(*command: str | Path) -> Callable[[], object]:
-    return lambda: subprocess.run(command, check=True, capture_output=True)
-
-
 def print_rates(what: str, peer: str, count: int, times: tuple[float, float]) -> None:
     own, theirs = times
     print_row(what, f"{count / own:,.0f}", peer, f"{count / theirs:,.0f}", f"{theirs / own:.1f}×")
@@ -78,14 +57,6 @@ if __name__ == "__main__":
     print_rates("`gym.make_vec`, 4,096 envs, steps a second", "`CartPole-v1`", VECTOR_STEPS * NUM_ENVS, times)
     times = race(stepping("Rodeo-v0", FRAMES, "rgb_array"), stepping("FrozenLake-v1", FRAMES, "rgb_array"))
     print_rates("`rgb_array`, frames a second", "`FrozenLake-v1`", FRAMES, times)
-    own, theirs = scoring()
-    print_row(
-        "`evaluate` of a table",
-        f"{own * 1e3:.1f} ms",
-        "10,000 episodes",
-        f"{theirs * 1e3:,.0f} ms",
-        f"{theirs / own:.0f}×",
-    )
     imports = "import gymnasium, numba"
     own, theirs = race(
         process(Path(sys.executable).with_name("rodeo"), "solve"), process(sys.executable, "-c", imports)

@@ -2,8 +2,10 @@
 
 import os
 import platform
+import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import llvmlite.binding
 import psutil
@@ -20,6 +22,10 @@ def seconds(work: Callable[[], object]) -> float:
     begun = time.perf_counter()
     work()
     return time.perf_counter() - begun
+
+
+def process(*command: str | Path) -> Callable[[], object]:
+    return lambda: subprocess.run(command, check=True, capture_output=True)
 
 
 def race(ours: Callable[[], object], peer: Callable[[], object], repeats: int = 7) -> tuple[float, float]:

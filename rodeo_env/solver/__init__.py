@@ -1,6 +1,6 @@
 """Best play: value iteration, backward induction and the hopeless states. The Bellman backup is `bellman.backup`."""
 
-from rodeo_env.solver.cached import best_cost, cached_solution, horizon_optimum, is_hopeless
+from rodeo_env.solver.cached import best_cost, cached_solution, forget_optima, horizon_optimum, is_hopeless
 from rodeo_env.solver.export import require_room_for_matrices, write_drn, write_matrices, write_solution
 from rodeo_env.solver.hopeless import hopeless_states
 from rodeo_env.solver.horizon import MAX_HORIZON, TIE
@@ -20,6 +20,7 @@ __all__ = [
     "best_move",
     "build_layout",
     "cached_solution",
+    "forget_optima",
     "hopeless_states",
     "horizon_optimum",
     "is_hopeless",

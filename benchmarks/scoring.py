@@ -1,0 +1,136 @@
+"""Scoring, each figure beside its peer in the same run. Name some of the parts to run only those."""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from rodeo_env import Corral, Game, evaluate, solve, time_limit
+from rodeo_env.solver import cached_solution, forget_optima
+
+from timing import machine, print_header, print_row, process, race, seconds
+
+ROOMS = Corral.generate(32, 0, "rooms")
+EPISODES = 10_000
+TRAINING_STEPS = 40_960
+RODEO = Path(sys.executable).with_name("rodeo")
+
+
+def print_race(what: str, peer: str, times: tuple[float, float]) -> None:
+    own, theirs = times
+    ratio = f"{own / theirs:.2f}× as long" if own > theirs else f"{theirs / own:.1f}× as fast"
+    print_row(what, f"{own:.3g} s", peer, f"{theirs:.3g} s", ratio)
+
+
+def random_table(game: Game) -> np.ndarray:
+    return np.random.default_rng(0).dirichlet(np.ones(game.n_actions), game.n_states)
+
+
+def tables() -> None:
+    for game in (Game("classic-25"), Game(ROOMS)):
+        table, limit = random_table(game), time_limit(game)
+
+        def score(game: Game = game, table: np.ndarray = table, limit: int = limit) -> float:
+            forget_optima()
+            return evaluate(game, table, limit=limit).gap
+
+        times = race(score, lambda game=game, limit=limit: solve(game, horizon=limit), repeats=3)
+        print_race(f"random probabilities on `{game.corral.name}`", f"`solve(horizon={limit})`", times)
+
+
+def storm() -> None:
+    import stormpy
+
+    game, limit = Game("classic-25"), 200
+    table = random_table(game)
+    run = evaluate(game, table, limit=limit).chain.long_run()
+    count, moves = len(run.states), run.moves.sorted_indices()
+    builder = stormpy.SparseMatrixBuilder(count + 1, count + 1, moves.nnz + count + 1, force_dimensions=False)
+    for row in range(count):
+        span = slice(moves.indptr[row], moves.indptr[row + 1])
+        for column, probability in zip(moves.indices[span].tolist(), moves.data[span].tolist(), strict=True):
+            builder.add_next_value(row, column, probability)
+        if run.penned[row]:
+            builder.add_next_value(row, count, run.penned[row])
+    builder.add_next_value(count, count, 1.0)
+    labels, start = stormpy.storage.StateLabeling(count + 1), int(run.start.argmax())
+    for label, state in (("init", start), ("penned", count)):
+        labels.add_label(label)
+        labels.add_label_to_state(label, state)
+    model = stormpy.storage.SparseDtmc(stormpy.SparseModelComponents(builder.build(), labels))
+    [question] = stormpy.parse_properties(f'P=? [F<={limit} "penned"]')
+    theirs = stormpy.model_checking(model, question).get_value_vector()[start]
+    np.testing.assert_allclose(evaluate(game, table, limit=limit).pen_rate, theirs, rtol=1e-9)
+    times = race(lambda: evaluate(game, table, limit=limit), lambda: stormpy.model_checking(model, question), repeats=2)
+    print_race("the same table's `pen_rate` on `classic-25`", "Storm's step-bounded check", times)
+
+
+def commands() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "rooms.txt")
+        file.write_text(str(ROOMS))
+        for agent in ("random", "heuristic"):
+            times = race(
+                process(RODEO, "evaluate", agent, "--corral", file), process(RODEO, "solve", "--corral", file), 2
+            )
+            print_race(f"`rodeo evaluate {agent}` on `{ROOMS.name}`", "`rodeo solve`", times)
+
+
+def episodes() -> None:
+    env = gym.make("Rodeo-v0", observation="index")
+    table = solve(env).policy
+    actions = table.tolist()
+
+    def sample() -> None:
+        for _ in range(EPISODES):
+            state, ended = env.reset()[0], False
+            while not ended:
+                state, _, terminated, truncated, _ = env.step(actions[state])
+                ended = terminated or truncated
+
+    for form, policy in (("table", table), ("function", lambda states: table[states])):
+        times = race(lambda policy=policy: evaluate(env, policy).gap, sample, repeats=3)
+        print_race(f"the optimal {form} on `classic`", f"{EPISODES:,} episodes", times)
+
+
+def callback() -> None:
+    from stable_baselines3 import PPO
+
+    from rodeo_env.sb3 import ExactGapCallback
+
+    def train(is_scored: bool) -> None:
+        scoring = ExactGapCallback(gym.make("Rodeo-v0")) if is_scored else None
+        PPO("MlpPolicy", gym.make("Rodeo-v0"), seed=0).learn(TRAINING_STEPS, scoring)
+
+    evaluate(gym.make("Rodeo-v0"), PPO("MlpPolicy", gym.make("Rodeo-v0")))  # compile
+    times = seconds(lambda: train(True)), seconds(lambda: train(False))
+    print_race("default PPO with `ExactGapCallback`", "without it", times)
+
+
+def _largest() -> tuple[float, float]:
+    game = Game("classic-101")
+    gap = evaluate(game, cached_solution(game).policy, limit=time_limit(game)).gap
+    return gap, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def largest() -> None:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        work = pool.submit(_largest)
+        taken = seconds(work.result)
+    gap, peak = work.result()
+    print(
+        f"\nThe optimal table on classic-101 has a gap of {gap:.1e}: {taken:.0f} s and {peak:.2f} GiB, with the solve."
+    )
+
+
+if __name__ == "__main__":
+    print(machine())
+    print_header("what is scored", "ours", "peer", "the peer's", "ratio")
+    for part in (tables, storm, commands, episodes, callback, largest):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
