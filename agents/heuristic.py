@@ -1,5 +1,6 @@
 """An agent that needs no solve and no training: a short look ahead, then the estimate of T*."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from rodeo_agents.base import Agent
 from rodeo_env import rules as r
 from rodeo_env.core import Game, one_hot
 from rodeo_env.heuristics import Estimate, estimate
-from rodeo_env.utils import compiled, inlined, whole_number
+from rodeo_env.solver import Sweeper
+from rodeo_env.utils import TooLargeError, compiled, inlined, require_memory, whole_number
 
 DEFAULT_DEPTH, MAX_DEPTH = 6, 12  # six rounds see the way round the classic pen
 MOST_REMEMBERED = 1_000_000
+STATES_PER_LOOK = 1000  # looking ahead from one position takes as long as for so many states of a whole table
 LOST = 1e9  # finite, so that a smaller risk of losing is still the better one
 
 
@@ -26,18 +29,24 @@ class HeuristicAgent(Agent):
         self.depth = whole_number("depth", depth, 1, MAX_DEPTH)
         self.estimate = Estimate(self.game)
         self._remembered: dict[int, int] = {}
+        self._table: np.ndarray | None = None
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         self.game.require_cells(bulls, robots)
-        states, actions = self.game.join(bulls, robots).tolist(), np.empty(len(bulls), np.int64)
-        if len(self._remembered) > MOST_REMEMBERED:
-            self._remembered = {}
-        remembered = self._remembered
-        for at, state in enumerate(states):
+        game, remembered = self.game, self._remembered
+        if self._table is None and (len(remembered) + len(bulls)) * STATES_PER_LOOK > game.n_states:
+            with suppress(TooLargeError):
+                self._table = _look_ahead_everywhere(game, self.estimate.walk, self.depth)
+        if self._table is not None:
+            return one_hot(game, self._table[robots, bulls])
+        if len(remembered) > MOST_REMEMBERED:
+            remembered.clear()
+        actions = np.empty(len(bulls), np.int64)
+        for at, state in enumerate(game.join(bulls, robots).tolist()):
             if state not in remembered:
-                remembered[state] = _look_ahead(self.game.rules, self.estimate.walk, bulls[at], robots[at], self.depth)
+                remembered[state] = _look_ahead(game.rules, self.estimate.walk, bulls[at], robots[at], self.depth)
             actions[at] = remembered[state]
-        return one_hot(self.game, actions)
+        return one_hot(game, actions)
 
     def _like(self, game: Game) -> Agent:
         return type(self)(game, self.depth)
@@ -105,3 +114,46 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
                     best, action = rounds, r.NTH[options, option]
         values[_place(rules, centre, depth, ahead, bull, robot)] = best
     return action  # the present position is valued last
+
+
+def _look_ahead_everywhere(game: Game, walk: np.ndarray, depth: int) -> np.ndarray:
+    """The moves of `_look_ahead` by [robot, bull]. The sums are taken in the same order, so ties fall the same way."""
+    shape = game.n_cells, game.n_cells
+    require_memory(2 * 17 * game.n_cells**2, "The heuristic's table")  # twice its size, to leave room for scoring it
+    sweeper, after, earlier = Sweeper(game, work=10), np.empty(shape), np.empty(shape)
+    actions = np.zeros(shape, np.int8)
+    for rounds in range(depth + 1):
+        sweeper.each_plane(_back_up, game.rules, walk, rounds == 0, after, earlier, actions)
+        after, earlier = earlier, after
+    return actions
+
+
+@compiled
+def _back_up(
+    robots: np.ndarray,
+    rules: r.Rules,
+    walk: np.ndarray,
+    is_last: bool,
+    after: np.ndarray,
+    earlier: np.ndarray,
+    actions: np.ndarray,
+) -> None:
+    """`after[robot, bull]` is the cost of a round in which the robot has moved there."""
+    values = np.empty(len(after))
+    for robot in robots:
+        for bull in range(len(after)):
+            result, best, action = r.outcome(rules, bull, robot), np.inf, 0
+            if result != r.PLAYING:
+                best = 0.0 if result == r.PENNED else LOST
+            elif is_last:
+                best = _cut_short(rules, walk, bull, robot)
+            else:
+                moves = r.robot_moves(rules, bull, robot)
+                options = r.or_stay(moves)
+                for option in range(r.COUNT[options]):
+                    rounds = after[r.nth_step(rules, robot, options, option), bull]
+                    if rounds < best:
+                        best, action = rounds, r.NTH[options, option] if moves else 0
+            values[bull], actions[robot, bull] = best, action
+        for bull in range(len(after)):
+            earlier[robot, bull] = 1 + r.expectation(rules, bull, r.bull_replies(rules, bull, robot), values)

@@ -50,7 +50,7 @@ def storm() -> None:
     table = random_table(game)
     run = evaluate(game, table, limit=limit).chain.long_run()
     count, moves = len(run.states), run.moves.sorted_indices()
-    builder = stormpy.SparseMatrixBuilder(count + 1, count + 1, moves.nnz + count + 1, force_dimensions=False)
+    builder = stormpy.datastructures.SparseMatrixBuilder()
     for row in range(count):
         span = slice(moves.indptr[row], moves.indptr[row + 1])
         for column, probability in zip(moves.indices[span].tolist(), moves.data[span].tolist(), strict=True):
@@ -58,11 +58,11 @@ def storm() -> None:
         if run.penned[row]:
             builder.add_next_value(row, count, run.penned[row])
     builder.add_next_value(count, count, 1.0)
-    labels, start = stormpy.storage.StateLabeling(count + 1), int(run.start.argmax())
+    labels, start = stormpy.models.StateLabeling(count + 1), int(run.start.argmax())
     for label, state in (("init", start), ("penned", count)):
         labels.add_label(label)
         labels.add_label_to_state(label, state)
-    model = stormpy.storage.SparseDtmc(stormpy.SparseModelComponents(builder.build(), labels))
+    model = stormpy.models.SparseDtmc(stormpy.models.SparseModelComponents(builder.build(), labels))
     [question] = stormpy.parse_properties(f'P=? [F<={limit} "penned"]')
     theirs = stormpy.model_checking(model, question).get_value_vector()[start]
     np.testing.assert_allclose(evaluate(game, table, limit=limit).pen_rate, theirs, rtol=1e-9)

@@ -62,3 +62,13 @@ def test_the_estimate_gives_q_learning_a_head_start():
     plain, helped = QLearningAgent(env, seed=0), QLearningAgent(env, seed=0)
     helped.start_from(Estimate(env).batch)
     assert capped_score(env, helped.learn(3_000_000)).gap < capped_score(env, plain.learn(3_000_000)).gap / 2
+
+
+@pytest.mark.parametrize(
+    "game", [Game("small"), Game("maze", lethal=True, can_wait=True), Game("two-pens", temper=0.6)], ids=repr
+)
+def test_the_whole_table_has_the_moves_of_looking_ahead(game, monkeypatch):
+    observations = HeuristicAgent(game).observer.batch(*game.split(np.arange(game.n_states)))
+    at_once = HeuristicAgent(game).predict(observations)[0]
+    monkeypatch.setattr("rodeo_agents.heuristic.STATES_PER_LOOK", 0)
+    assert np.array_equal(HeuristicAgent(game).predict(observations)[0], at_once)

@@ -95,7 +95,7 @@ class Chain:
             if is_timed:
                 by_round.append(_joined(game, answers))
                 require_memory(sum(part.nbytes for part in by_round[-1]) * 64, "A policy that depends on the time")
-            frontier = np.sort(np.concatenate(onward))
+            frontier = _in_plane_order(game, onward)
         return cls(game, starts, limit, table, by_round if is_timed else None)
 
     @classmethod
@@ -123,7 +123,7 @@ class Chain:
         """Rounds 1, 2, …, whatever the limit. A plane that holds no more than `negligible` is dropped."""
         game, n_cells = self.game, self.game.n_cells
         require_memory(16 * n_cells**2, f"Scoring a policy over {game.n_states:,} states")
-        layout, sweeper = build_layout(game), Sweeper(game, progress=progress, stage=stage)
+        layout, sweeper = build_layout(game), self.sweeper(progress, stage)
         here, later, totals = np.zeros((n_cells, n_cells)), np.zeros((n_cells, n_cells)), np.zeros((n_cells, 3))
         bulls, robots = game.split(self.starts)
         here[robots, bulls] = 1 / len(self.starts)
@@ -151,6 +151,9 @@ class Chain:
         assert last
         penned, crushed = np.array(endings).T
         return Endings(penned, crushed, max(0.0, last.playing - last.penned - last.crushed))
+
+    def sweeper(self, progress: Progress | None = None, stage: str = "") -> Sweeper:
+        return Sweeper(self.game, progress=progress, stage=stage, work=4 if len(self.table.weights) else 1)
 
     def long_run(self, effort: "Effort | None" = None) -> "LongRun":
         from rodeo_env.evaluation.long_run import LongRun  # late, since it loads scipy
@@ -186,13 +189,19 @@ def rounds_to_pen(game: Game, starts: np.ndarray, most: int) -> int | None:
             if pens:
                 return rounds
             onward.append(states)
-        if not len(frontier := np.concatenate(onward)):
+        if not len(frontier := _in_plane_order(game, onward)):
             break
     return None
 
 
 def as_probabilities(game: Game, answers: np.ndarray) -> np.ndarray:
     return np.eye(game.n_actions)[answers] if answers.ndim == 1 else answers
+
+
+def _in_plane_order(game: Game, places: list[np.ndarray]) -> np.ndarray:
+    """State numbers for places in a table, in the order of its memory."""
+    robots, bulls = np.divmod(np.sort(np.concatenate(places)), game.n_cells)
+    return game.join(bulls, robots)
 
 
 def _joined(game: Game, parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

@@ -112,7 +112,7 @@ LISTED, REPLIED = 1, 2
 def new_successors(
     rules: r.Rules, table: PolicyTable, states: np.ndarray, marks: np.ndarray
 ) -> tuple[np.ndarray, bool]:
-    """The unfinished states that `states` lead to and that are not yet marked, and whether any leads to a pen."""
+    """The places in `marks` of the new unfinished states that `states` lead to, and whether any leads to a pen."""
     n_cells = len(rules.cells)
     found, count, pens = (
         np.empty(len(states) * r.MOST_REPLIES * (MOVES if len(table.weights) else 1), np.int64),
@@ -133,7 +133,7 @@ def new_successors(
                 pens |= result == r.PENNED
                 if result == r.PLAYING and not marks[moved, reply] & LISTED:
                     marks[moved, reply] |= LISTED
-                    found[count] = r.state_number(n_cells, reply, moved)
+                    found[count] = moved * n_cells + reply
                     count += 1
     return found[:count].copy(), pens
 
@@ -167,6 +167,71 @@ def _total(values: np.ndarray) -> float:
     return (a + b) + (c + d)
 
 
+@inlined
+def _arrive(
+    cells: np.ndarray, table: PolicyTable, here: np.ndarray, is_live: np.ndarray, robot: int, arrived: np.ndarray
+) -> bool:
+    """The robot's move, forwards: fill `arrived` with the probability that it comes to this cell, by bull cell."""
+    is_reached = False
+    # Four moves a pass: the weights are too many for the cache, and streams that are read together overlap.
+    for group in range(0, MOVES, 4):
+        first, end = len(arrived), 0
+        for move in range(group, min(group + 4, MOVES)):
+            origin = cells[robot].next[r.OPPOSITE[move]]
+            if origin >= 0 and is_live[origin]:
+                first, end = min(first, table.spans[origin, move, 0]), max(end, table.spans[origin, move, 1])
+        if first >= end:
+            continue
+        if not is_reached:
+            arrived[:], is_reached = 0.0, True
+        target = arrived[first:end]
+        if len(table.weights) and group < r.STAY:
+            a, wa, fa = _stream(cells, table, here, is_live, robot, group, first, end)
+            b, wb, fb = _stream(cells, table, here, is_live, robot, group + 1, first, end)
+            c, wc, fc = _stream(cells, table, here, is_live, robot, group + 2, first, end)
+            d, wd, fd = _stream(cells, table, here, is_live, robot, group + 3, first, end)
+            for at in range(len(target)):
+                target[at] += (fa * a[at] * wa[at] + fb * b[at] * wb[at]) + (fc * c[at] * wc[at] + fd * d[at] * wd[at])
+            continue
+        for move in range(group, min(group + 4, MOVES)):
+            origin = cells[robot].next[r.OPPOSITE[move]]
+            if origin < 0 or not is_live[origin]:
+                continue
+            first, end = table.spans[origin, move]
+            source, target, moves, wanted = (
+                here[origin, first:end],
+                arrived[first:end],
+                table.moves[origin, first:end],
+                np.int8(move),
+            )
+            if len(table.weights):
+                weights = table.weights[origin, move, first:end]
+                for at in range(len(target)):
+                    target[at] += weights[at] * source[at]
+            else:
+                for at in range(len(target)):
+                    target[at] += source[at] * np.float64(np.int32(moves[at] == wanted))
+    return is_reached
+
+
+@inlined
+def _stream(
+    cells: np.ndarray,
+    table: PolicyTable,
+    here: np.ndarray,
+    is_live: np.ndarray,
+    robot: int,
+    move: int,
+    first: int,
+    end: int,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The probabilities and the weights of the plane from which a move comes, and 0 if there is none, or else 1."""
+    origin = cells[robot].next[r.OPPOSITE[move]]
+    if origin < 0 or not is_live[origin]:
+        return here[robot, first:end], here[robot, first:end], 0.0
+    return here[origin, first:end], table.weights[origin, move, first:end], 1.0
+
+
 @compiled
 def step_forward(
     robots: np.ndarray,
@@ -184,27 +249,8 @@ def step_forward(
     cells = layout.rules.cells
     arrived, scratch = np.empty(len(here)), np.empty(len(here) + 1)
     for robot in robots:
-        is_reached = False
-        for move in range(MOVES):
-            origin = cells[robot].next[r.OPPOSITE[move]]
-            if origin < 0 or not is_live[origin]:
-                continue
-            first, end = table.spans[origin, move]
-            if first >= end:
-                continue
-            if not is_reached:
-                arrived[:], is_reached = 0.0, True
-            source, target = here[origin, first:end], arrived[first:end]
-            if len(table.weights):
-                weights = table.weights[origin, move, first:end]
-                for at in range(len(target)):
-                    target[at] += weights[at] * source[at]
-            else:
-                moves, wanted = table.moves[origin, first:end], np.int8(move)
-                for at in range(len(target)):
-                    target[at] += source[at] * np.float64(np.int32(moves[at] == wanted))
         totals[robot] = 0.0
-        if is_reached:
+        if _arrive(cells, table, here, is_live, robot, arrived):
             plane = later[robot]
             spread_reply(layout, robot, arrived, scratch, plane)
             totals[robot, r.CRUSHED], plane[robot] = plane[robot], 0.0

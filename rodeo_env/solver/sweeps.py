@@ -28,11 +28,15 @@ Progress = Callable[[str, float], None]  # called with a stage's name, and the s
 class Sweeper:
     """Runs a plane kernel over a table, and counts the sweeps of the present stage."""
 
-    def __init__(self, game: Game, threads: int | None = None, progress: Progress | None = None, stage: str = ""):
+    def __init__(
+        self, game: Game, threads: int | None = None, progress: Progress | None = None, stage: str = "", work: int = 1
+    ):
+        """`work` is how many times as long as a Bellman backup the kernels take."""
         self._game, self._n_cells, self._progress = game, game.n_cells, progress
         threads = threads or numba.config.NUMBA_NUM_THREADS
-        self._threads = max(1, min(threads, game.n_states // STATES_PER_THREAD, max(game.corral.shape) // 8))
+        self._threads = max(1, min(threads, work * game.n_states // STATES_PER_THREAD, max(game.corral.shape) // 8))
         self._axis = game.coordinates[:, int(np.argmax(game.corral.shape))]
+        self._chunk = max(1, STATES_PER_CALL // (work * game.n_cells))
         self._runs = self._in_chunks(np.array_split(np.arange(self._n_cells), self._threads))
         self.begin(stage)
 
@@ -89,6 +93,5 @@ class Sweeper:
         return self._in_chunks(strips) + self._in_chunks([order[on_seam]])
 
     def _in_chunks(self, orders: Batch) -> list[Batch]:
-        size = max(1, STATES_PER_CALL // self._n_cells)
-        longest = max(map(len, orders))
+        size, longest = self._chunk, max(map(len, orders))
         return [[order[at : at + size] for order in orders] for at in range(0, longest, size)]
