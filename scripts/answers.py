@@ -12,7 +12,7 @@ from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import GameOptions, Switch
 from rodeo_scripts.cli.progress import bars
-from rodeo_scripts.questions.figures import answer_all
+from rodeo_scripts.questions.calculations import answer_all
 
 Answer = dict[str, Any]
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from rodeo_env import IDS, Corral, Game, solve
-from rodeo_scripts.questions.figures import answer_all
+from rodeo_scripts.questions.calculations import answer_all
 
 from helpers import ROOT, needs_train
 

@@ -7,8 +7,8 @@ from html import escape
 from typing import Any
 
 from rodeo_agents.experiments import summary
-from rodeo_agents.experiments.figures import Plot
 from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.experiments.plots import Plot
 from rodeo_agents.experiments.summary import Group
 from rodeo_env.evaluation import mistake_table
 from rodeo_env.utils import plain

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import rodeo_env
-from rodeo_agents.experiments import figures, summary
+from rodeo_agents.experiments import plots, summary
 from rodeo_agents.experiments.driver import Job
 from rodeo_agents.experiments.page import as_page
 from rodeo_agents.experiments.plan import FORMAT, SETTINGS, Plan, read_document
@@ -45,9 +45,9 @@ def publish(plan: Plan, jobs: list[Job], folder: Path) -> Results:
         write_atomically(folder / "results.json", document + "\n")
         write_atomically(folder / "results.csv", summary.as_csv(groups))
         write_atomically(folder / "results.md", summary.as_markdown(plan, groups))
-        drawn: dict[str, list[tuple[figures.Plot, bytes]]] = {}
+        drawn: dict[str, list[tuple[plots.Plot, bytes]]] = {}
         for arena in dict.fromkeys(group.arena for group in groups):
-            for plot in figures.plots(arena, [group for group in groups if group.arena == arena]):
+            for plot in plots.plots(arena, [group for group in groups if group.arena == arena]):
                 image = figure_bytes(plot.figure)
                 write_atomically(folder / f"{plot.name}.png", image)
                 drawn.setdefault(arena.slug, []).append((plot, image))

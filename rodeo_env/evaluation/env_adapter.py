@@ -16,7 +16,7 @@ from rodeo_env.evaluation.caller import WAY_OUT, are_probabilities
 from rodeo_env.evaluation.chain import Chain, require_room
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
-from rodeo_env.evaluation.replay import CALLS, require_same_in_play, require_same_live, sampling_error
+from rodeo_env.evaluation.policy_check import CALLS, require_same_in_play, require_same_live, sampling_error
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, NotExactError, SavedState, flag, whole_number
 
