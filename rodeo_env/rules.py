@@ -136,12 +136,12 @@ def _moves_that(test: Callable[[int, int, int, int], bool]) -> np.ndarray:
     )
 
 
-# Tables by set of moves.
+# Indexed by a set of moves: its size, its nth move, and the move that each action becomes.
 _MEMBERS = [[move for move in range(9) if moves >> move & 1] for moves in range(512)]
 COUNT = np.array([len(members) for members in _MEMBERS], np.int8)
 NTH = np.array([members + [STAY] * (9 - len(members)) for members in _MEMBERS], np.int8)
 TURN = np.array([[_turn(members, action) for action in range(9)] for members in _MEMBERS], np.int8)
-# With no open move, every action is as good.
+# If every move is blocked, every action is allowed: each leaves the robot in place.
 MASKS = np.array([[moves >> move & 1 or not moves for move in range(9)] for moves in range(512)], np.int8)
 
 # Tables by the other player's offset, clipped to two cells each way.

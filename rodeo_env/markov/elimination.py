@@ -87,7 +87,7 @@ def _factor(matrix: np.ndarray, leaks: np.ndarray) -> None:
 def _factor_small(matrix: np.ndarray, leaks: np.ndarray) -> None:
     """Pass each jump into a state on to where that state leads."""
     for state in range(len(leaks)):
-        # The pivot is summed from the ways onward, never taken as 1 minus the ways back.
+        # The pivot is the sum of the exit probabilities: 1 minus the chance of returning would lose precision.
         pivot = leaks[state]
         for target in range(state + 1, len(leaks)):
             pivot -= matrix[state, target]

@@ -64,7 +64,7 @@ def can_reach(moves: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
 
 
 class LeakyChain:
-    """The states of a chain in `keep`, from each of which it is sure to leave them in the end."""
+    """A chain restricted to the transient states `keep`. `leaks` holds the probabilities of ending."""
 
     def __init__(
         self, moves: sparse.csr_array, leaks: np.ndarray, keep: np.ndarray, effort: Effort | None = None
@@ -126,7 +126,7 @@ class LeakyChain:
 
     @cached_property
     def _incomplete_factors(self) -> linalg.SuperLU | None:
-        """Full LU fills in for minutes on these chains. That of the likely moves still sees the slow loops."""
+        """Full LU fills in for minutes on these chains. An incomplete one of the likely moves still captures slow loops."""
         self._effort.spend(READS_TO_FACTOR * self._system.nnz)
         likely = self._system.tocsc()
         likely.data[np.abs(likely.data) < RARE] = 0.0

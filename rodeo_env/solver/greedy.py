@@ -8,7 +8,7 @@ from rodeo_env.utils import compiled
 
 # However coarse the tolerance, a tied move must cost well under a round, or the policy might circle.
 WIDEST_TIE = 1e-3
-# Planes run across the state numbers, so several are read at once to fill whole cache lines.
+# The table is ordered by robot and the results by bull, so several robots are read at once to fill cache lines.
 BLOCK = 16
 
 

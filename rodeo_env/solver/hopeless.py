@@ -88,7 +88,7 @@ def _any_reply(layout: Layout, robot: int, bits: np.ndarray, found: np.ndarray) 
 def _spread(
     order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray, crush: int
 ) -> int:
-    """Spread both news at once: that a pen can be reached, and that a move is doomed."""
+    """Propagate `REACHES` and `DOOMED` in one sweep."""
     bits, found = np.empty(len(status) + 1, np.uint8), np.empty(len(status), np.uint8)
     done = 0
     for robot in order:

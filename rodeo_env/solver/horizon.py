@@ -14,7 +14,7 @@ from rodeo_env.solver.sweeps import Sweeper
 from rodeo_env.utils import require_memory
 
 MAX_HORIZON = 10**9
-SHORTEST_LEAP = 2048  # rounds; for fewer, sweeping is quicker than the proof
+SHORTEST_LEAP = 2048  # for fewer rounds, sweeping is quicker than verifying an extrapolation
 LEAP_RESIDUAL = 16 * ROUNDING
 TIE = 1e-12  # relative: a smaller difference between two actions is rounding
 KEPT_BYTES = 2**28
@@ -52,7 +52,7 @@ class Induction:
         return earlier
 
     def advance(self, after: np.ndarray, rounds_left: int, goal: int) -> np.ndarray:
-        """From the table for `rounds_left`, which is used up, that for `goal`."""
+        """The table for `goal`, from that for `rounds_left`, which may be overwritten."""
         spare, anchor, anchored_at, span = np.empty_like(after), None, rounds_left, 64
         while rounds_left < goal:
             after, spare, rounds_left = self.step(after, rounds_left, spare), after, rounds_left + 1

@@ -144,7 +144,7 @@ def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.nda
 
 @inlined
 def mark_readers(layout: Layout, robot: int, stale: np.ndarray) -> None:
-    """Mark the planes whose `best_move` reads this one. Moves can be retraced, so these are its targets."""
+    """Mark the planes whose `best_move` reads this one. Moves are reversible, so they are its neighbours."""
     moves = layout.rules.cells[robot].robot_open
     for nth in range(COUNT[moves]):
         stale[nth_step(layout.rules, robot, moves, nth)] = True

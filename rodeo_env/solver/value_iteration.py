@@ -98,7 +98,7 @@ def _iterate(
         status = np.zeros((n_cells, n_cells), np.uint8)
         first_value = 1 / (1 - discount)  # what never finishing costs, which sweeps would take ages to reach
 
-    # Start high: a move not yet swept must look bad, or the robot's minimum would hide each sweep's news.
+    # Start high, or the robot's minimum would prefer values not yet swept to updated ones.
     after = np.empty((n_cells, n_cells))
     if guess is None:
         sweeper.each_plane(_fill, after, first_value)
