@@ -24,7 +24,7 @@ def run_experiment(
     scheduler: str | None = None,
 ) -> Results:
     """The job `"train"` keeps its one run in the folder itself, and `"compare"` each run in a folder of its own."""
-    with closing(open_pool(jobs, scheduler, len(plan.runs()), listener)) as pool:
+    with closing(open_pool(jobs, scheduler, len(plan.runs()), plan.run_bytes, listener)) as pool:
         plan = plan.claim(folder, job, command, resume, listener)
         try:
             lock = FileLock(folder / ".lock").acquire(blocking=False)

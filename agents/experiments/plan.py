@@ -16,6 +16,7 @@ from rodeo_env.solver import cached_solution
 from rodeo_env.utils import InputError, plain, require_empty_folder, to_json, whole_number, write_atomically
 
 FORMAT = 2
+WORKER_BYTES, BYTES_PER_STATE = 800 * 2**20, 1000
 SETTINGS = "settings.json"
 
 
@@ -71,6 +72,11 @@ class Plan:
             arenas.append(Arena(game, label, slug, t_star, time_limit(game, progress=progress)))
         agents = {kind: own and replace(own, steps=own.budget) for kind, own in agents.items()}
         return cls(arenas, agents, list(range(first_seed, first_seed + seeds)))
+
+    @property
+    def run_bytes(self) -> int:
+        """About the most memory that one run takes."""
+        return WORKER_BYTES + BYTES_PER_STATE * max(arena.game.n_states for arena in self.arenas)
 
     def runs(self) -> list[Run]:
         return [

@@ -13,7 +13,7 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from rodeo_agents.experiments.listener import Listener
-from rodeo_env.utils import InputError, MissingExtraError, whole_number
+from rodeo_env.utils import InputError, MissingExtraError, available_memory, limit_memory, whole_number
 
 CONNECT_SECONDS = 10
 
@@ -26,17 +26,21 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-def open_pool(jobs: int | None, scheduler: str | None, runs: int, listener: Listener) -> Pool:
+def open_pool(jobs: int | None, scheduler: str | None, runs: int, run_bytes: int, listener: Listener) -> Pool:
     if scheduler is not None:
         return ClusterPool(scheduler, runs if jobs is None else whole_number("jobs", jobs, 1), listener)
-    return LocalPool(min(runs, cpu_count() if jobs in (None, -1) else whole_number("jobs", jobs, 1)))
+    wanted, free = min(runs, cpu_count() if jobs in (None, -1) else whole_number("jobs", jobs, 1)), available_memory()
+    slots = max(1, min(wanted, free // run_bytes))
+    if slots < wanted:
+        listener.note(f"There is memory for only {slots} of the {wanted} runs at a time.")
+    return LocalPool(slots, free // slots if slots > 1 else None)
 
 
 class LocalPool:
     """A process for each slot, each with its own executor, so that one that dies takes no other along."""
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
+    def __init__(self, slots: int, share: int | None) -> None:
+        self.slots, self._share = slots, share
         self._executors: dict[int, Any] = {}
         # joblib swaps a worker that has grown, as one does by loading torch. No work is lost by that.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
@@ -44,7 +48,7 @@ class LocalPool:
     def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if slot not in self._executors:
             self._executors[slot] = ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(os.getpid(),), env={"OMP_NUM_THREADS": "1"}
+                1, initializer=_serve, initargs=(os.getpid(), self._share), env={"OMP_NUM_THREADS": "1"}
             )
         try:
             return self._executors[slot].submit(work, *arguments)
@@ -57,9 +61,10 @@ class LocalPool:
             executor.shutdown(kill_workers=True)
 
 
-def _serve(parent: int) -> None:
+def _serve(parent: int, share: int | None) -> None:
     """A worker leaves Ctrl-C to the command, and ends when the command does, even by SIGKILL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    limit_memory(share)
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from typing import Any
@@ -15,7 +16,8 @@ from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.core import Game
 from rodeo_env.envs import RodeoVectorEnv
-from rodeo_env.evaluation import evaluate
+from rodeo_env.evaluation import Report, evaluate
+from rodeo_env.utils import TooLargeError
 
 LEGS = 20
 FIRST_LEG = 1 / 400  # of the budget; early legs grow from this, since most of the learning is early
@@ -44,12 +46,10 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
     curve = getattr(agent, "curve", [])
     with threadpool_limits(1):
         report = evaluate(game, agent, limit=limit)
-        figures, penned_in_round, losses = (
-            report.as_dict(bounded=True),
-            report.rounds_distribution(),
-            report.lost_rounds(),
-        )
-    lost = losses.by_cell()
+        figures = report.as_dict(bounded=True)
+        details: dict[str, Any] = {"lost_rounds": None, "worst": []}
+        with suppress(TooLargeError):  # they take more memory than the gap, which must not be lost with them
+            details = _losses(report)
     return {
         "format": FORMAT,
         "corral": run.arena.label,
@@ -59,12 +59,16 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
         "seconds": curve[-1]["seconds"] if curve else None,
         **figures,
         "curve": curve,
-        "penned_in_round": penned_in_round.tolist(),
-        "lost_rounds": {
-            "finite": lost.finite.tolist(),
-            "infinite": lost.infinite.tolist(),
-            "limit": lost.limit,
-        },
+        "penned_in_round": report.rounds_distribution().tolist(),
+        **details,
+    }
+
+
+def _losses(report: Report) -> dict[str, Any]:
+    losses = report.lost_rounds()
+    finite, infinite, limit = losses.by_cell()
+    return {
+        "lost_rounds": {"finite": finite.tolist(), "infinite": infinite.tolist(), "limit": limit},
         "worst": [mistake.as_dict() for mistake in losses.worst(WORST_POSITIONS)],
     }
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rodeo_env.markov import Effort
 
 BYTES_PER_STATE = 19  # the moves, the search's marks and two tables of probabilities
+BYTES_PER_START = 64
 STATES_PER_QUESTION = 2**16
 LONGEST_TIMED_LIMIT = 100_000
 NEGLIGIBLE = 1e-14  # rounds: all the probability that is dropped to save work changes a mean by less than this
@@ -71,7 +72,7 @@ class Chain:
         progress: Progress | None = None,
     ) -> "Chain":
         """Ask about each state that the policy can reach from `starts`, or from `everywhere` if given."""
-        require_room(game)
+        require_room(game, len(starts if everywhere is None else everywhere))
         table, marks = PolicyTable.empty(game), np.zeros((game.n_cells, game.n_cells), np.uint8)
         frontier, asked = starts if everywhere is None else everywhere, 0
         by_round: list[tuple[np.ndarray, np.ndarray]] = []
@@ -128,13 +129,14 @@ class Chain:
         bulls, robots = game.split(self.starts)
         here[robots, bulls] = 1 / len(self.starts)
         is_live, playing = np.isin(np.arange(n_cells), robots), 1.0
-        for table in self.tables():
-            sweeper.each_plane(t.step_forward, layout, table, here, is_live, later, totals)
-            onward, penned, crushed = totals.sum(axis=0).tolist()
-            yield Moment(here, is_live, table, playing, penned, crushed)
-            here, later, is_live, playing = later, here, totals[:, PLAYING] > negligible, onward
-            if not onward:
-                return
+        with sweeper.threads_kept():
+            for table in self.tables():
+                sweeper.each_plane(t.step_forward, layout, table, here, is_live, later, totals)
+                onward, penned, crushed = totals.sum(axis=0).tolist()
+                yield Moment(here, is_live, table, playing, penned, crushed)
+                here, later, is_live, playing = later, here, totals[:, PLAYING] > negligible, onward
+                if not onward:
+                    return
 
     def moments_within(self, limit: int, progress: Progress | None = None) -> Iterator[Moment]:
         """The rounds up to a limit, or until the chance of playing on is too small to change any figure."""
@@ -173,8 +175,10 @@ class Chain:
         return self.game.split(long_run.states[long_run.may_finish])
 
 
-def require_room(game: Game) -> None:
-    require_memory(BYTES_PER_STATE * game.n_cells**2, f"Scoring a policy over {game.n_states:,} states")
+def require_room(game: Game, starts: int = 1) -> None:
+    require_memory(
+        BYTES_PER_STATE * game.n_cells**2 + BYTES_PER_START * starts, f"Scoring a policy over {game.n_states:,} states"
+    )
 
 
 def rounds_to_pen(game: Game, starts: np.ndarray, most: int) -> int | None:

@@ -164,7 +164,7 @@ def _add_round(
             first, end = table.spans[robot, move]
             costs = after[rules.cells[robot].next[move]]
             for bull in range(first, end):
-                share = present[bull] * weight(table, bull, robot, move)
+                share = present[bull] * weight(rules, table, bull, robot, move)
                 regret = costs[bull] - least[bull]
                 if share > 0 and regret > TIE * least[bull]:
                     lost[bull] += share * regret

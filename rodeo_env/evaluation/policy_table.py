@@ -17,7 +17,7 @@ class PolicyTable(NamedTuple):
     """Blocked actions are stored as the moves that they become. Only one of the first two arrays is in use."""
 
     moves: np.ndarray  # [robot, bull]: the move of a policy that is sure of it everywhere
-    weights: np.ndarray  # [robot, move, bull]: the probability of each move
+    weights: np.ndarray  # [robot after the move, move, bull]: its probability, in the order that a round reads it
     spans: np.ndarray  # [robot, move]: the first bull cell for which the move is made, and one past the last
 
     @classmethod
@@ -37,7 +37,7 @@ class PolicyTable(NamedTuple):
             n_cells = game.n_cells
             require_memory((8 * MOVES + 24) * n_cells**2, f"Scoring a random policy over {game.n_states:,} states")
             table = table._replace(weights=np.zeros((n_cells, MOVES, n_cells)))
-            _widen(table)
+            _widen(game.rules, table)
         _note_probabilities(game.rules, table, states, answers)
         return table
 
@@ -53,55 +53,62 @@ class PolicyTable(NamedTuple):
         """The probability of each move, the stay included, in each state."""
         bulls, robots = game.split(states)
         if len(self.weights):
-            return self.weights[robots, :, bulls]
+            moved = game.rules.cells["next"][robots]
+            return np.where(moved >= 0, self.weights[moved, np.arange(MOVES), bulls[:, None]], 0.0)
         return (self.moves[robots, bulls][:, None] == np.arange(MOVES)).astype(float)
 
 
 @inlined
-def weight(table: PolicyTable, bull: int, robot: int, move: int) -> float:
-    return table.weights[robot, move, bull] if len(table.weights) else 1.0 * (table.moves[robot, bull] == move)
+def weight(rules: r.Rules, table: PolicyTable, bull: int, robot: int, move: int) -> float:
+    if not len(table.weights):
+        return 1.0 * (table.moves[robot, bull] == move)
+    moved = rules.cells[robot].next[move]
+    return table.weights[moved, move, bull] if moved >= 0 else 0.0
 
 
 @inlined
-def _note(table: PolicyTable, bull: int, robot: int, move: int, probability: float) -> None:
+def _note(rules: r.Rules, table: PolicyTable, bull: int, robot: int, move: int, probability: float) -> None:
     span = table.spans[robot, move]
     span[0], span[1] = min(span[0], bull), max(span[1], bull + 1)
     table.moves[robot, bull] = move
     if len(table.weights):
-        table.weights[robot, move, bull] += probability
+        table.weights[rules.cells[robot].next[move], move, bull] += probability
 
 
 @inlined
-def _forget(table: PolicyTable, bull: int, robot: int) -> None:
+def _forget(rules: r.Rules, table: PolicyTable, bull: int, robot: int) -> None:
     if len(table.weights) and table.moves[robot, bull] != NO_MOVE:
         for move in range(MOVES):
-            table.weights[robot, move, bull] = 0.0
+            moved = rules.cells[robot].next[move]
+            if moved >= 0:
+                table.weights[moved, move, bull] = 0.0
 
 
 @compiled
 def _note_actions(rules: r.Rules, table: PolicyTable, states: np.ndarray, actions: np.ndarray) -> None:
     for at in range(len(states)):
         bull, robot = r.state_cells(len(rules.cells), states[at])
-        _forget(table, bull, robot)
-        _note(table, bull, robot, r.robot_move(rules, bull, robot, actions[at]), 1.0)
+        _forget(rules, table, bull, robot)
+        _note(rules, table, bull, robot, r.robot_move(rules, bull, robot, actions[at]), 1.0)
 
 
 @compiled
 def _note_probabilities(rules: r.Rules, table: PolicyTable, states: np.ndarray, probabilities: np.ndarray) -> None:
     for at in range(len(states)):
         bull, robot = r.state_cells(len(rules.cells), states[at])
-        _forget(table, bull, robot)
+        _forget(rules, table, bull, robot)
         for action in range(probabilities.shape[1]):
             if probabilities[at, action] > 0:
-                _note(table, bull, robot, r.robot_move(rules, bull, robot, action), probabilities[at, action])
+                _note(rules, table, bull, robot, r.robot_move(rules, bull, robot, action), probabilities[at, action])
 
 
 @compiled
-def _widen(table: PolicyTable) -> None:
+def _widen(rules: r.Rules, table: PolicyTable) -> None:
     for robot in range(len(table.moves)):
         for bull in range(len(table.moves)):
-            if table.moves[robot, bull] != NO_MOVE:
-                table.weights[robot, table.moves[robot, bull], bull] = 1.0
+            move = table.moves[robot, bull]
+            if move != NO_MOVE:
+                table.weights[rules.cells[robot].next[move], move, bull] = 1.0
 
 
 # The marks of a search, by [robot, bull].
@@ -123,7 +130,7 @@ def new_successors(
         bull, robot = r.state_cells(n_cells, state)
         for move in range(MOVES):
             moved = rules.cells[robot].next[move]
-            if moved < 0 or marks[moved, bull] & REPLIED or not weight(table, bull, robot, move):
+            if moved < 0 or marks[moved, bull] & REPLIED or not weight(rules, table, bull, robot, move):
                 continue
             marks[moved, bull] |= REPLIED
             replies = r.possible(r.bull_replies(rules, bull, moved))
@@ -146,8 +153,8 @@ def sample_round(rules: r.Rules, table: PolicyTable, states: np.ndarray, draws: 
         bull, robot = r.state_cells(len(rules.cells), states[at])
         chosen, left = 0, draws[at, 0]
         for move in range(MOVES):
-            if left >= 0 and weight(table, bull, robot, move):
-                chosen, left = move, left - weight(table, bull, robot, move)
+            if left >= 0 and weight(rules, table, bull, robot, move):
+                chosen, left = move, left - weight(rules, table, bull, robot, move)
         robot = rules.cells[robot].next[chosen]
         bull = r.bull_step(rules, bull, robot, draws[at, 1])
         is_over = r.outcome(rules, bull, robot) != r.PLAYING
@@ -205,7 +212,7 @@ def _arrive(
                 np.int8(move),
             )
             if len(table.weights):
-                weights = table.weights[origin, move, first:end]
+                weights = table.weights[robot, move, first:end]
                 for at in range(len(target)):
                     target[at] += weights[at] * source[at]
             else:
@@ -229,7 +236,7 @@ def _stream(
     origin = cells[robot].next[r.OPPOSITE[move]]
     if origin < 0 or not is_live[origin]:
         return here[robot, first:end], here[robot, first:end], 0.0
-    return here[origin, first:end], table.weights[origin, move, first:end], 1.0
+    return here[origin, first:end], table.weights[robot, move, first:end], 1.0
 
 
 @compiled

@@ -12,7 +12,7 @@ from rodeo_env.evaluation.env_adapter import FROM_ENV, follow, follow_levels
 from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver import Progress, best_cost, cached_solution, is_hopeless
-from rodeo_env.utils import InputError, PrecisionError, TooLargeError, whole_number
+from rodeo_env.utils import InputError, PrecisionError, TooLargeError, require_memory, whole_number
 
 if TYPE_CHECKING:
     from rodeo_env.evaluation.long_run import LongRun
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 LIMITED = ("gap", "expected_return", "best_return", "capped_rounds", "pen_rate", "crush_rate")
 LONG_RUN = ("expected_rounds", "pen_probability", "crush_probability")
 REPORT_FIELDS = (*LIMITED, "best_capped_rounds", *LONG_RUN)
+SCIPY_BYTES = 64 * 2**20  # to load it
 ROUNDING = 1e-8  # of a gap: ten times the solver's tolerance
 
 
@@ -150,6 +151,7 @@ class Report(Figures):
             raise
 
     def _long_run(self, bounded: bool) -> "LongRun":
+        require_memory(SCIPY_BYTES, "Solving for a policy with no time limit")
         from rodeo_env.markov import Effort
 
         effort = Effort.bounded() if bounded else Effort()

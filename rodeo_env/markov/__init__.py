@@ -1,4 +1,4 @@
-"""Graph searches and checked linear solves on Markov chains. They are independent of the game."""
+"""Graph searches and checked linear solves on Markov chains. They know no bulls."""
 
 from rodeo_env.markov.linear import Effort, LeakyChain, can_reach, steps_towards
 

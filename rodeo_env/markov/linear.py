@@ -126,7 +126,7 @@ class LeakyChain:
 
     @cached_property
     def _incomplete_factors(self) -> linalg.SuperLU | None:
-        """Full LU fills in for minutes on these chains. An incomplete one of the likely moves still captures slow loops."""
+        """Full LU fills in for minutes on these chains. An incomplete one of the likely moves sees the slow loops."""
         self._effort.spend(READS_TO_FACTOR * self._system.nnz)
         likely = self._system.tocsc()
         likely.data[np.abs(likely.data) < RARE] = 0.0

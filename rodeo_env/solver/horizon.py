@@ -41,7 +41,8 @@ class Induction:
         n_cells = len(self._layout.share)
         after = np.empty((n_cells, n_cells))
         self._sweeper.each_plane(last_round, self._layout, after, self._crush(0) / self._discount)
-        return self.advance(after, 1, rounds_left)
+        with self._sweeper.threads_kept():
+            return self.advance(after, 1, rounds_left)
 
     def step(self, after: np.ndarray, rounds_left: int, earlier: np.ndarray | None = None) -> np.ndarray:
         """From the table for `rounds_left`, that for one round more."""

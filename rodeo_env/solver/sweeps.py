@@ -5,8 +5,9 @@ carries a value along all of it, whatever the bull does. Routes run to the pen o
 gives two orders. Play near the pen goes round in circles, so those few planes are swept more often.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
 
@@ -14,7 +15,7 @@ import numba
 import numpy as np
 
 from rodeo_env.core import UNREACHABLE, Game, robot_distances
-from rodeo_env.utils import Kernel
+from rodeo_env.utils import Kernel, threads_apart
 
 STATES_PER_CALL = 20_000_000  # about a tenth of a second, which is how long Ctrl-C has to wait
 STATES_PER_THREAD = 500_000  # below this, starting a thread costs more than it saves
@@ -38,6 +39,7 @@ class Sweeper:
         self._axis = game.coordinates[:, int(np.argmax(game.corral.shape))]
         self._chunk = max(1, STATES_PER_CALL // (work * game.n_cells))
         self._runs = self._in_chunks(np.array_split(np.arange(self._n_cells), self._threads))
+        self._pool: ThreadPoolExecutor | None = None
         self.begin(stage)
 
     def begin(self, stage: str) -> None:
@@ -67,17 +69,28 @@ class Sweeper:
 
     def each_plane(self, kernel: Kernel, *arguments: Any) -> None:
         """Call `kernel(planes, *arguments)` on runs of planes that cover the table once."""
-        if len(self._runs) == self._threads == 1:
-            kernel(self._runs[0][0], *arguments)
-            self._count(self._n_cells)
+        if self._threads == 1:
+            for [planes] in self._runs:
+                kernel(planes, *arguments)
+                self._count(len(planes))
             return
-        with ThreadPoolExecutor(self._threads) as pool:
-            for own, *others in self._runs:
-                helpers = [pool.submit(kernel, planes, *arguments) for planes in others]
-                kernel(own, *arguments)
-                for helper in helpers:
-                    helper.result()
-                self._count(len(own) + sum(map(len, others)))
+        with self.threads_kept() as pool:
+            for runs in self._runs:
+                for done in [pool.submit(kernel, planes, *arguments) for planes in runs]:
+                    done.result()
+                self._count(sum(map(len, runs)))
+
+    @contextmanager
+    def threads_kept(self) -> Iterator[ThreadPoolExecutor]:
+        """Within this, calls of `each_plane` share their threads. They end with it, so that a later fork finds none."""
+        if self._pool:
+            yield self._pool
+            return
+        try:
+            with threads_apart(self._threads) as self._pool:
+                yield self._pool
+        finally:
+            self._pool = None
 
     def _count(self, planes: int) -> None:
         self.sweeps += planes / self._n_cells

@@ -4,10 +4,11 @@ from rodeo_env.utils.checks import action_number, flag, number_between, one_of, 
 from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
 from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
 from rodeo_env.utils.jit import Kernel, brief, compiled, inlined, inlined_without_nan
-from rodeo_env.utils.memory import require_memory
+from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
 from rodeo_env.utils.pcg64 import seed_streams, uniform
 from rodeo_env.utils.saved_state import SavedState
 from rodeo_env.utils.text import UNKNOWN, percent, plain, rounds, to_json
+from rodeo_env.utils.threads import threads_apart
 
 __all__ = [
     "UNKNOWN",
@@ -20,6 +21,7 @@ __all__ = [
     "TooLargeError",
     "action_number",
     "atomic_file",
+    "available_memory",
     "brief",
     "compiled",
     "flag",
@@ -27,6 +29,7 @@ __all__ = [
     "inlined",
     "inlined_without_nan",
     "is_partial",
+    "limit_memory",
     "number_between",
     "one_of",
     "percent",
@@ -36,6 +39,7 @@ __all__ = [
     "require_memory",
     "rounds",
     "seed_streams",
+    "threads_apart",
     "to_json",
     "uniform",
     "whole_number",

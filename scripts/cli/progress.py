@@ -11,13 +11,14 @@ from rodeo_env.solver import Progress
 from rodeo_env.utils import plain
 from rodeo_scripts.cli.output import note
 
-QUIET_BACKUPS = 2e8  # under a second of work: it shows nothing, and does not pay for importing rich
+QUIET_SECONDS = 1.0  # shorter work shows nothing, and does not pay for importing rich
+QUIET_STATES = 100_000  # nor does a small game, which is slow only while its kernels compile
 LOG_SECONDS = 10.0
 
 
 class Bars:
     def __init__(self) -> None:
-        self._is_long = False
+        self._begun = time.monotonic()
         self._logged: dict[str, float] = {}
         self._live: Any = None
         self._tasks: dict[str, Any] = {}
@@ -35,9 +36,8 @@ class Bars:
 
     def solving(self, game: Game) -> Progress:
         def report(stage: str, sweeps: float) -> None:
-            self._is_long |= sweeps * game.n_states > QUIET_BACKUPS
-            if self._is_long:
-                self.show("working", 0, None, f"{stage}, {sweeps:,.1f} sweeps")
+            if time.monotonic() - self._begun > QUIET_SECONDS and sweeps * game.n_states > QUIET_STATES:
+                self.show("working", 0, None, f"{stage}, {sweeps:,.2f} sweeps")
 
         return report
 

@@ -276,3 +276,31 @@ def test_regrets_add_up_to_the_excess():
     assert endless.step(Action.S)[4]["regret"] == math.inf
     # Stepping into the deadlock costs all 200 rounds, where best play takes what T* says.
     assert env.step(Action.S)[4]["regret"] == pytest.approx(200 - solve(env).value((1, 3), (2, 3)))
+
+
+def test_the_gap_never_waits_for_the_figures_with_no_limit(monkeypatch):
+    game = Game("small", lethal=True)
+    monkeypatch.setattr(linear, "BOUNDED_EFFORT", 1e5)
+    report = evaluate(game, sharp_policy(game, 40, 0), limit=200)
+    assert "_matrix" not in vars(report)
+    figures = report.as_dict(bounded=True)
+    assert (figures["gap"], figures["expected_rounds"]) == (report.gap, math.inf)
+    assert math.isnan(figures["pen_probability"])
+    assert report.pen_probability + report.crush_probability == pytest.approx(1)
+
+
+def test_a_command_shows_what_it_could_not_prove_as_unknown(rodeo, monkeypatch):
+    monkeypatch.setattr(linear, "BOUNDED_EFFORT", 1e5)
+    found = rodeo("evaluate", "random", "--corral", "small", "--json").json
+    assert (found["expected_rounds"], found["pen_probability"]) == (None, "unknown")
+    assert found["capped_rounds"] == pytest.approx(163.3253585)
+    assert "unknown" in rodeo("evaluate", "random", "--corral", "small").out
+
+
+def test_threads_give_the_figures_of_one(monkeypatch):
+    game = Game("classic-17", lethal=True)
+    table = sharp_policy(game, 1, 0)
+    alone = evaluate(game, table, limit=60)
+    monkeypatch.setattr("rodeo_env.solver.sweeps.STATES_PER_THREAD", 1)
+    monkeypatch.setattr("rodeo_env.solver.sweeps.STATES_PER_CALL", 50_000)
+    assert evaluate(game, table, limit=60) == alone

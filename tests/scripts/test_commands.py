@@ -156,13 +156,14 @@ def test_a_script_runs_by_its_path(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_long_solve_shows_progress_and_stops_on_ctrl_c():
-    command = [*RODEO, "solve", "--corral", "classic-51", "--horizon", "100000", "--sight", "0"]
+@pytest.mark.parametrize("work", ["solve --horizon 100000", "evaluate random --limit 100000"])
+def test_long_work_shows_progress_and_stops_on_ctrl_c(work):
+    command = [*RODEO, *work.split(), "--corral", "classic-37", "--sight", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert "sweeps" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=60)
-    assert (process.returncode, out, err.splitlines()[-1]) == (130, "", "rodeo solve: stopped")
+    assert (process.returncode, out, err.splitlines()[-1]) == (130, "", f"rodeo {work.split()[0]}: stopped")
 
 
 @pytest.mark.slow
