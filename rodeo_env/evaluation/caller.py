@@ -192,6 +192,14 @@ def are_probabilities(answers: np.ndarray, space: gym.Space[Any]) -> bool:
     return answers.ndim == 2 and isinstance(space, gym.spaces.Discrete)
 
 
+def drawn(answers: np.ndarray, space: Any, rng: np.random.Generator) -> np.ndarray:
+    """Actions, drawn from their probabilities if those were given."""
+    if not are_probabilities(answers, space):
+        return answers
+    below = answers.cumsum(axis=1)
+    return (below <= rng.random((len(answers), 1)) * below[:, -1:]).sum(axis=1) + space.start
+
+
 def read_answers(array: np.ndarray, count: int, space: gym.Space[Any]) -> np.ndarray:
     """`count` actions of the space or, if it is `Discrete`, rows of their probabilities."""
     if not isinstance(space, gym.spaces.Discrete):

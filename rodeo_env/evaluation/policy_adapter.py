@@ -104,6 +104,22 @@ def model_of(policy: Any) -> Any:
     return policy.__self__ if inspect.ismethod(policy) and policy.__name__ == "predict" else policy
 
 
+def resetter(model: Any, strict: bool = False) -> Callable[[], Any] | None:
+    """An agent's `reset()`, which is how one with memory is told that an episode begins."""
+    reset = getattr(model.__self__ if inspect.ismethod(model) else model, "reset", None)
+    if not callable(reset):
+        return None
+    try:
+        inspect.signature(reset).bind()
+    except (TypeError, ValueError):
+        if strict:
+            raise InputError(
+                "the agent's `reset` is called as each episode begins, so it must need no arguments"
+            ) from None
+        return None
+    return reset
+
+
 def adapt(
     policy: Any, game: Game, space: gym.Space[Any], limit: int | None, deterministic: bool, may_sample: bool = False
 ) -> Policy:

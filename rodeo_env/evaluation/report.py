@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rodeo_env.evaluation.chain import Chain, rounds_to_pen
-from rodeo_env.evaluation.env_adapter import FROM_ENV, follow, follow_levels
 from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
+from rodeo_env.evaluation.session import FROM_ENV, follow, follow_levels
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver import Progress, best_cost, cached_solution, is_hopeless
 from rodeo_env.utils import InputError, PrecisionError, TooLargeError, require_memory, whole_number

@@ -18,21 +18,15 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.envs import Stack, before_reset, borrowed, each_part, make_observer, saved_state
+from rodeo_env.evaluation.caller import drawn
 from rodeo_env.evaluation.chain import rounds_to_pen
-from rodeo_env.evaluation.env_adapter import (
-    BATCH_SIZES,
-    FROM_ENV,
-    LiveView,
-    checked_limit,
-    drawn,
-    require_fair_limit,
-    resetter,
-)
+from rodeo_env.evaluation.env_adapter import LiveView
 from rodeo_env.evaluation.limits import time_limit
 from rodeo_env.evaluation.losses import LONGEST_LIMIT
 from rodeo_env.evaluation.normalisers import last_normaliser
-from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of
+from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of, resetter
 from rodeo_env.evaluation.report import ROUNDING
+from rodeo_env.evaluation.session import BATCH_SIZES, FROM_ENV, checked_limit, require_fair_limit
 from rodeo_env.solver import horizon_optimum
 from rodeo_env.utils import InputError, flag, whole_number
 
