@@ -16,7 +16,7 @@ from rodeo_agents.base import Agent
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.envs import Stack, Starts
-from rodeo_env.evaluation import SHORTEST_LIMIT
+from rodeo_env.evaluation import SHORTEST_LIMIT, Critic
 from rodeo_env.utils import InputError, refuse_keywords, whole_number
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -114,6 +114,10 @@ class Learner(Agent, Generic[AnySettings]):
     def _starts(self) -> Starts:
         """Not built until training begins, so that playing a saved agent needs no graph search."""
         return Starts(self.game, self.settings.random_starts > 0, self.settings.random_starts)
+
+    @abstractmethod
+    def critic(self) -> Critic:
+        """How `diagnose` reads this learner's estimates."""
 
     @abstractmethod
     def _train(self, count: int) -> None: ...

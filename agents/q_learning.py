@@ -9,6 +9,7 @@ from rodeo_agents.learner import Learner, fill
 from rodeo_agents.settings import QLearningSettings
 from rodeo_env import rules as r
 from rodeo_env.core import one_hot, unfinished_states
+from rodeo_env.evaluation import Critic
 from rodeo_env.utils import compiled, inlined, require_memory, seed_streams, uniform
 
 BYTES_PER_ENTRY = 16
@@ -38,8 +39,16 @@ class QLearningAgent(Learner[QLearningSettings]):
         self.table[states] = -np.minimum(guess, r.CRUSH_COST + self.game.n_cells)[:, None]
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
+        return one_hot(self.game, np.nanargmax(self._action_values(bulls, robots), axis=1))
+
+    def critic(self) -> Critic:
+        return Critic(
+            self.settings.gamma, 1.0, action_values=lambda shown: self._action_values(*self.observer.read(shown)[:2])
+        )
+
+    def _action_values(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         returns = self.table.take(self.game.join(bulls, robots), axis=0, mode="clip")
-        return one_hot(self.game, np.where(self.game.action_masks(bulls, robots), returns, -np.inf).argmax(axis=1))
+        return np.where(self.game.action_masks(bulls, robots), returns, np.nan)
 
     def _train(self, count: int) -> None:
         settings = self.settings

@@ -13,14 +13,18 @@ if TYPE_CHECKING:
     from rodeo_env.envs import RodeoEnv as RodeoEnv
     from rodeo_env.envs import RodeoProcgenEnv as RodeoProcgenEnv
     from rodeo_env.envs import RodeoVectorEnv as RodeoVectorEnv
+    from rodeo_env.evaluation import Diagnosis as Diagnosis
     from rodeo_env.evaluation import ExactAgent as ExactAgent
+    from rodeo_env.evaluation import GroundTruth as GroundTruth
     from rodeo_env.evaluation import LevelsReport as LevelsReport
     from rodeo_env.evaluation import LostRounds as LostRounds
     from rodeo_env.evaluation import RegretWrapper as RegretWrapper
     from rodeo_env.evaluation import Report as Report
     from rodeo_env.evaluation import Simulation as Simulation
     from rodeo_env.evaluation import capped_score as capped_score
+    from rodeo_env.evaluation import diagnose as diagnose
     from rodeo_env.evaluation import evaluate as evaluate
+    from rodeo_env.evaluation import ground_truth as ground_truth
     from rodeo_env.evaluation import lost_rounds as lost_rounds
     from rodeo_env.evaluation import rounds_distribution as rounds_distribution
     from rodeo_env.evaluation import simulate as simulate
@@ -40,14 +44,18 @@ _OFFERED = {
     "core": ["Corral", "CorralError", "Game"],
     "envs": ["RodeoEnv", "RodeoProcgenEnv", "RodeoVectorEnv"],
     "evaluation": [
+        "Diagnosis",
         "ExactAgent",
+        "GroundTruth",
         "LevelsReport",
         "LostRounds",
         "RegretWrapper",
         "Report",
         "Simulation",
         "capped_score",
+        "diagnose",
         "evaluate",
+        "ground_truth",
         "lost_rounds",
         "rounds_distribution",
         "simulate",

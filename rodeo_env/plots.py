@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -21,7 +21,7 @@ from rodeo_env.solver import Solution
 from rodeo_env.utils import write_atomically
 
 if TYPE_CHECKING:
-    from rodeo_env.evaluation import LossMap
+    from rodeo_env.evaluation import Diagnosis, LossMap
 
 COLUMN = 3.4  # a paper's column, in inches
 WALL, FLOOR = "#4a4340", "#f4efe4"
@@ -36,6 +36,7 @@ MARKS: dict[str, dict[str, Any]] = {
     },
     "infinite": {"marker": "x", "markeredgecolor": "black", "markeredgewidth": 1.0},
 }
+MOST_POINTS, FAINTEST_POINT = 20_000, 1e-5
 MOST_ARROWS = 26  # along a side
 
 
@@ -67,6 +68,12 @@ def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     write_atomically(Path(path), figure_bytes(figure, Path(path).suffix[1:].lower() or "png"))
+
+
+def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
+    if path is not None:
+        save_figure(figure, path)
+    return figure
 
 
 def set_title(axes: Axes, words: str) -> None:
@@ -156,4 +163,44 @@ def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where th
             axes.set_title(f"By the {who}'s cell")
         endless = {"infinite": "also an infinite loss"} if losses.infinite.any() else {}
         add_key(figure, pen="pen", **endless)
+    return figure
+
+
+def diagnosis_figure(found: "Diagnosis") -> Figure:
+    """The critic against the truth, and its mean error by each player's cell."""
+    corral, finite = found.game.corral, np.isfinite(found.truth)
+    states, weights, critic, truth = (each[finite] for each in (found.states, found.weights, found.critic, found.truth))
+    with paper_style():
+        figure = Figure((3 * COLUMN, max(3.1, board_height(corral, COLUMN - 1.1) + 1.1)))
+        title = (
+            f"Critic error {found.critic_error:.3g}, bias {found.critic_bias:+.3g}, at a discount of {found.discount:g}"
+        )
+        figure.suptitle(title.replace("inf", "∞") + ". States worth −∞ are left out" * (not finite.all()), fontsize=10)
+        scatter, *boards = figure.subplots(1, 3)
+        scatter.set(xlabel="true value (return)", ylabel="the critic's value", title="Each state")
+        if len(states):
+            shown = np.argsort(weights)[-MOST_POINTS:]
+            shown = shown[weights[shown] >= weights.max() * FAINTEST_POINT]
+            shares = LogNorm(weights.max() * FAINTEST_POINT, weights.max())
+            points = scatter.scatter(
+                truth[shown], critic[shown], 7, weights[shown], cmap="YlGnBu", norm=shares, linewidths=0
+            )
+            figure.colorbar(points, label="share of the visits")
+            scatter.axline(
+                (truth[shown[-1]],) * 2, slope=1, color="black", linestyle="--", linewidth=0.8, label="no error"
+            )
+            scatter.legend()
+        grids = []
+        for cells in found.game.split(states):
+            errors, visits = (
+                np.bincount(cells, part, found.game.n_cells) for part in (weights * (critic - truth), weights)
+            )
+            grids.append(np.full(corral.shape, np.nan))
+            grids[-1][*found.game.coordinates[visits > 0].T] = errors[visits > 0] / visits[visits > 0]
+        most = np.abs(np.nan_to_num(grids)).max() or 1
+        for axes, who, grid in zip(boards, ("bull", "robot"), grids, strict=True):
+            draw_corral(axes, corral, COLUMN - 0.6)
+            image = axes.imshow(grid, cmap="PuOr_r", vmin=-most, vmax=most, interpolation="nearest")
+            axes.set_title(f"Mean error by the {who}'s cell")
+        figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.045, 1)), label="critic − truth")
     return figure

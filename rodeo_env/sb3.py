@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from torch import Tensor, nn
 
 from rodeo_env.envs import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv, Stack
-from rodeo_env.evaluation import evaluate, simulate
-from rodeo_env.utils import InputError, NotExactError, whole_number
+from rodeo_env.evaluation import diagnose, evaluate, simulate
+from rodeo_env.utils import InputError, NotExactError, PrecisionError, flag, whole_number
 
 NATIVE = ("rodeo_env:RodeoVectorEnv",)
 
@@ -128,15 +128,20 @@ class ExactGapCallback(BaseCallback):
         every: The steps between two scores.
         deterministic: Score the greedy actions; if False, the distribution that the model samples from.
         episodes: How many are played for a sampled score.
+        diagnose: Log the figures of `diagnose` too, under `diagnosis/`. If they are refused, as while a normaliser
+            still clips the rewards, they are left out with a warning.
 
     Attributes:
         history: A dict for each score, with `steps`, the figures, and `sampled`, which is True or False.
     """
 
-    def __init__(self, env: Any, every: int = 10_000, deterministic: bool = True, episodes: int = 100) -> None:
+    def __init__(
+        self, env: Any, every: int = 10_000, deterministic: bool = True, episodes: int = 100, diagnose: bool = False
+    ) -> None:
         super().__init__()
         self._env, self._every, self._deterministic = env, whole_number("every", every, 1), deterministic
         self._episodes, self._is_sampled = whole_number("episodes", episodes, 2), False
+        self._diagnoses = flag("diagnose", diagnose)
         Stack(env)  # anything but a Rodeo env is refused now, and not after the first steps
         self.history: list[dict[str, float]] = []
 
@@ -157,10 +162,20 @@ class ExactGapCallback(BaseCallback):
     def _log(self) -> None:
         figures = self._figures()
         self._scored_at = self.num_timesteps
-        self.history.append({"steps": self.num_timesteps, **figures, "sampled": self._is_sampled})
+        diagnosis = self._diagnosis() if self._diagnoses else {}
+        self.history.append({"steps": self.num_timesteps, **figures, **diagnosis, "sampled": self._is_sampled})
+        for name, figure in diagnosis.items():
+            self.logger.record(f"diagnosis/{name}", figure)
         for name, figure in figures.items():
             self.logger.record(f"{'sampled' if self._is_sampled else 'exact'}/{name}", figure)
         self.logger.dump(self.num_timesteps)
+
+    def _diagnosis(self) -> dict[str, float]:
+        try:
+            return diagnose(self._env, self.model, bounded=True).as_dict()
+        except (InputError, PrecisionError) as error:
+            gym.logger.warn(f"no diagnosis is logged: {error}")
+            return {}
 
     def _figures(self) -> dict[str, float]:
         names = ("gap", "capped_rounds", "pen_rate")

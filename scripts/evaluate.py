@@ -9,7 +9,15 @@ from typing import Annotated
 import tyro
 
 from rodeo_agents.registry import AGENTS, agent_class
-from rodeo_env.evaluation import SHORTEST_LIMIT, evaluate, mistake_table, require_gap, require_room, time_limit
+from rodeo_env.evaluation import (
+    SHORTEST_LIMIT,
+    diagnose,
+    evaluate,
+    mistake_table,
+    require_gap,
+    require_room,
+    time_limit,
+)
 from rodeo_env.solver import cached_solution
 from rodeo_env.utils import InputError, percent, rounds, to_json
 from rodeo_scripts.cli import output
@@ -33,6 +41,8 @@ class Options(AgentGameOptions):
     """List this many of the positions where it loses most rounds."""
     plot: Path | None = None
     """Draw where it loses its rounds into this .png, .pdf or .svg file."""
+    diagnose: Switch = False
+    """Hold a learner's critic to the truth, too."""
     json: Switch = False
     """Print one JSON document."""
 
@@ -53,6 +63,7 @@ def run(options: Options) -> None:
         if limit is None:
             limit = time_limit(game, progress=progress) if t_star < math.inf else SHORTEST_LIMIT
         require_gap(game, limit)
+        diagnosis = diagnose(game, agent, bounded=True).as_dict() if options.diagnose else {}
         report = evaluate(game, agent, limit=limit, deterministic=not options.sampled, progress=progress)
         mistakes = []
         if options.worst or options.plot:
@@ -64,7 +75,11 @@ def run(options: Options) -> None:
 
     if options.json:
         worst = {"worst": [mistake.as_dict() for mistake in mistakes]} if options.worst else {}
-        print(to_json(figures | {"t_star": t_star, "limit": limit} | worst))
+        print(
+            to_json(
+                figures | {"t_star": t_star, "limit": limit} | worst | ({"diagnosis": diagnosis} if diagnosis else {})
+            )
+        )
         return
     crushes = [("crushed within it", percent(report.crush_rate))] * game.lethal
     output.print_pairs(
@@ -82,6 +97,7 @@ def run(options: Options) -> None:
             ("expected return", rounds(report.expected_return)),
             ("best return", rounds(report.best_return)),
             ("gap", percent(report.gap)),
+            *((name.replace("_", " "), rounds(figure)) for name, figure in diagnosis.items()),
         ]
     )
     if mistakes:

@@ -16,8 +16,8 @@ from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.core import Game
 from rodeo_env.envs import RodeoVectorEnv
-from rodeo_env.evaluation import Report, evaluate
-from rodeo_env.utils import TooLargeError
+from rodeo_env.evaluation import Report, diagnose, evaluate
+from rodeo_env.utils import InputError, PrecisionError, TooLargeError
 
 LEGS = 20
 FIRST_LEG = 1 / 400  # of the budget; early legs grow from this, since most of the learning is early
@@ -35,6 +35,10 @@ def train_leg(run: Run, checkpoint: Snapshot | None) -> Snapshot:
     with threadpool_limits(1):  # so that sums are taken in the same order on every machine
         report = evaluate(run.arena.game, agent, limit=run.arena.limit)
     figures = {name: getattr(report, name) for name in ("capped_rounds", "expected_return", "gap")}
+    if agent.steps == agent.schedule[1] or len(agent.curve) % _checkpoints_per_diagnosis(run.arena.game) == 0:
+        with threadpool_limits(1), suppress(InputError, PrecisionError):
+            error = diagnose(run.arena.game, agent, bounded=True, gradient=False).critic_error
+            figures |= {"critic_error": error} if error < math.inf else {}
     agent.curve.append({"steps": agent.steps, "seconds": seconds, **figures})
     return agent.snapshot()
 
@@ -62,6 +66,10 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
         "penned_in_round": report.rounds_distribution().tolist(),
         **details,
     }
+
+
+def _checkpoints_per_diagnosis(game: Game) -> int:
+    return 2 if game.n_states < 100_000 else 6
 
 
 def _losses(report: Report) -> dict[str, Any]:

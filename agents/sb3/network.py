@@ -16,6 +16,7 @@ from rodeo_agents.learner import Learner, fill
 from rodeo_agents.settings import NetworkSettings
 from rodeo_env.core import one_hot
 from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features
+from rodeo_env.evaluation import Critic, sb3_critic
 from rodeo_env.sb3 import RodeoVecEnv
 from rodeo_env.utils import require_memory
 
@@ -83,6 +84,11 @@ class NetworkLearner(Learner[AnySettings]):
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         return one_hot(self.game, self._scores(bulls, robots).argmax(axis=1))
+
+    def critic(self) -> Critic:
+        return sb3_critic(
+            self.model, self.settings.reward_scale, lambda shown: self._features.batch(*self.observer.read(shown)[:2])
+        )
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         with torch.no_grad(), _GLOBAL_STATE, _one_thread():

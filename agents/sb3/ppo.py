@@ -10,6 +10,7 @@ from stable_baselines3 import PPO
 
 from rodeo_agents.sb3.network import NetworkLearner
 from rodeo_agents.settings import MaskablePPOSettings, PPOSettings
+from rodeo_env.evaluation import Critic
 
 
 class PPOAgent(NetworkLearner[PPOSettings]):
@@ -47,6 +48,15 @@ class MaskablePPOAgent(PPOAgent):
     kind = "maskable-ppo"
     settings_class = MaskablePPOSettings
     algorithm = MaskablePPO
+
+    def critic(self) -> Critic:
+        unmasked = super().critic()
+
+        def probabilities(shown: Any, masks: np.ndarray | None) -> Any:
+            assert unmasked.probabilities
+            return unmasked.probabilities(shown, self.game.action_masks(*self.observer.read(shown)[:2]))
+
+        return unmasked._replace(probabilities=probabilities)
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         return np.where(self.game.action_masks(bulls, robots), super()._scores(bulls, robots), -np.inf)

@@ -4,7 +4,7 @@ from rodeo_env.envs.observations import Features, Grid, Observer, corral_in, mak
 from rodeo_env.envs.probe import LONGEST_REPLAY, Probe, before_reset, borrowed, saved_state
 from rodeo_env.envs.procgen import RodeoProcgenEnv
 from rodeo_env.envs.single import RodeoEnv
-from rodeo_env.envs.stack import Stack, each_part, is_normaliser, member
+from rodeo_env.envs.stack import Stack, changes_nothing, each_part, is_normaliser, member
 from rodeo_env.envs.starts import Starts
 from rodeo_env.envs.vector import (
     BLOCKED,
@@ -41,6 +41,7 @@ __all__ = [
     "Starts",
     "before_reset",
     "borrowed",
+    "changes_nothing",
     "corral_in",
     "each_part",
     "is_normaliser",

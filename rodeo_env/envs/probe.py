@@ -97,6 +97,17 @@ class Probe:
         self.require_no_draws()
         return np.concatenate(found)[: len(states)]
 
+    def rewards(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the stack pays for a random action in each state, and what the game does."""
+        space, paid, own = gym.vector.utils.batch_space(self._stack.action_space, self._stack.size), [], []
+        space.seed(0)
+        for batch in self._batches(states):
+            self.begin(batch)
+            step, _, onward = self._step(batch, space.sample(), np.ones(len(batch), bool))
+            paid.append(step.rewards)
+            own.append(r.REWARDS[r.outcomes(self._game.rules, *self._game.split(onward))])
+        return np.concatenate(paid), np.concatenate(own)
+
     def replay(self, starts: np.ndarray, choose: Choose, rounds: int, limit: int | None, masks: bool) -> Replay:
         """Play episodes of at most `rounds`, and require that they end when the game or its `limit` does."""
         stack, steps, count = self._stack, [], 0

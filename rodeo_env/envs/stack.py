@@ -32,6 +32,7 @@ _READER = "stack"
 
 class Step(NamedTuple):
     observations: Any
+    rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     logs: list[Log]  # what the bare envs did meanwhile
@@ -159,16 +160,18 @@ class Stack:
 
     def step(self, actions: np.ndarray) -> Step:
         if self._is_sb3:
-            observations, _, ended, infos = self.env.step(actions)
+            observations, rewards, ended, infos = self.env.step(actions)
             truncated = np.array([info.get("TimeLimit.truncated", False) for info in infos])
             terminated = ended & ~truncated
         else:
-            observations, _, *endings, _ = self.env.step(member(actions, 0) if self.is_single else actions)
+            observations, rewards, *endings, _ = self.env.step(member(actions, 0) if self.is_single else actions)
             terminated, truncated = (np.array(ending, bool).reshape(-1) for ending in endings)
             if self._needs_resets and (terminated | truncated).any():
                 observations = self.env.reset(options={"reset_mask": terminated | truncated})[0]
             observations = self._as_batch(observations)
-        return Step(observations, terminated, truncated, self._each("take_log", _READER))
+        return Step(
+            observations, np.array(rewards, float).reshape(-1), terminated, truncated, self._each("take_log", _READER)
+        )
 
     def masks(self) -> np.ndarray:
         """The action masks, from the outermost layer that has any."""
@@ -214,6 +217,11 @@ class Stack:
 
     def _has(self, name: str) -> bool:
         return all(self._call("has_wrapper_attr", name))
+
+
+def changes_nothing(wrapper_name: str) -> bool:
+    """For a wrapper of which only the name can be seen."""
+    return wrapper_name in _PASSES_ALL_ON or wrapper_name.startswith("Rodeo")
 
 
 def each_part(function: Callable[..., Any], *batches: Any) -> Any:

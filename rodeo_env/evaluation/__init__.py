@@ -1,6 +1,8 @@
 """The score of any policy: exact where that can be, and sampled where it cannot."""
 
 from rodeo_env.evaluation.chain import Chain, require_room
+from rodeo_env.evaluation.critics import Critic, sb3_critic
+from rodeo_env.evaluation.diagnosis import Diagnosis, diagnose
 from rodeo_env.evaluation.limits import SHORTEST_LIMIT, optimal_survival, require_gap, safe_limit, time_limit
 from rodeo_env.evaluation.losses import LossMap, LostRounds, mistake_table
 from rodeo_env.evaluation.protocol import ExactAgent
@@ -15,12 +17,16 @@ from rodeo_env.evaluation.report import (
     rounds_distribution,
 )
 from rodeo_env.evaluation.simulation import Simulation, simulate
+from rodeo_env.evaluation.truth import GroundTruth, ground_truth
 
 __all__ = [
     "REPORT_FIELDS",
     "SHORTEST_LIMIT",
     "Chain",
+    "Critic",
+    "Diagnosis",
     "ExactAgent",
+    "GroundTruth",
     "LevelsReport",
     "LossMap",
     "LostRounds",
@@ -28,7 +34,9 @@ __all__ = [
     "Report",
     "Simulation",
     "capped_score",
+    "diagnose",
     "evaluate",
+    "ground_truth",
     "lost_rounds",
     "mistake_table",
     "optimal_survival",
@@ -36,6 +44,7 @@ __all__ = [
     "require_room",
     "rounds_distribution",
     "safe_limit",
+    "sb3_critic",
     "simulate",
     "time_limit",
 ]

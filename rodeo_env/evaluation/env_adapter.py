@@ -21,7 +21,7 @@ class EnvView:
         self.game, self.observer = game, make_observer(game, stack.setup.observer.kind)
         self._stack, self._probe, self._normalise = stack, probe, normalise
         self._through = probe if stack.active() else None
-        self._changes_actions = bool(stack.active(observations=False))
+        self.changes_actions = bool(stack.active(observations=False))
         self.is_bare = not self._through and not normalise
         self.remembers = False
         self._probed: dict[int, int] = {}
@@ -47,7 +47,7 @@ class EnvView:
         space: Any = self._stack.action_space
         if are_probabilities(answers, space) and np.count_nonzero(answers) == len(answers):
             answers = answers.argmax(axis=1) + space.start
-        if not self._changes_actions or not self._probe:
+        if not self.changes_actions or not self._probe:
             return answers
         if not isinstance(space, gym.spaces.Discrete):
             return self._probe.bare_actions(states, answers)

@@ -11,6 +11,7 @@ import numpy as np
 from rodeo_env.core import Cell, Game
 from rodeo_env.evaluation.chain import Chain
 from rodeo_env.evaluation.policy_table import MOVES, PolicyTable, weight
+from rodeo_env.evaluation.values import by_state_number
 from rodeo_env.rules import COUNT, NTH, Action, nth_step, robot_moves
 from rodeo_env.solver import (
     TIE,
@@ -112,12 +113,9 @@ class LostRounds:
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the losses on the corral, and save the figure if given a path."""
-        from rodeo_env.plots import lost_rounds_figure, save_figure
+        from rodeo_env.plots import lost_rounds_figure, saved
 
-        figure = lost_rounds_figure(self.game.corral, self.by_cell())
-        if path is not None:
-            save_figure(figure, path)
-        return figure
+        return saved(lost_rounds_figure(self.game.corral, self.by_cell()), path)
 
 
 def losses_of(chain: Chain, progress: Progress | None = None) -> LostRounds:
@@ -134,8 +132,7 @@ def _within_limit(chain: Chain, limit: int, progress: Progress | None) -> LostRo
     for done, moment in enumerate(chain.moments_within(limit, progress)):
         after = best.table(limit - done)
         sweeper.each_plane(_add_round, layout, moment.table, moment.here, moment.is_live, after, sums, moves)
-    by_state = ~np.eye(n_cells, dtype=bool)
-    visits, lost, made, better = (table.T[by_state] for table in (*sums[:2], *moves))
+    visits, lost, made, better = map(by_state_number, (*sums[:2], *moves))
     cost = np.divide(lost, visits, out=np.zeros_like(lost), where=visits > 0)
     return LostRounds(game, limit, visits, cost, lost, made, better)
 

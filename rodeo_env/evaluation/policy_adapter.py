@@ -35,6 +35,9 @@ class Policy:
     def answer(self, view: View, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
         raise NotImplementedError
 
+    def shown(self, view: View, states: np.ndarray) -> Any:
+        return view.show(states, False)[0]
+
 
 class _Table(Policy):
     def __init__(self, table: Any, game: Game, space: gym.Space[Any], limit: int | None) -> None:
@@ -81,12 +84,14 @@ class _Declared(Policy):
         self._agent, self._space, self._deterministic = agent, space, deterministic
 
     def answer(self, view: View, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
+        probabilities = self._agent.action_probabilities(self.shown(view, states), self._deterministic)
+        return read_answers(probabilities, len(states), self._space)
+
+    def shown(self, view: View, states: np.ndarray) -> Any:
         observer = self._agent.observer_for(view.game)
         # An agent that reads another kind of observation than the env's cannot be meant to read its wrappers'.
         is_direct = view.is_bare or observer.kind != view.observer.kind
-        observations = observer.batch(*view.game.split(states)) if is_direct else view.show(states, False)[0]
-        probabilities = self._agent.action_probabilities(observations, self._deterministic)
-        return read_answers(probabilities, len(states), self._space)
+        return observer.batch(*view.game.split(states)) if is_direct else super().shown(view, states)
 
 
 class _Called(Policy):

@@ -1,4 +1,4 @@
-"""A policy's moves, laid out in the solver's planes, and the kernels that carry probability through them."""
+"""A policy's moves, laid out in the solver's planes, and the kernels that follow them."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Game
-from rodeo_env.solver import Layout, spread_reply
+from rodeo_env.solver import Layout, mean_reply, spread_reply
 from rodeo_env.utils import compiled, inlined, require_memory
 
 MOVES = len(r.STEPS)
@@ -239,6 +239,32 @@ def _stream(
     return here[origin, first:end], table.weights[robot, move, first:end], 1.0
 
 
+@inlined
+def _reply(
+    layout: Layout, robot: int, arrived: np.ndarray, scratch: np.ndarray, plane: np.ndarray
+) -> tuple[float, float]:
+    """Move the bull into `plane`, then take out and return the probabilities that it is penned and that it crushes."""
+    spread_reply(layout, robot, arrived, scratch, plane)
+    penned, crushed, plane[robot] = 0.0, plane[robot], 0.0
+    for pen in layout.pens:
+        penned += plane[pen]
+        plane[pen] = 0.0
+    return penned, crushed
+
+
+@inlined
+def _before_reply(
+    layout: Layout, robot: int, costs: np.ndarray, share: float, discount: float, plane: np.ndarray
+) -> None:
+    for bull in range(len(plane)):
+        costs[bull] *= discount
+    for pen in layout.pens:
+        costs[pen] = 0.0
+    costs[robot] = share * r.CRUSH_COST
+    mean_reply(layout, robot, costs, plane)
+    plane[robot] = 0.0
+
+
 @compiled
 def step_forward(
     robots: np.ndarray,
@@ -258,10 +284,72 @@ def step_forward(
     for robot in robots:
         totals[robot] = 0.0
         if _arrive(cells, table, here, is_live, robot, arrived):
-            plane = later[robot]
-            spread_reply(layout, robot, arrived, scratch, plane)
-            totals[robot, r.CRUSHED], plane[robot] = plane[robot], 0.0
-            for pen in layout.pens:
-                totals[robot, r.PENNED] += plane[pen]
-                plane[pen] = 0.0
-            totals[robot, r.PLAYING] = _total(plane)
+            totals[robot, r.PENNED], totals[robot, r.CRUSHED] = _reply(layout, robot, arrived, scratch, later[robot])
+            totals[robot, r.PLAYING] = _total(later[robot])
+
+
+@compiled
+def add_visits(
+    robots: np.ndarray,
+    layout: Layout,
+    table: PolicyTable,
+    visits: np.ndarray,
+    fresh: np.ndarray,
+    start: np.ndarray,
+    share: float,
+    discount: float,
+) -> None:
+    """`fresh` = `share` × `start` + `discount` × where `visits` lead in a round. It may be `visits` itself."""
+    arrived, scratch, is_live = np.empty(len(visits)), np.empty(len(visits) + 1), np.ones(len(visits), np.bool_)
+    for robot in robots:
+        plane, first = fresh[robot], start[robot]
+        if _arrive(layout.rules.cells, table, visits, is_live, robot, arrived):
+            _reply(layout, robot, arrived, scratch, plane)
+        else:
+            plane[:] = 0.0
+        for bull in range(len(plane)):
+            plane[bull] = share * first[bull] + discount * plane[bull]
+
+
+@compiled
+def step_backward(
+    robots: np.ndarray,
+    layout: Layout,
+    table: PolicyTable,
+    after: np.ndarray,
+    earlier: np.ndarray,
+    share: float,
+    discount: float,
+) -> None:
+    """The solver's backup, with the policy's weighted sum in place of the minimum. `earlier` may be `after` itself.
+
+    These tables hold what is still to be paid once the robot has moved, apart from the round's own cost of 1.
+    All costs are multiplied by `share`.
+    """
+    costs = np.empty(len(after) + 1)
+    for robot in robots:
+        costs[:] = share
+        for move in range(MOVES):
+            first, end = table.spans[robot, move]
+            if first >= end:
+                continue
+            moved = layout.rules.cells[robot].next[move]
+            source, target = after[moved, first:end], costs[first:end]
+            if len(table.weights):
+                weights = table.weights[moved, move, first:end]
+                for at in range(len(target)):
+                    target[at] += weights[at] * source[at]
+            else:
+                moves, wanted = table.moves[robot, first:end], np.int8(move)
+                for at in range(len(target)):
+                    target[at] += source[at] * np.float64(np.int32(moves[at] == wanted))
+        _before_reply(layout, robot, costs, share, discount, earlier[robot])
+
+
+@compiled
+def before_replies(robots: np.ndarray, layout: Layout, costs: np.ndarray, after: np.ndarray, discount: float) -> None:
+    """The table of `step_backward`, from the cost of each [robot, bull] with the robot to move."""
+    plane = np.empty(len(after) + 1)
+    for robot in robots:
+        plane[:-1] = costs[robot]
+        _before_reply(layout, robot, plane, 1.0, discount, after[robot])

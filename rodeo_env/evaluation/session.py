@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.core import Game, unfinished_states
+from rodeo_env.core import Game, game_of, unfinished_states
 from rodeo_env.envs import LONGEST_REPLAY, Probe, Stack, borrowed, each_part
 from rodeo_env.evaluation.caller import WAY_OUT, drawn
 from rodeo_env.evaluation.chain import Chain, require_room
@@ -67,17 +67,34 @@ class Session:
         return self._joined(parts)
 
     def explore(
-        self, view: EnvView, starts: np.ndarray, calls: int, everywhere: bool, progress: Progress | None
+        self,
+        view: EnvView,
+        starts: np.ndarray,
+        calls: int = CALLS,
+        *,
+        everywhere: bool = False,
+        hear: Callable[[np.ndarray, np.ndarray], None] | None = None,
+        progress: Progress | None = None,
     ) -> Chain:
-        """The chain. Unless `calls` is 0, the wrappers and the policy are replayed and held to it."""
+        """The chain. Unless `calls` is 0, the wrappers and the policy are replayed and held to it.
+
+        `hear` is told the states and the policy's own answers; for a policy of the time, those of the first round.
+        """
         probe, view.remembers = self._probe if calls else None, self.policy.is_timed
         if probe and self.stack.active():
             probe.check(starts, self.limit, self.wants_masks)
         if probe and self._may_peek and self.stack.is_single:
             self._notice_peeking(probe, view, starts[:1])
+
+        def decide(states: np.ndarray, rounds_left: int | None) -> np.ndarray:
+            answers = self.answer(view, states, rounds_left)
+            if hear and rounds_left in (None, self.limit):
+                hear(states, answers)
+            return view.bare_answers(states, answers)
+
         chain = Chain.explore(
             view.game,
-            lambda states, rounds_left: view.bare_answers(states, self.answer(view, states, rounds_left)),
+            decide,
             starts,
             self.limit,
             is_timed=self.policy.is_timed,
@@ -197,7 +214,6 @@ def follow_levels(
     start: Any = None,
     limit: Any = FROM_ENV,
     deterministic: bool = True,
-    everywhere: bool = False,
     progress: Progress | None = None,
     one_game: bool = False,
 ) -> dict[int | None, Chain]:
@@ -205,7 +221,7 @@ def follow_levels(
     with session(env, policy, limit, deterministic) as asking:
         setup, chains = asking.stack.setup, {}
         if setup.level_set and one_game:
-            raise InputError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
+            game_of(env)  # which refuses it
         if setup.level_set and start is not None:
             raise InputError("start cannot be given for a set of levels")
         levels: Any = setup.level_set.finite_numbers() if setup.level_set else [None]
@@ -218,7 +234,7 @@ def follow_levels(
                 require_fair_limit(asking.stack, game, starts, progress)
             calls = math.ceil(CALLS / replayed) if number < replayed else 0
             chains[level] = asking.explore(
-                asking.view(game, level, start is not None), starts, calls, everywhere, progress
+                asking.view(game, level, start is not None), starts, calls, progress=progress
             )
         return chains
 

@@ -31,6 +31,14 @@ def cached_solution(game: Game, progress: Progress | None = None) -> Solution:
     return solution
 
 
+@lru_cache(maxsize=1)
+def discounted_solution(game: Game, discount: float) -> Solution:
+    """The best returns with a discount from 0 to 1. Very near 1, floating point can prove only a coarser tolerance."""
+    if discount == 0:
+        return solve(game, horizon=1)
+    return solve(game, 1e-9 if discount == 1 else min(0.5, max(1e-9, 1e-14 / (1 - discount))), discount=discount)
+
+
 horizon_optimum = lru_cache(maxsize=2)(HorizonOptimum)
 
 
@@ -65,3 +73,4 @@ def forget_optima() -> None:
     _latest.clear()
     _best_costs.clear()
     horizon_optimum.cache_clear()
+    discounted_solution.cache_clear()

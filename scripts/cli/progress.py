@@ -11,8 +11,9 @@ from rodeo_env.solver import Progress
 from rodeo_env.utils import plain
 from rodeo_scripts.cli.output import note
 
-QUIET_SECONDS = 1.0  # shorter work shows nothing, and does not pay for importing rich
-QUIET_STATES = 100_000  # nor does a small game, which is slow only while its kernels compile
+# Work that is shorter than these shows nothing, and does not pay for importing rich. Few backups take long only
+# while their kernels compile, or for a slow policy.
+QUIET_SECONDS, QUIET_BACKUPS, QUIET_SECONDS_FOR_FEW = 1.0, 2e7, 15.0
 LOG_SECONDS = 10.0
 
 
@@ -36,7 +37,8 @@ class Bars:
 
     def solving(self, game: Game) -> Progress:
         def report(stage: str, sweeps: float) -> None:
-            if time.monotonic() - self._begun > QUIET_SECONDS and sweeps * game.n_states > QUIET_STATES:
+            quiet = QUIET_SECONDS if sweeps * game.n_states > QUIET_BACKUPS else QUIET_SECONDS_FOR_FEW
+            if time.monotonic() - self._begun > quiet:
                 self.show("working", 0, None, f"{stage}, {sweeps:,.2f} sweeps")
 
         return report
