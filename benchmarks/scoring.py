@@ -5,12 +5,13 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env import Corral, Game, evaluate, solve, time_limit
+from rodeo_env import Corral, Game, evaluate, ground_truth, solve, time_limit
 from rodeo_env.solver import cached_solution, forget_optima
 
 from timing import machine, print_header, print_row, process, race, seconds
@@ -41,6 +42,19 @@ def tables() -> None:
 
         times = race(score, lambda game=game, limit=limit: solve(game, horizon=limit), repeats=3)
         print_race(f"random probabilities on `{game.corral.name}`", f"`solve(horizon={limit})`", times)
+
+
+def truths() -> None:
+    for game in map(Game, ("classic", "classic-25")):
+        best = solve(game).policy
+        policies = {
+            "random probabilities": random_table(game),
+            "the optimum with ε = 0.1": 0.9 * np.eye(8)[best] + 0.1 / 8,
+            "always east": np.full(game.n_states, 2),
+        }
+        for name, table in policies.items():
+            times = race(partial(ground_truth, game, table, 0.99), partial(solve, game, horizon=200), repeats=2)
+            print_race(f"`ground_truth` of {name} on `{game.corral.name}`", "`solve(horizon=200)`", times)
 
 
 def storm() -> None:
@@ -131,6 +145,6 @@ def largest() -> None:
 if __name__ == "__main__":
     print(machine())
     print_header("what is scored", "ours", "peer", "the peer's", "ratio")
-    for part in (tables, storm, commands, episodes, callback, largest):
+    for part in (tables, truths, storm, commands, episodes, callback, largest):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
