@@ -6,23 +6,20 @@ from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 import rodeo_env
 from rodeo_agents import storage
 from rodeo_agents.base import Agent
-from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.envs import Stack, Starts
 from rodeo_env.evaluation import SHORTEST_LIMIT, Critic
 from rodeo_env.utils import InputError, refuse_keywords, whole_number
 
-AnySettings = TypeVar("AnySettings", bound=Settings)
 
-
-class Learner(Agent, Generic[AnySettings]):
+class Learner(Agent):
     """An agent that learns from sampled steps of its own copy of the env's game.
 
     Keywords are the fields of its settings class, in `rodeo_agents.settings`.
@@ -37,7 +34,7 @@ class Learner(Agent, Generic[AnySettings]):
         for layer in Stack(env).active(rewards=True):
             raise InputError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
         refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
-        self.settings: AnySettings = self.settings_class(**settings)
+        self.settings: Any = self.settings_class(**settings).for_game(self.game)
         self.steps = 0
         self.schedule = (0, 0)  # the steps at which the present schedule begins and ends
         self.curve: list[dict[str, float]] = []  # exact scores that the commands note; learning never reads it
@@ -50,7 +47,7 @@ class Learner(Agent, Generic[AnySettings]):
 
     def learn(self, total_timesteps: float | None = None, progress: Callable[[int], None] | None = None) -> Self:
         """Train for this many more steps, by default the settings' `steps`, on a new schedule."""
-        self.plan(self.settings.budget if total_timesteps is None else total_timesteps)
+        self.plan(self.settings.steps if total_timesteps is None else total_timesteps)
         while self.steps < self.schedule[1]:
             self.train_until(self.steps + self.steps_per_call)
             if progress:

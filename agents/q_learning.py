@@ -16,7 +16,7 @@ BYTES_PER_ENTRY = 16
 COPIES_WHEN_SAVING = 3
 
 
-class QLearningAgent(Learner[QLearningSettings]):
+class QLearningAgent(Learner):
     """`table[state, action]` estimates the return, so minus the rounds. Blocked actions are never tried."""
 
     kind = "q-learning"

@@ -1,6 +1,7 @@
 """The agents by name. A class is imported only when asked for, since some of them need torch."""
 
 import os
+from dataclasses import asdict
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -49,7 +50,7 @@ def agent_class(kind: str) -> Any:
     return getattr(import_module(f"rodeo_agents.{AGENTS[kind].module}"), AGENTS[kind].class_name)
 
 
-def load(path: str | os.PathLike[str], env: Any = None) -> "Learner[Any]":
+def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
     """Open a saved agent. Given an env of the same game, it reads that env's kind of observation."""
     folder = Path(path)
     agent = revive(storage.read(folder), env, str(folder))
@@ -57,7 +58,7 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner[Any]":
     return agent
 
 
-def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner[Any]":
+def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner":
     from rodeo_env import Corral, Game, RodeoVectorEnv, TooLargeError
     from rodeo_env.envs import Stack
 
@@ -67,7 +68,8 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
         own_env = RodeoVectorEnv(
             1, header["time_limit"], corral=game.corral, observation=header["observation"], **game.options
         )
-        agent = agent_class(header["agent"])(own_env, seed=header["seed"], **header["settings"])
+        build = agent_class(header["agent"])
+        agent = build(own_env, seed=header["seed"], **asdict(build.settings_class.from_saved(header["settings"])))
         agent.restore(snapshot)
     except (TooLargeError, MissingExtraError):
         raise

@@ -1,9 +1,15 @@
-"""The learners' hyperparameters. Each class is the keywords, the command-line options and the saved config."""
+"""The learners' hyperparameters. Each class is the keywords, the command-line options and the saved config.
 
-from dataclasses import dataclass, fields
-from typing import ClassVar
+A setting that is None is filled in by `for_game`, from the game's size and never from its name. The rule is anchored on
+the classic corral, where the settings were first tuned.
+"""
 
-from rodeo_env.utils import InputError, number_between, whole_number
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from rodeo_env.core import Game
+from rodeo_env.utils import InputError, number_between, refuse_keywords, whole_number
 
 # Settings that are not listed are whole numbers from 1.
 RANGES = {
@@ -19,32 +25,54 @@ RANGES = {
     "clip_range": (1e-9, 1e9),
     "entropy": (0, 1e9),
     "value_weight": (0, 1e9),
+    "episode_share": (1e-9, 1e9),
+    "crush_cost": (0, 1e9),
 }
 RAREST_RANDOM_START = 0.01
+CLASSIC_CELLS = 162
+# Settings that format 1 does not have, with the values that train as it did.
+BEFORE_FORMAT_2 = {"episode_share": 0.25, "crush_cost": 0.0}
+
+
+def _width(game: Game) -> float:
+    """About how many times as wide as the classic corral this one is."""
+    return math.sqrt(game.n_cells / CLASSIC_CELLS)
 
 
 @dataclass(frozen=True)
 class Settings:
-    BUDGET: ClassVar[int]
+    BUDGET: ClassVar[int]  # on the classic corral
 
     steps: int | None = None
-    """The budget in env steps. By default 300 million for Q-learning and 3 million for a network."""
+    """The budget in env steps. By default by size: on the classic 300 million for Q-learning, 3 million otherwise."""
     random_starts: float = 0.8
     """The share of training episodes that start anywhere, not at the corral's own start."""
     episode_steps: int | None = None
     """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
 
-    @property
-    def budget(self) -> int:
-        return self.steps or self.BUDGET
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> Self:
+        names = [field.name for field in fields(cls)]
+        refuse_keywords(saved, names)
+        older: dict[str, Any] = {name: value for name, value in BEFORE_FORMAT_2.items() if name in names}
+        return cls(**older | saved)
+
+    def for_game(self, game: Game) -> Self:
+        """These settings, with those that are None filled in."""
+        return replace(self, **{name: value for name, value in self._rule(game).items() if getattr(self, name) is None})
+
+    def _rule(self, game: Game) -> dict[str, Any]:
+        raise NotImplementedError
 
     def __post_init__(self) -> None:
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
-            if name in RANGES:
-                value = number_between(name, value, *RANGES[name])
-            elif value is not None or field.default is not None:
-                value = whole_number(name, value, 1, 2**60)
+            if value is not None or field.default is not None:
+                value = (
+                    number_between(name, value, *RANGES[name])
+                    if name in RANGES
+                    else whole_number(name, value, 1, 2**60)
+                )
             object.__setattr__(self, name, value)
         if 0 < self.random_starts < RAREST_RANDOM_START:
             raise InputError(f"random_starts must be 0 or from {RAREST_RANDOM_START} to 1")
@@ -58,10 +86,15 @@ class QLearningSettings(Settings):
 
     epsilon: float = 0.2
     """The chance of a random move."""
-    patience: float = 10.0
-    """The step size is patience / (patience + earlier visits)."""
+    patience: float | None = None
+    """The step size is patience / (patience + earlier visits). By default 10, and more where steps are plentiful."""
     gamma: float = 1.0
     """The discount."""
+
+    def _rule(self, game: Game) -> dict[str, Any]:
+        entries = game.n_states * game.n_actions
+        steps = max(min(self.BUDGET, 3000 * entries), 400 * entries)
+        return {"steps": steps, "patience": max(10.0, steps / entries / 150)}
 
 
 @dataclass(frozen=True)
@@ -69,7 +102,9 @@ class NetworkSettings(Settings):
     BUDGET = 3_000_000
 
     episode_steps: int | None = None
-    """Cut training episodes off here, with bootstrapping. By default, a quarter of the env's time limit."""
+    """Cut training episodes off here, with bootstrapping. By default, episode_share of the env's time limit."""
+    episode_share: float | None = None
+    """By default a quarter, and more on a corral that is wider than the classic."""
     envs: int = 256
     """Episodes played side by side."""
     rollout_steps: int = 16
@@ -89,6 +124,9 @@ class NetworkSettings(Settings):
     max_grad_norm: float = 0.5
     """Gradients are clipped to this length."""
 
+    def _rule(self, game: Game) -> dict[str, Any]:
+        return {"steps": round(self.BUDGET * min(1, _width(game))), "episode_share": 0.25 * max(1, _width(game))}
+
 
 @dataclass(frozen=True)
 class PPOSettings(NetworkSettings):
@@ -100,8 +138,10 @@ class PPOSettings(NetworkSettings):
     """Zero, because the bull's luck swamps an advantage that is summed over many rounds."""
     clip_range: float = 0.2
     """PPO's bound on the change in an action's probability."""
-    entropy: float = 0.25
-    """The entropy bonus at first. It falls to zero along a parabola. With less, PPO settles on a slower lure."""
+    entropy: float | None = None
+    """The entropy bonus at first; it falls to zero. By default 0.25, and more on a wider corral than the classic."""
+    crush_cost: float = 5.0
+    """A crush is learned as this many rounds lost from the position before it. With 0, as the env's own reward."""
     value_weight: float = 0.5
     """The weight of the value loss."""
 
@@ -109,6 +149,9 @@ class PPOSettings(NetworkSettings):
         super().__post_init__()
         if self.batch_size < 2 or self.envs * self.rollout_steps % self.batch_size == 1:
             raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
+
+    def _rule(self, game: Game) -> dict[str, Any]:
+        return super()._rule(game) | {"entropy": 0.25 * max(1, _width(game))}
 
 
 @dataclass(frozen=True)

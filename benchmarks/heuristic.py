@@ -67,7 +67,7 @@ def steps_to_get_close(env: gym.Env, first_table: Estimate | LowerBound | None, 
     agent = QLearningAgent(env, seed=seed)
     if first_table:
         agent.start_from(first_table.batch)
-    while capped_score(env, agent.learn(CHECK_EVERY)).gap > CLOSE_ENOUGH and agent.steps < agent.settings.budget:
+    while capped_score(env, agent.learn(CHECK_EVERY)).gap > CLOSE_ENOUGH and agent.steps < agent.settings.steps:
         pass
     return agent.steps
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rodeo_agents.experiments import Plan
+from rodeo_agents.experiments import Plan, suite_games
 from rodeo_agents.registry import AGENTS, TRAIN_EXTRA, require_installed
 from rodeo_agents.settings import DQNSettings, MaskablePPOSettings, PPOSettings, QLearningSettings, Settings
+from rodeo_env.core import Game
 from rodeo_env.utils import InputError, one_of, whole_number
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
@@ -20,6 +21,8 @@ class Options(FolderOptions, RuleOptions):
 
     corral: tuple[str, ...] = ("classic",)
     """One or more built-in names or files."""
+    suite: str | None = None
+    """A fixed list of games in place of --corral: core has ten."""
     agents: tuple[str, ...] = ("value-iteration", "q-learning", "ppo", "heuristic", "random")
     """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, heuristic and random."""
     seeds: int = 1
@@ -47,6 +50,10 @@ def run(options: Options) -> None:
     if not options.corral or not options.agents:
         raise InputError("--corral and --agents each need at least one name")
     games = [options.game_on(corral) for corral in options.corral]
+    if options.suite is not None:
+        if games != [Game()]:
+            raise InputError("--suite sets the corrals and the rules, so leave those options out")
+        games = suite_games(options.suite)
     kinds = list(dict.fromkeys(one_of("an agent", kind, AGENTS) for kind in options.agents))
     for kind in AGENTS.keys() - kinds:
         if options.settings(kind) != Options(steps=options.steps).settings(kind):

@@ -84,8 +84,11 @@ class Job:
 
 
 def finish(jobs: list[Job], pool: Pool, shown: Listener) -> None:
-    # The longest runs go first, so that the cores finish together.
-    waiting = sorted(jobs, key=lambda job: (not isinstance(job.run.settings, NetworkSettings), not job.run.settings))
+    # Seed by seed, so that a stopped experiment has covered every game. The longest runs of each go first.
+    waiting = sorted(
+        jobs,
+        key=lambda job: (job.run.seed or 0, not isinstance(job.run.settings, NetworkSettings), not job.run.settings),
+    )
     running: dict[Future[Any], tuple[Job, int]] = {}
 
     def fill(slot: int, job: Job | None) -> None:

@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from rodeo_agents.experiments.listener import Listener
-from rodeo_agents.settings import Settings
+from rodeo_agents.settings import BEFORE_FORMAT_2, Settings
 from rodeo_env.core import Game
 from rodeo_env.evaluation import require_room, safe_limit, time_limit
-from rodeo_env.rules import Options
+from rodeo_env.rules import OPTIONS, Options
 from rodeo_env.solver import cached_solution
 from rodeo_env.utils import InputError, plain, require_empty_folder, to_json, whole_number, write_atomically
 
 FORMAT = 2
 WORKER_BYTES, BYTES_PER_STATE = 800 * 2**20, 1000
+NEWER_OR_BY_RULE = ("steps", "patience", "entropy", *BEFORE_FORMAT_2)
 SETTINGS = "settings.json"
 
 
@@ -65,12 +66,14 @@ class Plan:
         for number, game in enumerate(games, 1):
             progress = listener.solving(game)
             t_star = cached_solution(game, progress).t_star
-            label = plain(game.corral.name)
+            # Games on one corral are told apart by the rules in which they differ from the first.
+            first = next(other for other in games if other.corral == game.corral)
+            changes = [game.describe_option(name) for name in OPTIONS if getattr(game, name) != getattr(first, name)]
+            label = plain(game.corral.name) + f" ({', '.join(changes)})" * bool(changes)
             slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60] or "corral"
             while slug in [arena.slug for arena in arenas]:
                 label, slug = f"{label} ({number})", f"{slug}-{number}"
             arenas.append(Arena(game, label, slug, t_star, time_limit(game, progress=progress)))
-        agents = {kind: own and replace(own, steps=own.budget) for kind, own in agents.items()}
         return cls(arenas, agents, list(range(first_seed, first_seed + seeds)))
 
     @property
@@ -107,11 +110,23 @@ class Plan:
         stored = read_document(path)
         # An option that is newer than the folder was at its default.
         stored["corrals"] = {slug: asdict(Options()) | game for slug, game in stored.get("corrals", {}).items()}
+        # So was a setting, and one that is now left to the rule stays as it was.
+        agents = dict(self.agents)
+        for kind, settings in self.agents.items():
+            if settings and kind in stored.get("agents", {}):
+                was = stored["agents"][kind] = asdict(settings.from_saved(stored["agents"][kind]))
+                kept = [
+                    name
+                    for name in was
+                    if name in NEWER_OR_BY_RULE and getattr(settings, name) == getattr(type(settings), name)
+                ]
+                agents[kind] = replace(settings, **{name: was[name] for name in kept})
+        wanted |= replace(self, agents=agents).as_dict()
         if changes := list(_differences({key: stored.get(key) for key in wanted}, wanted)):
             raise InputError(f"cannot resume {folder} with other settings: {'; '.join(changes)}")
         # Format 1 stored no limits, and its own had no floor of 4 × T*.
         limits = stored.get("limits") or {arena.slug: safe_limit(arena.game) for arena in self.arenas}
-        return replace(self, arenas=[replace(arena, limit=limits[arena.slug]) for arena in self.arenas])
+        return replace(self, agents=agents, arenas=[replace(arena, limit=limits[arena.slug]) for arena in self.arenas])
 
 
 def read_document(path: Path) -> dict[str, Any]:

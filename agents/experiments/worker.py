@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from rodeo_agents.experiments.plan import FORMAT, Run
 from rodeo_agents.learner import Learner
 from rodeo_agents.registry import agent_class, revive
-from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.core import Game
 from rodeo_env.envs import RodeoVectorEnv
@@ -30,7 +29,9 @@ def train_leg(run: Run, checkpoint: Snapshot | None) -> Snapshot:
     _compile(run.kind)
     agent = _revived(checkpoint) if checkpoint else _new_learner(run)
     seconds, begun = agent.curve[-1]["seconds"] if agent.curve else 0.0, time.perf_counter()
-    agent.train_until(agent.steps + _leg_steps(agent.steps, agent.settings))
+    agent.train_until(
+        agent.steps + _leg_steps(agent.steps, agent.settings, agent.settings_class().for_game(agent.game).steps)
+    )
     seconds += time.perf_counter() - begun
     with threadpool_limits(1):  # so that sums are taken in the same order on every machine
         report = evaluate(run.arena.game, agent, limit=run.arena.limit)
@@ -81,7 +82,7 @@ def _losses(report: Report) -> dict[str, Any]:
     }
 
 
-def _revived(checkpoint: Snapshot) -> Learner[Any]:
+def _revived(checkpoint: Snapshot) -> Learner:
     agent = revive(checkpoint)
     for point in agent.curve:
         if "expected_return" in point:
@@ -94,19 +95,19 @@ def _revived(checkpoint: Snapshot) -> Learner[Any]:
     return agent
 
 
-def _new_learner(run: Run) -> Learner[Any]:
+def _new_learner(run: Run) -> Learner:
     assert run.settings
     game = run.arena.game
     env = RodeoVectorEnv(1, run.arena.limit, corral=game.corral, **game.options)
     agent = agent_class(run.kind)(env, seed=run.seed, **asdict(run.settings))
-    agent.plan(run.settings.budget)
+    agent.plan(agent.settings.steps)
     return agent
 
 
-def _leg_steps(done: int, settings: Settings) -> int:
+def _leg_steps(done: int, settings: Any, usual: int) -> int:
     # However large the budget, a crash loses no more than a leg of the default one.
-    longest = min(settings.budget, settings.BUDGET) / LEGS
-    return math.ceil(min(longest, max(settings.budget * FIRST_LEG, done * GROWTH)))
+    longest = min(settings.steps, max(settings.BUDGET, usual)) / LEGS
+    return math.ceil(min(longest, max(settings.steps * FIRST_LEG, done * GROWTH)))
 
 
 @cache

@@ -15,7 +15,7 @@ PLAIN_COLUMNS = ("actions", "rewards", "dones", "timeouts")
 OBSERVED_COLUMNS = ("observations", "next_observations")
 
 
-class DQNAgent(NetworkLearner[DQNSettings]):
+class DQNAgent(NetworkLearner):
     kind = "dqn"
     settings_class = DQNSettings
     algorithm = DQN

@@ -3,9 +3,9 @@
 import json
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,14 +13,11 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rodeo_agents.learner import Learner, fill
-from rodeo_agents.settings import NetworkSettings
 from rodeo_env.core import one_hot
 from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features
 from rodeo_env.evaluation import Critic, sb3_critic
 from rodeo_env.sb3 import RodeoVecEnv
 from rodeo_env.utils import require_memory
-
-AnySettings = TypeVar("AnySettings", bound=NetworkSettings)
 
 # Stable-Baselines3 draws from the process's global generators, so agents must take turns with them.
 _GLOBAL_STATE = threading.Lock()
@@ -28,13 +25,20 @@ _GLOBAL_STATE = threading.Lock()
 
 class _TrainingEnv(RodeoVecEnv):
     reward_scale = 1.0
+    price_crush: Callable[[np.ndarray], np.ndarray] | None = None  # from the observations before the crushes
 
     def step_wait(self) -> VecEnvStepReturn:
+        before = self.vector_env.episodes[BULLS : ROBOTS + 1].copy() if self.price_crush else None
         observations, rewards, ended, infos = super().step_wait()
-        return observations, rewards * self.reward_scale, ended, infos
+        crushed, rewards = rewards < -1, rewards * self.reward_scale
+        if self.price_crush and before is not None and crushed.any():
+            rewards[crushed] = self.price_crush(
+                self.vector_env.observer.batch(*np.ascontiguousarray(before[:, crushed]))
+            )
+        return observations, rewards, ended, infos
 
 
-class NetworkLearner(Learner[AnySettings]):
+class NetworkLearner(Learner):
     """Trains an MLP on `"features"`, whichever observations `predict` is given. `model` is the SB3 model."""
 
     algorithm: ClassVar[type[Any]]
@@ -97,7 +101,7 @@ class NetworkLearner(Learner[AnySettings]):
     @property
     def _episode_steps(self) -> int:
         # Short episodes spend fewer steps deadlocked or circling while the policy is still poor.
-        return self.settings.episode_steps or max(1, super()._episode_steps // 4)
+        return self.settings.episode_steps or max(1, int(super()._episode_steps * self.settings.episode_share))
 
     @property
     def _remaining(self) -> float:

@@ -11,12 +11,32 @@ from stable_baselines3 import PPO
 from rodeo_agents.sb3.network import NetworkLearner
 from rodeo_agents.settings import MaskablePPOSettings, PPOSettings
 from rodeo_env.evaluation import Critic
+from rodeo_env.utils import InputError
 
 
-class PPOAgent(NetworkLearner[PPOSettings]):
+class PPOAgent(NetworkLearner):
     kind = "ppo"
     settings_class: ClassVar[type[Any]] = PPOSettings
     algorithm: ClassVar[type[Any]] = PPO
+
+    def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
+        super().__init__(env, seed=seed, **settings)
+        if self.game.lethal and self.settings.crush_cost:
+            self._env.price_crush = self._price_crush
+
+    def critic(self) -> Critic:
+        if self._env.price_crush:
+            raise InputError(
+                "this agent's critic cannot be put in the env's rewards, since it learned a crush at another price; "
+                "train it with crush_cost=0 to diagnose it"
+            )
+        return super().critic()
+
+    def _price_crush(self, before: np.ndarray) -> np.ndarray:
+        """A crushing move is always rated below its position, and no outlier of −1,001 swamps the other advantages."""
+        with torch.no_grad():
+            values = self.model.policy.predict_values(torch.from_numpy(before)).flatten().numpy()
+        return self.settings.gamma * values - self.settings.crush_cost * self.settings.reward_scale
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         if deterministic:

@@ -170,13 +170,14 @@ class Game(r.Options):
 
     def describe(self, name: str | None = None) -> str:
         """The corral's name and size, the sight, and any other option that is not at its default."""
-        words = []
-        for option, value in self.options.items():
-            if option == "sight" or value != OPTIONS[option].default:
-                word = option.replace("_", " ")
-                words.append(word if value is True else f"no {word}" if value is False else f"{word} {value:g}")
+        shown = [option for option in OPTIONS if option == "sight" or getattr(self, option) != OPTIONS[option].default]
+        words = map(self.describe_option, shown)
         height, width = self.corral.shape
         return f"{plain(name or self.corral.name)} ({height} × {width}, {', '.join(words)})"
+
+    def describe_option(self, option: str) -> str:
+        word, value = option.replace("_", " "), getattr(self, option)
+        return word if value is True else f"no {word}" if value is False else f"{word} {value:g}"
 
     def require_same(self, other: "Game", bull_too: bool = False) -> None:
         """Refuse to use an agent of this game on another. The starts may differ and, by default, how the bull moves."""

@@ -260,5 +260,5 @@ def test_a_run_that_format_1_stopped_resumes_with_its_own_limit_and_budget(rodeo
     assert [point["capped_gap"] for point in results["runs"][1]["curve"][: len(old_curve)]] == [
         p["gap"] for p in old_curve
     ]
-    unbroken = QLearningAgent(gym.make("Rodeo-v0", **game.keywords), seed=1).learn(200_000)
+    unbroken = QLearningAgent(gym.make("Rodeo-v0", **game.keywords), seed=1, patience=10).learn(200_000)
     assert np.array_equal(load("stopped-run/agents/lane/q-learning-seed1").table, unbroken.table)
