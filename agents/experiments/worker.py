@@ -28,11 +28,11 @@ def train_leg(run: Run, checkpoint: Snapshot | None) -> Snapshot:
     """Train up to the next checkpoint, and add an exact point to the learning curve."""
     _compile(run.kind)
     agent = _revived(checkpoint) if checkpoint else _new_learner(run)
-    seconds, begun = agent.curve[-1]["seconds"] if agent.curve else 0.0, time.perf_counter()
+    seconds, begun = agent.curve[-1]["seconds"] if agent.curve else 0.0, time.thread_time()
     agent.train_until(
         agent.steps + _leg_steps(agent.steps, agent.settings, agent.settings_class().for_game(agent.game).steps)
     )
-    seconds += time.perf_counter() - begun
+    seconds += time.thread_time() - begun
     with threadpool_limits(1):  # so that sums are taken in the same order on every machine
         report = evaluate(run.arena.game, agent, limit=run.arena.limit)
     figures = {name: getattr(report, name) for name in ("capped_rounds", "expected_return", "gap")}
