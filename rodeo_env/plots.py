@@ -153,9 +153,9 @@ def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where th
     within = "" if losses.limit is None else f" within {losses.limit} rounds"
     total = "∞" if losses.infinite.any() else f"{losses.finite[0].sum():.3g}"
     with paper_style():
-        figure = Figure((COLUMN, 2 * board_height(corral, COLUMN - 1.3) + 1.9))
-        figure.suptitle(f"{title}\n{total} in all{within}", fontsize=9, parse_math=False)
-        sides = zip(figure.subplots(2), ("bull", "robot"), losses.finite, losses.infinite, strict=True)
+        figure = Figure((2 * COLUMN, board_height(corral, COLUMN - 1.3) + 1.25))
+        figure.suptitle(f"{title}: {total} in all{within}", fontsize=9, parse_math=False)
+        sides = zip(figure.subplots(1, 2), ("bull", "robot"), losses.finite, losses.infinite, strict=True)
         for axes, who, grid, infinite in sides:
             size = draw_corral(axes, corral, COLUMN - 0.6)
             _heat(axes, grid, "YlOrBr", "expected rounds lost", size, vmin=0, vmax=grid.max() or 1)

@@ -44,10 +44,16 @@ CNN_ARGUMENTS = {"features_extractor_class": GridCnn, "normalize_images": False}
 class RodeoVecEnv(VecEnv):
     """`RodeoVecEnv("Rodeo-v0", num_envs=256, observation="features")`: an id and `gym.make_vec`'s keywords.
 
+    It also takes a native vector env that has been made already, as `RodeoVecEnv(make_env(num_envs=256))`.
+
     Finished episodes carry `info["episode"]`, so Stable-Baselines3 logs returns with no `VecMonitor`.
     """
 
-    def __init__(self, env_id: str = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
+    def __init__(self, env_id: str | RodeoVectorEnv = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
+        if isinstance(env_id, RodeoVectorEnv):
+            self.vector_env, env_id.autoreset_mode = env_id, AutoresetMode.SAME_STEP
+            super().__init__(env_id.num_envs, env_id.single_observation_space, env_id.single_action_space)
+            return
         if gym.spec(env_id.rpartition(":")[2]).vector_entry_point not in NATIVE:
             raise InputError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
         made = gym.make_vec(env_id, num_envs, **keywords, autoreset_mode=AutoresetMode.SAME_STEP)

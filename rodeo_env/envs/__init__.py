@@ -1,6 +1,7 @@
 """The Gymnasium envs and their kinds of observation, and the code that looks through wrappers round them."""
 
-from rodeo_env.envs.observations import Features, Grid, Observer, corral_in, make_observer
+from rodeo_env.envs.hooks import StepCounter
+from rodeo_env.envs.observations import KINDS, Features, Grid, Observer, corral_in, make_observer
 from rodeo_env.envs.probe import LONGEST_REPLAY, Probe, before_reset, borrowed, saved_state
 from rodeo_env.envs.procgen import RodeoProcgenEnv
 from rodeo_env.envs.single import RodeoEnv
@@ -24,6 +25,7 @@ __all__ = [
     "BULLS",
     "CRUSHES",
     "ENDED",
+    "KINDS",
     "LONGEST_REPLAY",
     "ROBOTS",
     "ROUNDS",
@@ -39,6 +41,7 @@ __all__ = [
     "RodeoVectorEnv",
     "Stack",
     "Starts",
+    "StepCounter",
     "before_reset",
     "borrowed",
     "changes_nothing",

@@ -26,6 +26,13 @@ class Setup(NamedTuple):
     spec: EnvSpec | None
 
 
+class StepCounter:
+    """It is told of an env's steps before they are taken, and is no part of that env's state."""
+
+    def __call__(self, count: int) -> None:
+        raise NotImplementedError
+
+
 class Hooks:
     """Shared by the single and the vector envs. Wrappers cannot hide these, so they tell what really happened."""
 
@@ -35,11 +42,12 @@ class Hooks:
     level_set: "LevelSet | None" = None
     # While set, a reset passes its options to this, and begins at the level and the states that it returns.
     pin: Callable[[Any], tuple[int | None, np.ndarray]] | None = None
+    on_step: StepCounter | None = None
     _logs: dict[str, list[Log]]
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, such as a planner makes, is not the env that is being scored."""
-        return vars(self) | {"_logs": {}, "pin": None}
+        return vars(self) | {"_logs": {}, "pin": None, "on_step": None}
 
     def setup(self) -> list[Setup]:
         return [Setup(self.observer, self.starts, self.level_set, self.spec)]

@@ -15,7 +15,7 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Game
-from rodeo_env.envs.hooks import Hooks, Log
+from rodeo_env.envs.hooks import Hooks, Log, StepCounter
 from rodeo_env.envs.observations import Observer
 from rodeo_env.envs.stack import Stack, Step, each_part
 from rodeo_env.envs.starts import Starts
@@ -45,7 +45,7 @@ class Replay(NamedTuple):
 
 
 def saved_state(env: Any, policy: Any = None) -> SavedState:
-    return SavedState(env, policy, opaque=(Game, Observer, Starts, Renderer))
+    return SavedState(env, policy, opaque=(Game, Observer, Starts, Renderer, StepCounter))
 
 
 @contextmanager

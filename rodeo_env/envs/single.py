@@ -77,7 +77,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         self.action_space = gym.spaces.Discrete(self.game.n_actions)
         self._cells: tuple[int, int] | None = None
         self.rounds = 0
-        self._logs = {}
+        self._logs, self.on_step = {}, None
 
     def _use(self, game: Game, observation: str, random_start: bool) -> None:
         self.observer, self.starts = make_observer(game, observation), Starts(game, random_start)
@@ -127,6 +127,8 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         game = self.game
         move = action_number(action, game.n_actions)
+        if self.on_step:
+            self.on_step(1)
         was_bull, was_robot = self._started()
         draw = self.np_random.random()
         bull, robot, reward, result, blocked, moves = _step(was_bull, was_robot, move, draw, *game.rules)

@@ -128,7 +128,7 @@ class Stack:
             holder = next(layer for layer in self._outer if "venv" not in vars(layer))
             holder._seeds, holder._options = [None] * self.size, [{}] * self.size
         for base in self.bases:
-            base.render_mode = None if base.render_mode == "human" else base.render_mode
+            base.on_step, base.render_mode = None, None if base.render_mode == "human" else base.render_mode
             if hasattr(base, "max_episode_steps"):
                 base.max_episode_steps = limit
         remote = {"_max_episode_steps": steps, "update_running_mean": False} if self.is_remote else {}

@@ -108,6 +108,8 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         if moves.view(np.uint64).max() >= self.game.n_actions:
             bad = moves[moves.view(np.uint64).argmax()]
             raise InputError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
+        if self.on_step:
+            self.on_step(self.num_envs)
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
         before = self.episodes[BULLS : ROBOTS + 1].tolist() if self._logs else ()
         rewards, flags = _advance(

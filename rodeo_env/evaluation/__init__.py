@@ -5,6 +5,7 @@ from rodeo_env.evaluation.critics import Critic, sb3_critic
 from rodeo_env.evaluation.diagnosis import Diagnosis, diagnose
 from rodeo_env.evaluation.limits import SHORTEST_LIMIT, optimal_survival, require_gap, safe_limit, time_limit
 from rodeo_env.evaluation.losses import LossMap, LostRounds, mistake_table
+from rodeo_env.evaluation.player import Player
 from rodeo_env.evaluation.protocol import ExactAgent
 from rodeo_env.evaluation.regret import RegretWrapper
 from rodeo_env.evaluation.report import (
@@ -17,7 +18,7 @@ from rodeo_env.evaluation.report import (
     rounds_distribution,
 )
 from rodeo_env.evaluation.simulation import Simulation, simulate
-from rodeo_env.evaluation.truth import GroundTruth, ground_truth
+from rodeo_env.evaluation.truth import GroundTruth, as_table, ground_truth
 
 __all__ = [
     "REPORT_FIELDS",
@@ -30,9 +31,11 @@ __all__ = [
     "LevelsReport",
     "LossMap",
     "LostRounds",
+    "Player",
     "RegretWrapper",
     "Report",
     "Simulation",
+    "as_table",
     "capped_score",
     "diagnose",
     "evaluate",

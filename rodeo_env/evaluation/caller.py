@@ -102,6 +102,10 @@ class Caller:
             self._one_by_one(observations, masks, self._extras(rounds_left), False)
             self.takes_batches = False
 
+    @property
+    def has_memory(self) -> bool:
+        return bool(self._memory)
+
     def forget(self) -> None:
         self._memory = {}
 

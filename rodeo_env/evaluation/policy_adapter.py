@@ -148,6 +148,13 @@ def adapt(
     return adapted
 
 
+def is_stock(model: Any) -> bool:
+    """Whether its `predict` is Stable-Baselines3's own."""
+    return str(getattr(getattr(model, "predict", None), "__module__", "")).startswith(
+        ("stable_baselines3.", "sb3_contrib.")
+    )
+
+
 def _definer(model: Any, name: str) -> int:
     """How far up its classes a model's method is defined. One that a subclass replaces may do anything."""
     owners = [model, *type(model).__mro__]
@@ -158,10 +165,9 @@ def _probabilities_of(model: Any, space: Any) -> Callable[..., Any]:
     """What a model draws its actions from when it is not deterministic."""
     greedy = Caller(model.predict, space, True)
     network = getattr(model, "policy", model)
-    is_stock = str(getattr(model.predict, "__module__", "")).startswith(("stable_baselines3.", "sb3_contrib."))
-    if is_stock and hasattr(network, "get_distribution") and isinstance(space, gym.spaces.Discrete):
+    if is_stock(model) and hasattr(network, "get_distribution") and isinstance(space, gym.spaces.Discrete):
         function: Callable[..., Any] = partial(_actor_probabilities, network, greedy)
-    elif is_stock and hasattr(model, "exploration_rate"):
+    elif is_stock(model) and hasattr(model, "exploration_rate"):
         function = partial(_epsilon_greedy, greedy, model.exploration_rate, int(space.n))
     else:
         raise NotExactError(

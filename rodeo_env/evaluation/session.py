@@ -13,13 +13,14 @@ from rodeo_env.evaluation.caller import WAY_OUT, drawn
 from rodeo_env.evaluation.chain import Chain, require_room
 from rodeo_env.evaluation.env_adapter import EnvView, LiveView
 from rodeo_env.evaluation.normalisers import last_normaliser
-from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of, resetter
+from rodeo_env.evaluation.policy_adapter import Policy, adapt, is_stock, model_of, resetter
 from rodeo_env.evaluation.policy_check import CALLS, require_same_in_play, require_same_live, sampling_error
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, NotExactError, SavedState, flag, whole_number
 
 BATCH_SIZES = (32, 512, 8192)  # few, since a jitted policy compiles once for each
 NUMBERS_PER_BATCH = 2**21
+FEWER_FOR_STOCK = 7  # Stable-Baselines3's own models draw only from generators that we watch
 PLACES_TRIED = 24
 LEVELS_REPLAYED = 8
 SHORTEST_INHERITED_LIMIT = 2  # times T*
@@ -42,6 +43,8 @@ class Session:
         numbers = int(np.prod(stack.observation_space.shape or (1,)))
         self._sizes = [size for size in BATCH_SIZES if size * numbers <= NUMBERS_PER_BATCH] or [2]
         self._may_peek = bool(saved and policy.caller and any(map(saved.is_watched, stack.layers)))
+        if policy.caller and (reset := resetter(model)):
+            reset()
         self.wants_masks = bool(policy.caller and policy.caller.wants_masks)
 
     def view(self, game: Game, level: int | None = None, any_start: bool = False) -> EnvView:
@@ -102,7 +105,7 @@ class Session:
             progress=progress,
         )
         if calls and self.policy.caller:
-            self._replay_policy(view, chain, calls)
+            self._replay_policy(view, chain, calls // FEWER_FOR_STOCK if is_stock(self._model) else calls)
         if probe and (self.stack.active() or self._may_peek):
             self._replay_live(probe, view, chain)
         return chain

@@ -6,6 +6,7 @@ the surprises off an episode's cost leaves its mean as it was. What is left is t
 which varies far less.
 """
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -26,7 +27,7 @@ from rodeo_env.evaluation.losses import LONGEST_LIMIT
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of, resetter
 from rodeo_env.evaluation.report import ROUNDING
-from rodeo_env.evaluation.session import BATCH_SIZES, FROM_ENV, checked_limit, require_fair_limit
+from rodeo_env.evaluation.session import BATCH_SIZES, FROM_ENV, as_options, checked_limit, require_fair_limit
 from rodeo_env.solver import horizon_optimum
 from rodeo_env.utils import InputError, flag, whole_number
 
@@ -84,6 +85,7 @@ def simulate(
     episodes: int = 1000,
     seed: int = 0,
     *,
+    start: Any = None,
     limit: Any = FROM_ENV,
     deterministic: bool = True,
     progress: Callable[[int], None] | None = None,
@@ -98,6 +100,7 @@ def simulate(
             returns is passed back to it, and its `reset()`, if it has one, is called as each episode begins.
         episodes: How many to play.
         seed: It seeds the env, and the random generators that the agent and the wrappers draw from.
+        start: As for `evaluate`. It needs an env of one game, in this process.
         limit: A time limit in place of the env's. Where there is none, `time_limit(game)` is used.
         deterministic: Passed to a policy that takes it.
         progress: Called now and then with the number of episodes played.
@@ -114,8 +117,11 @@ def simulate(
     stack, model = Stack(env), model_of(agent)
     setup = stack.setup
     game = setup.observer.game
+    if start is not None and (setup.level_set or stack.is_remote):
+        raise InputError("start cannot be given for a set of levels, or for envs in other processes")
+    starts = setup.starts.choose(as_options(game, start))
     if limit is FROM_ENV:
-        require_fair_limit(stack, game, setup.starts.states)
+        require_fair_limit(stack, game, starts)
     limit = checked_limit(stack.limit if limit is FROM_ENV else limit)
     if limit is None and setup.level_set:
         raise InputError("simulating a set of levels needs a time limit; pass limit=")
@@ -125,6 +131,9 @@ def simulate(
     env_seed, agent_seed, own_seed = np.random.SeedSequence(seed).spawn(3)
     with borrowed(stack, limit, model) as saved:
         saved.seed(agent_seed)
+        for base in stack.bases if start is not None else ():
+            base.starts = copy.copy(setup.starts)
+            base.starts.states = starts
         player = _Player(stack, policy, model, limit, np.random.default_rng(own_seed))
         played = []
         for episode in player.episodes(episodes, int(env_seed.generate_state(1)[0] >> 1)):
@@ -147,12 +156,12 @@ class _Player:
         stack, caller, reset = self._stack, self._policy.caller, resetter(self._model, strict=True)
         while count:
             observations = stack.reset(seed)
+            if reset:
+                reset()
             if caller and seed is not None:
                 self._learn_how_to_call(observations)
             if caller:
                 caller.forget()
-            if reset:
-                reset()
             # What takes one observation at a time may remember, and must not be shown several members in turn.
             self._width = 1 if caller and caller.takes_batches is False else stack.size
             wave = [Episode(*position) for position in stack.positions()[: min(count, self._width)]]

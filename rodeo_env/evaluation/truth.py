@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.core import game_of
+from rodeo_env.core import game_of, unfinished_states
 from rodeo_env.envs import each_part, member
 from rodeo_env.evaluation.chain import Chain, as_probabilities
 from rodeo_env.evaluation.env_adapter import EnvView
@@ -185,6 +185,20 @@ def follow_closely(
     for action in range(count):
         bare_actions[states, action] = view.bare_answers(states, np.full(len(states), action + own.start))
     return chain, probabilities, bare_actions
+
+
+def as_table(env: Any, policy: Any) -> np.ndarray:
+    """A policy as an array by state number, of the game's own actions or their probabilities."""
+    with asked(env, policy, None, True, {}) as (asking, view, _):
+        states = unfinished_states(view.game)
+        answers = view.bare_answers(states, asking.answer(view, states, None))
+    table = (
+        np.zeros(view.game.n_states, np.int8)
+        if answers.ndim == 1
+        else np.eye(view.game.n_actions)[[0] * view.game.n_states]
+    )
+    table[states] = answers
+    return table
 
 
 def _shown(env: Any, policy: Any, limit: int | None, deterministic: bool, states: np.ndarray) -> Any:

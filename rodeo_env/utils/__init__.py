@@ -7,7 +7,7 @@ from rodeo_env.utils.jit import Kernel, brief, compiled, inlined, inlined_withou
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
 from rodeo_env.utils.pcg64 import seed_streams, uniform
 from rodeo_env.utils.saved_state import SavedState
-from rodeo_env.utils.text import UNKNOWN, percent, plain, rounds, to_json
+from rodeo_env.utils.text import UNKNOWN, csv_text, percent, plain, rounds, to_json
 from rodeo_env.utils.threads import threads_apart
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "available_memory",
     "brief",
     "compiled",
+    "csv_text",
     "flag",
     "fresh_folder",
     "inlined",

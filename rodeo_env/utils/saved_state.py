@@ -16,7 +16,7 @@ import numpy as np
 
 MOST_OBJECTS = 50_000
 MOST_ITEMS = 4096  # a longer container is data, and its items are not searched
-LARGEST_ARRAY = 2**20  # bytes
+LARGEST_ARRAY = 2**24  # bytes
 _NEVER_THE_USERS = sys.stdlib_module_names | {"rodeo_env", "rodeo_agents"}
 _PLAIN = (int, float, str, bytes, type(None), ModuleType, np.generic, threading.Thread)
 
@@ -96,7 +96,9 @@ class SavedState:
         if isinstance(thing, tuple):
             return thing[:MOST_ITEMS]
         if isinstance(thing, np.ndarray):
-            if thing.flags.writeable and thing.nbytes <= LARGEST_ARRAY:
+            if thing.flags.writeable and thing.nbytes <= (
+                LARGEST_ARRAY if undos is self._always else LARGEST_ARRAY // 16
+            ):
                 undos.append(partial(np.copyto, thing, thing.copy()))
             return ()
         if isinstance(thing, FunctionType):

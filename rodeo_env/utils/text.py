@@ -1,7 +1,11 @@
 """How figures and users' text are written."""
 
+import csv
+import io
 import json
 import math
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 UNKNOWN = "unknown"
@@ -15,6 +19,21 @@ def plain(text: str) -> str:
 def to_json(document: Any, indent: int | None = 2) -> str:
     """Strict JSON, with null for infinity and "unknown" for a figure that was not proved."""
     return json.dumps(_finite(document), indent=indent, allow_nan=False)
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
+    """For a spreadsheet, which would run a text that begins like a formula. A missing value is an empty cell."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return re.sub(r"^(?=\s*[=+\-@])", "'", plain(value))
+        return UNKNOWN if isinstance(value, float) and math.isnan(value) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [columns, *([cell(row.get(name)) for name in columns] for row in rows)]
+    )
+    return text.getvalue()
 
 
 def rounds(value: float, digits: int = 4) -> str:
