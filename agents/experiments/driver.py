@@ -3,19 +3,25 @@
 import math
 import traceback
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from rodeo_agents import storage
 from rodeo_agents.experiments import worker
 from rodeo_agents.experiments.listener import Listener
+from rodeo_agents.experiments.own_run import RunFailed, run_own
 from rodeo_agents.experiments.plan import FORMAT, Run, read_document
 from rodeo_agents.experiments.pools import Pool
-from rodeo_agents.settings import NetworkSettings
+from rodeo_agents.own import OwnAgent
+from rodeo_agents.settings import NetworkSettings, Settings
 from rodeo_env.evaluation import REPORT_FIELDS
+from rodeo_env.rules import Options
 from rodeo_env.utils import UNKNOWN, InputError, percent, to_json, write_atomically
 
 SCORE = "score.json"
+OTHER_FIELDS = ("corral", "agent", "seed", "steps", "seconds", "curve", "penned_in_round", "lost_rounds", "worst")
 DEATHS_ALLOWED = 2  # in a row, of the process that runs one run
 
 
@@ -38,18 +44,46 @@ class Job:
     def is_over(self) -> bool:
         return bool(self.score or self.failure)
 
+    def require_own_files(self) -> None:
+        """Refuse what another run left here, or an earlier version of a user's file."""
+        run, found = self.run, {}
+        for name in (SCORE, storage.HEADER):
+            with suppress(InputError, OSError):
+                found[name] = read_document(self.folder / name)
+        wanted = {"agent": run.kind, "seed": run.seed, "corral": run.arena.label}
+        for document in found.values():
+            held = {name: document[name] for name in wanted if name in document}
+            is_other_game = "game" in document and asdict(Options()) | document["game"] != run.arena.game.keywords
+            if is_other_game or not held.items() <= wanted.items():
+                whose = ", ".join(f"{name} {value}" for name, value in held.items())
+                raise InputError(
+                    f"{self.folder} holds the files of another run ({whose}); move them away to run it anew"
+                )
+        if (
+            isinstance(run.settings, OwnAgent)
+            and SCORE in found
+            and found[SCORE].get("digest", run.settings.digest) != run.settings.digest
+        ):
+            raise InputError(
+                f"{run.kind} has been edited since {self.folder} was finished; undo the edit, or remove that agent's "
+                "finished runs to run them anew"
+            )
+
     def recover(self) -> None:
-        """Pick up what an earlier command left."""
+        """Pick up what an earlier command left. A score that is damaged, or of another format, is made again."""
+        is_scored = (self.folder / SCORE).exists()
         try:
-            is_scored = (self.folder / SCORE).exists()
-            if self.run.settings and (is_scored or storage.holds_agent(self.folder)):
+            if isinstance(self.run.settings, Settings) and (is_scored or storage.holds_agent(self.folder)):
                 self.checkpoint = storage.read(self.folder)
-            if is_scored and read_document(self.folder / SCORE)["format"] == FORMAT:  # or its gap meant another thing
-                self.score, self.checkpoint = _read_score(self.folder / SCORE), None
         except InputError as error:
             self.failure = f"{error}; remove that folder to run it anew"
+            return
+        with suppress(InputError, OSError):
+            self.score, self.checkpoint = _read_score(self.folder / SCORE), None
 
     def submit(self, pool: Pool, slot: int) -> Future[Any]:
+        if isinstance(self.run.settings, OwnAgent):
+            return pool.submit(slot, run_own, self.run)
         header = self.checkpoint.header if self.checkpoint else None
         training = self.run.settings and (header is None or header["steps"] < header["schedule"][1])
         return pool.submit(slot, worker.train_leg if training else worker.score, self.run, self.checkpoint)
@@ -61,8 +95,12 @@ class Job:
                 storage.write(self.folder, result)
                 self.checkpoint, self.deaths = result, 0
             else:
-                write_atomically(self.folder / SCORE, to_json(result, indent=None) + "\n")
+                for name, content in result.files.items():
+                    write_atomically(self.folder / name, content)
+                write_atomically(self.folder / SCORE, to_json(result.score, indent=None) + "\n")
                 self.score, self.checkpoint = _read_score(self.folder / SCORE), None
+        except RunFailed as error:
+            self.failure, self.traceback = error.args
         except BrokenExecutor:
             self.deaths += 1
             if self.deaths > DEATHS_ALLOWED:
@@ -80,10 +118,12 @@ class Job:
             last, end = self.checkpoint.header["curve"][-1], self.checkpoint.header["schedule"][1]
             shown.show(self.title, min(last["steps"] / end, 0.99), 1, f"gap {percent(last.get('gap', math.nan))}")
         else:
-            shown.show(self.title, 0, 1, "starting")
+            shown.show(self.title, 0, 1, "running" if isinstance(self.run.settings, OwnAgent) else "starting")
 
 
 def finish(jobs: list[Job], pool: Pool, shown: Listener) -> None:
+    for each in jobs:
+        each.require_own_files()
     # Seed by seed, so that a stopped experiment has covered every game. The longest runs of each go first.
     waiting = sorted(
         jobs,
@@ -103,7 +143,10 @@ def finish(jobs: list[Job], pool: Pool, shown: Listener) -> None:
     for slot in range(pool.slots):
         fill(slot, None)
     while running:
-        for future in wait(running, 0.2, FIRST_COMPLETED).done:
+        done = wait(running, 0.2, FIRST_COMPLETED).done
+        if not done or any(future.cancelled() or future.exception() for future in done):
+            pool.require_alive()
+        for future in done:
             job, slot = running.pop(future)
             job.collect(future)
             job.show(shown)
@@ -112,7 +155,7 @@ def finish(jobs: list[Job], pool: Pool, shown: Listener) -> None:
 
 def _read_score(path: Path) -> dict[str, Any]:
     score = read_document(path)
-    if not score.keys() >= set(REPORT_FIELDS):
+    if score["format"] != FORMAT or not score.keys() >= {*REPORT_FIELDS, *OTHER_FIELDS}:
         raise InputError(f"{path} is damaged")
     return score | {
         name: math.inf if score[name] is None else math.nan for name in REPORT_FIELDS if score[name] in (None, UNKNOWN)

@@ -2,12 +2,17 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rodeo_agents.experiments.listener import Listener
+from rodeo_agents.own import OwnAgent
+from rodeo_agents.registry import AGENTS
 from rodeo_agents.settings import BEFORE_FORMAT_2, Settings
 from rodeo_env.core import Game
 from rodeo_env.evaluation import require_room, safe_limit, time_limit
@@ -32,32 +37,38 @@ class Arena:
     limit: int
 
 
+Entrant = Settings | OwnAgent | None  # one of our learners, a user's agent, or one of ours that does not learn
+
+
 @dataclass(frozen=True)
 class Run:
-    """All that a worker needs to know. An agent that does not learn has no settings and no seed."""
+    """All that a worker needs to know. An agent that does not learn has no seed."""
 
     arena: Arena
     kind: str
-    settings: Settings | None
+    slug: str
+    settings: Entrant
     seed: int | None
 
     @property
     def name(self) -> str:
-        return self.kind if self.seed is None else f"{self.kind}-seed{self.seed}"
+        return self.slug if self.seed is None else f"{self.slug}-seed{self.seed}"
 
 
 @dataclass(frozen=True)
 class Plan:
     arenas: list[Arena]
-    agents: dict[str, Settings | None]
+    agents: dict[str, Entrant]
     seeds: list[int]
+    seeded: frozenset[str]  # the agents that are run once for each seed
 
     @classmethod
-    def of(
-        cls, games: Sequence[Game], agents: dict[str, Settings | None], first_seed: int, seeds: int, listener: Listener
-    ) -> "Plan":
+    def of(cls, games: Sequence[Game], agents: dict[str, Entrant], seeds: Sequence[int], listener: Listener) -> "Plan":
         """Solve each game, refusing one that is hopeless or too large before any training."""
-        first_seed = whole_number("seed", first_seed, 0, 2**32 - whole_number("seeds", seeds, 1, 10_000))
+        seeds = list(dict.fromkeys(whole_number("seed", seed, 0, 2**32 - 1) for seed in seeds))
+        seeded = frozenset(kind for kind, entrant in agents.items() if _is_seeded(entrant))
+        if not games or not seeds:
+            raise InputError("there must be at least one corral and one seed")
         if len(set(games)) < len(games):
             raise InputError("the same corral is given twice")
         for game in games:
@@ -70,29 +81,38 @@ class Plan:
             first = next(other for other in games if other.corral == game.corral)
             changes = [game.describe_option(name) for name in OPTIONS if getattr(game, name) != getattr(first, name)]
             label = plain(game.corral.name) + f" ({', '.join(changes)})" * bool(changes)
-            slug = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60] or "corral"
+            slug = _slug(label) or "corral"
             while slug in [arena.slug for arena in arenas]:
                 label, slug = f"{label} ({number})", f"{slug}-{number}"
             arenas.append(Arena(game, label, slug, t_star, time_limit(game, progress=progress)))
-        return cls(arenas, agents, list(range(first_seed, first_seed + seeds)))
+        return cls(arenas, agents, seeds, seeded)
 
-    @property
-    def run_bytes(self) -> int:
-        """About the most memory that one run takes."""
-        return WORKER_BYTES + BYTES_PER_STATE * max(arena.game.n_states for arena in self.arenas)
+    @cached_property
+    def slugs(self) -> dict[str, str]:
+        """For each agent, a name that is unique and safe for a file."""
+        slugs = {kind: kind for kind, entrant in self.agents.items() if not isinstance(entrant, OwnAgent)}
+        for number, kind in enumerate(self.agents, 1):
+            slug = _slug(Path(kind).name) or "agent"
+            while kind not in slugs and slug in slugs.values():
+                slug = f"{slug}-{number}"
+            slugs.setdefault(kind, slug)
+        return slugs
+
+    def title(self, kind: str) -> str:
+        return plain(kind) if isinstance(self.agents[kind], OwnAgent) else AGENTS[kind].title
 
     def runs(self) -> list[Run]:
         return [
-            Run(arena, kind, settings, seed)
+            Run(arena, kind, self.slugs[kind], settings, seed)
             for arena in self.arenas
             for kind, settings in self.agents.items()
-            for seed in (self.seeds if settings else [None])
+            for seed in (self.seeds if kind in self.seeded else [None])
         ]
 
     def as_dict(self) -> dict[str, Any]:
         return {
             "corrals": {arena.slug: arena.game.keywords for arena in self.arenas},
-            "agents": {kind: asdict(settings) if settings else {} for kind, settings in self.agents.items()},
+            "agents": {kind: _settings_of(settings) for kind, settings in self.agents.items()},
             "seeds": self.seeds,
         }
 
@@ -113,7 +133,7 @@ class Plan:
         # So was a setting, and one that is now left to the rule stays as it was.
         agents = dict(self.agents)
         for kind, settings in self.agents.items():
-            if settings and kind in stored.get("agents", {}):
+            if isinstance(settings, Settings) and kind in stored.get("agents", {}):
                 was = stored["agents"][kind] = asdict(settings.from_saved(stored["agents"][kind]))
                 kept = [
                     name
@@ -127,6 +147,33 @@ class Plan:
         # Format 1 stored no limits, and its own had no floor of 4 × T*.
         limits = stored.get("limits") or {arena.slug: safe_limit(arena.game) for arena in self.arenas}
         return replace(self, agents=agents, arenas=[replace(arena, limit=limits[arena.slug]) for arena in self.arenas])
+
+
+def run_bytes(game: Game) -> int:
+    """About the most memory that one run takes."""
+    return WORKER_BYTES + BYTES_PER_STATE * game.n_states
+
+
+def _slug(label: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
+
+
+def _settings_of(entrant: Entrant) -> dict[str, Any]:
+    if isinstance(entrant, OwnAgent):
+        return {"steps": entrant.steps, "observation": entrant.observation}
+    return asdict(entrant) if entrant else {}
+
+
+def _is_seeded(entrant: Entrant) -> bool:
+    if not isinstance(entrant, OwnAgent):
+        return entrant is not None
+    try:
+        with redirect_stdout(sys.stderr):
+            return entrant.is_builder
+    except InputError:
+        raise
+    except (Exception, SystemExit):  # its run will fail in the same way and show why, and the others will go on
+        return False
 
 
 def read_document(path: Path) -> dict[str, Any]:

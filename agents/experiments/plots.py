@@ -1,15 +1,17 @@
-"""An experiment's plots, each a paper's column wide. Agents differ by line and marker as well as colour."""
+"""An experiment's plots, most of them a paper's column wide. Agents differ by line and marker as well as colour."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from rodeo_agents.experiments.plan import Arena
-from rodeo_agents.experiments.summary import Group, median_interval
+from rodeo_agents.experiments.aggregate import interquartile_interval, interquartile_mean, performance_profile
+from rodeo_agents.experiments.plan import Arena, Plan
+from rodeo_agents.experiments.summary import Group, complete, median_interval
 from rodeo_env.evaluation import LossMap
 from rodeo_env.plots import COLUMN, lost_rounds_figure, paper_style, set_title
 
@@ -23,6 +25,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "heuristic": {"color": "#009E73", "linestyle": "-."},
     "random": {"color": "#777777", "linestyle": ":"},
 }
+OWN_COLOURS, OWN_MARKERS = ("#56B4E9", "#882255", "#999933", "#332288", "#44AA99"), "vPX*h<>"
 X_LABELS = {"steps": "environment steps", "seconds": "seconds of training"}
 SMALLEST_GAP = 1e-5
 
@@ -31,71 +34,158 @@ class Plot(NamedTuple):
     name: str
     caption: str
     figure: Figure
-    group: Group | None = None  # for a plot of one agent
+    arena: Arena | None = None  # for a plot of one game
+    group: Group | None = None  # for a plot of one agent there
 
 
-def plots(arena: Arena, groups: list[Group]) -> Iterator[Plot]:
-    if any(group.learns for group in groups):
+Styles = dict[str, dict[str, Any]]
+
+
+def plots(plan: Plan, groups: list[Group]) -> Iterator[Plot]:
+    styles = {
+        kind: STYLES.get(kind) or {"color": OWN_COLOURS[at % 5], "linestyle": "--", "marker": OWN_MARKERS[at % 7]}
+        for at, kind in enumerate(plan.agents)
+    }
+    if by_agent := complete(plan, groups):
+        caption = "The interquartile mean of the gap over all runs of all games, with its 95% bootstrap interval."
+        yield Plot("all-games-gap", caption, _interquartile_means(by_agent, styles))
+        caption = "Performance profiles: the share of the runs, over all games, that end within each gap."
+        yield Plot("all-games-profiles", caption, _profiles(by_agent, styles))
+    for arena in dict.fromkeys(group.arena for group in groups):
+        yield from _plots_of(arena, [group for group in groups if group.arena == arena], styles)
+
+
+def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plot]:
+    if any(group.learns and group.record["steps"] for group in groups):
         for against in X_LABELS:
-            caption = f"Exact learning curves against {against}: the median over seeds, and its 95% bootstrap interval."
-            yield Plot(f"{arena.slug}-learning-{against}", caption, _learning_curves(arena, groups, against))
-    caption = "The exact distribution of the rounds to pen the bull, averaged over seeds."
-    yield Plot(f"{arena.slug}-rounds", caption, _distributions(arena, groups))
+            caption = f"Learning curves against {against}: the median over seeds, and its 95% bootstrap interval."
+            yield Plot(
+                f"{arena.slug}-learning-{against}", caption, _learning_curves(arena, groups, against, styles), arena
+            )
+        if critics := [group for group in groups if len(group.curves("critic_error", "steps")[0])]:
+            caption = (
+                "The critic's error beside the gap. It is left out where it is infinite, or not in the env's rewards."
+            )
+            yield Plot(f"{arena.slug}-critic", caption, _critic_errors(arena, critics, styles), arena)
+    caption = "The distribution of the rounds to pen the bull, averaged over seeds."
+    yield Plot(f"{arena.slug}-rounds", caption, _distributions(arena, groups, styles), arena)
     for group in groups:
         score = group.typical
         if score["worst"]:
             lost = score["lost_rounds"]
             losses = LossMap(np.array(lost["finite"]), np.array(lost["infinite"]), lost["limit"])
             who = f"{group.title}, seed {score['seed']}" if group.learns else group.title
-            figure = lost_rounds_figure(arena.game.corral, losses, f"{who}: rounds lost")
+            figure = lost_rounds_figure(arena.game.corral, losses, f"Rounds lost by {who}")
             caption = "Expected visits times the cost of the move made over the best one."
             caption += " This is the seed with the median gap." * (len(group.scores) > 1)
-            yield Plot(f"{arena.slug}-lost-{group.kind}", caption, figure, group)
+            yield Plot(f"{arena.slug}-lost-{group.slug}", caption, figure, arena, group)
 
 
-def _learning_curves(arena: Arena, groups: list[Group], against: str) -> Figure:
+def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
+    gaps = {kind: [group.gaps for group in groups] for kind, groups in by_agent.items()}
+    means = {kind: max(float(interquartile_mean(own)), SMALLEST_GAP) for kind, own in gaps.items()}
+    ranked = sorted(means, key=means.__getitem__, reverse=True)
+    with paper_style():
+        figure = Figure((1.5 * COLUMN, 2.7))
+        axes = figure.subplots()
+        for row, kind in enumerate(ranked):
+            ends = np.maximum(interquartile_interval(gaps[kind]) or (means[kind],) * 2, SMALLEST_GAP)
+            axes.plot(ends, (row, row), color=styles[kind]["color"], linewidth=6, alpha=0.35, solid_capstyle="butt")
+            axes.plot(means[kind], row, color=styles[kind]["color"], marker=styles[kind].get("marker", "o"))
+        axes.set_yticks(range(len(ranked)), [by_agent[kind][0].title for kind in ranked], parse_math=False)
+        axes.set(xscale="log", xlabel="interquartile mean of the gap (lower is better)", ylim=(-0.6, len(ranked) - 0.4))
+        _show_gaps(axes.xaxis)
+        axes.grid(alpha=0.25, linewidth=0.5, axis="x")
+    return figure
+
+
+def _profiles(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
+    worst = max(group.gaps.max() for groups in by_agent.values() for group in groups)
+    thresholds = np.geomspace(SMALLEST_GAP, max(2 * worst, 0.1), 400)
+    with paper_style():
+        figure = Figure((1.5 * COLUMN, 2.7))
+        axes = figure.subplots()
+        for number, (kind, groups) in enumerate(by_agent.items()):
+            shares = performance_profile([group.gaps for group in groups], thresholds)
+            axes.plot(
+                thresholds, shares, label=groups[0].title, markersize=3, markevery=(7 * number, 40), **styles[kind]
+            )
+        axes.set(xscale="log", xlabel="gap", ylabel="share of runs within it", ylim=(-0.03, 1.03))
+        _show_gaps(axes.xaxis)
+        axes.grid(alpha=0.25, linewidth=0.5)
+        _legend(figure, axes)
+    return figure
+
+
+def _critic_errors(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
+    with paper_style():
+        figure = Figure((COLUMN, 4.4))
+        top, bottom = figure.subplots(2, sharex=True)
+        for group in groups:
+            _curve(top, group, "steps", "critic_error", 1e-6, styles)
+            _curve(bottom, group, "steps", "gap", SMALLEST_GAP, styles)
+        set_title(top, arena.label)
+        top.set(xscale="log", yscale="log", ylabel="critic error, in rewards")
+        top.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        bottom.set(yscale="log", xlabel=X_LABELS["steps"], ylabel="gap to the optimum")
+        _finish_curves(figure, top, bottom)
+    return figure
+
+
+def _learning_curves(arena: Arena, groups: list[Group], against: str, styles: Styles) -> Figure:
     with paper_style():
         figure = Figure((COLUMN, 4.4))
         top, bottom = figure.subplots(2, sharex=True)
         top.axhline(arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}")
         for group in groups:
             if group.kind != "value-iteration":
-                _curve(top, group, against, "capped_rounds", 0)
-                _curve(bottom, group, against, "gap", SMALLEST_GAP)
+                _curve(top, group, against, "capped_rounds", 0, styles)
+                _curve(bottom, group, against, "gap", SMALLEST_GAP, styles)
         set_title(top, arena.label)
         top.set(xscale="log", yscale="log", ylabel=f"mean rounds, capped at {arena.limit:,}")
         top.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
         top.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         bottom.set(yscale="log", xlabel=X_LABELS[against], ylabel="gap to the optimum")
-        bottom.yaxis.set_major_formatter(FuncFormatter(_gap_label))
-        if np.divide(*bottom.get_ylim()[::-1]) < 30:
-            bottom.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
-        for axes in (top, bottom):
-            axes.yaxis.set_minor_formatter(NullFormatter())
-            axes.xaxis.set_minor_formatter(NullFormatter())
-            axes.grid(alpha=0.25, linewidth=0.5)
-        _legend(figure, top)
+        _finish_curves(figure, top, bottom)
     return figure
+
+
+def _finish_curves(figure: Figure, top: Axes, bottom: Axes) -> None:
+    _show_gaps(bottom.yaxis)
+    for axes in (top, bottom):
+        if np.divide(*axes.get_ylim()[::-1]) < 30:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.grid(alpha=0.25, linewidth=0.5)
+    _legend(figure, top)
+
+
+def _show_gaps(axis: Axis) -> None:
+    axis.set_major_formatter(FuncFormatter(_gap_label))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _gap_label(gap: float, _: int) -> str:
     return f"{'≤' if np.isclose(gap, SMALLEST_GAP) else ''}{100 * gap:g}%"
 
 
-def _curve(axes: Axes, group: Group, against: str, name: str, floor: float) -> None:
-    style: dict[str, Any] = STYLES[group.kind] | {"label": group.title, "linewidth": 1.2}
+def _curve(axes: Axes, group: Group, against: str, name: str, floor: float, styles: Styles) -> None:
+    style: dict[str, Any] = styles[group.kind] | {"label": group.title, "linewidth": 1.2}
     if not group.learns:
+        style.pop("marker", None)
         axes.axhline(max(group.record[name], floor), **style)
         return
-    x, samples = np.median(group.curves(against), axis=0), np.maximum(group.curves(name), floor)
-    known = ~np.isnan(samples).any(axis=0)  # points from format 1 may have no gap
-    x, samples = x[known], samples[:, known]
+    x, samples = group.curves(name, against)
+    if not len(x):
+        return
+    samples = np.maximum(samples, floor)
     axes.plot(x, np.median(samples, axis=0), markersize=3, markevery=0.12 if len(x) > 8 else 1, **style)
     if len(samples) > 1:
         axes.fill_between(x, *median_interval(samples), color=style["color"], alpha=0.22, linewidth=0)
 
 
-def _distributions(arena: Arena, groups: list[Group]) -> Figure:
+def _distributions(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
     chances = [np.mean([score["penned_in_round"] for score in group.scores], axis=0) for group in groups]
     with paper_style():
         figure = Figure((COLUMN, 4.4))
@@ -104,7 +194,7 @@ def _distributions(arena: Arena, groups: list[Group]) -> Figure:
             axes.axvline(arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}")
             axes.grid(alpha=0.25, linewidth=0.5)
         for number, (group, chance) in enumerate(zip(groups, chances, strict=True)):
-            style = STYLES[group.kind] | {
+            style = styles[group.kind] | {
                 "linewidth": 1.1,
                 "drawstyle": "steps-post",
                 "markersize": 3,
@@ -127,4 +217,8 @@ def _every(arena: Arena, number: int) -> tuple[int, int]:
 
 
 def _legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, columnspacing=1.0)
+    lines = [line for line in axes.get_lines() if not str(line.get_label()).startswith("_child")]
+    labels = [str(line.get_label()) for line in lines]
+    columns = int(np.clip(figure.get_figwidth() * 16 // (max(map(len, labels), default=0) + 6), 1, 4))
+    for text in figure.legend(lines, labels, loc="outside lower center", ncols=columns, columnspacing=1.0).get_texts():
+        text.set_parse_math(False)

@@ -7,21 +7,29 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, Protocol
 
+import psutil
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from rodeo_agents.experiments.listener import Listener
 from rodeo_env.utils import InputError, MissingExtraError, available_memory, limit_memory, whole_number
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS, CLOSE_SECONDS = 10, 3
+
+
+class SchedulerLost(ConnectionError):
+    """The cluster's scheduler is gone. What was saved can be resumed."""
 
 
 class Pool(Protocol):
     slots: int
 
     def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
+
+    def require_alive(self) -> None: ...
 
     def close(self) -> None: ...
 
@@ -56,6 +64,9 @@ class LocalPool:
             del self._executors[slot]
             return self.submit(slot, work, *arguments)
 
+    def require_alive(self) -> None:
+        pass  # a worker that dies breaks its future, and is replaced
+
     def close(self) -> None:
         for executor in self._executors.values():
             executor.shutdown(kill_workers=True)
@@ -64,11 +75,14 @@ class LocalPool:
 def _serve(parent: int, share: int | None) -> None:
     """A worker leaves Ctrl-C to the command, and ends when the command does, even by SIGKILL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # what a user's agent prints must not reach the command's own output
     limit_memory(share)
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with suppress(psutil.Error):  # not `os.getppid`, which on Windows does not change when the parent dies
+            command = psutil.Process(parent)
+            while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -86,14 +100,21 @@ class ClusterPool:
             ) from None
         if not address.strip():
             raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
-        self.slots = slots
+        self.slots, self._address = slots, address
         self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         if not self._client.nthreads():
             listener.note(f"The scheduler at {address} has no workers yet; waiting for one.")
         self._executor = self._client.get_executor(pure=False)
 
     def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        self.require_alive()
         return self._executor.submit(work, *arguments)
 
+    def require_alive(self) -> None:
+        """A client that is reconnecting or closing accepts work, and never ends it."""
+        if self._client.status != "running":
+            raise SchedulerLost(f"the Dask scheduler at {self._address} is gone")
+
     def close(self) -> None:
-        self._client.close()
+        with suppress(OSError, TimeoutError):
+            self._client.close(timeout=CLOSE_SECONDS)

@@ -5,18 +5,22 @@ import time
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rodeo_agents.experiments.plan import FORMAT, Run
+from rodeo_agents.experiments.scoring import Score, score_policy
 from rodeo_agents.learner import Learner
+from rodeo_agents.own import Built
 from rodeo_agents.registry import agent_class, revive
+from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.core import Game
 from rodeo_env.envs import RodeoVectorEnv
-from rodeo_env.evaluation import Report, diagnose, evaluate
-from rodeo_env.utils import InputError, PrecisionError, TooLargeError
+from rodeo_env.evaluation import diagnose
+from rodeo_env.utils import InputError, PrecisionError
 
 LEGS = 20
 FIRST_LEG = 1 / 400  # of the budget; early legs grow from this, since most of the learning is early
@@ -24,37 +28,55 @@ GROWTH = 0.5
 WORST_POSITIONS = 10
 
 
+class Finished(NamedTuple):
+    """A run's score, and any other files for its folder."""
+
+    score: dict[str, Any]
+    files: dict[str, bytes]
+
+
 def train_leg(run: Run, checkpoint: Snapshot | None) -> Snapshot:
     """Train up to the next checkpoint, and add an exact point to the learning curve."""
     _compile(run.kind)
-    agent = _revived(checkpoint) if checkpoint else _new_learner(run)
+    agent, game = _revived(checkpoint) if checkpoint else _new_learner(run), run.arena.game
+    usual = max(agent.settings.BUDGET, agent.settings_class().for_game(game).steps)
     seconds, begun = agent.curve[-1]["seconds"] if agent.curve else 0.0, time.thread_time()
-    agent.train_until(
-        agent.steps + _leg_steps(agent.steps, agent.settings, agent.settings_class().for_game(agent.game).steps)
-    )
+    agent.train_until(agent.steps + leg_steps(agent.steps, agent.settings.steps, usual))
     seconds += time.thread_time() - begun
     with threadpool_limits(1):  # so that sums are taken in the same order on every machine
-        report = evaluate(run.arena.game, agent, limit=run.arena.limit)
-    figures = {name: getattr(report, name) for name in ("capped_rounds", "expected_return", "gap")}
-    if agent.steps == agent.schedule[1] or len(agent.curve) % _checkpoints_per_diagnosis(run.arena.game) == 0:
-        with threadpool_limits(1), suppress(InputError, PrecisionError):
-            error = diagnose(run.arena.game, agent, bounded=True, gradient=False).critic_error
-            figures |= {"critic_error": error} if error < math.inf else {}
-    agent.curve.append({"steps": agent.steps, "seconds": seconds, **figures})
+        number = 0 if agent.steps == agent.schedule[1] else len(agent.curve)
+        found = score_policy(game, game, agent, run.arena.limit)
+        agent.curve.append(curve_point(run, Built(agent, game), found, agent.steps, seconds, number))
     return agent.snapshot()
 
 
-def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
-    """Everything that the results say of one run. A learner is scored as it ended, never as it peaked."""
-    game, limit = run.arena.game, run.arena.limit
+def score(run: Run, checkpoint: Snapshot | None) -> Finished:
+    """A learner is scored as it ended, never as it peaked."""
+    game = run.arena.game
     agent = _revived(checkpoint) if checkpoint else agent_class(run.kind)(game)
-    curve = getattr(agent, "curve", [])
     with threadpool_limits(1):
-        report = evaluate(game, agent, limit=limit)
-        figures = report.as_dict(bounded=True)
-        details: dict[str, Any] = {"lost_rounds": None, "worst": []}
-        with suppress(TooLargeError):  # they take more memory than the gap, which must not be lost with them
-            details = _losses(report)
+        return Finished(
+            record_of(run, score_policy(game, game, agent, run.arena.limit), getattr(agent, "curve", [])), {}
+        )
+
+
+def curve_point(run: Run, built: Built, found: Score, steps: int, seconds: float, number: int) -> dict[str, Any]:
+    """The critic's error takes longer than the gap, so only some points have it: number 0 always does."""
+    game, point = run.arena.game, {"steps": steps, "seconds": seconds}
+    point |= {name: getattr(found.result, name) for name in ("capped_rounds", "expected_return", "gap")}
+    if found.why_sampled:
+        return point | {"sampled": True}
+    if number % (2 if game.n_states < 100_000 else 6) == 0:
+        with suppress(InputError, PrecisionError):
+            error = diagnose(built.env, built.policy, start=game.start, bounded=True, gradient=False).critic_error
+            point |= {"critic_error": error} if error < math.inf else {}
+    return point
+
+
+def record_of(run: Run, found: Score, curve: list[dict[str, Any]]) -> dict[str, Any]:
+    """Everything that the results say of one run."""
+    losses = found.lost_rounds()
+    finite, infinite, limit = losses.by_cell() if losses else (np.empty(0), np.empty(0), None)
     return {
         "format": FORMAT,
         "corral": run.arena.label,
@@ -62,24 +84,17 @@ def score(run: Run, checkpoint: Snapshot | None) -> dict[str, Any]:
         "seed": run.seed,
         "steps": curve[-1]["steps"] if curve else None,
         "seconds": curve[-1]["seconds"] if curve else None,
-        **figures,
+        **found.figures(),
         "curve": curve,
-        "penned_in_round": report.rounds_distribution().tolist(),
-        **details,
-    }
-
-
-def _checkpoints_per_diagnosis(game: Game) -> int:
-    return 2 if game.n_states < 100_000 else 6
-
-
-def _losses(report: Report) -> dict[str, Any]:
-    losses = report.lost_rounds()
-    finite, infinite, limit = losses.by_cell()
-    return {
+        "penned_in_round": found.penned_in_round(),
         "lost_rounds": {"finite": finite.tolist(), "infinite": infinite.tolist(), "limit": limit},
-        "worst": [mistake.as_dict() for mistake in losses.worst(WORST_POSITIONS)],
+        "worst": [mistake.as_dict() for mistake in losses.worst(WORST_POSITIONS)] if losses else [],
     }
+
+
+def leg_steps(done: int, budget: int, usual_budget: int) -> int:
+    # However large the budget, a crash loses no more than a leg of the usual one.
+    return math.ceil(min(min(budget, usual_budget) / LEGS, max(budget * FIRST_LEG, done * GROWTH)))
 
 
 def _revived(checkpoint: Snapshot) -> Learner:
@@ -96,18 +111,12 @@ def _revived(checkpoint: Snapshot) -> Learner:
 
 
 def _new_learner(run: Run) -> Learner:
-    assert run.settings
+    assert isinstance(run.settings, Settings)
     game = run.arena.game
     env = RodeoVectorEnv(1, run.arena.limit, corral=game.corral, **game.options)
     agent = agent_class(run.kind)(env, seed=run.seed, **asdict(run.settings))
     agent.plan(agent.settings.steps)
     return agent
-
-
-def _leg_steps(done: int, settings: Any, usual: int) -> int:
-    # However large the budget, a crash loses no more than a leg of the default one.
-    longest = min(settings.steps, max(settings.BUDGET, usual)) / LEGS
-    return math.ceil(min(longest, max(settings.steps * FIRST_LEG, done * GROWTH)))
 
 
 @cache

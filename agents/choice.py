@@ -1,0 +1,60 @@
+"""From what a user types for an agent to that agent, and to the game that it plays."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rodeo_agents.base import Agent
+from rodeo_agents.own import FORMS, Built, OwnAgent
+from rodeo_agents.registry import AGENTS, agent_class, load
+from rodeo_agents.storage import holds_agent
+from rodeo_env.core import Game
+from rodeo_env.utils import InputError
+
+NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
+
+
+class Chosen(NamedTuple):
+    name: str
+    agent: Agent | OwnAgent | str  # a kind is not built until it is needed, since that may mean a solve
+
+    @property
+    def title(self) -> str:
+        if isinstance(self.agent, Agent):
+            return f"{AGENTS[self.agent.kind].title} ({self.name})"
+        return self.name if isinstance(self.agent, OwnAgent) else AGENTS[self.agent].title
+
+    def build(self, game: Game, limit: int, seed: int = 0) -> Built:
+        if isinstance(self.agent, OwnAgent):
+            return self.agent.build(game, limit, seed)
+        return Built(agent_class(self.agent)(game, seed=seed) if isinstance(self.agent, str) else self.agent, game)
+
+
+def choose(names: Sequence[str], rules: dict[str, Any], observation: str = "cells") -> tuple[Game, list[Chosen]]:
+    """The game and the agents. `rules` are keywords of `Game`, and those left out come from the first saved agent."""
+    chosen = [Chosen(name, open_agent(name, observation)) for name in names]
+    saved = [each.agent for each in chosen if isinstance(each.agent, Agent)]
+    game = game_with(saved[0].game if saved else Game(), rules)
+    for agent in saved:
+        agent.observer_for(game)
+        # It meets another bull than its own only where the user asked for that one.
+        game_with(agent.game, rules | {"corral": game.corral}).require_same(game, bull_too=True)
+    return game, chosen
+
+
+def game_with(game: Game, rules: dict[str, Any]) -> Game:
+    return Game(**{"corral": game.corral, **game.options} | rules)
+
+
+def open_agent(name: str, observation: str = "cells") -> Agent | OwnAgent | str:
+    name = "value-iteration" if name == "optimal" else name
+    if name in NAMES:
+        return name
+    if not Path(name).is_dir() and (own := OwnAgent.named(name, observation=observation)):
+        return own
+    if not Path(name).exists():
+        trained = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""
+        raise InputError(f"{name}: an agent is {', '.join(NAMES)}, a saved agent's folder, {FORMS}{trained}")
+    if not holds_agent(Path(name)) and (table := Path(name, "policy.npy")).exists():
+        raise InputError(f"{name} holds the run of an agent of your own; give {table}, and its game's options")
+    return load(name)
