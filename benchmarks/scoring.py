@@ -18,7 +18,7 @@ from timing import machine, print_header, print_row, process, race, seconds
 
 ROOMS = Corral.generate(32, 0, "rooms")
 EPISODES = 10_000
-TRAINING_STEPS = 40_960
+CLASS_SIZE, TRAINING_STEPS = 30, 20_480
 RODEO = Path(sys.executable).with_name("rodeo")
 
 
@@ -95,6 +95,17 @@ def commands() -> None:
             print_race(f"`rodeo evaluate {agent}` on `{ROOMS.name}`", "`rodeo solve`", times)
 
 
+def grading() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"student{number}.py") for number in range(CLASS_SIZE)]
+        for number, file in enumerate(files):
+            file.write_text(f"def policy(cells):\n    return 4 if cells[0] > cells[2] else {number % 8}\n")
+        own, theirs = race(process(RODEO, "evaluate", *files), process(RODEO, "solve"), repeats=1)
+        print_race(
+            f"`rodeo evaluate` of {CLASS_SIZE} files", f"{CLASS_SIZE} runs of `rodeo solve`", (own, CLASS_SIZE * theirs)
+        )
+
+
 def episodes() -> None:
     env = gym.make("Rodeo-v0", observation="index")
     table = solve(env).policy
@@ -145,6 +156,6 @@ def largest() -> None:
 if __name__ == "__main__":
     print(machine())
     print_header("what is scored", "ours", "peer", "the peer's", "ratio")
-    for part in (tables, truths, storm, commands, episodes, callback, largest):
+    for part in (tables, truths, storm, commands, grading, episodes, callback, largest):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -1,38 +1,52 @@
 """`rodeo evaluate`"""
 
-import math
+import glob
+import sys
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
-from rodeo_agents.registry import AGENTS, agent_class
-from rodeo_env.evaluation import (
-    SHORTEST_LIMIT,
-    diagnose,
-    evaluate,
-    mistake_table,
-    require_gap,
-    require_room,
-    time_limit,
+from rodeo_agents.choice import choose, game_with
+from rodeo_agents.experiments import COLUMNS, Assessment, Assessor, grade, run_bytes
+from rodeo_agents.own import OwnAgent
+from rodeo_env.core import Game
+from rodeo_env.envs import KINDS
+from rodeo_env.evaluation import mistake_table
+from rodeo_env.utils import (
+    InputError,
+    csv_text,
+    number_between,
+    one_of,
+    percent,
+    plain,
+    rounds,
+    to_json,
+    whole_number,
+    write_atomically,
 )
-from rodeo_env.solver import cached_solution
-from rodeo_env.utils import InputError, percent, rounds, to_json
 from rodeo_scripts.cli import output
-from rodeo_scripts.cli.choosing import choose
-from rodeo_scripts.cli.command import run_command
+from rodeo_scripts.cli.command import CommandFailed, run_command
 from rodeo_scripts.cli.options import AgentGameOptions, Switch
 from rodeo_scripts.cli.progress import bars
+
+USUAL_TIMEOUT = 300.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(AgentGameOptions):
-    """Score an agent exactly, from the corral's own start."""
+    """Score agents from the corral's own start: exactly, or else by playing them.
 
-    agent: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
-    """A saved agent's folder, or value-iteration, heuristic or random."""
+    Python files are run with your own rights, and can do whatever you can. Run those of others in a container or a
+    spare account. A saved agent's folder and a table run no code.
+    """
+
+    agents: Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="AGENT")]
+    """One or more of: value-iteration, heuristic, random, a saved agent's folder, file.py, file.py:name,
+    package.module:name and table.npy."""
     limit: int | None = None
     """The time limit. By default at least 4 × T*, and one that cuts off best play less than once in a million."""
     sampled: Switch = False
@@ -43,66 +57,127 @@ class Options(AgentGameOptions):
     """Draw where it loses its rounds into this .png, .pdf or .svg file."""
     diagnose: Switch = False
     """Hold a learner's critic to the truth, too."""
+    csv: Path | None = None
+    """Write a row for each agent to this new file."""
+    timeout: float | None = None
+    """The seconds that each agent may take. With several agents, 300 by default."""
     json: Switch = False
     """Print one JSON document."""
 
 
 def run(options: Options) -> None:
     output.require_new_file(options.plot, output.PLOT_SUFFIXES)
-    if options.worst < 0:
-        raise InputError(f"--worst must be a whole number from 0, not {options.worst}")
-    game, [agent] = choose([options.agent], options)
-    require_room(game)
-    with bars() as shown:
-        progress = shown.solving(game)
-        t_star = cached_solution(game, progress).t_star
-        if isinstance(agent, str):
-            agent = agent_class(agent)(game)
-        assert not isinstance(agent, str)
-        limit = options.limit
-        if limit is None:
-            limit = time_limit(game, progress=progress) if t_star < math.inf else SHORTEST_LIMIT
-        require_gap(game, limit)
-        diagnosis = diagnose(game, agent, bounded=True).as_dict() if options.diagnose else {}
-        report = evaluate(game, agent, limit=limit, deterministic=not options.sampled, progress=progress)
-        mistakes = []
-        if options.worst or options.plot:
-            losses = report.lost_rounds(progress)
-            mistakes = losses.worst(options.worst)
-            if options.plot:
-                losses.plot(options.plot)
-        figures = report.as_dict(bounded=True)
-
-    if options.json:
-        worst = {"worst": [mistake.as_dict() for mistake in mistakes]} if options.worst else {}
-        print(
-            to_json(
-                figures | {"t_star": t_star, "limit": limit} | worst | ({"diagnosis": diagnosis} if diagnosis else {})
-            )
-        )
+    output.require_new_file(options.csv)
+    names = [found for name in options.agents for found in _matches(name)]
+    if not names:
+        raise InputError("give at least one agent, such as heuristic, a saved agent's folder or file.py")
+    in_rows = len(names) > 1 or options.csv is not None or options.timeout is not None
+    if in_rows and options.plot:
+        raise InputError("--plot is for one agent, without --csv or --timeout")
+    assessor = Assessor(
+        options.rules,
+        one_of("--observation", options.observation, KINDS),
+        options.limit,
+        not options.sampled,
+        whole_number("--worst", options.worst),
+        bool(in_rows or options.worst or options.plot),
+        options.diagnose,
+    )
+    if in_rows:
+        _grade(names, assessor, options)
         return
-    crushes = [("crushed within it", percent(report.crush_rate))] * game.lethal
+    found = _assess(names[0], assessor)
+    if found.score.why_sampled:
+        output.note(f"These figures are sampled, and no mistakes can be listed, since {found.score.why_sampled}.")
+    if options.plot and found.losses:
+        found.losses.plot(options.plot)
+    elif options.plot:
+        output.note("No plot is drawn: the lost rounds need an exact score, and room in memory.")
+    print(to_json(found.document)) if options.json else _print_one(found)
+
+
+def _matches(name: str) -> list[str]:
+    """A Windows shell leaves patterns to the program."""
+    return [name] if Path(name).exists() else sorted(glob.glob(name)) or [name]  # noqa: PTH207
+
+
+def _assess(name: str, assessor: Assessor) -> Assessment:
+    game, [chosen] = choose([name], assessor.rules, assessor.observation)
+    try:
+        with bars() as shown:
+            return assessor.assess(game, chosen, shown.solving(game))
+    except (Exception, SystemExit) as error:
+        if not isinstance(chosen.agent, OwnAgent) or isinstance(error, InputError):
+            raise
+        traceback.print_exception(error, file=sys.stderr)
+        raise CommandFailed(f"{name}: {chosen.agent.explain(error)[0]}") from None
+
+
+def _print_one(found: Assessment) -> None:
+    figures, lethal = found.document, found.game.lethal
+    long_run = [
+        ("expected rounds", rounds(figures["expected_rounds"])),
+        ("ever penned", percent(figures["pen_probability"])),
+        *[("ever crushed", percent(figures["crush_probability"]))] * lethal,
+    ]
     output.print_pairs(
         [
-            ("agent", AGENTS[agent.kind].title),
-            ("corral", game.describe()),
-            ("T*", rounds(t_star)),
-            ("expected rounds", rounds(figures["expected_rounds"])),
-            ("ever penned", percent(figures["pen_probability"])),
-            *[("ever crushed", percent(figures["crush_probability"]))] * game.lethal,
-            ("time limit", str(limit)),
-            ("penned within it", percent(report.pen_rate)),
-            *crushes,
-            ("capped rounds", rounds(report.capped_rounds)),
-            ("expected return", rounds(report.expected_return)),
-            ("best return", rounds(report.best_return)),
-            ("gap", percent(report.gap)),
-            *((name.replace("_", " "), rounds(figure)) for name, figure in diagnosis.items()),
+            ("agent", plain(found.chosen.title)),
+            ("corral", found.game.describe()),
+            ("T*", rounds(figures["t_star"])),
+            *([("episodes sampled", f"{figures['episodes']:,}")] if "sampled" in figures else long_run),
+            ("time limit", str(figures["limit"])),
+            ("penned within it", percent(figures["pen_rate"])),
+            *[("crushed within it", percent(figures["crush_rate"]))] * lethal,
+            ("capped rounds", rounds(figures["capped_rounds"])),
+            ("expected return", rounds(figures["expected_return"])),
+            ("best return", rounds(figures["best_return"])),
+            ("gap", _gap(figures)),
+            *((name.replace("_", " "), rounds(figure)) for name, figure in figures.get("diagnosis", {}).items()),
         ]
     )
-    if mistakes:
+    if figures.get("worst"):
         print()
-        output.print_table(mistake_table(mistake.as_dict() for mistake in mistakes), 4)
+        output.print_table(mistake_table(figures["worst"]), 4)
+
+
+def _gap(figures: dict[str, Any]) -> str:
+    if "sampled" not in figures:
+        return percent(figures["gap"])
+    return f"≈ {percent(figures['gap'])} (95% interval {percent(figures['gap_low'])} to {percent(figures['gap_high'])})"
+
+
+def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
+    timeout = USUAL_TIMEOUT if options.timeout is None else number_between("--timeout", options.timeout, 0.001, 1e9)
+    game, found = game_with(Game(), assessor.rules), dict[int, Any]()
+    with bars() as shown:
+        if not all(Path(name).is_dir() for name in names):  # a bad game is refused once, and not in every row
+            assessor.limit_on(game, shown.solving(game))
+        for number, row in grade(
+            names, assessor.row, timeout if len(names) > 1 or options.timeout else None, run_bytes(game)
+        ):
+            found[number] = {"agent": names[number], "error": None} | row
+            shown.show("scoring", len(found), len(names), names[number])
+    rows = [found[number] for number in range(len(names))]
+    if options.csv:
+        diagnosed = list(dict.fromkeys(name for row in rows for name in row.get("diagnosis", ())))
+        write_atomically(
+            options.csv, csv_text([*COLUMNS, *diagnosed], (row | row.get("diagnosis", {}) for row in rows))
+        )
+    if options.json:
+        print(to_json(rows if len(rows) > 1 else rows[0]))
+    else:
+        lines = [
+            [
+                row["agent"],
+                *(("", "") if row["error"] else (_gap(row), percent(row["pen_rate"]))),
+                row["error"] or row["worst_mistake"] or "",
+            ]
+            for row in rows
+        ]
+        output.print_table([["agent", "gap", "penned", "worst mistake, or error"], *lines], last_is_text=True)
+    if failed := [row["agent"] for row in rows if row["error"]]:
+        raise CommandFailed(f"{len(failed)} of {len(rows)} agents could not be scored: {', '.join(failed)}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

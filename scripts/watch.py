@@ -1,22 +1,23 @@
 """`rodeo watch`"""
 
+import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
+from rodeo_agents.choice import choose
 from rodeo_env.core import Game
 from rodeo_env.solver import cached_solution
 from rodeo_env.utils import InputError, TooLargeError, number_between, plain, whole_number
 from rodeo_scripts.cli import output
-from rodeo_scripts.cli.choosing import choose
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import AgentGameOptions
 from rodeo_scripts.cli.progress import bars
-from rodeo_scripts.window.players import Cast, episode_limit
+from rodeo_scripts.window.players import Players, episode_limit
 from rodeo_scripts.window.recording import MOST_EPISODES, play_out, record
 from rodeo_scripts.window.screen import Stage, require_display
 from rodeo_scripts.window.watching import FASTEST, SLOWEST, Watching
@@ -26,8 +27,9 @@ from rodeo_scripts.window.watching import FASTEST, SLOWEST, Watching
 class Options(AgentGameOptions):
     """An agent plays in a window, or into a GIF. The keys are on screen."""
 
-    agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME_OR_DIR [NAME_OR_DIR]")] = ("value-iteration",)
-    """value-iteration, heuristic, random or a saved agent's folder. Two play side by side, on the same luck."""
+    agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="AGENT [AGENT]")] = ("value-iteration",)
+    """value-iteration, heuristic, random, a saved agent's folder, or your own as file.py, file.py:name,
+    package.module:name or table.npy. Two play side by side, on the same luck. Your files are run with your rights."""
     seed: int = 0
     """The bull's luck in the first episode."""
     speed: float = 3.0
@@ -46,25 +48,26 @@ def run(options: Options) -> None:
     if options.episodes is not None:
         whole_number("episodes", options.episodes, 1, MOST_EPISODES if options.record else None)
     output.require_new_file(options.record, (".gif",))
-    game, chosen = choose(options.agent, options)
-    cast = Cast(game, chosen, options.agent, options.seed)
+    game, chosen = choose(options.agent, options.rules, options.observation)
+    with redirect_stdout(sys.stderr):
+        players = Players(game, chosen, options.seed)
     if options.record:
-        _record(options.record, game, cast, options)
+        _record(options.record, game, players, options)
     else:
         require_display("use --record FILE.gif to record the game instead")
-        Watching(game, cast, options.seed, options.speed, options.episodes).run()
+        Watching(game, players, options.seed, options.speed, options.episodes).run()
 
 
-def _record(path: Path, game: Game, cast: Cast, options: Options) -> None:
+def _record(path: Path, game: Game, players: Players, options: Options) -> None:
     solution = None
-    with bars() as shown, suppress(*[] if cast.needs_solution else [TooLargeError]):
+    with bars() as shown, suppress(*[] if players.needs_solution else [TooLargeError]):
         solution = cached_solution(game, shown.solving(game))
-    agents, limit = cast.agents(solution), episode_limit(game)
+    agents, limit = players.ready(solution), episode_limit(game)
     assert agents
     episodes = [play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)]
-    record(path, Stage(game, cast.titles), episodes, solution, options.speed)
+    record(path, Stage(game, players.titles), episodes, solution, options.speed)
     for matches in episodes:
-        for title, match in zip(cast.titles, matches, strict=True):
+        for title, match in zip(players.titles, matches, strict=True):
             print(plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
     print(plain(f"Saved {path}"))
 

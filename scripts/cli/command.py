@@ -10,7 +10,7 @@ import re
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import tyro
@@ -54,15 +54,23 @@ def command_line() -> str:
     return shlex.join(_typed)
 
 
-def run_command(name: str, options: Any, run: Callable[[Any], None], arguments: Sequence[str] | None) -> None:
+def run_command(
+    name: str,
+    options: Any,
+    run: Callable[[Any], None],
+    arguments: Sequence[str] | None,
+    skipped: int = 0,
+    description: str | None = None,
+) -> None:
+    """The first `skipped` arguments have been read already."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     _typed[:] = ["rodeo", name, *arguments]
     previous = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        run(_parse(name, options, arguments))
-        sys.stdout.flush()
+        with _guarded_output():
+            run(_parse(" ".join([name, *arguments[:skipped]]), options, arguments[skipped:], description))
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader, `head` say, has had enough
+        pass  # the reader, `head` say, has had enough
     except OSError as error:
         _leave(name, f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
     except (InputError, MemoryError) as error:
@@ -82,12 +90,31 @@ def run_command(name: str, options: Any, run: Callable[[Any], None], arguments: 
             signal.signal(number, handler)
 
 
-def _parse(name: str, options: Any, arguments: list[str]) -> Any:
+@contextlib.contextmanager
+def _guarded_output() -> Iterator[None]:
+    """Only `sys.stdout` reaches standard output, and only meanwhile. What users' C code, child processes and exit
+    handlers print goes to standard error. A character that the output's encoding lacks is escaped."""
+    real = sys.__stdout__
+    if real is None or sys.stdout is not real:
+        yield
+        return
+    with os.fdopen(os.dup(1), "w", encoding=real.encoding, errors="backslashreplace") as own:
+        os.dup2(2, 1)
+        with contextlib.redirect_stdout(own):
+            yield
+
+
+def _parse(name: str, options: Any, arguments: list[str], description: str | None) -> Any:
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
             return tyro.cli(
-                options, args=arguments, prog=f"rodeo {name}", config=(tyro.conf.DisallowNone,), registry=_REGISTRY
+                options,
+                args=arguments,
+                prog=f"rodeo {name}",
+                description=description,
+                config=(tyro.conf.DisallowNone,),
+                registry=_REGISTRY,
             )
     except SystemExit as leaving:
         if not leaving.code:

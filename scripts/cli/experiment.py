@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_agents.experiments import Plan, Results, headline, run_experiment, table
+from rodeo_agents.experiments import Plan, Results, SchedulerLost, across_table, headline, run_experiment, table
 from rodeo_env.utils import InputError, fresh_folder, plain, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line
@@ -32,13 +32,16 @@ def run_and_print(
     job: str, plan: Callable[[Bars], Plan], options: FolderOptions, jobs: int | None = 1, scheduler: str | None = None
 ) -> None:
     folder = options.out or fresh_folder(job)
+    advice = f"; to go on, run the same command with --out {shlex.quote(str(folder))} --resume"
     with bars() as shown:
         planned = plan(shown)
         try:
             results = run_experiment(planned, folder, job, command_line(), shown, options.resume, jobs, scheduler)
         except Stopped as stopped:
-            stopped.advice = f"; to go on, run the same command with --out {shlex.quote(str(folder))} --resume"
+            stopped.advice = advice
             raise
+        except SchedulerLost as error:
+            raise CommandFailed(f"{error}{advice}") from None
     if options.json:
         print(to_json(results.document))
     elif results.groups:
@@ -59,3 +62,7 @@ def _print_tables(results: Results) -> None:
             print(f"{headline(arena)}\n")
             output.print_table(row[1:] for row in rows)
             print()
+    if results.across_games:
+        print(f"Over all {len(results.plan.arenas)} games\n")
+        output.print_table(across_table(results.plan, results.across_games))
+        print()

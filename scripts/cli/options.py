@@ -11,6 +11,13 @@ from rodeo_env.solver import Solution, solve
 from rodeo_scripts.cli.progress import bars
 
 Switch = Annotated[bool, tyro.conf.FlagCreatePairsOff]
+Observation = Annotated[
+    str,
+    tyro.conf.arg(
+        metavar="KIND",
+        help="What agents of your own are shown, unless their file says: cells, index, features or grid.",
+    ),
+]
 
 
 def _rule_options(from_agent: bool) -> Any:
@@ -66,6 +73,9 @@ class AgentGameOptions(_RulesOrAgents):
     corral: str | None = None
     """A built-in name, classic-N for odd N, or a file. By default the saved agent's, or classic."""
 
-    def game(self, default: Game) -> Game:
-        given = {name: value for name in default.options if (value := getattr(self, name)) is not None}
-        return Game(default.corral if self.corral is None else self.corral, **default.options | given)
+    observation: Observation = "cells"
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """The keywords of `Game` that were given."""
+        return {name: value for name in ("corral", *OPTIONS) if (value := getattr(self, name)) is not None}

@@ -32,13 +32,16 @@ def print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
     print(*(f"{name:<{width}}  {value}" for name, value in listed), sep="\n")
 
 
-def print_table(rows: Iterable[Sequence[str]], left: int = 1) -> None:
+def print_table(rows: Iterable[Sequence[str]], left: int = 1, last_is_text: bool = False) -> None:
     """A header and its rows in aligned columns, the first `left` of them to the left. No figure is cut to fit."""
     lines = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["─" * width for width in widths])
     for line in lines:
-        cells = (f"{cell:{'<' if at < left else '>'}{widths[at]}}" for at, cell in enumerate(line))
+        cells = (
+            f"{cell:{'<' if at < left or (last_is_text and at == len(line) - 1) else '>'}{widths[at]}}"
+            for at, cell in enumerate(line)
+        )
         print("  ".join(cells).rstrip())
 
 

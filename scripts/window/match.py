@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rodeo_agents.base import Agent
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game
+from rodeo_env.evaluation import Player
 from rodeo_env.rendering.drawing import Scene
 from rodeo_env.solver import Solution
 
@@ -53,8 +53,8 @@ class Match:
         at = min(max(at, 0), self.rounds)
         return Scene.at(self.game, *self.cells(at), at)
 
-    def ask(self, agent: Agent) -> int:
-        return int(agent.predict(agent.observer_for(self.game).one(*self.positions[-1]))[0])
+    def ask(self, player: Player) -> int:
+        return player.act(self.game.encode(*self.cells()), self.rounds)
 
     def play(self, action: int) -> None:
         if len(self._draws) == self.rounds:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pygame
 from PIL import Image
 
-from rodeo_agents.base import Agent
 from rodeo_env import rules as r
 from rodeo_env.core import Game
+from rodeo_env.evaluation import Player
 from rodeo_env.rendering.drawing import in_motion
 from rodeo_env.solver import Solution
 from rodeo_env.utils import atomic_file
@@ -23,7 +23,7 @@ MOST_EPISODES = 100
 FIRST_PAUSE, LAST_PAUSE, SHORTEST_FRAME = 800, 2000, 20  # milliseconds
 
 
-def play_out(game: Game, agents: Sequence[Agent], seed: int, limit: int) -> list[Match]:
+def play_out(game: Game, agents: Sequence[Player], seed: int, limit: int) -> list[Match]:
     matches = [Match(game, seed) for _ in agents]
     for match, agent in zip(matches, agents, strict=True):
         while match.outcome == r.PLAYING and match.rounds < limit:

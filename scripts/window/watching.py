@@ -7,15 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 import pygame
 
-from rodeo_agents.base import Agent
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game
+from rodeo_env.evaluation import Player
 from rodeo_env.rendering.drawing import Overlay, in_motion, overlays
 from rodeo_env.solver import Progress, Solution, cached_solution
 from rodeo_scripts.window.background import Background
 from rodeo_scripts.window.hud import Key, paint_footer
 from rodeo_scripts.window.match import Match
-from rodeo_scripts.window.players import Cast, episode_limit
+from rodeo_scripts.window.players import Players, episode_limit
 from rodeo_scripts.window.screen import LEFT_CAPTION, Screen, Stage, rounds_left
 
 SLOWEST, FASTEST = 0.25, 64.0
@@ -31,9 +31,9 @@ LEGENDS = {
 
 
 class Watching(Screen):
-    def __init__(self, game: Game, cast: Cast, seed: int, speed: float, episodes: int | None) -> None:
-        self.game, self.cast, self.speed, self.episodes = game, cast, speed, episodes
-        self.stage = Stage(game, cast.titles)
+    def __init__(self, game: Game, players: Players, seed: int, speed: float, episodes: int | None) -> None:
+        self.game, self.players, self.speed, self.episodes = game, players, speed, episodes
+        self.stage = Stage(game, players.titles)
         self.paused, self.shown, self.episode, self._seed = False, set[int](), 0, seed
         self._limit, self._heat_scale = math.inf, ", lighter is fewer"
         self.solving = Background(self._solve)
@@ -57,7 +57,7 @@ class Watching(Screen):
             self.shown ^= {key}
 
     def advance(self, seconds: float) -> None:
-        if self.solving.too_large and self.cast.needs_solution:
+        if self.solving.too_large and self.players.needs_solution:
             raise self.solving.too_large
         self.progress = min(1.0, self.progress + seconds * self.speed)
         if self.paused or self.progress < 1:
@@ -105,15 +105,15 @@ class Watching(Screen):
         if self.episode == self.episodes:
             self.finished = True
             return
-        self.matches = [Match(self.game, self._seed + self.episode) for _ in self.cast.titles]
+        self.matches = [Match(self.game, self._seed + self.episode) for _ in self.players.titles]
         self._planned: dict[int, int] = {}
         self.episode += 1
         self.rounds, self.progress, self._rested = 0, 1.0, 0.0
 
-    def _agents(self) -> Sequence[Agent] | None:
-        return self.cast.agents(self.solving.result)
+    def _agents(self) -> Sequence[Player] | None:
+        return self.players.ready(self.solving.result)
 
-    def _next_move(self, seat: int, agent: Agent) -> int:
+    def _next_move(self, seat: int, agent: Player) -> int:
         """Asked once a round, so that the chances shown are those of the move that a random agent makes."""
         if seat not in self._planned:
             self._planned[seat] = self.matches[seat].ask(agent)
@@ -148,7 +148,7 @@ class Watching(Screen):
             ]
         return layers
 
-    def _policy_arrows(self, seat: int, agent: Agent, bull: Cell) -> dict[Cell, tuple[int, int]]:
+    def _policy_arrows(self, seat: int, agent: Player, bull: Cell) -> dict[Cell, tuple[int, int]]:
         game = self.game
         if len(self._arrows) > 64:
             self._arrows.clear()
@@ -159,7 +159,9 @@ class Watching(Screen):
         while len(steps) < len(robots) and time.monotonic() < deadline:
             some = robots[len(steps) : len(steps) + 16]
             bulls = np.full(len(some), game.cell_number(bull))
-            probabilities = agent.action_probabilities(agent.observer_for(game).batch(bulls, some), True)
+            probabilities = agent.preview(game.join(bulls, some), self.matches[seat].rounds)
+            if probabilities is None:
+                return {}
             moved = game.robot_steps(bulls, some)[np.arange(len(some)), probabilities.argmax(1)]
             moved = np.where(probabilities.max(axis=1) > 0.5, moved, some)  # no arrow where no move is likely
             offsets = game.coordinates[moved] - game.coordinates[some]
