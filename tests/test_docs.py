@@ -27,7 +27,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(blocks(page)), names)
-    assert names.keys() & {"env", "report", "solution"}
+    assert names.keys() & {"env", "report", "results", "solution"}
     assert page.name != "README.md" or "the best is 24.01" in capsys.readouterr().out
 
 

@@ -122,7 +122,7 @@ def test_evaluate_lists_the_worst_positions(rodeo):
     assert sum(mistake["lost"] for mistake in found["worst"]) == pytest.approx(
         found["expected_rounds"] - found["t_star"]
     )
-    assert Image.open("lost.png").height > 1000
+    assert Image.open("lost.png").width > 1000
 
 
 @pytest.mark.parametrize("options", [[], ["--lethal", "--can-wait"]], ids=str)

@@ -42,6 +42,8 @@ class InlinePool:
     def close(self):
         pass
 
+    require_alive = close
+
 
 @pytest.fixture
 def inline(monkeypatch):

@@ -4,10 +4,11 @@ import math
 
 import pytest
 
+from rodeo_agents.choice import Chosen
 from rodeo_env import Action, Game, RodeoEnv, solve
 from rodeo_scripts.window.duelling import Duelling
 from rodeo_scripts.window.match import Match
-from rodeo_scripts.window.players import Cast
+from rodeo_scripts.window.players import Players
 from rodeo_scripts.window.playing import Playing
 from rodeo_scripts.window.watching import Watching
 
@@ -79,7 +80,7 @@ def test_a_hopeless_position_is_said_at_once():
 
 
 def watching(game, *kinds):
-    screen = solved(Watching(game, Cast(game, kinds, kinds, 0), 0, 3.0, None))
+    screen = solved(Watching(game, Players(game, [Chosen(kind, kind) for kind in kinds], 0), 0, 3.0, None))
     press(screen, " n")
     return screen
 
