@@ -64,7 +64,8 @@ class RodeoVecEnv(VecEnv):
                 observations, _ = env.reset(options=options | {"reset_mask": only})
         self._reset_seeds()
         self._reset_options()
-        self.reset_infos = [{"action_mask": mask} for mask in env.action_masks().view(np.int8)]
+        unplayed = {"blocked": False, "is_success": False, "crushed": False}
+        self.reset_infos = [{"action_mask": mask} | unplayed for mask in env.action_masks().view(np.int8)]
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:

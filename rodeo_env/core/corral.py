@@ -24,7 +24,7 @@ from rodeo_env.core.corral_text import (
 )
 
 Cell: TypeAlias = tuple[int, int]
-CorralLike: TypeAlias = "Corral | str | os.PathLike[str] | Sequence[str]"
+CorralLike: TypeAlias = "Corral | str | os.PathLike[str] | Sequence[str] | dict[str, Any]"
 
 _SHIPPED = Path(__file__).parent / "corrals"
 _CLASSIC_SIZES = {"classic": 13, "small": 7}
@@ -52,6 +52,8 @@ class Corral:
         """A corral from a built-in name, a file's path or a list of rows. A name wins over a file."""
         if isinstance(source, Corral):
             return source
+        if isinstance(source, dict) and source.keys() == {"rows", "name"}:  # as `EnvSpec.to_json` writes a corral
+            return cls(source["rows"], str(source["name"]))
         if not isinstance(source, str | os.PathLike):
             return cls(source)  # type: ignore[arg-type]
         if isinstance(source, str):

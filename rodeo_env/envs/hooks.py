@@ -1,6 +1,9 @@
 """What a bare env offers to the code that scores through its wrappers. Each hook answers for a list of members."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,11 +34,27 @@ class Hooks:
 
     observer: Observer
     starts: Starts
-    spec: EnvSpec | None
     level_set: "LevelSet | None" = None
     # While set, a reset passes its options to this, and begins at the level and the states that it returns.
     pin: Callable[[Any], tuple[int | None, np.ndarray]] | None = None
     _logs: dict[str, list[Log]]
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """How the env was made, in a form that survives JSON. It holds a corral file's rows, and not its path."""
+        return vars(self).get("spec")
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        if spec is not None:
+            keywords = {
+                name: each.item() if isinstance(each, np.generic) else each for name, each in spec.kwargs.items()
+            }
+            corral = keywords.get("corral")
+            if isinstance(corral, str | os.PathLike) and Path(corral).exists():
+                keywords["corral"] = self.observer.game.corral
+            spec = replace(spec, kwargs=keywords)
+        vars(self)["spec"] = spec
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, such as a planner makes, is not the env that is being scored."""

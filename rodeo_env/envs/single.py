@@ -45,7 +45,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     A step after termination changes nothing and pays nothing.
 
     ## Information
-    `action_mask` and, after a step, `blocked`, `is_success` and `crushed`.
+    `action_mask`, `blocked`, `is_success` and `crushed`. After a reset the last three are False.
 
     ## Arguments
     - `corral`: a built-in name, a file's path, a list of rows or a `Corral`.
@@ -122,7 +122,9 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
             log.append(None)
         if self.render_mode == "human":
             self.render()
-        return self.observer.one(*self._cells), {"action_mask": self._mask()}
+        # The same keys as a step's, since recorders such as Minari's stack an episode's infos.
+        info = {"action_mask": self._mask(), "blocked": False, "is_success": False, "crushed": False}
+        return self.observer.one(*self._cells), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         game = self.game

@@ -82,8 +82,9 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             self.episodes[BULLS : ROBOTS + 1, chosen] = self.game.split(self.pin(options)[1][chosen])
         if self.render_mode == "human":
             self.render()
-        masks = self._masks() * chosen[:, None]
-        return self.observe(), {"action_mask": masks, "_action_mask": chosen}
+        info = self._info(np.zeros((STEPPED, self.num_envs), bool), chosen)
+        info["action_mask"] *= chosen[:, None]
+        return self.observe(), info
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         rewards, flags = self.advance(actions)
@@ -92,7 +93,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             info = self._final_info(flags, ended)
             self.restart(ended)
             flags[BLOCKED:, ended] = False
-        info |= self._step_info(flags, np.ones(self.num_envs, bool))
+        info |= self._info(flags, np.ones(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
         return self.observe(), rewards, flags[TERMINATED], flags[TRUNCATED], info
@@ -154,17 +155,17 @@ class RodeoVectorEnv(Hooks, VectorEnv):
     def _masks(self) -> np.ndarray:
         return r.action_masks(self.game.rules, self.episodes[BULLS], self.episodes[ROBOTS], self.game.can_wait)
 
-    def _step_info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:
+    def _info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:
         info = {"action_mask": self._masks(), "_action_mask": present}
         for key, row in STEP_KEYS.items():
-            info[key], info[f"_{key}"] = flags[row], flags[STEPPED].copy()
+            info[key], info[f"_{key}"] = flags[row], present.copy()
         return info
 
     def _final_info(self, flags: np.ndarray, ended: np.ndarray) -> dict[str, Any]:
         final_obs = np.full(self.num_envs, None, object)
         for env, observation in zip(np.flatnonzero(ended), self.observe(ended), strict=True):
             final_obs[env] = observation
-        final = self._step_info(flags & ended, ended.copy())
+        final = self._info(flags & ended, ended.copy())
         final["action_mask"] *= ended[:, None]
         return {"final_obs": final_obs, "_final_obs": ended.copy(), "final_info": final, "_final_info": ended}
 
