@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rodeo_env.evaluation import evaluate as evaluate
     from rodeo_env.evaluation import ground_truth as ground_truth
     from rodeo_env.evaluation import lost_rounds as lost_rounds
+    from rodeo_env.evaluation import record_dataset as record_dataset
     from rodeo_env.evaluation import rounds_distribution as rounds_distribution
     from rodeo_env.evaluation import simulate as simulate
     from rodeo_env.evaluation import time_limit as time_limit
@@ -57,6 +58,7 @@ _OFFERED = {
         "evaluate",
         "ground_truth",
         "lost_rounds",
+        "record_dataset",
         "rounds_distribution",
         "simulate",
         "time_limit",

@@ -27,6 +27,7 @@ EVERY_OPTION = [
 ]
 EVERY_OPTION += [options | {"temper": (0.7, 0.0, 0.25)[at % 3]} for at, options in enumerate(EVERY_OPTION[8::3])]
 
+needs_offline = pytest.mark.skipif(not find_spec("minari"), reason="needs the offline extra")
 needs_train = pytest.mark.skipif(not find_spec("sb3_contrib"), reason="needs the train extra")
 
 

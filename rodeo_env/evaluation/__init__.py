@@ -5,6 +5,7 @@ from rodeo_env.evaluation.critics import Critic, sb3_critic
 from rodeo_env.evaluation.diagnosis import Diagnosis, diagnose
 from rodeo_env.evaluation.limits import SHORTEST_LIMIT, optimal_survival, require_gap, safe_limit, time_limit
 from rodeo_env.evaluation.losses import LossMap, LostRounds, mistake_table
+from rodeo_env.evaluation.offline import record_dataset
 from rodeo_env.evaluation.protocol import ExactAgent
 from rodeo_env.evaluation.regret import RegretWrapper
 from rodeo_env.evaluation.report import (
@@ -40,6 +41,7 @@ __all__ = [
     "lost_rounds",
     "mistake_table",
     "optimal_survival",
+    "record_dataset",
     "require_gap",
     "require_room",
     "rounds_distribution",

@@ -107,6 +107,12 @@ class Session:
             self._replay_live(probe, view, chain)
         return chain
 
+    def answer_at(self, view: EnvView, state: int, rounds_left: int | None) -> np.ndarray:
+        """The policy's answer for one state, with the env put there in case the policy looks at it."""
+        states = np.array([state])
+        self._placer(states)(0)
+        return self.answer(view, states, rounds_left)[0]
+
     def _placer(self, states: np.ndarray) -> Callable[[int], Any]:
         """What puts the env in the state that is being asked about, for a policy that may look at the env itself."""
         probe = self._probe

@@ -1,0 +1,216 @@
+"""Minari datasets that keep the behaviour policy's probabilities and carry exact reference scores."""
+
+import shutil
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from rodeo_env.envs import Stack, each_part, is_normaliser
+from rodeo_env.evaluation.caller import drawn
+from rodeo_env.evaluation.report import evaluate
+from rodeo_env.evaluation.session import FROM_ENV, Session, session
+from rodeo_env.rules import CRUSH_COST
+from rodeo_env.utils import InputError, MissingExtraError, refuse_keywords, whole_number
+
+if TYPE_CHECKING:
+    from minari import MinariDataset
+
+METADATA = ("algorithm_name", "author", "author_email", "code_permalink", "description")
+REMEMBERED_ANSWERS = 2**17
+
+# From the state and the rounds left, the probability of each action.
+Ask = Callable[[int, int], np.ndarray]
+
+
+def record_dataset(
+    env: Any,
+    policy: Any,
+    dataset_id: str,
+    episodes: int = 1000,
+    seed: int = 0,
+    *,
+    deterministic: bool = True,
+    **metadata: Any,
+) -> "MinariDataset":
+    """Play a policy, and save its episodes as a local Minari dataset. The env and the policy are left as they were.
+
+    An episode of T actions has T + 1 observations and T + 1 rows of infos. Row t of `action_mask`, `state` and
+    `action_probabilities` is for observation t, from which action t was drawn; the last row of probabilities is zeros.
+    Row t + 1 of `blocked`, `is_success` and `crushed` says what came of action t.
+
+    The metadata has three exact mean returns under the env's time limit: `ref_max_score`, the best policy's;
+    `ref_min_score`, that of the policy which picks among all actions uniformly; and `behaviour_score`, this one's.
+
+    Args:
+        env: A Rodeo env with a time limit. Wrappers that change observations or actions are part of the dataset's
+            env. Normalisers, reward wrappers and those that only watch are left out of it.
+        policy: Any that `evaluate` takes. Where it gives probabilities, the actions are drawn from them.
+        dataset_id: Minari's name for the dataset, such as `"rodeo/small/random-v0"`.
+        episodes: How many to play.
+        seed: The same seed gives the same episodes.
+        deterministic: Play a model's greedy actions; if False, the distribution that it samples from.
+        **metadata: Minari's `algorithm_name`, `author`, `author_email`, `code_permalink` and `description`.
+
+    Returns:
+        The dataset, which `minari.load_dataset(dataset_id)` also gives from now on.
+
+    Raises:
+        MissingExtraError: The `offline` extra is not installed.
+        NotExactError: The policy or a wrapper has memory, samples or changes the game.
+        ValueError: An argument is wrong, the id is taken, or Gymnasium cannot make the env again from its spec.
+    """
+    try:
+        import h5py  # noqa: F401
+        import minari
+        from minari.data_collector import EpisodeBuffer
+    except ModuleNotFoundError:
+        raise MissingExtraError(
+            'record_dataset needs Minari: run pip install ".[offline]" in a Rodeo checkout'
+        ) from None
+    refuse_keywords(metadata, ("episodes", "seed", "deterministic", *METADATA))
+    episodes, rng = whole_number("episodes", episodes, 1), np.random.default_rng(whole_number("seed", seed))
+    metadata = _checked(metadata)
+    folder = _free_folder(dataset_id)
+    # The episodes are played on the env that the dataset gives back, so that the two cannot differ.
+    with closing(_remade(Stack(env))) as played:
+        report = evaluate(env, policy, deterministic=deterministic)
+        random_return = _random_return(played, report.limit)
+        with session(env, policy, FROM_ENV, deterministic) as asking:
+            buffers = [EpisodeBuffer(**episode) for episode in _play(played, asking, episodes, rng)]
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", r"`\w+` is set to None")
+                dataset = minari.create_dataset_from_buffers(
+                    dataset_id,
+                    buffers,
+                    played,
+                    ref_min_score=random_return,
+                    ref_max_score=report.best_return,
+                    num_episodes_average_score=0,
+                    requirements=["rodeo-env"],
+                    jpeg_encoding=False,
+                    **metadata,
+                )
+            dataset.storage.update_metadata({"behaviour_score": report.expected_return})
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)  # half a dataset would keep its id taken
+            raise
+    return dataset
+
+
+def _checked(metadata: dict[str, Any]) -> dict[str, Any]:
+    for name, value in metadata.items():
+        may_be_many = name.startswith("author") and isinstance(value, set)
+        if value is not None and not all(isinstance(each, str) for each in (value if may_be_many else [value])):
+            raise InputError(f"{name} must be a string, not {value!r:.60}")
+    return metadata
+
+
+def _free_folder(dataset_id: str) -> Any:
+    from minari.dataset.minari_dataset import parse_dataset_id
+    from minari.storage import get_dataset_path
+
+    try:
+        parse_dataset_id(dataset_id)
+    except (TypeError, ValueError):
+        raise InputError(f"dataset_id must be like 'name-v0' or 'rodeo/name-v0', not {dataset_id!r:.60}") from None
+    folder = get_dataset_path(dataset_id)
+    if folder.exists():
+        raise InputError(f"the dataset {dataset_id} exists; choose another version, or call minari.delete_dataset")
+    return folder
+
+
+def _remade(stack: Stack) -> gym.Env[Any, Any]:
+    """A single env like the user's, made as `recover_environment` will make it."""
+    if stack.limit is None:
+        raise InputError("a dataset needs an env with a time limit; use gym.make, with `max_episode_steps=` if need be")
+    if not isinstance(stack.action_space, gym.spaces.Discrete):
+        raise InputError(f"a dataset of probabilities needs Discrete actions, not {stack.action_space}")
+    kept = [
+        type(layer).__name__ for layer in stack.active() if not is_normaliser(layer) and "ret_rms" not in vars(layer)
+    ]
+    setup, spec = stack.setup, stack.env.spec if stack.is_single else None
+    if spec is None and (kept or setup.level_set):
+        raise InputError(
+            "this env has no spec from which a dataset could give it back; pass a single one from gym.make"
+        )
+    if spec is None:
+        game = setup.observer.game
+        keywords = {"corral": game.corral, "observation": setup.observer.kind, "random_start": setup.starts.random}
+        spec = replace(gym.spec("Rodeo-v0"), kwargs=keywords | game.options, reward_threshold=None)
+    spec = replace(
+        spec,
+        kwargs={name: value for name, value in spec.kwargs.items() if name != "render_mode"},
+        max_episode_steps=stack.limit,
+        additional_wrappers=tuple(wrapper for wrapper in spec.additional_wrappers if wrapper.name in kept),
+    )
+    try:
+        return gym.make(EnvSpec.from_json(spec.to_json()))
+    except (TypeError, ValueError, AttributeError, ImportError) as error:
+        raise InputError(
+            f"a dataset could not give this env back ({error}); each wrapper must be importable, and record plain "
+            "arguments with `gym.utils.RecordConstructorArgs`. Or do the wrapper's work inside the policy"
+        ) from error
+
+
+def _random_return(env: Any, limit: int) -> float:
+    count = int(env.action_space.n)
+
+    def uniform(observations: Any, action_masks: np.ndarray) -> np.ndarray:
+        return np.full((*action_masks.shape[:-1], count), 1 / count)  # the masks only tell the size of the batch
+
+    return evaluate(env, uniform, limit=limit).expected_return
+
+
+def _play(env: Any, asking: Session, episodes: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    """The fields of each episode's `EpisodeBuffer`."""
+    base, ask, asked_level = env.unwrapped, None, None
+    assert asking.limit
+    for _ in range(episodes):
+        seed = int(rng.integers(2**63))
+        observation, info = env.reset(seed=seed)
+        level = base.level if base.level_set else None
+        if ask is None or level != asked_level:
+            ask, asked_level = _asker(asking, base.game, level, env.action_space), level
+        observations, infos, steps, is_over = [], [], [], False
+        while True:
+            chances = np.zeros(env.action_space.n) if is_over else ask(base.state, asking.limit - len(steps))
+            observations.append(each_part(np.array, observation))
+            infos.append(info | {"state": base.state, "action_probabilities": chances})
+            if is_over:
+                break
+            action = int(drawn(chances[None], env.action_space, rng)[0])
+            observation, reward, terminated, truncated, info = env.step(action)
+            if reward != -1 - CRUSH_COST * (base.state == base.game.n_states):
+                raise InputError("a wrapper changes the rewards, and the reference scores are in the game's own")
+            steps.append((action, reward, terminated, truncated))
+            is_over = terminated or truncated
+        shared = [key for key in infos[0] if all(key in each for each in infos)]
+        yield {
+            "seed": seed,
+            "observations": _stacked(observations),
+            "infos": _stacked([{key: each[key] for key in shared} for each in infos]),
+            **dict(zip(("actions", "rewards", "terminations", "truncations"), _stacked(steps), strict=True)),
+        }
+
+
+def _asker(asking: Session, game: Any, level: int | None, space: Any) -> Ask:
+    view = asking.view(game, level)
+
+    @lru_cache(REMEMBERED_ANSWERS)
+    def chances(state: int, rounds_left: int | None) -> np.ndarray:
+        answer = asking.answer_at(view, state, rounds_left)
+        return np.array(answer) if np.ndim(answer) else np.eye(space.n)[answer - space.start]
+
+    return lambda state, rounds_left: chances(state, rounds_left if asking.policy.is_timed else None)
+
+
+def _stacked(rows: list[Any]) -> Any:
+    return each_part(lambda *parts: np.array(parts), *rows)
