@@ -24,6 +24,9 @@ def anchors(page):
 @needs_train
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
+    if page.name == "offline.md":
+        pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(blocks(page)), names)

@@ -6,9 +6,10 @@ import subprocess
 import sys
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
-from helpers import ROOT, needs_train, plain_play
+from helpers import ROOT, needs_offline, needs_train, plain_play
 
 pytestmark = [needs_train, pytest.mark.slow]
 
@@ -37,3 +38,34 @@ def test_the_hand_written_policy_takes_the_rounds_that_are_printed(tmp_path):
 )
 def test_the_learners_learn(name, arguments, tmp_path):
     assert percentages(printed(name, *arguments.split(), folder=tmp_path))[-1] < 100  # a random robot's gap is 977%
+
+
+def table(text, columns):
+    """The figures of the lines that end in so many of them."""
+    rows = re.findall(rf"((?: +[-+]?[\d,.]+%?){{{columns}}})$", text, re.MULTILINE)
+    return np.array([re.sub("[,%]", "", row).split() for row in rows], float)
+
+
+def test_sampled_gradients_turn_towards_the_exact_one(tmp_path):
+    text = printed("policy_gradient.py", "--most-episodes", "4096", "--repeats", "3", folder=tmp_path)
+    length, slope = map(float, re.findall(r"\d+\.\d+", text)[:2])
+    assert 0 < length == pytest.approx(slope, rel=1e-4)
+    _, steps, reinforce, with_advantages = table(text, 4).T
+    assert reinforce[0] < 0.5 < reinforce[-1] < 0.98 < with_advantages[-1]
+    assert f"has {steps[with_advantages >= 0.9][0]:,.0f} steps" in text
+
+
+def test_dqn_starts_by_overestimating_and_comes_down(tmp_path):
+    text = printed("dqn_overestimation.py", "--steps", "19200", "--points", "2", folder=tmp_path)
+    steps, overestimation, error, *_ = table(text, 6).T
+    assert steps.tolist() == [9600, 19200]
+    assert 20 > overestimation[0] > overestimation[1] > 5  # no policy is worth less than −20 at this discount
+    assert (error >= overestimation).all()
+
+
+@needs_offline
+def test_fitted_q_is_nearer_the_exact_value_than_importance_sampling(tmp_path):
+    text = printed("off_policy_evaluation.py", "--episodes", "200", "--datasets", "3", folder=tmp_path)
+    exact, mean, _, _, error = table(text, 5).T
+    assert error[0] > error[1] > error[2]
+    assert mean[2] == pytest.approx(exact[2], rel=0.05)
