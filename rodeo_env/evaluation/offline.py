@@ -179,7 +179,8 @@ def _play(env: Any, asking: Session, episodes: int, rng: np.random.Generator) ->
         level = base.level if base.level_set else None
         if ask is None or level != asked_level:
             ask, asked_level = _asker(asking, base.game, level, env.action_space), level
-        observations, infos, steps, is_over = [], [], [], False
+        observations, infos, is_over = [], [], False
+        steps: list[tuple[int, float, bool, bool]] = []
         while True:
             chances = np.zeros(env.action_space.n) if is_over else ask(base.state, asking.limit - len(steps))
             observations.append(each_part(np.array, observation))

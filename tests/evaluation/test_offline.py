@@ -164,6 +164,7 @@ def test_a_model_under_a_normaliser_is_recorded_with_raw_observations():
     model = PPO("MlpPolicy", envs, n_steps=16, seed=0).learn(64)
     dataset = record_dataset(envs, model, "yard-v0", 3, deterministic=False)
     assert_replays(dataset)
+    assert envs.venv.reset_infos[0].keys() == dataset.recover_environment().reset()[1].keys()
     shown = model.policy.obs_to_tensor(envs.normalize_obs(dataset[0].observations[:-1]))[0]
     expected = model.policy.get_distribution(shown).distribution.probs.detach()
     assert np.allclose(dataset[0].infos["action_probabilities"][:-1], expected, atol=1e-6)
