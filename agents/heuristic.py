@@ -11,7 +11,8 @@ from rodeo_env import rules as r
 from rodeo_env.core import Game, one_hot
 from rodeo_env.heuristics import Estimate, estimate
 from rodeo_env.solver import Sweeper
-from rodeo_env.utils import TooLargeError, compiled, inlined, require_memory, whole_number
+from rodeo_env.utils import TooLargeError, require_memory, whole_number
+from rodeo_env.utils.jit import compiled, inlined
 
 DEFAULT_DEPTH, MAX_DEPTH = 6, 12  # six rounds see the way round the classic pen
 MOST_REMEMBERED = 1_000_000

@@ -6,10 +6,12 @@ the classic corral, where the settings were first tuned.
 
 import math
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from rodeo_env.core import Game
 from rodeo_env.utils import InputError, number_between, refuse_keywords, whole_number
+
+if TYPE_CHECKING:
+    from rodeo_env.core import Game
 
 # Settings that are not listed are whole numbers from 1.
 RANGES = {
@@ -34,7 +36,7 @@ CLASSIC_CELLS = 162
 BEFORE_FORMAT_2 = {"episode_share": 0.25, "crush_cost": 0.0}
 
 
-def _width(game: Game) -> float:
+def _width(game: "Game") -> float:
     """About how many times as wide as the classic corral this one is."""
     return math.sqrt(game.n_cells / CLASSIC_CELLS)
 
@@ -57,11 +59,11 @@ class Settings:
         older: dict[str, Any] = {name: value for name, value in BEFORE_FORMAT_2.items() if name in names}
         return cls(**older | saved)
 
-    def for_game(self, game: Game) -> Self:
+    def for_game(self, game: "Game") -> Self:
         """These settings, with those that are None filled in."""
         return replace(self, **{name: value for name, value in self._rule(game).items() if getattr(self, name) is None})
 
-    def _rule(self, game: Game) -> dict[str, Any]:
+    def _rule(self, game: "Game") -> dict[str, Any]:
         raise NotImplementedError
 
     def __post_init__(self) -> None:
@@ -91,7 +93,7 @@ class QLearningSettings(Settings):
     gamma: float = 1.0
     """The discount."""
 
-    def _rule(self, game: Game) -> dict[str, Any]:
+    def _rule(self, game: "Game") -> dict[str, Any]:
         entries = game.n_states * game.n_actions
         steps = max(min(self.BUDGET, 3000 * entries), 400 * entries)
         return {"steps": steps, "patience": max(10.0, steps / entries / 150)}
@@ -124,7 +126,7 @@ class NetworkSettings(Settings):
     max_grad_norm: float = 0.5
     """Gradients are clipped to this length."""
 
-    def _rule(self, game: Game) -> dict[str, Any]:
+    def _rule(self, game: "Game") -> dict[str, Any]:
         return {"steps": round(self.BUDGET * min(1, _width(game))), "episode_share": 0.25 * max(1, _width(game))}
 
 
@@ -150,7 +152,7 @@ class PPOSettings(NetworkSettings):
         if self.batch_size < 2 or self.envs * self.rollout_steps % self.batch_size == 1:
             raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
 
-    def _rule(self, game: Game) -> dict[str, Any]:
+    def _rule(self, game: "Game") -> dict[str, Any]:
         return super()._rule(game) | {"entropy": 0.25 * max(1, _width(game))}
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game, game_of, unfinished_states
-from rodeo_env.utils import compiled, flag, inlined, one_of, require_memory
+from rodeo_env.utils import flag, one_of, require_memory
+from rodeo_env.utils.jit import compiled, inlined
 
 SIDES = ("robot", "bull")
 ROBOTS_TURN, BULLS_TURN = range(2)

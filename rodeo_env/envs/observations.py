@@ -8,7 +8,8 @@ from gymnasium import spaces
 
 from rodeo_env.core import BULL, FLOOR, PEN, ROBOT, WALL, Corral, Game
 from rodeo_env.rules import state_number
-from rodeo_env.utils import InputError, compiled, one_of
+from rodeo_env.utils import InputError, one_of
+from rodeo_env.utils.jit import compiled
 
 
 class Observer(ABC):

@@ -13,7 +13,8 @@ from rodeo_env.envs.starts import Starts
 from rodeo_env.envs.toy_text import TransitionTable
 from rodeo_env.rendering import METADATA, Renderer
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils import action_number, brief, refuse_keywords, require_memory
+from rodeo_env.utils import action_number, refuse_keywords, require_memory
+from rodeo_env.utils.jit import brief
 
 KEYWORDS = ("corral", *OPTIONS, "random_start", "observation", "render_mode")
 
@@ -45,7 +46,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     A step after termination changes nothing and pays nothing.
 
     ## Information
-    `action_mask` and, after a step, `blocked`, `is_success` and `crushed`.
+    `action_mask`, `blocked`, `is_success` and `crushed`. After a reset the last three are False.
 
     ## Arguments
     - `corral`: a built-in name, a file's path, a list of rows or a `Corral`.
@@ -122,7 +123,9 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
             log.append(None)
         if self.render_mode == "human":
             self.render()
-        return self.observer.one(*self._cells), {"action_mask": self._mask()}
+        # The same keys as a step's, since recorders such as Minari's stack an episode's infos.
+        info = {"action_mask": self._mask(), "blocked": False, "is_success": False, "crushed": False}
+        return self.observer.one(*self._cells), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         game = self.game

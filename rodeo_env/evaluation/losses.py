@@ -24,7 +24,8 @@ from rodeo_env.solver import (
     horizon_optimum,
     is_hopeless,
 )
-from rodeo_env.utils import InputError, compiled, require_memory, whole_number
+from rodeo_env.utils import InputError, require_memory, whole_number
+from rodeo_env.utils.jit import compiled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,8 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.solver import Layout, mean_reply, spread_reply
-from rodeo_env.utils import compiled, inlined, require_memory
+from rodeo_env.utils import require_memory
+from rodeo_env.utils.jit import compiled, inlined
 
 MOVES = len(r.STEPS)
 NO_MOVE = -1

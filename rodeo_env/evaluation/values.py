@@ -11,7 +11,7 @@ from rodeo_env.evaluation import policy_table as t
 from rodeo_env.evaluation.chain import Chain
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver import build_layout
-from rodeo_env.utils import Kernel
+from rodeo_env.utils.jit import Kernel
 
 if TYPE_CHECKING:
     from rodeo_env.markov import Effort

@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from rodeo_env.utils import compiled, require_memory
+from rodeo_env.utils import require_memory
+from rodeo_env.utils.jit import compiled
 
 WIDEST_BAND = 4000  # the work grows with its square
 SMALLEST_SPLIT = 128

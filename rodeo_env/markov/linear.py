@@ -12,7 +12,8 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from rodeo_env.markov.elimination import WIDEST_BAND, Elimination, narrow_order
-from rodeo_env.utils import PrecisionError, compiled
+from rodeo_env.utils import PrecisionError
+from rodeo_env.utils.jit import compiled
 
 ACCURACY = 1e-11
 PLAIN_STEPS, PRECONDITIONED_STEPS = 1500, 500

@@ -17,7 +17,8 @@ from rodeo_env.rules import (
     state_cells,
     state_number,
 )
-from rodeo_env.utils import compiled, require_memory
+from rodeo_env.utils import require_memory
+from rodeo_env.utils.jit import compiled
 
 BYTES_PER_STATE = 2000
 REAL_GAIN = 1e-10  # a move must beat the present one by more than the linear solve's error

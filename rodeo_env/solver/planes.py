@@ -28,7 +28,7 @@ from rodeo_env.rules import (
     replies_to,
     robot_moves,
 )
-from rodeo_env.utils import compiled, inlined, inlined_without_nan
+from rodeo_env.utils.jit import compiled, inlined, inlined_without_nan
 
 
 class Layout(NamedTuple):

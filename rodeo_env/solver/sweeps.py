@@ -15,7 +15,8 @@ import numba
 import numpy as np
 
 from rodeo_env.core import UNREACHABLE, Game, robot_distances
-from rodeo_env.utils import Kernel, threads_apart
+from rodeo_env.utils import threads_apart
+from rodeo_env.utils.jit import Kernel
 
 STATES_PER_CALL = 20_000_000  # about a tenth of a second, which is how long Ctrl-C has to wait
 STATES_PER_THREAD = 500_000  # below this, starting a thread costs more than it saves

@@ -16,7 +16,8 @@ from rodeo_env.solver.horizon import MAX_HORIZON, Induction
 from rodeo_env.solver.planes import Layout, build_layout
 from rodeo_env.solver.solution import Solution
 from rodeo_env.solver.sweeps import Progress, Sweeper
-from rodeo_env.utils import InputError, compiled, number_between, require_memory, whole_number
+from rodeo_env.utils import InputError, number_between, require_memory, whole_number
+from rodeo_env.utils.jit import compiled
 
 BYTES_PER_STATE = 18  # the table, the values, the policy and the graph search
 

@@ -1,11 +1,12 @@
-"""Plumbing that knows nothing of the game: checks and errors, files, memory, text and the compiler."""
+"""Plumbing that knows nothing of the game: checks and errors, files, memory, and text.
+
+`jit` and `pcg64` are imported by their own names, since they load numba.
+"""
 
 from rodeo_env.utils.checks import action_number, flag, number_between, one_of, refuse_keywords, whole_number
 from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
 from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
-from rodeo_env.utils.jit import Kernel, brief, compiled, inlined, inlined_without_nan
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
-from rodeo_env.utils.pcg64 import seed_streams, uniform
 from rodeo_env.utils.saved_state import SavedState
 from rodeo_env.utils.text import UNKNOWN, csv_text, percent, plain, rounds, to_json
 from rodeo_env.utils.threads import threads_apart
@@ -13,7 +14,6 @@ from rodeo_env.utils.threads import threads_apart
 __all__ = [
     "UNKNOWN",
     "InputError",
-    "Kernel",
     "MissingExtraError",
     "NotExactError",
     "PrecisionError",
@@ -22,13 +22,9 @@ __all__ = [
     "action_number",
     "atomic_file",
     "available_memory",
-    "brief",
-    "compiled",
     "csv_text",
     "flag",
     "fresh_folder",
-    "inlined",
-    "inlined_without_nan",
     "is_partial",
     "limit_memory",
     "number_between",
@@ -39,10 +35,8 @@ __all__ = [
     "require_empty_folder",
     "require_memory",
     "rounds",
-    "seed_streams",
     "threads_apart",
     "to_json",
-    "uniform",
     "whole_number",
     "write_atomically",
 ]
