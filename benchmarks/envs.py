@@ -11,6 +11,7 @@ import rodeo_env  # noqa: F401  (it registers the ids)
 from timing import machine, print_header, print_row, process, race
 
 STEPS, FRAMES, VECTOR_STEPS, NUM_ENVS = 50_000, 500, 1000, 4096
+LEVEL_ENVS, LEVEL_STEPS = 512, 50
 
 
 def stepping(env_id: str, steps: int, render_mode: str | None = None) -> Callable[[], None]:
@@ -30,10 +31,12 @@ def stepping(env_id: str, steps: int, render_mode: str | None = None) -> Callabl
     return run
 
 
-def vector_stepping(env_id: str) -> Callable[[], None]:
-    envs = gym.make_vec(env_id, NUM_ENVS, vectorization_mode="vector_entry_point")
+def vector_stepping(
+    env_id: str, count: int = NUM_ENVS, steps: int = VECTOR_STEPS, mode: str = "vector_entry_point"
+) -> Callable[[], None]:
+    envs = gym.make_vec(env_id, count, vectorization_mode=mode)
     envs.action_space.seed(0)
-    actions = [envs.action_space.sample() for _ in range(VECTOR_STEPS)]
+    actions = [envs.action_space.sample() for _ in range(steps)]
     envs.reset(seed=0)
 
     def run() -> None:
@@ -55,6 +58,10 @@ if __name__ == "__main__":
     print_rates("`gym.make`, steps a second", "`FrozenLake-v1`", STEPS, times)
     times = race(vector_stepping("Rodeo-v0"), vector_stepping("CartPole-v1"))
     print_rates("`gym.make_vec`, 4,096 envs, steps a second", "`CartPole-v1`", VECTOR_STEPS * NUM_ENVS, times)
+    times = race(
+        *(vector_stepping("RodeoProcgen-v0", LEVEL_ENVS, LEVEL_STEPS, mode) for mode in ("vector_entry_point", "sync"))
+    )
+    print_rates("`RodeoProcgen-v0`, 512 envs, steps a second", "`SyncVectorEnv`", LEVEL_STEPS * LEVEL_ENVS, times)
     times = race(stepping("Rodeo-v0", FRAMES, "rgb_array"), stepping("FrozenLake-v1", FRAMES, "rgb_array"))
     print_rates("`rgb_array`, frames a second", "`FrozenLake-v1`", FRAMES, times)
     imports = "import gymnasium, numba"

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rodeo_env.core import Game as Game
     from rodeo_env.envs import RodeoEnv as RodeoEnv
     from rodeo_env.envs import RodeoProcgenEnv as RodeoProcgenEnv
+    from rodeo_env.envs import RodeoProcgenVectorEnv as RodeoProcgenVectorEnv
     from rodeo_env.envs import RodeoVectorEnv as RodeoVectorEnv
     from rodeo_env.evaluation import Diagnosis as Diagnosis
     from rodeo_env.evaluation import ExactAgent as ExactAgent
@@ -43,7 +44,7 @@ __version__ = "0.1.0"
 # Each name is loaded from its layer on first use, so that registering the ids costs neither numba nor scipy.
 _OFFERED = {
     "core": ["Corral", "CorralError", "Game"],
-    "envs": ["RodeoEnv", "RodeoProcgenEnv", "RodeoVectorEnv"],
+    "envs": ["RodeoEnv", "RodeoProcgenEnv", "RodeoProcgenVectorEnv", "RodeoVectorEnv"],
     "evaluation": [
         "Diagnosis",
         "ExactAgent",
@@ -91,7 +92,12 @@ for _name, (_keywords, _limit, _threshold) in IDS.items():
         disable_env_checker=True,
     )
 
-gym.register("RodeoProcgen-v0", entry_point="rodeo_env:RodeoProcgenEnv", max_episode_steps=600)
+gym.register(
+    "RodeoProcgen-v0",
+    entry_point="rodeo_env:RodeoProcgenEnv",
+    vector_entry_point="rodeo_env:RodeoProcgenVectorEnv",
+    max_episode_steps=600,
+)
 
 
 def __getattr__(name: str) -> Any:

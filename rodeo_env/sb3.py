@@ -1,21 +1,34 @@
 """For Stable-Baselines3: a `VecEnv` over the native vector env, a small CNN, and a callback that logs the exact gap."""
 
+import time
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 from torch import Tensor, nn
 
-from rodeo_env.envs import BLOCKED, CRUSHES, ENDED, ROUNDS, SUCCESSES, TERMINATED, TRUNCATED, RodeoVectorEnv, Stack
+from rodeo_env.envs import (
+    BLOCKED,
+    CRUSHES,
+    ENDED,
+    ROUNDS,
+    STEP_KEYS,
+    SUCCESSES,
+    TERMINATED,
+    TRUNCATED,
+    RodeoVectorEnv,
+    Stack,
+)
 from rodeo_env.evaluation import diagnose, evaluate, simulate
+from rodeo_env.rules import PLAYING, REWARDS
 from rodeo_env.utils import InputError, NotExactError, PrecisionError, flag, whole_number
-
-NATIVE = ("rodeo_env:RodeoVectorEnv",)
 
 
 class GridCnn(BaseFeaturesExtractor):
@@ -50,29 +63,26 @@ class RodeoVecEnv(VecEnv):
     """
 
     def __init__(self, env_id: str | RodeoVectorEnv = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
-        if isinstance(env_id, RodeoVectorEnv):
-            self.vector_env, env_id.autoreset_mode = env_id, AutoresetMode.SAME_STEP
-            super().__init__(env_id.num_envs, env_id.single_observation_space, env_id.single_action_space)
-            return
-        if gym.spec(env_id.rpartition(":")[2]).vector_entry_point not in NATIVE:
+        made = gym.make_vec(env_id, num_envs, **keywords) if isinstance(env_id, str) else env_id
+        if not isinstance(made, RodeoVectorEnv):
             raise InputError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
-        made = gym.make_vec(env_id, num_envs, **keywords, autoreset_mode=AutoresetMode.SAME_STEP)
-        assert isinstance(made, RodeoVectorEnv)
-        self.vector_env = made
-        super().__init__(num_envs, made.single_observation_space, made.single_action_space)
+        self.vector_env, made.autoreset_mode, self._begun = made, AutoresetMode.SAME_STEP, time.time()
+        super().__init__(made.num_envs, made.single_observation_space, made.single_action_space)
 
     def reset(self) -> np.ndarray:
-        env = self.vector_env
-        observations, _ = env.reset(seed=self._seeds)
-        for number, options in enumerate(self._options):
-            if options:
-                only = np.arange(self.num_envs) == number
-                observations, _ = env.reset(options=options | {"reset_mask": only})
+        env, own = self.vector_env, [number for number, options in enumerate(self._options) if options]
+        if own and not len(env.streams):
+            env.reset()  # some members cannot be reset before all have been
+        # Each member is reset once, so that it draws what a single env would.
+        for chosen, options in (
+            ([n for n in range(self.num_envs) if n not in own], {}),
+            *(([n], self._options[n]) for n in own),
+        ):
+            env.reset(seed=self._seeds, options=options | {"reset_mask": np.isin(np.arange(self.num_envs), chosen)})
         self._reset_seeds()
         self._reset_options()
-        unplayed = {"blocked": False, "is_success": False, "crushed": False}
-        self.reset_infos = [{"action_mask": mask} | unplayed for mask in env.action_masks().view(np.int8)]
-        return observations
+        self._note_resets(np.arange(self.num_envs))
+        return env.observe()
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -83,45 +93,61 @@ class RodeoVecEnv(VecEnv):
         cut_off = flags[TRUNCATED] & ~flags[TERMINATED]
         columns = (column.tolist() for column in (flags[BLOCKED], flags[SUCCESSES], flags[CRUSHES], cut_off))
         infos: list[dict[str, Any]] = [
-            {
-                "action_mask": mask,
-                "blocked": blocked,
-                "is_success": won,
-                "crushed": lost,
-                "TimeLimit.truncated": cut,
-            }
-            for mask, blocked, won, lost, cut in zip(env.action_masks().view(np.int8), *columns, strict=True)
+            {"blocked": blocked, "is_success": won, "crushed": lost, "TimeLimit.truncated": cut}
+            for blocked, won, lost, cut in zip(*columns, strict=True)
         ]
-        ended = env.episodes[ENDED] > 0
+        for key, values in env.member_infos().items():
+            for info, value in zip(infos, values, strict=True):
+                info[key] = value
+        ended, seconds = env.episodes[ENDED] > 0, round(time.time() - self._begun, 6)
         for number, observation in zip(np.flatnonzero(ended), env.observe(ended), strict=True):
             rounds = int(env.episodes[ROUNDS, number])
             infos[number]["terminal_observation"] = observation
-            infos[number]["episode"] = {"r": float(rewards[number]) - (rounds - 1), "l": rounds}
+            infos[number]["episode"] = {
+                "r": float(rewards[number]) + (rounds - 1) * REWARDS[PLAYING],
+                "l": rounds,
+                "t": seconds,
+            }
         env.restart(ended)
+        self._note_resets(np.flatnonzero(ended))
         return env.observe(), rewards.astype(np.float32), ended, infos
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self.vector_env, attr_name) for _ in self._get_indices(indices)]
+        if attr_name in ("render_mode", "metadata", "spec", "action_masks"):
+            return [getattr(self.vector_env, attr_name) for _ in self._get_indices(indices)]
+        return self._picked(self.vector_env.get_attr(attr_name), indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if indices is not None:
-            raise InputError("these envs share their attributes, so `indices` must be None")
-        setattr(self.vector_env, attr_name, value)
+        values, chosen = [None] * self.num_envs, set(self._get_indices(indices))
+        with suppress(AttributeError):
+            values = self.get_attr(attr_name)
+        self.vector_env.set_attr(attr_name, [value if number in chosen else old for number, old in enumerate(values)])
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        if method_name not in ("action_masks", "render"):
-            raise AttributeError(f"only action_masks and render can be called for each env, not {method_name}")
-        results = getattr(self.vector_env, method_name)(*args, **kwargs)
-        return [None if results is None else results[number] for number in self._get_indices(indices)]
+        env = self.vector_env
+        return self._picked(
+            env.action_masks() if method_name == "action_masks" else env.call(method_name, *args, **kwargs), indices
+        )
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        """It does a `Monitor`'s work, which tells `evaluate_policy` to take the returns from `info`."""
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def get_images(self) -> list[np.ndarray | None]:
         return self.env_method("render")
 
     def close(self) -> None:
         self.vector_env.close()
+
+    def _picked(self, results: Any, indices: VecEnvIndices) -> list[Any]:
+        return [results[number] for number in self._get_indices(indices)]
+
+    def _note_resets(self, members: np.ndarray) -> None:
+        standing = self.vector_env.member_infos() if len(members) else {}
+        for number in members.tolist():
+            self.reset_infos[number] = dict.fromkeys(STEP_KEYS, False) | {
+                key: each[number] for key, each in standing.items()
+            }
 
 
 class ExactGapCallback(BaseCallback):

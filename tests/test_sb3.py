@@ -9,6 +9,7 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecNormalize
 
 from rodeo_agents import PPOAgent, ValueIterationAgent
 from rodeo_env import evaluate
@@ -62,17 +63,25 @@ def test_sampled_play_agrees_with_the_stochastic_score(algorithm):
     assert np.mean(lengths) == pytest.approx(exact, abs=4 * np.std(lengths) / count**0.5)
 
 
-def test_the_adapter_returns_what_a_dummy_vec_env_would():
-    keywords = {"corral": ["B...", ".X..", "...C"], "max_episode_steps": 6, "lethal": True}
-    ours, theirs = RodeoVecEnv("Rodeo-v0", 4, **keywords), make_vec_env(lambda: gym.make("Rodeo-v0", **keywords), 4)
+@pytest.mark.parametrize(
+    ("name", "keywords", "options"),
+    [
+        ("Rodeo-v0", {"corral": ["B...", ".X..", "...C"], "random_start": True}, {"robot": (2, 0)}),
+        ("RodeoProcgen-v0", {"num_levels": 5, "size": 4}, {"level": 1}),
+    ],
+)
+def test_the_adapter_returns_what_a_dummy_vec_env_would(name, keywords, options):
+    keywords = keywords | {"max_episode_steps": 6, "lethal": True}
+    ours, theirs = RodeoVecEnv(name, 4, **keywords), make_vec_env(lambda: gym.make(name, **keywords), 4)
     for envs in (ours, theirs):
         envs.seed(3)
-        envs.set_options([{}, {"robot": (2, 0)}, {}, {}])
+        envs.set_options([{}, options, {}, {}])
     assert np.array_equal(ours.reset(), theirs.reset())
     for actions in np.random.default_rng(0).integers(8, size=(60, 4)):
         own, other = ours.step(actions), theirs.step(actions)
-        for info in other[3]:
-            info.get("episode", {}).pop("t", None)
+        for info in own[3] + other[3]:
+            assert info.get("episode", {"t": 0}).pop("t") >= 0
+        np.testing.assert_equal(ours.reset_infos, theirs.reset_infos)
         np.testing.assert_equal(own, other)
         np.testing.assert_equal(ours.env_method("action_masks"), theirs.env_method("action_masks"))
     assert ours.get_attr("render_mode") == [None] * 4
@@ -86,7 +95,7 @@ def test_models_train_on_the_adapter(algorithm):
 
 def test_mismatches_name_the_way_out():
     with pytest.raises(ValueError, match="make_vec_env"):
-        RodeoVecEnv("RodeoProcgen-v0", 2)
+        RodeoVecEnv("CartPole-v1", 2)
     with pytest.raises(ValueError, match="`observation=`"):
         evaluate(gym.make("RodeoSmall-v0"), PPO("MlpPolicy", gym.make("RodeoSmall-v0", observation="features")))
 
@@ -97,6 +106,8 @@ def test_our_agents_work_with_evaluate_policy():
     envs.seed(0)
     mean, spread = evaluate_policy(ValueIterationAgent(envs), envs, 2000)
     assert mean == pytest.approx(-24.015, abs=4 * spread / 2000**0.5)
+    mean, spread = evaluate_policy(ValueIterationAgent(envs), VecNormalize(envs, norm_obs=False), 200)
+    assert mean == pytest.approx(-24.015, abs=4 * spread / 200**0.5)
 
 
 def test_the_callback_logs_the_exact_gap_to_tensorboard(tmp_path):

@@ -1,9 +1,11 @@
 """The Gymnasium envs and their kinds of observation, and the code that looks through wrappers round them."""
 
 from rodeo_env.envs.hooks import StepCounter
+from rodeo_env.envs.levels import LevelSet, unseen_levels
 from rodeo_env.envs.observations import KINDS, Features, Grid, Observer, corral_in, make_observer
 from rodeo_env.envs.probe import LONGEST_REPLAY, Probe, before_reset, borrowed, saved_state
 from rodeo_env.envs.procgen import RodeoProcgenEnv
+from rodeo_env.envs.procgen_vector import RodeoProcgenVectorEnv
 from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.envs.stack import Stack, changes_nothing, each_part, is_normaliser, member
 from rodeo_env.envs.starts import Starts
@@ -14,6 +16,7 @@ from rodeo_env.envs.vector import (
     ENDED,
     ROBOTS,
     ROUNDS,
+    STEP_KEYS,
     SUCCESSES,
     TERMINATED,
     TRUNCATED,
@@ -29,15 +32,18 @@ __all__ = [
     "LONGEST_REPLAY",
     "ROBOTS",
     "ROUNDS",
+    "STEP_KEYS",
     "SUCCESSES",
     "TERMINATED",
     "TRUNCATED",
     "Features",
     "Grid",
+    "LevelSet",
     "Observer",
     "Probe",
     "RodeoEnv",
     "RodeoProcgenEnv",
+    "RodeoProcgenVectorEnv",
     "RodeoVectorEnv",
     "Stack",
     "Starts",
@@ -51,4 +57,5 @@ __all__ = [
     "make_observer",
     "member",
     "saved_state",
+    "unseen_levels",
 ]

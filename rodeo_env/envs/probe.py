@@ -16,6 +16,7 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.envs.hooks import Hooks, Log, StepCounter
+from rodeo_env.envs.levels import LevelPack, LevelSet
 from rodeo_env.envs.observations import Observer
 from rodeo_env.envs.stack import Stack, Step, each_part
 from rodeo_env.envs.starts import Starts
@@ -45,7 +46,7 @@ class Replay(NamedTuple):
 
 
 def saved_state(env: Any, policy: Any = None) -> SavedState:
-    return SavedState(env, policy, opaque=(Game, Observer, Starts, Renderer, StepCounter))
+    return SavedState(env, policy, opaque=(Game, Observer, Starts, Renderer, StepCounter, LevelPack, LevelSet))
 
 
 @contextmanager

@@ -3,16 +3,16 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from rodeo_env.core import Cell, Game
-from rodeo_env.envs.levels import UNLIMITED, LevelSet
+from rodeo_env.core import Game
+from rodeo_env.envs.levels import LevelSet
 from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.envs.starts import Starts
-from rodeo_env.generator import generate
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils import InputError, one_of, refuse_keywords, whole_number
+from rodeo_env.utils import InputError, one_of, refuse_keywords
 
-KEYWORDS = ("num_levels", "start_level", "size", "kind", "density", *OPTIONS, "observation", "render_mode")
+KEYWORDS = ("num_levels", "start_level", "size", "kind", "density", "corrals", *OPTIONS, "observation", "render_mode")
 
 
 class RodeoProcgenEnv(RodeoEnv):
@@ -30,44 +30,34 @@ class RodeoProcgenEnv(RodeoEnv):
     `level` as well.
 
     ## Arguments
-    - `num_levels`, `start_level`: the set. With `num_levels=0` it has no practical end.
-    - `size`, `kind`, `density`: as for `Corral.generate`.
-    - `sight`, `can_wait`, `cut_corners`, `lethal`, `temper`: every level has a finite T* under them.
+    - `num_levels`, `start_level`: the set, by default 200 levels from 0. With `num_levels=0` it has no practical end.
+    - `size`, `kind`, `density`: as for `Corral.generate`. Levels take a list of kinds in turn.
+    - `corrals`: a list of your own, all of one shape, in place of generated ones.
+    - `sight`, `can_wait`, `cut_corners`, `lethal`, `temper`: every generated level has a finite T* under them.
     """
 
-    def __init__(
-        self,
-        num_levels: int = 200,
-        start_level: int = 0,
-        size: int | Cell = 7,
-        kind: str = "open",
-        density: float | None = None,
-        observation: str = "grid",
-        render_mode: str | None = None,
-        **rules: Any,
-    ) -> None:
-        refuse_keywords(rules, KEYWORDS)
+    def __init__(self, observation: str = "grid", render_mode: str | None = None, **keywords: Any) -> None:
+        refuse_keywords(keywords, KEYWORDS)
         one_of("observation", observation, ("grid",))
-        self.num_levels = whole_number("num_levels", num_levels, 0, UNLIMITED)
-        self.level = first = whole_number("start_level", start_level)
-        self.levels = range(first, first + (self.num_levels or UNLIMITED))
-        rules = Game(**rules).options
-        generate(size, first, kind, density, **rules)  # bad arguments are named here, before they are hashed
-        size = tuple(size) if isinstance(size, list) else size
-        self.level_set: LevelSet = LevelSet(self.levels, size, kind, density, tuple(rules.items()))
-        super().__init__(self.game_at(first).corral, observation=observation, render_mode=render_mode, **rules)
+        self.level_set: LevelSet = LevelSet.of(**keywords)
+        self.levels, self.level = self.level_set.numbers, self.level_set.numbers[0]
+        game = self.game_at(self.level)
+        super().__init__(game.corral, observation=observation, render_mode=render_mode, **game.options)
 
     def game_at(self, level: int) -> Game:
+        """The game of any level, in the set or not."""
         return self.level_set.game_at(level)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def choose(self, options: dict[str, Any] | None) -> tuple[int | None, np.ndarray | None]:
+        """The level and the state that reset options ask for, if they do."""
         cells = dict(options or {})
         level = cells.pop("level", None)
         if level is None and cells:
             raise InputError(f"the reset option {next(iter(cells))!r} needs a 'level' to go with it")
-        states = None if level is None else Starts(self.game_at(level), False).choose(cells)
-        if self.pin:
-            level, states = self.pin(options)
+        return level, None if level is None else Starts(self.game_at(level), False).choose(cells)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        level, states = self.pin(options) if self.pin else self.choose(options)
         gym.Env.reset(self, seed=seed)
         self.level = self.levels[self.np_random.integers(len(self.levels))] if level is None else int(level)
         self._use(self.game_at(self.level), self.observer.kind, False)

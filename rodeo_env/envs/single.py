@@ -159,6 +159,12 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     def positions(self) -> list[tuple[Game, int]]:
         return [(self.game, self.state)]
 
+    def stand(self, game: Game, bull: int, robot: int, rounds: int) -> None:
+        """Take the position of a vector env's member, to answer for it."""
+        if game is not self.game:
+            self._use(game, self.observer.kind, self.starts.random)
+        self._cells, self.rounds = (bull, robot), rounds
+
     def _started(self) -> tuple[int, int]:
         if self._cells is None:
             raise gym.error.ResetNeeded("call reset() first")

@@ -82,7 +82,7 @@ class Stack:
         registered = spec and gym.registry.get(spec.id)
         if not spec or not registered or registered.max_episode_steps != self.limit:
             return False
-        names = ("corral", "size", "kind", "density", *OPTIONS)
+        names = ("corral", "corrals", "size", "kind", "density", *OPTIONS)
         return any(spec.kwargs.get(name) != registered.kwargs.get(name) for name in names)
 
     def active(self, *, observations: bool = True, rewards: bool = False) -> list[Any]:

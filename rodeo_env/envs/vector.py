@@ -1,7 +1,8 @@
 """The native vector environment behind `gym.make_vec`."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,7 @@ from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.envs.hooks import Hooks
 from rodeo_env.envs.single import RodeoEnv
-from rodeo_env.rendering import METADATA, Renderer
+from rodeo_env.rendering import METADATA
 from rodeo_env.utils import InputError, whole_number
 from rodeo_env.utils.jit import compiled, inlined
 from rodeo_env.utils.pcg64 import seed_streams, uniform
@@ -29,32 +30,42 @@ class RodeoVectorEnv(Hooks, VectorEnv):
 
     It takes `RodeoEnv`'s keywords. Given the same seeds and actions, it returns what a
     `SyncVectorEnv` of single envs would, in each of the three autoreset modes.
+
+    Args:
+        num_envs: How many episodes.
+        max_episode_steps: The time limit. As in `gym.make`, None keeps the id's and −1 removes it.
+        autoreset_mode: `"NextStep"`, `"SameStep"` or `"Disabled"`.
+        render_mode: As for `RodeoEnv`.
+        **keywords: `RodeoEnv`'s.
+
+    Raises:
+        ValueError: A keyword is unknown or out of range.
     """
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    single_class: ClassVar[type[RodeoEnv]] = RodeoEnv
+    usual_limit = 200
 
     def __init__(
         self,
         num_envs: int = 1,
-        max_episode_steps: int | None = 200,
+        max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
         **keywords: Any,
     ) -> None:
         self.num_envs = whole_number("num_envs", num_envs, 1)
-        self.max_episode_steps = (
-            None if max_episode_steps in (None, -1) else whole_number("max_episode_steps", max_episode_steps, 1)
-        )
+        limit = self.usual_limit if max_episode_steps is None else max_episode_steps
+        self.max_episode_steps = None if limit == -1 else whole_number("max_episode_steps", limit, 1)
         try:
             self.autoreset_mode = AutoresetMode(autoreset_mode)
         except ValueError:
             modes = ", ".join(mode.value for mode in AutoresetMode)
             raise InputError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}") from None
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
-        single = RodeoEnv(render_mode=render_mode, **keywords)
+        single = self._single = self.single_class(render_mode=render_mode, **keywords)
         self.game, self.observer, self.starts = single.game, single.observer, single.starts
         self.render_mode = render_mode
-        self._renderer = Renderer(render_mode)
         self.single_observation_space, self.single_action_space = (
             single.observation_space,
             single.action_space,
@@ -65,6 +76,11 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         self.episodes = np.zeros((4, self.num_envs), np.int64)
         self.streams = seed_streams([])
         self._logs = {}
+        self._set_attributes: dict[str, list[Any]] = {}
+
+    @property
+    def rules(self) -> r.Rules:
+        return self.game.rules
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
@@ -77,11 +93,11 @@ class RodeoVectorEnv(Hooks, VectorEnv):
                 raise InputError(f"reset_mask must be {self.num_envs} booleans, not {chosen!r}")
             if not chosen.all():
                 self._require_reset()
-        states = self.starts.choose(options)
+        choice = self._choose(options)
         self._seed(seed, chosen)
-        self.restart(chosen, states)
+        self.restart(chosen, choice)
         if self.pin:
-            self.episodes[BULLS : ROBOTS + 1, chosen] = self.game.split(self.pin(options)[1][chosen])
+            self._pinned(chosen, *self.pin(options))
         if self.render_mode == "human":
             self.render()
         info = self._info(np.zeros((STEPPED, self.num_envs), bool), chosen)
@@ -114,26 +130,64 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         if self.on_step:
             self.on_step(self.num_envs)
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
-        before = self.episodes[BULLS : ROBOTS + 1].tolist() if self._logs else ()
-        rewards, flags = _advance(
-            self.game.rules, self.episodes, self.streams, self.starts.states, moves, limit, restarts
-        )
+        starts = self._starts_for_step(restarts)
+        before = self.own_cells().tolist() if self._logs else ()
+        rewards, flags = _advance(self.rules, self.episodes, self.streams, starts, moves, limit, restarts)
         for logs in self._logs.values():
-            rounds = zip(*before, moves.tolist(), self.episodes[BULLS].tolist(), strict=True)
+            rounds = zip(*before, moves.tolist(), self.own_cells()[BULLS].tolist(), strict=True)
             for log, played, stepped in zip(logs, rounds, flags[STEPPED].tolist(), strict=True):
                 log.append(played if stepped else None)
         return rewards, flags
 
-    def restart(self, chosen: np.ndarray, states: np.ndarray | None = None) -> None:
-        """Begin new episodes in the chosen envs, from among `states` or else the usual starts."""
-        starts = self.starts.states if states is None else states
-        _restart(self.game.n_cells, self.episodes, self.streams, starts, chosen)
+    def restart(self, chosen: np.ndarray, choice: Any = None) -> None:
+        """Begin new episodes in the chosen envs: where a reset's options have chosen, or else as usual."""
+        self._begin(chosen, choice)
         for logs in self._logs.values():
             for env in np.flatnonzero(chosen).tolist():
                 logs[env].append(None)
 
     def positions(self) -> list[tuple[Game, int]]:
         return [(self.game, state) for state in self.game.join(self.episodes[BULLS], self.episodes[ROBOTS]).tolist()]
+
+    def own_cells(self) -> np.ndarray:
+        """The bulls' and the robots' cell numbers, each in its own game."""
+        return self.episodes[BULLS : ROBOTS + 1]
+
+    def member_infos(self) -> dict[str, np.ndarray]:
+        """The parts of `info` that describe where each member now stands."""
+        return {"action_mask": self._masks()}
+
+    def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        """Each member's attribute of this name, or what its method returns, as `SyncVectorEnv.call` gives them.
+
+        Raises:
+            AttributeError: A single env has no such attribute.
+            ValueError: The method is `reset`, `step` or `close`, which are for the whole vector.
+        """
+        if name in ("reset", "step", "close"):
+            raise InputError(f"call `{name}` on the vector env itself")
+        if name in self._set_attributes:
+            return tuple(self._set_attributes[name])
+        found = (getattr(single, name) for single in self._as_singles())
+        return tuple(each(*arguments, **keywords) if callable(each) else each for each in found)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """As `call`."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Keep a value of your own for each member: one for all, or a list or a tuple with one each.
+
+        Raises:
+            ValueError: The attribute is one of the env's own, which its members share, or the list has another length.
+        """
+        values = list(values) if isinstance(values, list | tuple) else [values] * self.num_envs
+        if hasattr(self._single, name) or len(values) != self.num_envs:
+            raise InputError(
+                f"set_attr takes a new name and {self.num_envs} values; to change {name!r} for single members, "
+                'make the env with vectorization_mode="sync"'
+            )
+        self._set_attributes[name] = values
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.observer.batch(self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])
@@ -146,18 +200,44 @@ class RodeoVectorEnv(Hooks, VectorEnv):
     def render(self) -> Any:
         """A frame for each env. The `human` window shows the first."""
         self._require_reset()
-        shown = self.episodes.T[: 1 if self.render_mode in ("human", None) else None].tolist()
-        cell = self.game.cell
-        frames = tuple(
-            self._renderer.render(self.game, cell(bull), cell(robot), rounds) for bull, robot, rounds, _ in shown
-        )
+        shown = islice(self._as_singles(), 1 if self.render_mode in ("human", None) else None)
+        frames = tuple(single.render() for single in shown)
         return None if frames[0] is None else frames
 
     def close_extras(self, **keywords: Any) -> None:
-        self._renderer.close()
+        if hasattr(self, "_single"):  # it is not if a keyword was refused
+            self._single.close()
+
+    def _as_singles(self) -> Iterator[RodeoEnv]:
+        """The one single env that this holds, standing in turn as each member does."""
+        single, positions = self._single, self.positions() if len(self.streams) else [None] * self.num_envs
+        for member, position in enumerate(positions):
+            if position:
+                bull, robot = self.own_cells()[:, member].tolist()
+                single.stand(position[0], bull, robot, int(self.episodes[ROUNDS, member]))
+                vars(single).update({"level": int(self.level[member])} if hasattr(self, "level") else {})
+            yield single
+
+    def _choose(self, options: dict[str, Any] | None) -> Any:
+        return self.starts.choose(options)
+
+    def _begin(self, chosen: np.ndarray, choice: Any) -> None:
+        _restart(
+            self.game.n_cells, self.episodes, self.streams, self.starts.states if choice is None else choice, chosen
+        )
+
+    def _pinned(self, chosen: np.ndarray, level: int | None, states: np.ndarray) -> None:
+        self.episodes[BULLS : ROBOTS + 1, chosen] = self.game.split(states[chosen])
+
+    def _starts_for_step(self, restarts: bool) -> np.ndarray:
+        """The states among which a step restarts the members that have ended; none if they are in place already."""
+        return self.starts.states
+
+    def _reseed(self, members: Any, seeds: list[Any]) -> None:
+        self.streams[members] = seed_streams(seeds)
 
     def _masks(self) -> np.ndarray:
-        return r.action_masks(self.game.rules, self.episodes[BULLS], self.episodes[ROBOTS], self.game.can_wait)
+        return r.action_masks(self.rules, self.episodes[BULLS], self.episodes[ROBOTS], self.game.can_wait)
 
     def _info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:
         info = {"action_mask": self._masks(), "_action_mask": present}
@@ -185,10 +265,11 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             super().reset(seed=whole_number("seed", seed))
             seeds = list(range(seed, seed + self.num_envs))
         if not len(self.streams):
-            self.streams = seed_streams(seeds)
+            self.streams = np.empty((self.num_envs, 4), np.uint64)
+            self._reseed(slice(None), seeds)
         elif seed is not None:
             given = [env for env in np.flatnonzero(chosen) if seeds[env] is not None]
-            self.streams[given] = seed_streams([seeds[env] for env in given])
+            self._reseed(given, [seeds[env] for env in given])
 
     def _require_reset(self) -> None:
         if not len(self.streams):
@@ -197,8 +278,9 @@ class RodeoVectorEnv(Hooks, VectorEnv):
 
 @inlined
 def _begin(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, env: int) -> None:
-    pick = int(uniform(streams, env) * len(starts)) if len(starts) > 1 else 0
-    episodes[BULLS, env], episodes[ROBOTS, env] = r.state_cells(n_cells, starts[pick])
+    if len(starts):
+        pick = int(uniform(streams, env) * len(starts)) if len(starts) > 1 else 0
+        episodes[BULLS, env], episodes[ROBOTS, env] = r.state_cells(n_cells, starts[pick])
     episodes[ROUNDS, env] = episodes[ENDED, env] = 0
 
 

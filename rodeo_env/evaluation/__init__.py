@@ -3,7 +3,14 @@
 from rodeo_env.evaluation.chain import Chain, require_room
 from rodeo_env.evaluation.critics import Critic, sb3_critic
 from rodeo_env.evaluation.diagnosis import Diagnosis, diagnose
-from rodeo_env.evaluation.limits import SHORTEST_LIMIT, optimal_survival, require_gap, safe_limit, time_limit
+from rodeo_env.evaluation.limits import (
+    LIMIT_IN_OPTIMA,
+    SHORTEST_LIMIT,
+    optimal_survival,
+    require_gap,
+    safe_limit,
+    time_limit,
+)
 from rodeo_env.evaluation.losses import LossMap, LostRounds, mistake_table
 from rodeo_env.evaluation.offline import record_dataset
 from rodeo_env.evaluation.player import Player
@@ -22,6 +29,7 @@ from rodeo_env.evaluation.simulation import Simulation, simulate
 from rodeo_env.evaluation.truth import GroundTruth, as_table, ground_truth
 
 __all__ = [
+    "LIMIT_IN_OPTIMA",
     "REPORT_FIELDS",
     "SHORTEST_LIMIT",
     "Chain",

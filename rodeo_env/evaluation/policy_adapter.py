@@ -1,6 +1,7 @@
 """Any kind of policy, as one that answers for states."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -11,9 +12,12 @@ import numpy as np
 from rodeo_env.core import Game
 from rodeo_env.envs import Observer
 from rodeo_env.evaluation.caller import WAY_OUT, Caller, read_answers
+from rodeo_env.evaluation.env_adapter import LiveView
 from rodeo_env.evaluation.protocol import ExactAgent
 from rodeo_env.solver import Solution, horizon_optimum
 from rodeo_env.utils import InputError, NotExactError
+
+NUMBERS_PER_BATCH = 2**21
 
 
 class View(Protocol):
@@ -84,6 +88,13 @@ class _Declared(Policy):
         self._agent, self._space, self._deterministic = agent, space, deterministic
 
     def answer(self, view: View, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
+        size = max(1, NUMBERS_PER_BATCH // math.prod(self._agent.observer_for(view.game).space.shape or (1,)))
+        if (
+            view.is_bare and not isinstance(view, LiveView) and len(states) > size
+        ):  # its own observations may be far larger than the env's
+            return np.concatenate(
+                [self.answer(view, states[at : at + size], None) for at in range(0, len(states), size)]
+            )
         probabilities = self._agent.action_probabilities(self.shown(view, states), self._deterministic)
         return read_answers(probabilities, len(states), self._space)
 

@@ -175,6 +175,10 @@ class LevelsReport(Figures):
         can_pen = not all(math.isnan(each.gap) for each in reports)
         self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
 
+    def rounds_distribution(self) -> np.ndarray:
+        """As `Report.rounds_distribution`."""
+        return np.mean([report.rounds_distribution() for report in self.levels.values()], axis=0)
+
     def _figure(self, name: str, bounded: bool) -> float:
         return float(np.mean([report._figure(name, bounded) for report in self.levels.values()]))
 

@@ -13,13 +13,12 @@ from rodeo_env.evaluation.caller import WAY_OUT, drawn
 from rodeo_env.evaluation.chain import Chain, require_room
 from rodeo_env.evaluation.env_adapter import EnvView, LiveView
 from rodeo_env.evaluation.normalisers import last_normaliser
-from rodeo_env.evaluation.policy_adapter import Policy, adapt, is_stock, model_of, resetter
+from rodeo_env.evaluation.policy_adapter import NUMBERS_PER_BATCH, Policy, adapt, is_stock, model_of, resetter
 from rodeo_env.evaluation.policy_check import CALLS, require_same_in_play, require_same_live, sampling_error
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, NotExactError, SavedState, flag, whole_number
 
 BATCH_SIZES = (32, 512, 8192)  # few, since a jitted policy compiles once for each
-NUMBERS_PER_BATCH = 2**21
 FEWER_FOR_STOCK = 7  # Stable-Baselines3's own models draw only from generators that we watch
 PLACES_TRIED = 24
 LEVELS_REPLAYED = 8
