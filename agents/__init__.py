@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rodeo_agents.heuristic import HeuristicAgent as HeuristicAgent
     from rodeo_agents.q_learning import QLearningAgent as QLearningAgent
     from rodeo_agents.sb3.dqn import DQNAgent as DQNAgent
+    from rodeo_agents.sb3.levels_ppo import LevelsPPOAgent as LevelsPPOAgent
     from rodeo_agents.sb3.ppo import MaskablePPOAgent as MaskablePPOAgent
     from rodeo_agents.sb3.ppo import PPOAgent as PPOAgent
 

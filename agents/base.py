@@ -21,7 +21,7 @@ class Agent(ABC):
     def __init__(self, env: Any, *, seed: int | None = None) -> None:
         stack = Stack(env)
         if stack.setup.level_set and self.needs_one_game:
-            raise InputError("this agent needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
+            raise InputError("this agent needs one game, not a set of levels; LevelsPPOAgent trains on a set")
         # On a set of levels, it reads the corral off each observation.
         self.follows_levels = stack.setup.level_set is not None
         self.observer: Observer = stack.setup.observer

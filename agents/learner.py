@@ -25,7 +25,7 @@ class Learner(Agent):
     Keywords are the fields of its settings class, in `rodeo_agents.settings`.
     """
 
-    needs_one_game = True
+    needs_one_game: ClassVar[bool] = True
     settings_class: ClassVar[type[Any]]
     steps_per_call: ClassVar[int]  # Ctrl-C and progress wait for at most this many steps
 

@@ -34,6 +34,7 @@ AGENTS = {
     "q-learning": Entry("q_learning", "QLearningAgent", "Q-learning", settings.QLearningSettings),
     "ppo": Entry("sb3.ppo", "PPOAgent", "PPO", settings.PPOSettings),
     "maskable-ppo": Entry("sb3.ppo", "MaskablePPOAgent", "MaskablePPO", settings.MaskablePPOSettings),
+    "levels-ppo": Entry("sb3.levels_ppo", "LevelsPPOAgent", "PPO on levels", settings.LevelsPPOSettings),
     "dqn": Entry("sb3.dqn", "DQNAgent", "DQN", settings.DQNSettings),
     "heuristic": Entry("heuristic", "HeuristicAgent", "Heuristic"),
     "random": Entry("baselines", "RandomAgent", "Random"),
@@ -59,15 +60,17 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
 
 
 def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner":
-    from rodeo_env import Corral, Game, RodeoVectorEnv, TooLargeError
-    from rodeo_env.envs import Stack
+    from rodeo_env import Corral, Game, TooLargeError
+    from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv, Stack
 
     header = snapshot.header
     try:
         game = Game(**header["game"] | {"corral": Corral(header["game"]["corral"], str(header["corral_name"]))})
-        own_env = RodeoVectorEnv(
-            1, header["time_limit"], corral=game.corral, observation=header["observation"], **game.options
-        )
+        limit = header["time_limit"] or -1
+        if "levels" in header:
+            own_env: RodeoVectorEnv = RodeoProcgenVectorEnv(1, limit, **header["levels"])
+        else:
+            own_env = RodeoVectorEnv(1, limit, corral=game.corral, observation=header["observation"], **game.options)
         build = agent_class(header["agent"])
         agent = build(own_env, seed=header["seed"], **asdict(build.settings_class.from_saved(header["settings"])))
         agent.restore(snapshot)
@@ -77,6 +80,6 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
         raise SavedAgentError(f"{source} is damaged: {error}") from None
     if env is not None:
         observer = Stack(env).setup.observer
-        game.require_same(observer.game)
-        agent.observer = observer
+        agent.observer_for(observer.game)
+        agent.observer = agent.observer if agent.follows_levels else observer
     return agent

@@ -162,6 +162,38 @@ class MaskablePPOSettings(PPOSettings):
 
 
 @dataclass(frozen=True)
+class LevelsPPOSettings(PPOSettings):
+    """Masked PPO for corrals that it never saw, trained on a set of levels."""
+
+    BUDGET = 6_000_000
+
+    steps: int | None = None
+    """The budget in env steps. By default 6 million."""
+    random_starts: float = 0.0
+    """Always 0, since each level starts at its own B and C."""
+    episode_steps: int | None = 100
+    """Cut training episodes off here, with bootstrapping."""
+    width: int = 64
+    """Units in each hidden layer."""
+    layers: int = 3
+    """Hidden layers."""
+    epochs: int = 1
+    """Passes over each rollout."""
+    gae_lambda: float = 0.6
+    """How far ahead an advantage looks."""
+    entropy: float | None = 0.4
+    """The entropy bonus at first; it falls to zero."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.random_starts:
+            raise InputError("random_starts must be 0 on a set of levels, whose starts vary already")
+
+    def _rule(self, game: "Game") -> dict[str, Any]:
+        return super()._rule(game) | {"steps": self.BUDGET}
+
+
+@dataclass(frozen=True)
 class DQNSettings(NetworkSettings):
     """Stable-Baselines3's DQN."""
 

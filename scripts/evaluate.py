@@ -123,7 +123,7 @@ def _print_one(found: Assessment) -> None:
     output.print_pairs(
         [
             ("agent", plain(found.chosen.title)),
-            ("corral", found.game.describe()),
+            ("corral", found.game.describe(found.label)),
             ("T*", rounds(figures["t_star"])),
             *([("episodes sampled", f"{figures['episodes']:,}")] if "sampled" in figures else long_run),
             ("time limit", str(figures["limit"])),

@@ -13,14 +13,21 @@ import tyro
 from rodeo_agents.experiments import Plan, entrants
 from rodeo_agents.own import DEFAULT_STEPS
 from rodeo_agents.registry import AGENTS, require_installed
-from rodeo_agents.settings import Settings
+from rodeo_agents.settings import LevelsPPOSettings, Settings
+from rodeo_env.envs import LevelSet
+from rodeo_env.utils import whole_number
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
-from rodeo_scripts.cli.options import GameOptions, Observation
+from rodeo_scripts.cli.options import GameOptions, Observation, RuleOptions
 
-DESCRIPTION = "Train one of these agents, or a learner of your own: see `rodeo train file.py:name --help`."
+DESCRIPTION = (
+    "Train one of these agents. `rodeo train ppo --levels N --help` is for corrals that it never saw, and "
+    "`rodeo train file.py:name --help` for a learner of your own."
+)
 AnySettings = TypeVar("AnySettings", bound=Settings)
-LEARNERS: dict[Any, str] = {entry.settings_class: kind for kind, entry in AGENTS.items() if entry.settings_class}
+LEARNERS: dict[Any, str] = {
+    entry.settings_class: kind for kind, entry in AGENTS.items() if entry.settings_class and kind != "levels-ppo"
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +56,28 @@ class OwnOptions(FolderOptions, GameOptions):
     observation: Observation = "cells"
 
 
+@dataclass(frozen=True, kw_only=True)
+class LevelsOptions(FolderOptions, RuleOptions):
+    """Train PPO on a set of generated levels, save it in --out, and score it exactly on 1,000 that it never saw."""
+
+    levels: int
+    """It trains on this many of RodeoProcgen-v0's levels, from level 0."""
+    size: int = 7
+    """The side of each level."""
+    kind: tuple[str, ...] = ("open",)
+    """One or more of open, rooms and maze, which the levels take in turn."""
+    settings: Annotated[LevelsPPOSettings, tyro.conf.arg(name="")]
+    seed: int = 0
+    """The same seed gives the same agent."""
+
+
+def run_on_levels(options: LevelsOptions) -> None:
+    require_installed("levels-ppo")
+    rules = options.game_on("classic").options
+    levels = LevelSet.of(whole_number("--levels", options.levels, 1), 0, options.size, options.kind, **rules)
+    run_and_print("train", partial(Plan.on_levels, levels, options.settings, options.seed), options)
+
+
 def run_own(name: str, options: OwnOptions) -> None:
     agents = entrants([name], options.steps, options.observation)
     run_and_print("train", partial(Plan.of, [options.game()], agents, [options.seed]), options)
@@ -58,6 +87,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments and re.search(r"\.py$|\.npy$|:\w+$", arguments[0], re.IGNORECASE):
         run_command("train", OwnOptions, partial(run_own, arguments[0]), arguments, skipped=1)
+        return
+    if arguments and arguments[0] == "ppo" and any(re.match(r"--levels($|=)", word) for word in arguments):
+        run_command("train", LevelsOptions, run_on_levels, arguments, skipped=1)
         return
     if arguments and arguments[0] not in (*LEARNERS.values(), "-h", "--help"):
         arguments = []  # the error for no agent is the one that lists them

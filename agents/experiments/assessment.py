@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rodeo_agents.choice import Chosen, choose
+from rodeo_agents.experiments.plan import Arena
 from rodeo_agents.experiments.scoring import Score, score_policy
 from rodeo_agents.own import OwnAgent
 from rodeo_env.core import Game
+from rodeo_env.envs import LevelSet
 from rodeo_env.evaluation import SHORTEST_LIMIT, LostRounds, diagnose, require_gap, require_room, time_limit
 from rodeo_env.solver import Progress, cached_solution
 from rodeo_env.utils import InputError, plain
@@ -26,6 +28,7 @@ class Assessment(NamedTuple):
     score: Score
     losses: LostRounds | None
     document: dict[str, Any]  # what `--json` prints
+    label: str | None = None  # in place of the corral's name
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Assessor:
         return limit
 
     def assess(self, game: Game, chosen: Chosen, progress: Progress | None = None) -> Assessment:
+        levels = getattr(chosen.agent, "level_set", None)
+        if levels and not (self.worst or self.wants_diagnosis or "corral" in self.rules):
+            return self._on_unseen_levels(levels, game, chosen, progress)
         limit = self.limit_on(game, progress)
         with redirect_stdout(sys.stderr):
             policy, env = chosen.build(game, limit)
@@ -59,6 +65,20 @@ class Assessor:
         if self.worst:
             document["worst"] = [mistake.as_dict() for mistake in losses.worst(self.worst)] if losses else []
         return Assessment(chosen, game, score, losses, document | ({"diagnosis": diagnosis} if diagnosis else {}))
+
+    def _on_unseen_levels(self, levels: LevelSet, game: Game, chosen: Chosen, progress: Progress | None) -> Assessment:
+        arena = Arena.of_levels(LevelSet.of(**levels.keywords | game.options))
+        score = score_policy(
+            game, arena.env(), chosen.agent, self.limit or arena.limit, self.deterministic, progress=progress
+        )
+        return Assessment(
+            chosen,
+            game,
+            score,
+            None,
+            score.figures() | {"t_star": arena.t_star, "limit": self.limit or arena.limit},
+            arena.label,
+        )
 
     def row(self, name: str) -> dict[str, Any]:
         """An agent's figures with its worst mistake, or its error."""

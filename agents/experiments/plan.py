@@ -1,6 +1,7 @@
 """An experiment as data, and its claim on an output folder."""
 
 import json
+import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -8,14 +9,16 @@ from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from rodeo_agents.experiments.listener import Listener
 from rodeo_agents.own import OwnAgent
 from rodeo_agents.registry import AGENTS
-from rodeo_agents.settings import BEFORE_FORMAT_2, Settings
+from rodeo_agents.settings import BEFORE_FORMAT_2, LevelsPPOSettings, Settings
 from rodeo_env.core import Game
-from rodeo_env.evaluation import require_room, safe_limit, time_limit
+from rodeo_env.envs import LevelSet, RodeoProcgenEnv, unseen_levels
+from rodeo_env.evaluation import LIMIT_IN_OPTIMA, SHORTEST_LIMIT, require_room, safe_limit, time_limit
 from rodeo_env.rules import OPTIONS, Options
 from rodeo_env.solver import cached_solution
 from rodeo_env.utils import InputError, plain, require_empty_folder, to_json, whole_number, write_atomically
@@ -23,6 +26,7 @@ from rodeo_env.utils import InputError, plain, require_empty_folder, to_json, wh
 FORMAT = 2
 WORKER_BYTES, BYTES_PER_STATE = 800 * 2**20, 1000
 NEWER_OR_BY_RULE = ("steps", "patience", "entropy", *BEFORE_FORMAT_2)
+UNSEEN_LEVELS = 1000
 SETTINGS = "settings.json"
 
 
@@ -35,6 +39,19 @@ class Arena:
     slug: str
     t_star: float
     limit: int
+    levels: LevelSet | None = None  # if these are trained on, the score is on unseen ones, and `game` is the first
+
+    @classmethod
+    def of_levels(cls, levels: LevelSet) -> "Arena":
+        unseen = unseen_levels(levels, UNSEEN_LEVELS)
+        games = [unseen.game_at(level) for level in unseen.numbers]
+        t_star = fmean(cached_solution(game).t_star for game in games)
+        limit = max(SHORTEST_LIMIT, math.ceil(LIMIT_IN_OPTIMA * min(t_star, 1e6)))
+        return cls(games[0], f"{len(games):,} unseen levels", "unseen-levels", t_star, limit, levels)
+
+    def env(self, count: int = UNSEEN_LEVELS) -> Any:
+        """What an agent of ours is scored on."""
+        return RodeoProcgenEnv(**unseen_levels(self.levels, count).keywords) if self.levels else self.game
 
 
 Entrant = Settings | OwnAgent | None  # one of our learners, a user's agent, or one of ours that does not learn
@@ -67,6 +84,8 @@ class Plan:
         """Solve each game, refusing one that is hopeless or too large before any training."""
         seeds = list(dict.fromkeys(whole_number("seed", seed, 0, 2**32 - 1) for seed in seeds))
         seeded = frozenset(kind for kind, entrant in agents.items() if _is_seeded(entrant))
+        if "levels-ppo" in agents:
+            raise InputError("levels-ppo is trained by `rodeo train ppo --levels N`; then give its folder here")
         if not games or not seeds:
             raise InputError("there must be at least one corral and one seed")
         if len(set(games)) < len(games):
@@ -86,6 +105,14 @@ class Plan:
                 label, slug = f"{label} ({number})", f"{slug}-{number}"
             arenas.append(Arena(game, label, slug, t_star, time_limit(game, progress=progress)))
         return cls(arenas, agents, seeds, seeded)
+
+    @classmethod
+    def on_levels(cls, levels: LevelSet, settings: LevelsPPOSettings, seed: int, listener: Listener) -> "Plan":
+        listener.show("unseen levels", 0, None, "solving them")
+        arena = Arena.of_levels(levels)
+        return cls(
+            [arena], {"levels-ppo": settings}, [whole_number("seed", seed, 0, 2**32 - 1)], frozenset(["levels-ppo"])
+        )
 
     @cached_property
     def slugs(self) -> dict[str, str]:
@@ -111,7 +138,7 @@ class Plan:
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            "corrals": {arena.slug: arena.game.keywords for arena in self.arenas},
+            "corrals": {arena.slug: (arena.levels or arena.game).keywords for arena in self.arenas},
             "agents": {kind: _settings_of(settings) for kind, settings in self.agents.items()},
             "seeds": self.seeds,
         }

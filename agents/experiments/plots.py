@@ -21,6 +21,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "q-learning": {"color": "#0072B2", "linestyle": "-", "marker": "o"},
     "ppo": {"color": "#D55E00", "linestyle": "-", "marker": "s"},
     "maskable-ppo": {"color": "#E69F00", "linestyle": "-", "marker": "^"},
+    "levels-ppo": {"color": "#D55E00", "linestyle": "-", "marker": "s"},
     "dqn": {"color": "#CC79A7", "linestyle": "-", "marker": "D"},
     "heuristic": {"color": "#009E73", "linestyle": "-."},
     "random": {"color": "#777777", "linestyle": ":"},

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rodeo_env.core import Game
-from rodeo_env.evaluation import REPORT_FIELDS, LostRounds, Report, Simulation, evaluate, simulate
+from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report, Simulation, evaluate, simulate
 from rodeo_env.solver import Progress
 from rodeo_env.utils import NotExactError, TooLargeError
 
@@ -13,12 +13,12 @@ EPISODES = 1000
 
 
 class Score(NamedTuple):
-    result: Report | Simulation
+    result: Report | LevelsReport | Simulation
     why_sampled: str | None = None
 
     def figures(self) -> dict[str, Any]:
         """Those of a `Report`, with NaN for one that is not known. A sampled score has its interval as well."""
-        if isinstance(self.result, Report):
+        if not isinstance(self.result, Simulation):
             return self.result.as_dict(bounded=True)
         known, (low, high) = self.result.as_dict(), self.result.interval
         sampled = {"sampled": True, "gap_low": low, "gap_high": high, "episodes": self.result.episodes}
@@ -26,7 +26,7 @@ class Score(NamedTuple):
 
     def penned_in_round(self) -> list[float]:
         result = self.result
-        return result.rounds_distribution().tolist() if isinstance(result, Report) else list(result.penned_in_round)
+        return list(result.penned_in_round) if isinstance(result, Simulation) else result.rounds_distribution().tolist()
 
     def lost_rounds(self, progress: Progress | None = None) -> LostRounds | None:
         with suppress(TooLargeError):  # they take more memory than the gap, which must not be lost with them
@@ -44,7 +44,11 @@ def score_policy(
     progress: Progress | None = None,
 ) -> Score:
     """From the corral's own start, whatever the env's is."""
-    keywords: dict[str, Any] = {"start": game.start, "limit": limit, "deterministic": deterministic}
+    keywords: dict[str, Any] = {
+        "start": None if getattr(env, "level_set", None) else game.start,
+        "limit": limit,
+        "deterministic": deterministic,
+    }
     try:
         return Score(evaluate(env, policy, progress=progress, **keywords))
     except NotExactError as refusal:

@@ -18,13 +18,14 @@ from rodeo_agents.registry import agent_class, revive
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.core import Game
-from rodeo_env.envs import RodeoVectorEnv
+from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
 from rodeo_env.evaluation import diagnose
 from rodeo_env.utils import InputError, PrecisionError
 
 LEGS = 20
 FIRST_LEG = 1 / 400  # of the budget; early legs grow from this, since most of the learning is early
 GROWTH = 0.5
+CURVE_LEVELS = 50  # of the unseen ones
 WORST_POSITIONS = 10
 
 
@@ -45,7 +46,7 @@ def train_leg(run: Run, checkpoint: Snapshot | None) -> Snapshot:
     seconds += time.thread_time() - begun
     with threadpool_limits(1):  # so that sums are taken in the same order on every machine
         number = 0 if agent.steps == agent.schedule[1] else len(agent.curve)
-        found = score_policy(game, game, agent, run.arena.limit)
+        found = score_policy(game, run.arena.env(CURVE_LEVELS), agent, run.arena.limit)
         agent.curve.append(curve_point(run, Built(agent, game), found, agent.steps, seconds, number))
     return agent.snapshot()
 
@@ -56,7 +57,7 @@ def score(run: Run, checkpoint: Snapshot | None) -> Finished:
     agent = _revived(checkpoint) if checkpoint else agent_class(run.kind)(game)
     with threadpool_limits(1):
         return Finished(
-            record_of(run, score_policy(game, game, agent, run.arena.limit), getattr(agent, "curve", [])), {}
+            record_of(run, score_policy(game, run.arena.env(), agent, run.arena.limit), getattr(agent, "curve", [])), {}
         )
 
 
@@ -66,7 +67,7 @@ def curve_point(run: Run, built: Built, found: Score, steps: int, seconds: float
     point |= {name: getattr(found.result, name) for name in ("capped_rounds", "expected_return", "gap")}
     if found.why_sampled:
         return point | {"sampled": True}
-    if number % (2 if game.n_states < 100_000 else 6) == 0:
+    if not run.arena.levels and number % (2 if game.n_states < 100_000 else 6) == 0:
         with suppress(InputError, PrecisionError):
             error = diagnose(built.env, built.policy, start=game.start, bounded=True, gradient=False).critic_error
             point |= {"critic_error": error} if error < math.inf else {}
@@ -113,7 +114,12 @@ def _revived(checkpoint: Snapshot) -> Learner:
 def _new_learner(run: Run) -> Learner:
     assert isinstance(run.settings, Settings)
     game = run.arena.game
-    env = RodeoVectorEnv(1, run.arena.limit, corral=game.corral, **game.options)
+    build, source = (
+        (RodeoProcgenVectorEnv, levels.keywords)
+        if (levels := run.arena.levels)
+        else (RodeoVectorEnv, {"corral": game.corral, **game.options})
+    )
+    env = build(1, run.arena.limit, **source)
     agent = agent_class(run.kind)(env, seed=run.seed, **asdict(run.settings))
     agent.plan(agent.settings.steps)
     return agent
@@ -123,4 +129,5 @@ def _new_learner(run: Run) -> Learner:
 def _compile(kind: str) -> None:
     """Keep the compiler's time off the curve against seconds."""
     small = {} if kind == "q-learning" else {"envs": 2, "rollout_steps": 2, "batch_size": 4}
-    agent_class(kind)(Game("classic-5"), seed=0, **small).learn(1)
+    env = RodeoProcgenVectorEnv(num_levels=2) if kind == "levels-ppo" else Game("classic-5")
+    agent_class(kind)(env, seed=0, **small).learn(1)

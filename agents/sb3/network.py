@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rodeo_agents.learner import Learner, fill
 from rodeo_env.core import one_hot
-from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features
+from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features, RodeoVectorEnv
 from rodeo_env.evaluation import Critic, sb3_critic
 from rodeo_env.sb3 import RodeoVecEnv
 from rodeo_env.utils import require_memory
@@ -28,13 +28,11 @@ class _TrainingEnv(RodeoVecEnv):
     price_crush: Callable[[np.ndarray], np.ndarray] | None = None  # from the observations before the crushes
 
     def step_wait(self) -> VecEnvStepReturn:
-        before = self.vector_env.episodes[BULLS : ROBOTS + 1].copy() if self.price_crush else None
+        before = self.vector_env.observe() if self.price_crush else None
         observations, rewards, ended, infos = super().step_wait()
         crushed, rewards = rewards < -1, rewards * self.reward_scale
         if self.price_crush and before is not None and crushed.any():
-            rewards[crushed] = self.price_crush(
-                self.vector_env.observer.batch(*np.ascontiguousarray(before[:, crushed]))
-            )
+            rewards[crushed] = self.price_crush(before[crushed])
         return observations, rewards, ended, infos
 
 
@@ -42,6 +40,7 @@ class NetworkLearner(Learner):
     """Trains an MLP on `"features"`, whichever observations `predict` is given. `model` is the SB3 model."""
 
     algorithm: ClassVar[type[Any]]
+    policy_class: ClassVar[Any] = "MlpPolicy"
     steps_per_call = 1  # rounded up to one rollout, which is how often the schedules move
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
@@ -51,18 +50,13 @@ class NetworkLearner(Learner):
         inputs = self._features.size
         weights = own.width * (inputs + own.width * (own.layers - 1))
         require_memory(12 * inputs * self._stored_steps() + 48 * weights, f"{self.kind} with these settings")
-        self._env = _TrainingEnv(
-            num_envs=own.envs,
-            max_episode_steps=self._episode_steps,
-            observation="features",
-            **self.game.keywords,
-        )
+        self._env = _TrainingEnv(self._training_envs())
         self._env.reward_scale = own.reward_scale
         self._torch_state = torch.Generator().manual_seed(self.seed).get_state()
         self._numpy_state: Any = np.random.RandomState(self.seed).get_state(legacy=False)
         with self._own_turn():
             self.model = self.algorithm(
-                "MlpPolicy",
+                self.policy_class,
                 self._env,
                 learning_rate=self._learning_rate,
                 batch_size=own.batch_size,
@@ -90,13 +84,20 @@ class NetworkLearner(Learner):
         return one_hot(self.game, self._scores(bulls, robots).argmax(axis=1))
 
     def critic(self) -> Critic:
-        return sb3_critic(
-            self.model, self.settings.reward_scale, lambda shown: self._features.batch(*self.observer.read(shown)[:2])
-        )
+        return sb3_critic(self.model, self.settings.reward_scale, self._network_input)
+
+    def _training_envs(self) -> RodeoVectorEnv:
+        return RodeoVectorEnv(self.settings.envs, self._episode_steps, observation="features", **self.game.keywords)
+
+    def _network_input(self, observations: Any) -> np.ndarray:
+        return self._inputs_at(*self.observer.read(observations)[:2])
+
+    def _inputs_at(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return self._features.batch(bulls, robots)
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         with torch.no_grad(), _GLOBAL_STATE, _one_thread():
-            return self._forward(torch.from_numpy(self._features.batch(bulls, robots))).double().numpy()
+            return self._forward(torch.from_numpy(self._inputs_at(bulls, robots))).double().numpy()
 
     @property
     def _episode_steps(self) -> int:
@@ -164,12 +165,15 @@ class NetworkLearner(Learner):
                 optimizer["state"].setdefault(int(number), {})[name] = torch.tensor(array)
         policy.optimizer.load_state_dict(optimizer)
         fill(env.episodes, arrays["episodes"])
-        fill(env.episodes[BULLS : ROBOTS + 1], arrays["episodes"][BULLS : ROBOTS + 1], self.game.n_cells)
+        self._restore_cells(arrays)
         fill(env.streams, arrays["streams"])
         self._torch_state = torch.tensor(arrays["torch_state"])
         generators = json.loads(str(arrays["generators"]))
         self._numpy_state = generators["numpy"]
         self.model.action_space.np_random.bit_generator.state = generators["actions"]
+
+    def _restore_cells(self, arrays: dict[str, np.ndarray]) -> None:
+        fill(self._env.vector_env.own_cells(), arrays["episodes"][BULLS : ROBOTS + 1], self.game.n_cells)
 
     @abstractmethod
     def _keywords(self) -> dict[str, Any]:

@@ -1,0 +1,116 @@
+"""PPO that is trained on a set of levels, and plays corrals that it never saw."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+
+from rodeo_agents.base import Agent
+from rodeo_agents.learner import fill
+from rodeo_agents.move_features import HIGHEST, LOWEST, N_FEATURES, move_features
+from rodeo_agents.sb3.move_policy import MovePolicy
+from rodeo_agents.sb3.ppo import PPOAgent
+from rodeo_agents.settings import LevelsPPOSettings
+from rodeo_agents.storage import Snapshot
+from rodeo_env.core import Game
+from rodeo_env.envs import BULLS, ROBOTS, Grid, LevelSet, RodeoProcgenVectorEnv, Stack, unseen_levels
+from rodeo_env.evaluation import Critic
+from rodeo_env.utils import InputError
+
+POSITIONS_PER_CALL = 1024
+
+
+class _MoveEnvs(RodeoProcgenVectorEnv):
+    """They show what `move_features` works out from each grid and mask."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.single_observation_space = gym.spaces.Box(LOWEST, HIGHEST, (self.game.n_actions, N_FEATURES), np.float32)
+
+    def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return move_features(super().observe(chosen), self.action_masks()[chosen])
+
+
+class LevelsPPOAgent(PPOAgent):
+    """Masked PPO with one small network that rates each move. It reads `"grid"` observations of any size.
+
+    Args:
+        env: `RodeoProcgen-v0`, whose levels it trains on.
+        seed: The same seed gives the same agent.
+        **settings: The fields of `rodeo_agents.settings.LevelsPPOSettings`.
+
+    Attributes:
+        game: The first level that it has not seen, which it plays where no corral is named.
+
+    Raises:
+        ValueError: The env is no set of levels, or a setting is wrong.
+    """
+
+    kind = "levels-ppo"
+    settings_class = LevelsPPOSettings
+    algorithm = MaskablePPO
+    policy_class = MovePolicy
+    needs_one_game = False
+
+    def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
+        levels = Stack(env).setup.level_set
+        if levels is None:
+            raise InputError("this agent trains on a set of levels, such as RodeoProcgen-v0; for one game use PPOAgent")
+        self.level_set: LevelSet = levels
+        super().__init__(env, seed=seed, **settings)
+        self.game = levels.game_at(unseen_levels(levels).numbers[0])
+        self.observer = Grid(self.game)
+
+    def critic(self) -> Critic:
+        unmasked = super().critic()
+
+        def probabilities(grids: Any, masks: np.ndarray | None) -> Any:
+            assert unmasked.probabilities
+            return unmasked.probabilities(grids, self._network_input(grids)[:, :, 0] > 0)
+
+        return unmasked._replace(probabilities=probabilities)
+
+    def snapshot(self) -> Snapshot:
+        saved = super().snapshot()
+        return replace(saved, header=saved.header | {"levels": self.level_set.keywords})
+
+    def _training_envs(self) -> Any:
+        return _MoveEnvs(self.settings.envs, self._episode_steps, **self.level_set.keywords)
+
+    def _like(self, game: Game) -> Agent:
+        agent = copy.copy(self)  # with the same network
+        agent.game, agent.follows_levels = game, False
+        return agent
+
+    def _network_input(self, grids: np.ndarray) -> np.ndarray:
+        agent = self._for_level(grids[0])
+        return move_features(grids, agent.game.action_masks(*agent.observer.read(grids)[:2]))
+
+    def _inputs_at(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        return move_features(self.observer.batch(bulls, robots), self.game.action_masks(bulls, robots))
+
+    def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        parts = [slice(at, at + POSITIONS_PER_CALL) for at in range(0, len(bulls), POSITIONS_PER_CALL)]
+        scores = np.concatenate([PPOAgent._scores(self, bulls[part], robots[part]) for part in parts])
+        return np.where(self.game.action_masks(bulls, robots), scores, -np.inf)
+
+    def _forward(self, features: torch.Tensor) -> torch.Tensor:
+        return super()._forward(features.flatten(1))
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        env: Any = self._env.vector_env
+        episodes = np.vstack([env.own_cells(), env.episodes[ROBOTS + 1 :]])
+        return super()._arrays() | {"episodes": episodes, "level": env.level, "spares": env.spares}
+
+    def _restore_cells(self, arrays: dict[str, np.ndarray]) -> None:
+        env: Any = self._env.vector_env
+        fill(env.spares, arrays["spares"])
+        fill(env.level, arrays["level"])
+        cells = env.episodes[BULLS : ROBOTS + 1].copy()
+        if ((cells < 0) | (cells >= [env.game_at(level).n_cells for level in env.level.tolist()])).any():
+            raise InputError("a saved position is outside its corral")
+        env.put(slice(None), env.level, cells)
