@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from rodeo_env.evaluation import rounds_distribution as rounds_distribution
     from rodeo_env.evaluation import simulate as simulate
     from rodeo_env.evaluation import time_limit as time_limit
+    from rodeo_env.notebook import Replay as Replay
+    from rodeo_env.notebook import replay as replay
     from rodeo_env.rules import Action as Action
     from rodeo_env.solver import Solution as Solution
     from rodeo_env.solver import solve as solve
@@ -64,6 +66,7 @@ _OFFERED = {
         "simulate",
         "time_limit",
     ],
+    "notebook": ["Replay", "replay"],
     "rules": ["Action"],
     "solver": ["Solution", "solve"],
     "utils": ["InputError", "NotExactError", "PrecisionError", "TooLargeError"],

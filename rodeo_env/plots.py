@@ -11,7 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
-from matplotlib.figure import Figure
+import matplotlib.figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -38,6 +38,13 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 MOST_POINTS, FAINTEST_POINT = 20_000, 1e-5
 MOST_ARROWS = 26  # along a side
+
+
+class Figure(matplotlib.figure.Figure):
+    """It shows itself in a notebook, where Matplotlib's own figures do so only once pyplot has been used."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return figure_bytes(self), {"width": round(120 * self.get_figwidth())}
 
 
 @contextmanager

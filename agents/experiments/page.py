@@ -1,6 +1,5 @@
 """One HTML page that holds an experiment's results, and needs no other file."""
 
-import base64
 import json
 from collections.abc import Sequence
 from html import escape
@@ -11,7 +10,7 @@ from rodeo_agents.experiments.plan import Plan
 from rodeo_agents.experiments.plots import Plot
 from rodeo_agents.experiments.summary import Group
 from rodeo_env.evaluation import mistake_table
-from rodeo_env.utils import percent, plain
+from rodeo_env.utils import html_image, html_table, percent, plain
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 90rem;
@@ -112,8 +111,7 @@ def _grid(pictures: list[Picture], kind: str = "") -> str:
     for plot, png in pictures:
         worst = _table(mistake_table(plot.group.typical["worst"])) if plot.group else ""
         figures.append(
-            f'<figure><img alt="{escape(plot.caption)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
-            f"<figcaption>{escape(plot.caption)}</figcaption>"
+            f"<figure>{html_image(png, plot.caption)}<figcaption>{escape(plot.caption)}</figcaption>"
             + f"<details><summary>Its worst positions</summary>{worst}</details>" * bool(worst)
             + "</figure>"
         )
@@ -121,7 +119,4 @@ def _grid(pictures: list[Picture], kind: str = "") -> str:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
-    def line(row: Sequence[str], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>"
-
-    return f"<div class=scroll><table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table></div>"
+    return f"<div class=scroll>{html_table(rows)}</div>"

@@ -35,6 +35,7 @@ class Game(r.Options):
 
     @property
     def options(self) -> dict[str, Any]:
+        """The rules' options, by name."""
         return {name: getattr(self, name) for name in OPTIONS}
 
     @property
@@ -74,14 +75,17 @@ class Game(r.Options):
 
     @cached_property
     def n_cells(self) -> int:
+        """How many cells are no wall."""
         return len(self.coordinates)
 
     @property
     def n_states(self) -> int:
+        """How many ways the two can stand on different cells."""
         return self.n_cells * (self.n_cells - 1)
 
     @cached_property
     def n_actions(self) -> int:
+        """8, or 9 with `can_wait`."""
         return len(r.Action) if self.can_wait else len(r.Action) - 1
 
     @cached_property
@@ -94,6 +98,7 @@ class Game(r.Options):
         return self.encode(self.corral.bull, self.corral.robot)
 
     def cell_number(self, cell: Any, who: str = "cell") -> int:
+        """The number of a `(row, column)`. It raises `ValueError` for a wall, or a cell outside the corral."""
         try:
             row, column = (whole_number(who, part) for part in cell)
             number = int(self.cell_numbers[row, column])
@@ -107,6 +112,7 @@ class Game(r.Options):
         return number
 
     def cell(self, number: int) -> Cell:
+        """The `(row, column)` of a cell number."""
         return self.cells[number]
 
     def locate(self, bull: Cell, robot: Cell) -> tuple[int, int]:
@@ -124,9 +130,32 @@ class Game(r.Options):
         return cells
 
     def encode(self, bull: Cell, robot: Cell) -> int:
+        """The state number of a position.
+
+        Args:
+            bull: Its `(row, column)`.
+            robot: Its `(row, column)`.
+
+        Returns:
+            A number below `n_states`.
+
+        Raises:
+            ValueError: A cell is a wall or is outside the corral, or the two share it.
+        """
         return r.state_number(self.n_cells, *self.locate(bull, robot))
 
     def decode(self, number: int) -> tuple[Cell, Cell]:
+        """The position that a state number stands for.
+
+        Args:
+            number: From 0 to `n_states - 1`.
+
+        Returns:
+            The bull's `(row, column)`, and the robot's.
+
+        Raises:
+            ValueError: There is no such state.
+        """
         bull, robot = r.state_cells(self.n_cells, whole_number("state", number, 0, self.n_states - 1))
         return self.cell(bull), self.cell(robot)
 
@@ -152,6 +181,7 @@ class Game(r.Options):
         _require_below("cell", np.stack([bulls, robots]), self.n_cells)
 
     def action_masks(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        """For arrays of cell numbers, a row of the actions that are not blocked."""
         self.require_cells(bulls, robots)
         return r.action_masks(self.rules, bulls, robots, self.can_wait)
 
@@ -201,6 +231,11 @@ class Game(r.Options):
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value}" for name, value in self.options.items())
         return f"Game({self.corral.name!r}, {options})"
+
+    def _repr_html_(self) -> str:
+        from rodeo_env.notebook import game_html
+
+        return game_html(self)
 
 
 def _require_below(what: str, numbers: np.ndarray, end: int) -> None:

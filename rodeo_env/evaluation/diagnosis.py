@@ -15,7 +15,7 @@ from rodeo_env.evaluation.limits import SHORTEST_LIMIT
 from rodeo_env.evaluation.truth import STATES_PER_BATCH, GroundTruth, asked, follow_closely
 from rodeo_env.evaluation.values import by_state_number, costs_and_visits
 from rodeo_env.solver import Solution, action_costs, build_layout, discounted_solution
-from rodeo_env.utils import InputError, number_between
+from rodeo_env.utils import InputError, html_table, number_between, rounds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,10 +64,10 @@ class Diagnosis:
     best_move_share: float
     discount: float
     game: Game
-    states: np.ndarray = field(repr=False)
-    weights: np.ndarray = field(repr=False)
-    critic: np.ndarray = field(repr=False)
-    truth: np.ndarray = field(repr=False)
+    states: np.ndarray
+    weights: np.ndarray
+    critic: np.ndarray
+    truth: np.ndarray
 
     def as_dict(self) -> dict[str, float]:
         """The figures that apply, by name."""
@@ -85,6 +85,10 @@ class Diagnosis:
         from rodeo_env.plots import diagnosis_figure, saved
 
         return saved(diagnosis_figure(self), path)
+
+    def _repr_html_(self) -> str:
+        rows = [[name.replace("_", " "), rounds(figure)] for name, figure in self.as_dict().items()]
+        return html_table([[f"Beside the truth, at a discount of {self.discount:g}", ""], *rows])
 
     def __repr__(self) -> str:
         return f"Diagnosis({', '.join(f'{name}={figure:.4g}' for name, figure in self.as_dict().items())})"

@@ -24,7 +24,7 @@ from rodeo_env.solver import (
     horizon_optimum,
     is_hopeless,
 )
-from rodeo_env.utils import InputError, require_memory, whole_number
+from rodeo_env.utils import InputError, html_table, rounds, require_memory, whole_number
 from rodeo_env.utils.jit import compiled
 
 if TYPE_CHECKING:
@@ -68,17 +68,27 @@ class LossMap(NamedTuple):
     limit: int | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LostRounds:
-    """The arrays are by state number, and `lost` is `visits` × `cost`."""
+    """Where a policy loses its rounds. The arrays are by state number.
+
+    Attributes:
+        game: The game.
+        limit: The time limit, or None.
+        visits: The expected number of visits.
+        cost: The mean rounds lost at each visit, beside the best move.
+        lost: `visits` × `cost`.
+        moves: The move that loses most.
+        best_moves: The best move in its place.
+    """
 
     game: Game
     limit: int | None
-    visits: np.ndarray = field(repr=False)
-    cost: np.ndarray = field(repr=False)
-    lost: np.ndarray = field(repr=False)
-    moves: np.ndarray = field(repr=False)
-    best_moves: np.ndarray = field(repr=False)
+    visits: np.ndarray
+    cost: np.ndarray
+    lost: np.ndarray
+    moves: np.ndarray
+    best_moves: np.ndarray
 
     @property
     def total(self) -> float:
@@ -86,7 +96,14 @@ class LostRounds:
         return float(self.lost.sum())
 
     def worst(self, count: int = 10) -> list[Mistake]:
-        """The positions that lose most, worst first. Among infinite losses, the most visited is first."""
+        """The positions that lose most, worst first. Among infinite losses, the most visited is first.
+
+        Args:
+            count: How many, at most.
+
+        Returns:
+            Named tuples of `bull`, `robot`, `move`, `best_move`, `visits`, `cost` and `lost`.
+        """
         losing = np.flatnonzero(self.lost > 0)
         ranked = losing[np.lexsort((-self.visits[losing], -self.lost[losing]))]
         return [
@@ -100,6 +117,7 @@ class LostRounds:
         ]
 
     def by_cell(self) -> LossMap:
+        """The losses summed by the bull's cell, and by the robot's."""
         losing = np.flatnonzero(self.lost)
         lost = self.lost[losing]
         finite, infinite = (
@@ -113,10 +131,24 @@ class LostRounds:
         return LossMap(finite, infinite, self.limit)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """Draw the losses on the corral, and save the figure if given a path."""
+        """Draw the losses on the corral.
+
+        Args:
+            path: A .png, .pdf or .svg file to save it in.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from rodeo_env.plots import lost_rounds_figure, saved
 
         return saved(lost_rounds_figure(self.game.corral, self.by_cell()), path)
+
+    def __repr__(self) -> str:
+        return f"LostRounds(total={self.total:.6g}, limit={self.limit})"
+
+    def _repr_html_(self) -> str:
+        worst = html_table(mistake_table(mistake.as_dict() for mistake in self.worst(5))) if self.total else ""
+        return f"<p>{rounds(self.total)} rounds are lost in all.{' These positions lose most:' * bool(worst)}</p>{worst}"
 
 
 def losses_of(chain: Chain, progress: Progress | None = None) -> LostRounds:

@@ -12,7 +12,7 @@ from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
 from rodeo_env.evaluation.session import FROM_ENV, follow, follow_levels
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver import Progress, best_cost, cached_solution, is_hopeless
-from rodeo_env.utils import InputError, PrecisionError, TooLargeError, require_memory, whole_number
+from rodeo_env.utils import html_table, percent, rounds, InputError, PrecisionError, TooLargeError, require_memory, whole_number
 
 if TYPE_CHECKING:
     from rodeo_env.evaluation.long_run import LongRun
@@ -60,6 +60,12 @@ class Figures:
 
         Args:
             bounded: Give the figures with no time limit a few seconds' work at most, and NaN where that proves none.
+
+        Returns:
+            The attributes and the figures with no time limit.
+
+        Raises:
+            PrecisionError: Without `bounded`, a figure with no time limit cannot be proved.
         """
         slow = [name for name in LONG_RUN if bounded and name not in vars(self)]
         return {name: self._figure(name, True) if name in slow else getattr(self, name) for name in REPORT_FIELDS}
@@ -73,6 +79,10 @@ class Figures:
     def __repr__(self) -> str:
         figures = ", ".join(f"{name}={getattr(self, name):.6g}" for name in LIMITED)
         return f"{type(self).__name__}({figures}, limit={self.limit})"
+
+    def _repr_html_(self) -> str:
+        within = "with no time limit" if self.limit is None else f"within {self.limit:,} rounds"
+        return html_table([[f"Exact score {within}", ""], *score_rows(self)])
 
     def _limited(self) -> list[float]:
         return [getattr(self, name) for name in LIMITED]
@@ -108,23 +118,34 @@ class Report(Figures):
             can_pen = not is_hopeless(game, starts)
         else:
             penned, crushed, unfinished = self._endings = chain.endings(progress)
-            rounds = np.arange(1, len(penned) + 1)
+            times = np.arange(1, len(penned) + 1)
             self.pen_rate, self.crush_rate = min(1.0, float(penned.sum())), min(1.0, float(crushed.sum()))
-            self.capped_rounds = float(penned @ rounds + (self.crush_rate + unfinished) * limit)
-            played = float((penned + crushed) @ rounds + unfinished * limit)
+            self.capped_rounds = float(penned @ times + (self.crush_rate + unfinished) * limit)
+            played = float((penned + crushed) @ times + unfinished * limit)
             can_pen = self.pen_rate > 0 or can_pen_within(chain, -self.best_return)
         self.expected_return = -played - CRUSH_COST * self.crush_rate
         self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
 
     def rounds_distribution(self) -> np.ndarray:
-        """Entry t is the probability that the bull is penned in round t, from 0 to the time limit."""
+        """Entry t is the probability that the bull is penned in round t, from 0 to the time limit.
+
+        Raises:
+            ValueError: The report has no time limit.
+        """
         if self.limit is None:
             raise InputError("the distribution of rounds needs a time limit; pass limit=")
         whole_number("for a distribution of rounds, limit", self.limit, 1, 100 * LONGEST_LIMIT)
         return np.pad(self._endings.penned, (1, self.limit - len(self._endings.penned)))
 
     def lost_rounds(self, progress: Progress | None = None) -> LostRounds:
-        """Where the policy loses its rounds. See `lost_rounds`."""
+        """Where the policy loses its rounds, without asking it again.
+
+        Args:
+            progress: As for `evaluate`.
+
+        Returns:
+            What the function `lost_rounds` returns, with its errors too.
+        """
         return losses_of(self.chain, progress)
 
     def _figure(self, name: str, bounded: bool) -> float:
@@ -266,6 +287,18 @@ def lost_rounds(
         For each state, the policy's expected visits times the cost of its action over the best one.
     """
     return losses_of(follow(env, policy, start=start, limit=limit, deterministic=deterministic))
+
+
+def score_rows(score: Any) -> list[list[str]]:
+    """The figures that a report and a simulation share, as a notebook shows them."""
+    return [
+        ["gap", percent(score.gap)],
+        ["expected return", rounds(score.expected_return)],
+        ["best return", rounds(score.best_return)],
+        ["capped rounds", rounds(score.capped_rounds)],
+        ["penned", percent(score.pen_rate)],
+        *[["crushed", percent(score.crush_rate)]] * (score.crush_rate > 0),
+    ]
 
 
 def can_pen_within(chain: Chain, best: float) -> bool:

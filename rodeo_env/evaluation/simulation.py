@@ -26,10 +26,10 @@ from rodeo_env.evaluation.limits import time_limit
 from rodeo_env.evaluation.losses import LONGEST_LIMIT
 from rodeo_env.evaluation.normalisers import last_normaliser
 from rodeo_env.evaluation.policy_adapter import Policy, adapt, model_of, resetter
-from rodeo_env.evaluation.report import ROUNDING
+from rodeo_env.evaluation.report import ROUNDING, score_rows
 from rodeo_env.evaluation.session import BATCH_SIZES, FROM_ENV, as_options, checked_limit, require_fair_limit
 from rodeo_env.solver import horizon_optimum
-from rodeo_env.utils import InputError, flag, whole_number
+from rodeo_env.utils import InputError, flag, html_table, percent, whole_number
 
 MOST_EPISODES = 10**6
 RESAMPLES = 2000
@@ -68,6 +68,16 @@ class Simulation:
     def as_dict(self) -> dict[str, Any]:
         """Every figure by its name, apart from `penned_in_round`."""
         return {name: value for name, value in asdict(self).items() if name != "penned_in_round"}
+
+    def _repr_html_(self) -> str:
+        low, high = map(percent, self.interval)
+        rows = [
+            [f"{self.episodes:,} episodes, of at most {self.limit:,} rounds", ""],
+            ["gap", f"≈ {percent(self.gap)}"],
+            ["its 95% interval", f"{low} to {high}"],
+            *score_rows(self)[1:],
+        ]
+        return html_table(rows)
 
 
 @dataclass
@@ -113,8 +123,22 @@ def simulate(
         NotExactError: A model has lost its normaliser.
         TooLargeError: The game's optimum cannot fit in memory.
     """
-    episodes, seed = whole_number("episodes", episodes, 2, MOST_EPISODES), whole_number("seed", seed)
-    stack, model = Stack(env), model_of(agent)
+    count = whole_number("episodes", episodes, 2, MOST_EPISODES)
+    return _score(*play_episodes(env, agent, count, seed, start, limit, deterministic, progress))
+
+
+def play_episodes(
+    env: Any,
+    agent: Any,
+    count: int,
+    seed: int,
+    start: Any,
+    limit: Any,
+    deterministic: bool,
+    progress: Callable[[int], None] | None = None,
+) -> tuple[list[Episode], int]:
+    """The episodes that `simulate` scores, and their time limit."""
+    seed, stack, model = whole_number("seed", seed), Stack(env), model_of(agent)
     setup = stack.setup
     game = setup.observer.game
     if start is not None and (setup.level_set or stack.is_remote):
@@ -136,11 +160,11 @@ def simulate(
             base.starts.states = starts
         player = _Player(stack, policy, model, limit, np.random.default_rng(own_seed))
         played = []
-        for episode in player.episodes(episodes, int(env_seed.generate_state(1)[0] >> 1)):
+        for episode in player.episodes(count, int(env_seed.generate_state(1)[0] >> 1)):
             played.append(episode)
             if progress:
                 progress(len(played))
-    return _score(played, limit)
+    return played, limit
 
 
 class _Player:

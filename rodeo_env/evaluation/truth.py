@@ -59,6 +59,9 @@ class GroundTruth:
         self.visits = by_state_number(visits)
         self.expected_return = float(self.v[chain.starts].mean())
 
+    def __repr__(self) -> str:
+        return f"GroundTruth(expected_return={self.expected_return:.6g}, discount={self.discount}, limit={self.limit})"
+
     @cached_property
     def advantages(self) -> np.ndarray:
         """`q` − `v`, by state and action. It is 0 where both are `-inf`."""

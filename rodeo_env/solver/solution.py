@@ -1,7 +1,9 @@
 """What `solve` returns."""
 
 import math
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,21 +14,38 @@ from rodeo_env.solver.greedy import WIDEST_TIE
 from rodeo_env.solver.horizon import action_costs
 from rodeo_env.utils import InputError
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """The optimum of a game. Values are rounds, so positive, and infinite in hopeless states."""
+    """The optimum of a game. Values are rounds, so positive, and infinite in hopeless states.
+
+    A method that takes `bull` and `robot` takes each as `(row, column)`. It raises `ValueError` for a wall, a cell
+    outside the corral or a shared cell.
+
+    Attributes:
+        game: The game that was solved.
+        values: The least expected rounds, by state number.
+        policy: A best action, by state number.
+        tolerance: The bound on each value's relative error that was asked for.
+        residual: The most that one more backup would move a finite value, rounding included.
+        sweeps: The backups that it took, per state.
+        discount: As given to `solve`, or 1.
+        horizon: As given to `solve`.
+    """
 
     game: Game
-    values: np.ndarray = field(repr=False)
-    policy: np.ndarray = field(repr=False)
+    values: np.ndarray
+    policy: np.ndarray
     tolerance: float
-    residual: float  # the most that one more backup would move a finite value, rounding included
-    sweeps: float  # the backups that it took, per state
+    residual: float
+    sweeps: float
     discount: float
     horizon: int | None
-    _after: np.ndarray = field(repr=False)
-    _chances: BestChances | None = field(repr=False)
+    _after: np.ndarray
+    _chances: BestChances | None
 
     @property
     def t_star(self) -> float:
@@ -45,6 +64,7 @@ class Solution:
 
     @property
     def hopeless_states(self) -> int:
+        """How many states have an infinite value."""
         return int(np.count_nonzero(self.values == math.inf))
 
     @property
@@ -57,6 +77,7 @@ class Solution:
         return np.flatnonzero((self.values > 0) & (self.values < math.inf))
 
     def value(self, bull: Cell, robot: Cell) -> float:
+        """The least expected rounds from a position."""
         return float(self.values[self.game.encode(bull, robot)])
 
     def action(self, bull: Cell, robot: Cell) -> Action:
@@ -68,7 +89,18 @@ class Solution:
         return self.q_values(np.array([self.game.encode(bull, robot)]))[0]
 
     def value_grid(self, *, bull: Cell | None = None, robot: Cell | None = None) -> np.ndarray:
-        """With one player fixed, the values by the other's row and column; NaN where it cannot stand."""
+        """With one player fixed, the values by the other's row and column; NaN where it cannot stand.
+
+        Args:
+            bull: The bull's cell, for the values by the robot's.
+            robot: Or the robot's cell, for the values by the bull's.
+
+        Returns:
+            An array of the corral's shape.
+
+        Raises:
+            ValueError: Both are given, or neither.
+        """
         if (bull is None) == (robot is None):
             raise InputError("give either the bull's cell or the robot's")
         game = self.game
@@ -92,7 +124,11 @@ class Solution:
         return np.where(costs > np.minimum(self.tolerance * best, WIDEST_TIE), costs, 0.0)
 
     def best_chance(self, bull: Cell, robot: Cell) -> float:
-        """The best chance of ever penning the bull: 1 unless the state is hopeless."""
+        """The best chance of ever penning the bull: 1 unless the state is hopeless.
+
+        Raises:
+            ValueError: The solve had a discount or a horizon.
+        """
         if self._chances is None:
             raise InputError("the best chance comes from a solve with no discount and no horizon")
         state = self.game.encode(bull, robot)
@@ -110,3 +146,23 @@ class Solution:
         chance = self.pen_probability
         shown = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"
         return f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the values and the best moves on the corral.
+
+        Args:
+            path: A .png, .pdf or .svg file to save it in.
+
+        Returns:
+            The Matplotlib figure.
+        """
+        from rodeo_env.plots import saved, solution_figure
+
+        return saved(solution_figure(self), path)
+
+    def __repr__(self) -> str:
+        terms = "" if self.is_plain else f", discount={self.discount}, horizon={self.horizon}"
+        return f"Solution({self.game!r}, t_star={self.t_star:.10g}, hopeless_states={self.hopeless_states}{terms})"
+
+    def _repr_png_(self) -> Any:
+        return self.plot()._repr_png_()  # type: ignore[attr-defined]

@@ -47,6 +47,13 @@ def solve(
             the time taken, never the answer.
         threads: how many to use at most. By default `NUMBA_NUM_THREADS`, which is all the cores.
         progress: called now and then with the stage's name and the sweeps done in it.
+
+    Returns:
+        The values, the policy and the bounds.
+
+    Raises:
+        ValueError: An argument is out of range, or the env's wrappers change the game.
+        TooLargeError: The work cannot fit in memory.
     """
     game = Game() if game is None else game_of(game, unchanged=True)
     tolerance = number_between("tolerance", tolerance, 0, 0.5)

@@ -1,11 +1,13 @@
 """How figures and users' text are written."""
 
+import base64
 import csv
 import io
 import json
 import math
 import re
 from collections.abc import Iterable, Sequence
+from html import escape
 from typing import Any
 
 UNKNOWN = "unknown"
@@ -34,6 +36,19 @@ def csv_text(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
         [columns, *([cell(row.get(name)) for name in columns] for row in rows)]
     )
     return text.getvalue()
+
+
+def html_table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header."""
+
+    def line(row: Sequence[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>"
+
+    return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"
+
+
+def html_image(picture: bytes, words: str, kind: str = "png") -> str:
+    return f'<img alt="{escape(words)}" src="data:image/{kind};base64,{base64.b64encode(picture).decode()}">'
 
 
 def rounds(value: float, digits: int = 4) -> str:
