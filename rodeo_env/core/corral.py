@@ -32,7 +32,15 @@ _CLASSIC_SIZES = {"classic": 13, "small": 7}
 
 @dataclass(frozen=True)
 class Corral:
-    """A rectangular board. Two corrals are equal when their rows are; `name` is only a label."""
+    """A rectangular board. Two corrals are equal when their rows are; `name` is only a label.
+
+    Args:
+        rows: A string for each row: `.` floor, `#` wall, `X` pen, `B` bull and `C` robot.
+        name: The label that plots and reports show.
+
+    Raises:
+        CorralError: The rows are no rectangle of those symbols with one `B`, one `C` and at least one `X`.
+    """
 
     rows: tuple[str, ...]
     name: str = field(default="custom", compare=False)
@@ -44,12 +52,32 @@ class Corral:
 
     @classmethod
     def parse(cls, text: str) -> "Corral":
-        """Read a corral from the text of a corral file."""
+        """Read a corral from the text of a corral file.
+
+        Args:
+            text: The grid, a row to a line. It may have a title, a note, and separators between its cells.
+
+        Returns:
+            The corral, named "custom".
+
+        Raises:
+            CorralError: The text is no corral. The message gives the line and the cause.
+        """
         return cls(parse_rows(text, "corral"))
 
     @classmethod
     def load(cls, source: CorralLike) -> "Corral":
-        """A corral from a built-in name, a file's path or a list of rows. A name wins over a file."""
+        """A corral from a built-in name, a file's path or a list of rows.
+
+        Args:
+            source: One of those, or a `Corral`, which is returned as it is. A name wins over a file of that name.
+
+        Returns:
+            The corral. One from a file is named after the file.
+
+        Raises:
+            CorralError: There is no such name or file, or it holds no corral.
+        """
         if isinstance(source, Corral):
             return source
         if isinstance(source, dict) and source.keys() == {"rows", "name"}:  # as `EnvSpec.to_json` writes a corral
@@ -77,7 +105,21 @@ class Corral:
     def generate(
         size: int | Cell = 13, seed: int = 0, kind: str = "open", density: float | None = None, **rules: Any
     ) -> "Corral":
-        """A random corral with a finite T*. See `rodeo_env.generator.generate`."""
+        """A random corral with a finite T*. The same arguments always give the same corral.
+
+        Args:
+            size: The side, or `(rows, columns)`, each from 4 to 101.
+            seed: Picks the corral.
+            kind: "open", "rooms" or "maze".
+            density: The share of cells that are wall, up to 0.6. By default, the kind's own.
+            **rules: The keywords of `Game` under which T* must be finite.
+
+        Returns:
+            A corral whose floor is connected.
+
+        Raises:
+            InputError: An argument is out of range, or no such corral was found.
+        """
         # The one import that runs upwards: only the solver's graph search can vouch for a corral.
         from rodeo_env.generator import generate
 
@@ -85,27 +127,36 @@ class Corral:
 
     @staticmethod
     def names() -> list[str]:
-        """The built-in corrals, apart from `classic-N`."""
+        """The built-in corrals, apart from `classic-N`.
+
+        Returns:
+            Their names, in alphabetical order.
+        """
         return sorted([*_CLASSIC_SIZES, *(path.stem for path in _SHIPPED.glob("*.txt"))])
 
     @property
     def shape(self) -> Cell:
+        """The numbers of rows and of columns."""
         return len(self.rows), len(self.rows[0])
 
     @cached_property
     def bull(self) -> Cell:
+        """The bull's start, as `(row, column)`."""
         return self._find(BULL)
 
     @cached_property
     def robot(self) -> Cell:
+        """The robot's start, as `(row, column)`."""
         return self._find(ROBOT)
 
     @property
     def walls(self) -> np.ndarray:
+        """A boolean grid that is true on the walls."""
         return self._plane(WALL)
 
     @property
     def pens(self) -> np.ndarray:
+        """A boolean grid that is true on the pens."""
         return self._plane(PEN)
 
     def __str__(self) -> str:

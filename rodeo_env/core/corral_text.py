@@ -4,6 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import islice, pairwise
 from pathlib import Path
 
 from rodeo_env.utils import InputError
@@ -16,6 +17,9 @@ _TYPED_SYMBOLS = frozenset(".#XBCxbc")
 _LEGEND = "a cell is one of . (floor), # (wall), X (pen), B (bull), C (robot)"
 _LINE_END = re.compile(r"\r\n?|\n")
 _FILLER = re.compile(r'[\s,;"]')
+_FOREIGN = re.compile(r'[^.#XBCxbc\s,;"]')
+_FENCE = "```"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 class CorralError(InputError):
@@ -23,6 +27,8 @@ class CorralError(InputError):
 
 
 def read_text(path: Path) -> str:
+    if path.suffix.lower() in _WORKBOOKS:
+        raise CorralError(f"{path}: a workbook cannot be read; save the sheet as CSV, and give that file")
     if path.is_dir():
         raise CorralError(f"{path}: this is a folder, not a corral file")
     try:
@@ -41,40 +47,41 @@ def read_text(path: Path) -> str:
 def parse_rows(text: str, source: str) -> tuple[str, ...]:
     """The clean rows of the one grid in `text`."""
     _check_length(len(text), source)
-    lines = [line.rstrip() for line in _LINE_END.split(text.removeprefix("\ufeff"))]
-    first = next((at for at, line in enumerate(lines) if _is_row(line)), None)
-    if first is None:
-        cause = f"no line is a row of cells; {_LEGEND}" if any(lines) else "it is empty"
-        raise CorralError(f"{source}, line 1: {cause}")
-    end = next(at for at in range(len(lines), 0, -1) if _marks(lines[at - 1]))
-    _check_side(end - first, "rows", f"{source}, line {first + MAX_SIDE + 1}")
+    lines = ["" if line.lstrip().startswith(_FENCE) else line for line in _LINE_END.split(text.removeprefix("\ufeff"))]
+    span = _grid_span(lines, source)
+    separator = _separator([lines[at] for at in span if _marks(lines[at])])
+    # Empty lines only space the rows out, but a spreadsheet's empty row has cells.
+    blanks = " " if separator == "\t" else None
+    grid = {at + 1: lines[at].rstrip() for at in span if lines[at].strip(blanks)}
+    if separator in ("", " "):
+        _refuse_foreign_symbols(grid, source)
+    indent = min(len(line) - len(line.lstrip()) for line in grid.values() if line)
+    cells = {number: _split(line[indent:], separator, f"{source}, line {number}") for number, line in grid.items()}
+    filled = [column for row in cells.values() for column, cell in enumerate(row) if cell]
+    left, right = min(filled), max(filled) + 1
+    if not any(FLOOR in line for line in grid.values()):
+        # With no floor in sight, what is empty may have been meant as floor.
+        empty = [at + 1 for at in span if not _marks(lines[at])]
+        empty += [at + 1 for at in (span.start - 1, span.stop) if 0 <= at < len(lines) and _is_empty_row(lines[at])]
+        empty += [number for number, row in cells.items() if left or len(row) > right]
+        if empty:
+            raise CorralError(
+                f"{source}, line {min(empty)}: empty cells, in a grid that has no floor; "
+                "write . in them if they are floor, or else delete them"
+            )
+    rows = [_joined(row[:right], left, separator, f"{source}, line {number}") for number, row in cells.items()]
+    return check_rows(rows, source, list(grid))
 
-    separator = _separator(lines[first:end])
-    if first > 0 and _is_mistyped_row(lines[first - 1], lines[first]):
-        first -= 1
-    if not any(FLOOR in line for line in lines[first:end]):
-        # With no floor in sight, an empty spreadsheet row may have been meant as floor.
-        for at in (first - 1, end):
-            if 0 <= at < len(lines) and lines[at] and not _marks(lines[at]):
-                raise CorralError(f"{source}, line {at + 1}: empty cells; write . for floor")
 
-    if not separator and (stray := re.search(r"\s[^\W_xbcXBC]", lines[first].strip())):
-        raise CorralError(
-            f"{source}, line {first + 1}: stray character {stray[0][1]!r} after a space; if this line is a title, "
-            "add a word to it, since half or more of it is cell symbols"
-        )
-    indent = min(len(line) - len(line.lstrip()) for line in lines[first:end] if line)
-    rows = [_cells(lines[at][indent:], separator, f"{source}, line {at + 1}") for at in range(first, end)]
-    return check_rows(rows, source, "line", first + 1)
-
-
-def check_rows(rows: Sequence[str], source: str, unit: str = "row", first: int = 0) -> tuple[str, ...]:
-    """The rows in capitals, if they make a corral. Errors count `unit`s from `first`."""
+def check_rows(rows: Sequence[str], source: str, lines: Sequence[int] = ()) -> tuple[str, ...]:
+    """The rows in capitals, if they make a corral. Errors name the rows' `lines`, or else count rows from 0."""
     if not rows:
         raise CorralError(f"{source}: it has no rows")
     _check_side(len(rows), "rows", source)
     starts: dict[str, int] = {}
-    for number, row in enumerate(rows, first):
+    unit, numbers = ("line", lines) if lines else ("row", range(len(rows)))
+    first, last = numbers[0], numbers[-1]
+    for number, row in zip(numbers, rows, strict=True):
         where = f"{source}, {unit} {number}"
         if not row:
             raise CorralError(f"{where}: an empty {unit} inside the grid")
@@ -94,9 +101,38 @@ def check_rows(rows: Sequence[str], source: str, unit: str = "row", first: int =
     clean = tuple(row.upper() for row in rows)
     for symbol, what in ((BULL, "the bull's start"), (ROBOT, "the robot's start"), (PEN, "the pen")):
         if not any(symbol in row for row in clean):
-            last = first + len(rows) - 1
-            raise CorralError(f"{source}, {unit} {first} to {last}: no {symbol} ({what})")
+            span = f"{first} to {last}" if last > first else first
+            raise CorralError(f"{source}, {unit} {span}: no {symbol} ({what})")
     return clean
+
+
+def _grid_span(lines: Sequence[str], source: str) -> range:
+    """From the first row to the last. What lies above is a title, and what lies below is a note."""
+    found = list(islice((at for at, line in enumerate(lines) if _is_row(line)), MAX_SIDE + 1))
+    if len(found) > MAX_SIDE:
+        raise CorralError(f"{source}, line {found[-1] + 1}: too large: the limit is {MAX_SIDE:,} rows")
+    if not found:
+        for number, line in enumerate(lines, 1):
+            if stray := _FOREIGN.search(line):
+                raise CorralError(
+                    f"{source}, line {number}: stray character {stray[0]!r}, and no line is a row of cells; {_LEGEND}"
+                )
+        raise CorralError(f"{source}, line 1: it is empty")
+    first, last = found[0], found[-1]
+    spacing = min((below - above for above, below in pairwise(found)), default=1)
+    above = [at for at in range(max(first - spacing, 0), first) if _is_mistyped_row(lines[at], lines[first])]
+    below = [at for at in range(len(lines))[last + 1 : last + 1 + spacing] if _is_mistyped_row(lines[at], lines[last])]
+    return range(min([first, *above]), max([last, *below]) + 1)
+
+
+def _refuse_foreign_symbols(grid: dict[int, str], source: str) -> None:
+    """These come before any other fault, since they show that the map is another game's."""
+    for number, line in grid.items():
+        if stray := _FOREIGN.search(line):
+            advice = _LEGEND
+            if number in (min(grid), max(grid)) and re.search(r"\S\s+[^\W_]", line):
+                advice += ". If this line is a title or a note, add words until under half of it is those symbols"
+            raise CorralError(f"{source}, line {number}: stray character {stray[0]!r}; {advice}")
 
 
 def _marks(line: str) -> str:
@@ -109,11 +145,15 @@ def _is_row(line: str) -> bool:
     return bool(marks) and 2 * sum(mark in _TYPED_SYMBOLS for mark in marks) >= len(marks)
 
 
-def _is_mistyped_row(title: str, first_row: str) -> bool:
-    """A line like `oo.oo` or `-----`, as wide as the grid and touching it, is no title."""
-    marks = _marks(title)
+def _is_empty_row(line: str) -> bool:
+    return bool(line.strip()) and not _marks(line)
+
+
+def _is_mistyped_row(line: str, row: str) -> bool:
+    """A line like `oo.oo` or `-----`, as wide as the grid and touching it, is no title and no note."""
+    marks = _marks(line)
     letters = {mark for mark in marks if mark.isalnum()}
-    return len(marks) == len(_marks(first_row)) and len(letters) < 3 and len(letters) * 2 <= len(marks)
+    return len(marks) == len(_marks(row)) and len(letters) < 3 and len(letters) * 2 <= len(marks)
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -125,14 +165,20 @@ def _separator(lines: Sequence[str]) -> str:
     return " " if 2 * sum(set(row[1::2]) == {" "} for row in rows) > len(rows) else ""
 
 
-def _cells(line: str, separator: str, where: str) -> str:
-    if not separator or not line:
-        return line
+def _split(line: str, separator: str, where: str) -> list[str]:
+    if not separator:
+        return [line]
     try:
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, strict=True))]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, strict=True))]
     except csv.Error as error:
         raise CorralError(f"{where}: cannot split this row into cells ({error})") from None
-    for number, cell in enumerate(cells, 1):
+
+
+def _joined(cells: Sequence[str], margin: int, separator: str, where: str) -> str:
+    """The row, without its first `margin` cells."""
+    if not any(cells):
+        raise CorralError(f"{where}: an empty row inside the grid; write . in its cells if it is floor, or delete it")
+    for number, cell in enumerate(cells[margin:] if separator else (), margin + 1):
         if not cell:
             what = "a space" if separator == " " else "empty"
             raise CorralError(f"{where}: cell {number} is {what}; write . for floor")

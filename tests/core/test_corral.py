@@ -34,6 +34,16 @@ TYPED = {
     "title as wide as the grid": "Week3\n" + CLEAN,
     "titles and a rule": "Homework, week 3\n================\n\nDue Friday.\n" + CLEAN,
     "spreadsheet": "\ufeffWeek 3;;;;\r\n;;;;\r\n" + separated(";").replace("\n", "\r\n") + ";;;;\r\n",
+    "empty columns": "".join(f",,{','.join(row)},,,\n" for row in ROWS),
+    "empty columns between tabs": "".join("\t" + "\t".join(row) + "\t\t\n" for row in ROWS),
+    "a margin and a note": ";;;;;;\n" + "".join(f";{';'.join(row)};\n" for row in ROWS) + ";;;;;;\n;Due Friday;;;;;\n",
+    "an empty line": CLEAN.replace("\n", "\n\n", 1),
+    "double spacing": "Week 3\n\n" + separated(",").replace("\n", "\r\r\n"),
+    "a note": CLEAN + "the end\n",
+    "a legend": CLEAN + "\n-----\nB = bull\nC = robot\n# = wall\n",
+    "a fence": f"```\n{CLEAN}```\n",
+    "a fence in a page": f"## Week 3\n\nSolve this:\n\n```text\n{CLEAN}```\n\nGood luck.\n",
+    "a fence of tildes": f"~~~\n{CLEAN}~~~\n",
     "all at once": "\ufeff# Week 3\r\n\r\n" + "".join(f"  {' '.join(row.lower())} \r\n" for row in ROWS),
 }
 
@@ -44,7 +54,14 @@ MISTYPED = {
     "a first row of strays": ("oo.oo\nB.X.C\n", 1, "'o'"),
     "an ellipsis for floor": ("……\nB.X.C.\n", 1, "'…'"),
     "stray in the last row": ("B.X.C\n..0..\n", 2, "'0'"),
-    "text below": ("B.X.C\nthe end\n", 2, "stray"),
+    "text between rows": ("B.X.C\nthe end\n.....\n", 2, "'t'"),
+    "a last row of strays": ("B.X.C\noo.oo\n", 2, "'o'"),
+    "a double-spaced first row of strays": ("oo.oo\n\nB.X.C\n\n.....\n", 1, "'o'"),
+    "a double-spaced last row of strays": ("B.X.C\n\n.....\n\noo.oo\n", 5, "'o'"),
+    "a note that is half symbols": ("B.X.C\n\nEx. 3b\n", 3, "note"),
+    "two grids": ("B.X.C\n\nB.X.C\n", 3, "second B"),
+    "FrozenLake": ("SFFF\nFHFH\nFFFH\nHFFG\n", 1, "'S'"),
+    "Sokoban": ("  #####\n###   #\n#.@$  #\n#######\n", 3, "'@'"),
     "ragged": ("B.X.C\n....\n", 2, "ragged"),
     "spaces as floor": ("#####\n#B X#\n#.C.#\n", 2, "space"),
     "leading spaces as floor": ("B..\n .X\n..C\n", 2, "space"),
@@ -53,7 +70,13 @@ MISTYPED = {
     "empty last cell": ("B,.,.\n.,X,\n.,.,C\n", 2, "empty"),
     "empty row as floor": (",,\nB,X,C\n", 1, "empty"),
     "two symbols in a cell": ("B,.,.\n..,X,.\n.,.,C\n", 2, "'..'"),
-    "gap in the grid": ("B.X\n\n..C\n", 2, "empty line"),
+    "empty column as floor": (",B,X\n,#,C\n", 1, "no floor"),
+    "empty last column as floor": ("B,X,\n#,C,\n", 1, "no floor"),
+    "a line of spaces as floor": ("B#X\n   \n##C\n", 2, "no floor"),
+    "an empty row in a sheet": ("B,.,X\n,,\n.,.,C\n", 2, "empty row"),
+    "an empty row between tabs": ("B\t.\tX\n\t\t\n.\t.\tC\n", 2, "empty row"),
+    "an empty column in a sheet": (",B,,X\n,.,,C\n", 1, "cell 3 is empty"),
+    "ragged after an empty line": ("B.X\n\n..C.\n", 3, "ragged"),
     "two bulls": ("B.X\n.bC\n", 2, "second B"),
     "two robots": ("BCC\n..X\n", 1, "second C"),
     "no bull": ("..X\n..C\n", 1, "no B"),
@@ -88,7 +111,9 @@ def test_what_is_no_text_file(tmp_path):
     (tmp_path / "utf16.txt").write_text(CLEAN, "utf-16")
     (tmp_path / "latin.txt").write_text("\nDevoir n°3\n" + CLEAN, "latin-1")
     (tmp_path / "huge.txt").write_bytes(b"." * 5 * 2**20)
+    (tmp_path / "sheet.XLSX").write_bytes(b"PK\x03\x04\xff")
     causes = {
+        "sheet.XLSX": "as CSV",
         "utf16.txt": "line 1: .*UTF-8",
         "latin.txt": "line 2: .*UTF-8",
         "huge.txt": "limit",
@@ -98,6 +123,10 @@ def test_what_is_no_text_file(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(CorralError, match=cause):
             Corral.load(tmp_path / name)
+
+
+def test_a_fence_as_wide_as_the_grid_is_no_row():
+    assert Corral.parse("```\nB.X\n..C\n```").rows == ("B.X", "..C")
 
 
 def test_names():
