@@ -80,6 +80,7 @@ CELL = np.dtype(
     ],
     align=True,
 )
+CELL = np.dtype((np.record, CELL))  # so that `cell.row` also works under NUMBA_DISABLE_JIT
 
 
 class Rules(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.extending import intrinsic
 
 from rodeo_env.utils.jit import inlined
@@ -21,13 +21,20 @@ def seed_streams(seeds: Sequence[int | np.random.SeedSequence | None]) -> np.nda
 
 
 @intrinsic
-def _high_product(context: Any, left: Any, right: Any) -> Any:
+def _native_high_product(context: Any, left: Any, right: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         wide = ir.IntType(128)
         product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
         return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
 
     return types.uint64(types.uint64, types.uint64), emit
+
+
+def _plain_high_product(left: np.uint64, right: np.uint64) -> np.uint64:
+    return np.uint64(int(left) * int(right) >> 64)
+
+
+_high_product = _plain_high_product if config.DISABLE_JIT else _native_high_product
 
 
 @inlined
