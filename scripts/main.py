@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from itertools import takewhile
 
 import rodeo_env
 
@@ -21,6 +22,10 @@ COMMANDS = {
 def main() -> None:
     command, *arguments = sys.argv[1:] or ["--help"]
     if command in COMMANDS:
+        from rodeo_scripts.cli.command import refuse_bare_corral  # late, since it loads numba
+
+        # A command that takes agents as bare words would take a corral for one.
+        refuse_bare_corral(command, takewhile(lambda word: not word.startswith("-"), arguments))
         import_module(f"rodeo_scripts.{command}").main(arguments)
     elif command == "--version":
         print(f"rodeo {rodeo_env.__version__}")

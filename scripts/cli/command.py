@@ -3,22 +3,27 @@
 Any other error is a fault of ours, and keeps its traceback.
 """
 
+import codecs
 import contextlib
 import io
 import os
 import re
 import shlex
 import signal
+import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import tyro
 
+from rodeo_env.core import Corral
 from rodeo_env.utils import InputError, PrecisionError, plain
 
 BAD_INPUT, FAILED = 2, 1
 
+_STAND_INS = {"∞": "inf", "≈": "~", "≤": "<=", "→": "->", "…": "..."} | dict(zip("−′×─", "-'x-", strict=True))
 _typed: list[str] = []
 _REGISTRY = tyro.constructors.ConstructorRegistry()
 
@@ -51,7 +56,19 @@ class CommandFailed(Exception):
 
 
 def command_line() -> str:
-    return shlex.join(_typed)
+    return for_shell(*_typed)
+
+
+def for_shell(*words: str) -> str:
+    """Quoted so that they can be pasted back. Windows' prompt takes single quotes as part of a name."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def refuse_bare_corral(name: str, words: Iterable[str], suffixes: tuple[str, ...] = ()) -> None:
+    """Leave if one of these words, which follow no option, is a corral or has one of the suffixes."""
+    for word in words:
+        if name != "generate" and (word.lower().endswith(suffixes) or _is_corral(word)):
+            _leave(name, f"a corral needs its option: write --corral {for_shell(word)}", BAD_INPUT)
 
 
 def run_command(
@@ -72,7 +89,9 @@ def run_command(
     except BrokenPipeError:
         pass  # the reader, `head` say, has had enough
     except OSError as error:
-        _leave(name, f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT)
+        # Windows cannot replace a file that is open elsewhere. That file is the second, and the first is our own.
+        file = error.filename2 or error.filename
+        _leave(name, f"{file}: {error.strerror}" if file else str(error), BAD_INPUT)
     except (InputError, MemoryError) as error:
         _leave(name, str(error) or "out of memory", BAD_INPUT)
     except (CommandFailed, PrecisionError) as error:
@@ -93,15 +112,21 @@ def run_command(
 @contextlib.contextmanager
 def _guarded_output() -> Iterator[None]:
     """Only `sys.stdout` reaches standard output, and only meanwhile. What users' C code, child processes and exit
-    handlers print goes to standard error. A character that the output's encoding lacks is escaped."""
+    handlers print goes to standard error. A character that the output's encoding lacks is written in ASCII."""
+    codecs.register_error("rodeo_ascii", _in_ascii)
     real = sys.__stdout__
     if real is None or sys.stdout is not real:
         yield
         return
-    with os.fdopen(os.dup(1), "w", encoding=real.encoding, errors="backslashreplace") as own:
+    with os.fdopen(os.dup(1), "w", encoding=real.encoding, errors="rodeo_ascii") as own:
         os.dup2(2, 1)
         with contextlib.redirect_stdout(own):
             yield
+
+
+def _in_ascii(error: Any) -> tuple[str, int]:
+    lacking = error.object[error.start : error.end]
+    return "".join(_STAND_INS.get(letter) or ascii(letter)[1:-1] for letter in lacking), error.end
 
 
 def _parse(name: str, options: Any, arguments: list[str], description: str | None) -> Any:
@@ -120,11 +145,24 @@ def _parse(name: str, options: Any, arguments: list[str], description: str | Non
         if not leaving.code:
             raise
     # Tyro draws a box with a title, the cause, a rule and advice. Only the cause is kept.
+    # Where the output is not UTF-8, the rules are hyphens, and there is one under the title too.
     lines = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue()).strip().splitlines()[1:]
-    cause = re.split("─{3,}", " ".join(line.strip("│╰╯ ") for line in lines))[0]
+    parts = re.split("(?m)^[─-]{3,}$", "\n".join(line.strip("│╰╯ ") for line in lines))
+    cause = next(filter(str.strip, parts), "")
     cause = re.sub(r"Error parsing \w+: ", "", " ".join(cause.split()))
     cause = re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is no \1", cause)
+    if cause.startswith("Unrecognized"):
+        bare = [word for word in arguments if not word.startswith("-") and f" {word} " in f"{cause} ".replace(",", " ")]
+        refuse_bare_corral(name.split()[0], bare, (".txt", ".csv", ".tsv"))
     raise InputError(f"{cause} (see rodeo {name} --help)")
+
+
+def _is_corral(word: str) -> bool:
+    """A saved agent's folder may have a corral's name, and an agent's source may hold a grid."""
+    path = Path(word)
+    with contextlib.suppress(InputError, OSError):
+        return path.suffix != ".py" and (path.is_file() or not path.exists()) and bool(Corral.load(word))
+    return False
 
 
 def _stop(number: int, frame: Any) -> NoReturn:
