@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from rodeo_env import Corral, Game, solve
+from rodeo_env import IDS, Corral, Game, solve
+from rodeo_env.envs import KINDS
 
 ROOT = Path(__file__).parent.parent
 RODEO = [sys.executable, "-m", "rodeo_scripts.main"]
@@ -26,6 +27,9 @@ EVERY_OPTION = [
     for values in itertools.product((0, 1, 2, 9), (False, True), (True, False), (False, True))
 ]
 EVERY_OPTION += [options | {"temper": (0.7, 0.0, 0.25)[at % 3]} for at, options in enumerate(EVERY_OPTION[8::3])]
+
+# Each id with each kind of observation that it has.
+EVERY_ENV = [*itertools.product(IDS, KINDS), ("RodeoProcgen-v0", "grid")]
 
 needs_offline = pytest.mark.skipif(not find_spec("minari"), reason="needs the offline extra")
 needs_train = pytest.mark.skipif(not find_spec("sb3_contrib"), reason="needs the train extra")

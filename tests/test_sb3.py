@@ -15,13 +15,15 @@ from rodeo_env import evaluate
 from rodeo_env.envs.observations import KINDS
 from rodeo_env.sb3 import CNN_ARGUMENTS, ExactGapCallback, RodeoVecEnv
 
+from helpers import EVERY_ENV
+
 SHORT = {PPO: {"n_steps": 64}, MaskablePPO: {"n_steps": 64}, DQN: {"learning_starts": 32, "buffer_size": 200}}
 
 
 @pytest.mark.filterwarnings("error", "ignore:.*image")
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_checker(kind):
-    env = gym.make("RodeoKiller-v0", observation=kind)
+@pytest.mark.parametrize(("env_id", "kind"), EVERY_ENV)
+def test_the_checker(env_id, kind):
+    env = gym.make(env_id, observation=kind)
     check_env(env)
     assert env.unwrapped.rounds > 0
 

@@ -10,7 +10,18 @@ __all__ = ["ROBOTS_TURN", "SIDES", "DuelPosition", "DuelSolution", "duel_game", 
 
 
 def env(*arguments: Any, **keywords: Any) -> Any:
-    """The duel as a PettingZoo AEC environment. It takes the arguments of `rodeo_env.duel.aec.DuelEnv`."""
+    """The duel as a PettingZoo AEC environment.
+
+    Args:
+        *arguments: The corral, as for `rodeo_env.duel.aec.DuelEnv`.
+        **keywords: The keywords of `DuelEnv`, such as `free_bull`, `max_cycles` and `observation`.
+
+    Returns:
+        A `DuelEnv`, inside PettingZoo's check on the order of calls.
+
+    Raises:
+        InputError: A keyword is unknown or out of range, or PettingZoo is not installed.
+    """
     try:
         from pettingzoo.utils import OrderEnforcingWrapper
     except ModuleNotFoundError:

@@ -23,9 +23,17 @@ class DuelEnv(AECEnv):
     Both use the numbers of `Action`. An observation is a dict of `observation`, as in `RodeoEnv`, and
     `action_mask`, which is all zeros for the side that is not to move and all ones for a side that can
     only stay. After `max_cycles` rounds the game is truncated, a draw.
-    `reset(options={"bull": cell, "robot": cell})` places either or both.
 
-    `corral` may also be a whole `Game`. The other keywords are `RodeoEnv`'s; the duel is always lethal.
+    Args:
+        corral: A built-in name, a file's path, a list of rows, a `Corral` or a whole `Game`.
+        free_bull: A free bull picks any open move; a bound one, only among those that chance would draw from.
+        max_cycles: The most rounds that a game lasts.
+        observation: "cells", "index", "features" or "grid".
+        render_mode: As for `RodeoEnv`.
+        **options: The rules' keywords, as for `Game`. The duel is always lethal.
+
+    Raises:
+        InputError: A keyword is unknown or out of range.
     """
 
     metadata = METADATA | {"name": "rodeo_duel_v0", "is_parallelizable": False}
@@ -66,13 +74,38 @@ class DuelEnv(AECEnv):
         return self.game.cell(self._now.bull), self.game.cell(self._now.robot)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
+        """The space of what a side is shown.
+
+        Args:
+            agent: "robot" or "bull".
+
+        Returns:
+            A `Dict` of `observation` and `action_mask`.
+        """
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
+        """The space of a side's actions.
+
+        Args:
+            agent: "robot" or "bull".
+
+        Returns:
+            A `Discrete` of 8 actions, or 9 under `can_wait`.
+        """
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        # The duel has no chance in it, and PettingZoo requires that unknown options be ignored.
+        """Start a game, with the robot to move.
+
+        Args:
+            seed: Ignored, since the duel has no chance in it.
+            options: `{"bull": cell, "robot": cell}` places either or both.
+
+        Raises:
+            InputError: No game can start from those cells.
+        """
+        # PettingZoo requires that unknown options be ignored.
         options, corral = options or {}, self.game.corral
         cells = self.game.locate_start(options.get("bull", corral.bull), options.get("robot", corral.robot))
         self._now = DuelPosition(self.game, self._now.free_bull, *cells)
@@ -83,15 +116,32 @@ class DuelEnv(AECEnv):
         self._hand_over()
 
     def observe(self, agent: str) -> dict[str, Any]:
+        """What a side is shown now.
+
+        Args:
+            agent: "robot" or "bull".
+
+        Returns:
+            A dict of `observation` and `action_mask`.
+        """
         now = self._now
         mask = self.game.mask_table[0 if now.moves == 1 << STAY and not self.game.can_wait else now.moves]
         to_move = agent == SIDES[now.turn] and now.winner is None
+        seen = self._observer.one(now.bull, now.robot)
         return {
-            "observation": self._observer.one(now.bull, now.robot),
+            "observation": np.int64(seen) if isinstance(seen, int) else seen,  # PettingZoo requires a dtype
             "action_mask": mask * np.int8(to_move),
         }
 
     def step(self, action: Any) -> None:
+        """Move the side whose turn it is.
+
+        Args:
+            action: An `Action` or its number, or None once the game is over. A blocked one becomes an open one.
+
+        Raises:
+            InputError: It is no action of this game.
+        """
         side = self.agent_selection
         if self.terminations[side] or self.truncations[side]:
             self._was_dead_step(action)
@@ -106,9 +156,15 @@ class DuelEnv(AECEnv):
         self._hand_over()
 
     def render(self) -> Any:
+        """Draw the position.
+
+        Returns:
+            An image under "rgb_array", text under "ansi", and otherwise None.
+        """
         return self._renderer.render(self.game, *self.position, self._now.rounds)
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         self._renderer.close()
 
     def _hand_over(self) -> None:

@@ -21,7 +21,14 @@ POSITIONS_PER_CALL = 2_000_000
 
 
 def duel_game(game: Game) -> Game:
-    """The duel is always lethal."""
+    """The duel is always lethal.
+
+    Args:
+        game: Any game.
+
+    Returns:
+        The same game with `lethal` on.
+    """
     return Game(game.corral, **game.options | {"lethal": True})
 
 
@@ -36,7 +43,12 @@ def side_moves(rules: r.Rules, side: int, bull: int, robot: int, free_bull: bool
 
 @dataclass(frozen=True, eq=False)
 class DuelSolution:
-    """Who wins from each position when both play perfectly. The robot is to move unless `turn` says not."""
+    """Who wins from each position when both play perfectly. The robot is to move unless `turn` says not.
+
+    Attributes:
+        game: The game, with `lethal` on.
+        free_bull: Whether the bull may pick any open move.
+    """
 
     game: Game
     free_bull: bool
@@ -44,29 +56,87 @@ class DuelSolution:
     _verdicts: np.ndarray = field(repr=False)
 
     def winner(self, bull: Cell, robot: Cell, turn: str = "robot") -> str:
+        """Who wins from a position.
+
+        Args:
+            bull: The bull's `(row, column)`.
+            robot: The robot's `(row, column)`.
+            turn: The side to move, "robot" or "bull".
+
+        Returns:
+            "robot", "bull" or "draw".
+
+        Raises:
+            InputError: The cells are no position of this game, or `turn` is no side.
+        """
         return VERDICTS[int(np.sign(self._verdict(bull, robot, turn)))]
 
     def rounds(self, bull: Cell, robot: Cell, turn: str = "robot") -> float:
-        """The rounds to a forced win, the present one included, against the longest defence."""
+        """The rounds to a forced win, the present one included, against the longest defence.
+
+        Args:
+            bull: The bull's `(row, column)`.
+            robot: The robot's `(row, column)`.
+            turn: The side to move, "robot" or "bull".
+
+        Returns:
+            The number of rounds, which is infinite for a draw.
+
+        Raises:
+            InputError: The cells are no position of this game, or `turn` is no side.
+        """
         verdict = self._verdict(bull, robot, turn)
         return abs(verdict) // 2 if verdict else math.inf
 
     def robot_action(self, bull: Cell, robot: Cell) -> r.Action:
-        """Wins soonest, or else holds the draw, or else loses latest."""
+        """The robot's best move.
+
+        Args:
+            bull: The bull's `(row, column)`.
+            robot: The robot's `(row, column)`.
+
+        Returns:
+            The action that wins soonest, or else holds the draw, or else loses latest.
+
+        Raises:
+            InputError: The cells are no position of this game.
+        """
         return self._best(ROBOTS_TURN, *self.game.locate(bull, robot))
 
     def bull_action(self, bull: Cell, robot: Cell) -> r.Action:
-        """The same for the bull, once the robot has moved to `robot`."""
+        """The bull's best move, once the robot has moved to `robot`.
+
+        Args:
+            bull: The bull's `(row, column)`.
+            robot: The robot's `(row, column)`.
+
+        Returns:
+            The action that wins soonest, or else holds the draw, or else loses latest.
+
+        Raises:
+            InputError: The cells are no position of this game.
+        """
         return self._best(BULLS_TURN, *self.game.locate(bull, robot))
 
     def positions(self, winner: str) -> np.ndarray:
-        """The numbers of the unfinished states with this verdict, robot to move."""
+        """The unfinished states with one verdict, robot to move.
+
+        Args:
+            winner: "robot", "bull" or "draw".
+
+        Returns:
+            The states' numbers.
+
+        Raises:
+            InputError: `winner` is none of those.
+        """
         sign = {name: sign for sign, name in VERDICTS.items()}[one_of("winner", winner, VERDICTS.values())]
         states = unfinished_states(self.game)
         return states[np.sign(self._verdicts[ROBOTS_TURN][self.game.split(states)]) == sign]
 
     @property
     def counts(self) -> dict[str, int]:
+        """How many unfinished states each verdict has, robot to move."""
         return {winner: len(self.positions(winner)) for winner in VERDICTS.values()}
 
     def _verdict(self, bull: Cell, robot: Cell, turn: str) -> int:
@@ -92,7 +162,20 @@ class DuelSolution:
 def solve(
     game: Any = None, free_bull: bool = True, progress: Callable[[str, float], None] | None = None
 ) -> DuelSolution:
-    """A free bull picks any open move; a bound one, only among those that chance would draw from."""
+    """Find who wins the duel from every position.
+
+    Args:
+        game: A `Game` or an env; the classic by default. It is played with `lethal` on.
+        free_bull: A free bull picks any open move; a bound one, only among those that chance would draw from.
+        progress: Called now and then with the stage's name and the share that is done.
+
+    Returns:
+        The verdicts, and both sides' best moves.
+
+    Raises:
+        InputError: `game` is neither a game nor an env of Rodeo's, or `free_bull` is not a boolean.
+        TooLargeError: The work needs more memory than is free.
+    """
     game, free_bull = duel_game(Game() if game is None else game_of(game)), flag("free_bull", free_bull)
     n_cells = game.n_cells
     require_memory(BYTES_PER_STATE * n_cells**2, f"Solving the duel over {game.n_states:,} states")

@@ -12,7 +12,7 @@ from rodeo_env.solver.solution import Solution
 from rodeo_env.utils import atomic_file, require_memory
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_matrix
 
 BYTES_PER_STATE = 900
 FORMAT = 2  # format 1 is the same, but has no `temper`
@@ -22,10 +22,20 @@ def require_room_for_matrices(game: Game) -> None:
     require_memory(BYTES_PER_STATE * game.n_states, f"A matrix over {game.n_states:,} states")
 
 
-def transition_matrices(game: Any) -> tuple[list["csr_array"], np.ndarray]:
+def transition_matrices(game: Any) -> tuple[list["csr_matrix"], np.ndarray]:
     """`P` as a square matrix for each action, and the expected rewards by state and action.
 
     A finished state leads to itself and pays nothing. Under `lethal` the last state is the crush.
+
+    Args:
+        game: A `Game`, a `Corral`, or an env whose wrappers leave its game as it is.
+
+    Returns:
+        A `csr_matrix` for each action, and an array of states by actions: the pair that pymdptoolbox takes.
+
+    Raises:
+        InputError: `game` is none of those.
+        TooLargeError: The matrices need more memory than is free.
     """
     from scipy import sparse  # late, since it takes longer to load than most games take to solve
 
@@ -39,7 +49,8 @@ def transition_matrices(game: Any) -> tuple[list["csr_array"], np.ndarray]:
     for action in range(game.n_actions):
         rows = action_rows(game, playing, action)[:, :size]
         rewards[playing, action] = rows @ pays
-        matrices.append((place @ rows + stays).tocsr().sorted_indices())
+        # Not a `csr_array`, which pymdptoolbox cannot use.
+        matrices.append(sparse.csr_matrix(place @ rows + stays).sorted_indices())
     return matrices, rewards
 
 

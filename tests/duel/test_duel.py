@@ -9,6 +9,7 @@ from rodeo_env import Action, Game, duel
 from rodeo_env.core.transitions import unfinished_states
 from rodeo_env.duel.position import DuelPosition
 from rodeo_env.duel.solver import ROBOTS_TURN
+from rodeo_env.envs import KINDS
 
 from helpers import games
 
@@ -103,10 +104,10 @@ def pettingzoo_tests():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # advice on agents' names and dict observations
-@pytest.mark.parametrize(
-    "keywords", [{}, {"corral": "small", "can_wait": True, "free_bull": False, "observation": "grid"}], ids=str
-)
-def test_pettingzoos_checks(keywords, pettingzoo_tests, capsys):
+@pytest.mark.parametrize("rules", [{}, {"corral": "small", "can_wait": True, "free_bull": False}], ids=str)
+@pytest.mark.parametrize("kind", KINDS)
+def test_pettingzoos_checks(kind, rules, pettingzoo_tests, capsys):
+    keywords = rules | {"observation": kind}
     pettingzoo_tests.api_test(duel.env(**keywords), 300)
     pettingzoo_tests.seed_test(lambda: duel.env(**keywords), 100)
     assert "Passed API test" in capsys.readouterr().out

@@ -14,7 +14,7 @@ import rodeo_env
 from rodeo_env import IDS, Corral, Game, RodeoEnv, solve, time_limit
 from rodeo_env.envs.observations import KINDS
 
-from helpers import SEALED, run_python
+from helpers import EVERY_ENV, SEALED, run_python
 
 
 def play(env, actions):
@@ -25,11 +25,9 @@ def play(env, actions):
 @pytest.mark.parametrize(
     ("env_id", "keywords"),
     [
-        *((env_id, {"observation": kind}) for env_id in ("Rodeo-v0", "RodeoKiller-v0") for kind in KINDS),
+        *((env_id, {"observation": kind}) for env_id, kind in EVERY_ENV),
         *(("Rodeo-v0", {"observation": kind, "corral": ["B.X.C"], "can_wait": True}) for kind in KINDS),
         ("RodeoSmall-v0", {"random_start": True}),
-        ("RodeoLarge-v0", {}),
-        ("RodeoProcgen-v0", {}),
     ],
     ids=str,
 )

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
-from rodeo_env import IDS, Corral, Game, InputError, NotExactError, evaluate, record_dataset, solve
+from rodeo_env import Corral, Game, InputError, NotExactError, evaluate, record_dataset, solve
 from rodeo_env.envs.observations import KINDS
 from rodeo_env.utils import MissingExtraError
 
-from helpers import needs_train
+from helpers import EVERY_ENV, needs_train
 
 minari = pytest.importorskip("minari")
 ROWS = ["B...", ".X..", "...C"]
@@ -47,9 +47,9 @@ def assert_replays(dataset):
 
 
 @pytest.mark.filterwarnings("ignore:.*is set to None")
-@pytest.mark.parametrize("name", [*IDS, "RodeoProcgen-v0"])
-def test_minaris_own_collector_keeps_the_infos(name):
-    env = minari.DataCollector(gym.make(name, max_episode_steps=5), record_infos=True)
+@pytest.mark.parametrize(("name", "kind"), EVERY_ENV)
+def test_minaris_own_collector_keeps_the_infos(name, kind):
+    env = minari.DataCollector(gym.make(name, observation=kind, max_episode_steps=5), record_infos=True)
     for seed in range(2):
         env.reset(seed=seed)
         while not any(env.step(seed)[2:4]):
