@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: compare test lint benchmarks images install
+.PHONY: compare test lint docs benchmarks images install
 
 compare: install
 	$(BIN)/rodeo compare $(ARGS)
@@ -20,6 +20,9 @@ lint: install
 	ln -sfn ../../scripts build/typed/rodeo_scripts
 	PYTHONPATH=build/typed:. $(BIN)/lint-imports --no-cache
 	MYPYPATH=build/typed $(BIN)/mypy
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 benchmarks: install
 	$(BIN)/python -m pip install --quiet -c constraints.txt stormpy
