@@ -30,7 +30,7 @@ class Duelling(Screen):
         self.progress, self.hinting = 1.0, False
         self._refusal: str | None = None
 
-    def handle(self, event: pygame.Event) -> None:
+    def handle(self, event: pygame.event.Event) -> None:
         key = event.key if event.type == pygame.KEYDOWN else None
         if key == pygame.K_h:
             self.hinting, self._refusal = not self.hinting, None

@@ -26,7 +26,7 @@ class Playing(Screen):
         self.progress, self.hinting = 1.0, False
         self._refusal: str | None = None
 
-    def handle(self, event: pygame.Event) -> None:
+    def handle(self, event: pygame.event.Event) -> None:
         key = event.key if event.type == pygame.KEYDOWN else None
         action = steering.move_of(event, self.stage.board, self.match.cells()[1])
         if key == pygame.K_h:

@@ -44,18 +44,19 @@ def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solu
         each = max(SHORTEST_FRAME, round(100 / speed / max(per_round, 1)) * 10)
         durations += [FIRST_PAUSE, *[each] * (count - 1), LAST_PAUSE]
 
-    surface = pygame.Surface(stage.natural_size(FIELD))
+    size = width, height = stage.natural_size(FIELD)
+    surface = pygame.Surface(size)
 
     def frames(chosen: Sequence[tuple[list[Match], float]]) -> Iterator[Image.Image]:
         for matches, time in chosen:
             _paint(surface, stage, matches, time, solution)
-            yield Image.frombytes("RGB", surface.size, pygame.image.tobytes(surface, "RGB"))
+            yield Image.frombytes("RGB", size, pygame.image.tobytes(surface, "RGB"))
 
     # One palette for all frames keeps still parts still, and so the file small.
     samples = list(frames([*moments[:: math.ceil(len(moments) / 8)], moments[-1]]))
-    sheet = Image.new("RGB", (surface.width, surface.height * len(samples)))
+    sheet = Image.new("RGB", (width, height * len(samples)))
     for at, sample in enumerate(samples):
-        sheet.paste(sample, (0, at * surface.height))
+        sheet.paste(sample, (0, at * height))
     palette = sheet.quantize(192, Image.Quantize.MAXCOVERAGE, kmeans=2)
     images = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames(moments))
     with atomic_file(path) as file:
@@ -63,7 +64,7 @@ def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solu
 
 
 def _paint(surface: pygame.Surface, stage: Stage, matches: list[Match], time: float, solution: Solution | None) -> None:
-    stage.paint_ground(surface, surface.height)
+    stage.paint_ground(surface, surface.get_height())
     for panel, match in zip(stage.panels, matches, strict=True):
         done, progress = divmod(min(time, match.rounds), 1)
         scene = match.scene(int(done))

@@ -44,9 +44,9 @@ class Stage:
         return width * len(self._titles), height + TITLE_ROW
 
     def paint_ground(self, surface: pygame.Surface, height: int) -> None:
-        size = surface.width, max(height, 1)
-        if self._ground.size != size:
-            self._ground, width = pygame.Surface(size), surface.width // len(self._titles)
+        size = surface.get_width(), max(height, 1)
+        if self._ground.get_size() != size:
+            self._ground, width = pygame.Surface(size), size[0] // len(self._titles)
             self._ground.fill(p.PAGE)
             areas = [pygame.Rect(width * at, TITLE_ROW, width, height - TITLE_ROW) for at in range(len(self._titles))]
             self.panels = [Panel(self._game, area) for area in areas]
@@ -57,7 +57,7 @@ class Stage:
                     label(plain(title), 15, p.GOLD, True, width - 32),
                     midbottom=panel.header.midtop,
                 )
-        surface.blit(self._ground)
+        surface.blit(self._ground, (0, 0))
 
 
 class Screen(ABC):
@@ -69,7 +69,7 @@ class Screen(ABC):
         """Until the window is closed, by its button or by Esc."""
         width, height = self.stage.natural_size()
         with closing(self), closing(Window("Rodeo", (max(width, 556), height + FOOTER))) as window:
-            clock = pygame.Clock()
+            clock = pygame.time.Clock()
             while not self.finished:
                 events = window.events()
                 if window.closed:
@@ -82,7 +82,7 @@ class Screen(ABC):
                 window.retitle(f"Rodeo: {self.status()}")
 
     @abstractmethod
-    def handle(self, event: pygame.Event) -> None: ...
+    def handle(self, event: pygame.event.Event) -> None: ...
 
     @abstractmethod
     def advance(self, seconds: float) -> None: ...

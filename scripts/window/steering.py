@@ -29,7 +29,7 @@ def keys(can_wait: bool, hinting: bool) -> list[Key]:
     ]
 
 
-def move_of(event: pygame.Event, board: Board | None, mover: Cell) -> int | None:
+def move_of(event: pygame.event.Event, board: Board | None, mover: Cell) -> int | None:
     """A click goes to the cell clicked or, if that is farther off, in the nearest of the eight directions."""
     if event.type == pygame.KEYDOWN:
         return _BY_SCANCODE.get(event.scancode)

@@ -40,7 +40,7 @@ class Watching(Screen):
         self._arrows: dict[tuple[int, Cell], dict[Cell, tuple[int, int]]] = {}
         self._next_episode()
 
-    def handle(self, event: pygame.Event) -> None:
+    def handle(self, event: pygame.event.Event) -> None:
         key = event.key if event.type == pygame.KEYDOWN else None
         if key == pygame.K_SPACE:
             self.paused = not self.paused

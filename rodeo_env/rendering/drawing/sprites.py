@@ -41,8 +41,8 @@ class _Sketch:
         return pygame.transform.smoothscale(self.surface, (size, size))
 
     @staticmethod
-    def _rect(x: float, y: float, wide: float, high: float) -> pygame.FRect:
-        return pygame.FRect((x - wide / 2) * SCALE, (y - high / 2) * SCALE, wide * SCALE, high * SCALE)
+    def _rect(x: float, y: float, wide: float, high: float) -> pygame.Rect:
+        return pygame.Rect((x - wide / 2) * SCALE, (y - high / 2) * SCALE, wide * SCALE, high * SCALE)
 
 
 @lru_cache(maxsize=32)

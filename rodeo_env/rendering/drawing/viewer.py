@@ -34,7 +34,7 @@ class Viewer:
         before = self._shown[1] if self._shown and self._shown[0] == game else after
         follows = rounds - before.rounds in (0, 1) and np.abs(np.subtract(before.robot, robot)).max() <= 1
         self._shown = game, after
-        clock, begun, progress = pygame.Clock(), time.monotonic(), 0.0
+        clock, begun, progress = pygame.time.Clock(), time.monotonic(), 0.0
         while progress < 1:
             window.events()
             if window.closed:
