@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from rodeo_env.core import Cell, Corral
+from rodeo_env.rendering import with_fonts
 from rodeo_env.rules import STEPS
 from rodeo_env.solver import Solution
 from rodeo_env.utils import write_atomically
@@ -38,6 +41,7 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 MOST_POINTS, FAINTEST_POINT = 20_000, 1e-5
 MOST_ARROWS = 26  # along a side
+SMALLEST_NUMBER, SMALLEST_OUTLINE = 5.0, 8.0  # in points
 
 
 @contextmanager
@@ -59,10 +63,20 @@ def paper_style() -> Iterator[None]:
         yield
 
 
+def _legible(figure: Figure) -> Figure:
+    """Give each text the fonts that its letters need, since users name corrals and agents in any script."""
+    for text in figure.findobj(Text):
+        letters = with_fonts(text.get_text())
+        text.set_text("".join(letter for letter, _ in letters))
+        if others := [font.name for _, font in letters if font]:
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *others])))
+    return figure
+
+
 def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
     buffer = io.BytesIO()
     with paper_style():
-        figure.savefig(buffer, format=kind, dpi=200, metadata={"Software": None} if kind == "png" else None)
+        _legible(figure).savefig(buffer, format=kind, dpi=200, metadata={"Software": None} if kind == "png" else None)
     return buffer.getvalue()
 
 
@@ -73,7 +87,7 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
 def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
     if path is not None:
         save_figure(figure, path)
-    return figure
+    return _legible(figure)
 
 
 def set_title(axes: Axes, words: str) -> None:
@@ -85,6 +99,10 @@ def board_height(corral: Corral, width: float) -> float:
     return width * float(np.clip(corral.shape[0] / corral.shape[1], 0.4, 1.6))
 
 
+def _cell_points(corral: Corral, width: float) -> float:
+    return min(width / corral.shape[1], board_height(corral, width) / corral.shape[0]) * 72
+
+
 def draw_corral(axes: Axes, corral: Corral, width: float = COLUMN) -> float:
     """The floor, walls and pens. Returns a marker size that fits a cell, on axes about `width` wide."""
     axes.set_facecolor(FLOOR)
@@ -94,9 +112,14 @@ def draw_corral(axes: Axes, corral: Corral, width: float = COLUMN) -> float:
     axes.set(xlabel="column", ylabel="row")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
-    cell = min(width / corral.shape[1], board_height(corral, width) / corral.shape[0]) * 72
+    cell = _cell_points(corral, width)
     size = float(np.clip(cell * 0.5, 3, 12))
-    mark(axes, "pen", np.argwhere(corral.pens), size * 1.15)
+    if cell < SMALLEST_OUTLINE:
+        mark(axes, "pen", np.argwhere(corral.pens), size * 1.15)
+        return size
+    for row, column in np.argwhere(corral.pens):  # round the cell's edge, to leave room for what is in it
+        edge = MARKS["pen"]["markeredgecolor"]
+        axes.add_patch(Rectangle((column - 0.48, row - 0.48), 0.96, 0.96, fill=False, color=edge, lw=1.4, zorder=3))
     return size
 
 
@@ -111,42 +134,83 @@ def add_key(figure: Figure, **labels: str) -> None:
     figure.legend(handles, labels.values(), loc="outside lower center", ncols=len(labels), handletextpad=0.2)
 
 
-def _heat(axes: Axes, grid: np.ndarray, colours: str, caption: str, size: float, **limits: Any) -> None:
+def _heat(
+    boards: Sequence[Axes], grids: Sequence[np.ndarray], colours: str, caption: str, least: float | None = None
+) -> Normalize:
+    """A grid on each board, all on one scale, so that a colour means the same on each."""
     # Only the lighter part of the scale is used, so that black marks and dark walls stand out on it.
-    scale = ListedColormap(mpl.colormaps[colours](np.linspace(0.0, 0.75, 256)))
-    image = axes.imshow(np.ma.masked_invalid(grid), cmap=scale, interpolation="nearest", **limits)
-    if np.isfinite(grid).any():
+    shades = ListedColormap(mpl.colormaps[colours](np.linspace(0.0, 0.75, 256)))
+    finite = np.array(grids)[np.isfinite(grids)]
+    least = finite.min() if least is None and len(finite) else least or 0.0
+    most = finite.max(initial=least)
+    scale = Normalize(least, most if most > least else least + 1)
+    for axes, grid in zip(boards, grids, strict=True):
+        image = axes.imshow(np.ma.masked_invalid(grid), cmap=shades, norm=scale, interpolation="nearest")
+    if len(finite):
         axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.045, 1)), label=caption)
-    mark(axes, "infinite", np.argwhere(np.isinf(grid)), size)
+    return scale
+
+
+def _write_numbers(axes: Axes, grid: np.ndarray, scale: Normalize, cell: float, lowered: float) -> bool:
+    """Write each finite value in its cell, if cells of so many points have room. Returns whether they have."""
+    digits = int(scale.vmax is not None and scale.vmax < 99.95)
+    size = min(8.0, cell * 1.4 / max(4, len(f"{scale.vmax:.{digits}f}")))
+    if size < SMALLEST_NUMBER:
+        return False
+    for row, column in np.argwhere(np.isfinite(grid)):
+        value = grid[row, column]
+        style: Any = {"size": size, "color": "white" if scale(value) > 0.8 else "black", "in_layout": False}
+        axes.text(column, row + lowered, f"{value:.{digits}f}", ha="center", va="center_baseline", **style)
+    return True
+
+
+def _draw_moves(axes: Axes, solution: Solution, grid: np.ndarray, above_numbers: bool) -> None:
+    """The best move from each of the robot's cells, with the bull at its start."""
+    corral = solution.game.corral
+    every = -(-max(corral.shape) // MOST_ARROWS)
+    cells = np.reshape([cell for cell in np.argwhere(np.isfinite(grid)) if not (cell % every).any()], (-1, 2))
+    steps = np.reshape([STEPS[solution.action(corral.bull, tuple(cell))] for cell in cells], (-1, 2))
+    length = 0.42 if above_numbers else 0.65 * every
+    steps = steps / np.maximum(np.hypot(*steps.T), 1)[:, None] * length
+    axes.quiver(
+        cells[:, 1], cells[:, 0] - 0.2 * above_numbers, *steps.T[::-1],
+        angles="xy", scale_units="xy", scale=1, units="xy", width=0.11 * length, pivot="middle", zorder=3,
+    )  # fmt: skip
 
 
 def solution_figure(solution: Solution) -> Figure:
-    """The values and the policy with the bull at its start, and the values with the robot at its start."""
-    corral = solution.game.corral
+    """Draw a solution on its corral.
+
+    Args:
+        solution: What `solve` returned.
+
+    Returns:
+        The values and the policy with the bull at its start, and the values with the robot at its start.
+    """
+    corral, width = solution.game.corral, COLUMN - 0.45
     name = "T*" if solution.is_plain else "best cost"
+    terms = [f"a discount of {solution.discount:.12g}"] * (not solution.is_plain and solution.discount != 1)
+    terms += [f"a horizon of {solution.horizon}"] * (solution.horizon is not None)
+    title = f"{name} = {solution.t_star:.6g} rounds from the start".replace("inf", "∞")
+    title += f", with {' and '.join(terms)}" * bool(terms)
+    grids = [solution.value_grid(bull=corral.bull), solution.value_grid(robot=corral.robot)]
+    grids = [np.where(grid == 0, np.nan, grid) for grid in grids]
     with paper_style():
-        figure = Figure((2 * COLUMN + 0.6, board_height(corral, COLUMN - 0.7) + 1.1))
-        shown = f"{solution.t_star:.6g}".replace("inf", "∞")
-        figure.suptitle(f"{corral.name}: {name} = {shown} rounds from the start", fontsize=10, parse_math=False)
-        for axes, fixed, moving in zip(figure.subplots(1, 2), ("bull", "robot"), ("robot", "bull"), strict=True):
-            place = getattr(corral, fixed)
-            grid = solution.value_grid(**{fixed: place})
-            size = draw_corral(axes, corral)
-            _heat(axes, np.where(grid == 0, np.nan, grid), "YlGnBu", f"{name} (rounds)", size)
-            mark(axes, fixed, [place], size)
-            axes.set_title(f"By the {moving}'s cell" + (", with its best move" if fixed == "bull" else ""))
+        figure = Figure((2 * COLUMN + 0.6, board_height(corral, width) + 1.2))
+        figure.suptitle(f"{corral.name}: {title}", fontsize=10, parse_math=False)
+        boards = figure.subplots(1, 2)
+        scale = _heat(boards, grids, "YlGnBu", f"{name} (rounds)")
+        for axes, grid, fixed in zip(boards, grids, ("bull", "robot"), strict=True):
+            size = draw_corral(axes, corral, width)
+            mark(axes, "infinite", np.argwhere(np.isinf(grid)), size)
+            mark(axes, fixed, [getattr(corral, fixed)], size)
+            numbered = _write_numbers(axes, grid, scale, _cell_points(corral, width), 0.22 * (fixed == "bull"))
+            axes.set_title("By the robot's cell, with its best move" if fixed == "bull" else "By the bull's cell")
             if fixed == "bull":
-                every = -(-max(corral.shape) // MOST_ARROWS)
-                cells = [cell for cell in np.argwhere(np.isfinite(grid)) if not (cell % every).any()]
-                steps = np.reshape([STEPS[solution.action(place, tuple(cell))] for cell in cells], (-1, 2))
-                steps = steps / np.maximum(np.hypot(*steps.T), 1)[:, None] * 0.65 * every
-                axes.quiver(
-                    *np.reshape(cells, (-1, 2)).T[::-1], *steps.T[::-1],
-                    angles="xy", scale_units="xy", scale=1, units="xy", width=0.07 * every, pivot="middle", zorder=3,
-                )  # fmt: skip
-        hopeless = {"infinite": "hopeless"} if solution.hopeless_states else {}
+                _draw_moves(axes, solution, grid, numbered)
+        hopeless = {"infinite": "hopeless"} if np.isinf(grids).any() else {}
         add_key(figure, bull="bull, at its start", robot="robot, at its start", pen="pen", **hopeless)
-    return figure
+    return _legible(figure)
 
 
 def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where the rounds are lost") -> Figure:
@@ -155,10 +219,10 @@ def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where th
     with paper_style():
         figure = Figure((2 * COLUMN, board_height(corral, COLUMN - 1.3) + 1.25))
         figure.suptitle(f"{title}: {total} in all{within}", fontsize=9, parse_math=False)
-        sides = zip(figure.subplots(1, 2), ("bull", "robot"), losses.finite, losses.infinite, strict=True)
-        for axes, who, grid, infinite in sides:
+        boards = figure.subplots(1, 2)
+        _heat(boards, list(losses.finite), "YlOrBr", "expected rounds lost", least=0)
+        for axes, who, infinite in zip(boards, ("bull", "robot"), losses.infinite, strict=True):
             size = draw_corral(axes, corral, COLUMN - 0.6)
-            _heat(axes, grid, "YlOrBr", "expected rounds lost", size, vmin=0, vmax=grid.max() or 1)
             mark(axes, "infinite", np.argwhere(infinite), size)
             axes.set_title(f"By the {who}'s cell")
         endless = {"infinite": "also an infinite loss"} if losses.infinite.any() else {}
