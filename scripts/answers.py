@@ -1,13 +1,15 @@
 """`rodeo answers`"""
 
 import math
+import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rodeo_env.utils import require_empty_folder, rounds, to_json
+from rodeo_env.rules import OPTIONS
+from rodeo_env.utils import plain, require_empty_folder, rounds, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import GameOptions, Switch
@@ -15,6 +17,12 @@ from rodeo_scripts.cli.progress import bars
 from rodeo_scripts.questions.calculations import answer_all
 
 Answer = dict[str, Any]
+MEANINGS = {
+    "walk": "the bull's steps to a pen",
+    "approach": "the robot's moves before the one into the bull's view",
+    "behind": "how many more steps from a pen the robot is than the bull",
+    "gate": "3 − the bull's steps to a pen, where that is positive",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +61,24 @@ def run(options: Options) -> None:
         print(f"\n{number}. {question}")
         for line in tell(answers[key]):
             print(textwrap.fill(line, 96, initial_indent="   ", subsequent_indent="   "))
+    if answers["optimum"]["t_star"] < math.inf:
+        print(f"   To score that agent here: {plain(shlex.join(['rodeo', 'evaluate', 'heuristic', *_flags(options)]))}")
+
+
+def formula(weights: dict[str, float]) -> str:
+    """The estimate as a sum, without the terms whose weight is 0."""
+    terms = (f"{weight:g} {term}".removesuffix(" one") for term, weight in weights.items() if weight)
+    return " + ".join(terms).replace("+ -", "− ").replace("-", "−")
+
+
+def _flags(options: Options) -> Iterator[str]:
+    """The words that ask another command for the same game."""
+    if options.corral != Options.corral:
+        yield from [f"--corral={options.corral}"] if options.corral.startswith("-") else ["--corral", options.corral]
+    for name, option in OPTIONS.items():
+        if (value := getattr(options, name)) != option.default:
+            flag = name.replace("_", "-")
+            yield from [f"--{'no-' * (not value)}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
 
 
 def _termination(answer: Answer) -> Iterator[str]:
@@ -62,8 +88,9 @@ def _termination(answer: Answer) -> Iterator[str]:
         p = math.floor(answer["p"] * 1e4) / 1e4  # a lower bound, so rounded down
         yield (
             f"Best play never risks a hopeless state, and from every other state it pens the bull within "
-            f"k = {answer['k']} rounds with a chance of at least p = {p:g}. So the chance of lasting m × k rounds "
-            f"is at most (1 − p)^m, and the mean is at most k / p, under {math.floor(answer['mean_bound']) + 1}."
+            f"k = {answer['k']} rounds with a chance of at least p = {p:g}. So the chance of lasting more than "
+            "m × k rounds is at most (1 − p)^m, and the mean is at most k / p, under "
+            f"{math.floor(answer['mean_bound']) + 1}."
         )
         if not answer["tail"]:
             yield "But this corral's own start is hopeless."
@@ -121,23 +148,25 @@ def _duel(answer: Answer) -> Iterator[str]:
 
 
 def _heuristic(answer: Answer) -> Iterator[str]:
-    formula = " + ".join(f"{weight:g} {term}" for term, weight in answer["weights"].items())
-    yield f"T* ≈ {formula.replace(' one', '').replace('+ -', '− ')}"
-    yield (
-        "walk: the bull's steps to a pen. approach: the robot's moves before the one into its view. behind: how many "
-        "more steps from a pen the robot is than the bull. gate: 3 − walk, where that is positive."
-    )
-    yield (
-        f"At the start the estimate is {rounds(answer['estimate_at_start'], 2)}, and a proved lower bound is "
-        f"{rounds(answer['bound_at_start'], 2)}."
-    )
-    if answer["mean_t_star"] is not None:
+    if answer["weights"] is None:
+        yield "There is nothing to estimate: T* is infinite in every unfinished state."
+        return
+    yield f"Fitted to this game, T* ≈ {formula(answer['weights'])}"
+    yield from (f"  {term}: {meaning}" for term, meaning in MEANINGS.items() if answer["weights"][term])
+    if answer["estimate_at_start"] is not None:
         yield (
-            f"Over the finite unfinished states, whose mean T* is {answer['mean_t_star']:.2f}, the estimate is off by "
-            f"{answer['estimate_error']:.1%}. The bound is {answer['bound_shortfall']:.2f} rounds short, and the "
-            f"bull's walk alone {answer['walk_shortfall']:.2f}."
+            f"At the start, where T* is {answer['t_star']:.2f}, the estimate is {answer['estimate_at_start']:.2f} and "
+            f"a proved lower bound is {answer['bound_at_start']:.2f}."
         )
-    yield "The estimate lets the heuristic agent play with no solve: try `rodeo evaluate heuristic`."
+    yield (
+        f"Over the finite unfinished states, whose mean T* is {answer['mean_t_star']:.2f}, the estimate is off by "
+        f"{answer['estimate_error']:.1%}. The bound is {answer['bound_shortfall']:.2f} rounds short, and the "
+        f"bull's walk alone {answer['walk_shortfall']:.2f}."
+    )
+    yield (
+        "An estimate lets the heuristic agent play with no solve. It keeps the constants that suit the classic board "
+        f"at any size, which are off by {answer['classic_error']:.1%} here."
+    )
 
 
 QUESTIONS = (

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from rodeo_env import IDS, Corral, Game, solve
+from rodeo_scripts.answers import formula
 from rodeo_scripts.questions.calculations import answer_all
 
 from helpers import ROOT, needs_train
@@ -59,7 +60,6 @@ def test_the_seven_answers():
     page, answers = (ROOT / "docs" / "answers.md").read_text(), answer_all(Game())
     ending, states, known, heuristic = (answers[key] for key in ("termination", "states", "recurrence", "heuristic"))
     [deadlock] = ending["deadlock_positions"]
-    weights = " + ".join(f"{weight:g} {term}" for term, weight in heuristic["weights"].items())
     expected = [
         "mouth {bull} and the robot on the pen {robot}".format(**deadlock),
         "k = {k} and p = {p:.3f}".format(**ending),
@@ -75,8 +75,9 @@ def test_the_seven_answers():
             "| {} | {robot} | {bull} | {draw:,} |".format(name.replace("_", " "), **verdict)
             for name, verdict in answers["duel"].items()
         ),
-        weights.replace(" one", "").replace("+ -", "− "),
-        "| {mean_t_star:.1f} | {estimate_error:.1%} | {walk_shortfall:.1f} | {bound_shortfall:.1f} |".format(
+        formula(heuristic["classic_weights"]),
+        "off by {estimate_error:.1%}:\n\n    T* ≈ ".format(**heuristic) + formula(heuristic["weights"]),
+        "| {mean_t_star:.1f} | {classic_error:.1%} | {walk_shortfall:.1f} | {bound_shortfall:.1f} |".format(
             **heuristic
         ),
     ]

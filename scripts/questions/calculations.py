@@ -17,6 +17,7 @@ from rodeo_env.utils import require_memory
 LISTED = 24  # positions of each kind; the counts are always whole
 BYTES_PER_STATE = 1000
 TAIL_END = 1e-9
+MOST_FITTED, REWEIGHTINGS = 100_000, 50
 
 
 def answer_all(game: Game, progress: Progress | None = None) -> dict[str, Any]:
@@ -121,27 +122,49 @@ def duel_verdict(game: Game, free_bull: bool) -> dict[str, Any]:
 
 
 def heuristics(solution: Solution) -> dict[str, Any]:
-    """The errors are means over the finite unfinished states."""
+    """The estimate with its constants fitted to this game, beside the classic's constants and the lower bound.
+
+    The errors are means over the finite unfinished states. With no such state, there is nothing to fit.
+    """
     game, hopeful = solution.game, solution.finite_unfinished_states()
-    bound, estimate, start = LowerBound(game), Estimate(game), (game.corral.bull, game.corral.robot)
-    cells, exact = game.split(hopeful), solution.values[hopeful]
-    errors: dict[str, float | None] = dict.fromkeys(
-        ("mean_t_star", "walk_shortfall", "bound_shortfall", "estimate_error")
-    )
-    if len(hopeful):
-        errors = {
-            "mean_t_star": float(exact.mean()),
-            "walk_shortfall": float((exact - bound.walk[cells[0]]).mean()),
-            "bound_shortfall": float((exact - bound.batch(*cells)).mean()),
-            "estimate_error": float(np.abs(exact - estimate.batch(*cells)).mean() / exact.mean()),
-        }
-    weights = dict(zip(Terms._fields, WEIGHTS, strict=True))
-    return {
-        "weights": weights,
-        "bound_at_start": bound(*start),
-        "estimate_at_start": estimate(*start),
-        **errors,
+    bound, estimate = LowerBound(game), Estimate(game)
+    found: dict[str, Any] = {
+        "classic_weights": dict(zip(Terms._fields, WEIGHTS, strict=True)),
+        "t_star": solution.t_star,
+        "bound_at_start": bound(game.corral.bull, game.corral.robot),
+        **dict.fromkeys(("weights", "estimate_at_start", "estimate_error", "classic_error")),
+        **dict.fromkeys(("mean_t_star", "walk_shortfall", "bound_shortfall")),
     }
+    if not len(hopeful):
+        return found
+    cells, exact = game.split(hopeful), solution.values[hopeful]
+    terms = estimate.terms(*cells)
+    weights = _fitted(terms, exact)
+    if solution.t_star < math.inf:
+        found["estimate_at_start"] = float(estimate.terms(*game.split(np.array([game.start])))[0] @ weights)
+    return found | {
+        "weights": dict(zip(Terms._fields, weights.tolist(), strict=True)),
+        "estimate_error": float(np.abs(exact - terms @ weights).mean() / exact.mean()),
+        "classic_error": float(np.abs(exact - terms @ WEIGHTS).mean() / exact.mean()),
+        "mean_t_star": float(exact.mean()),
+        "walk_shortfall": float((exact - bound.walk[cells[0]]).mean()),
+        "bound_shortfall": float((exact - bound.batch(*cells)).mean()),
+    }
+
+
+def _fitted(terms: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """The weights with the least mean error, to two decimals, by reweighted least squares."""
+    rows = np.random.default_rng(0).permutation(len(exact))[:MOST_FITTED]
+    terms, exact = terms[rows], exact[rows]
+    # On a small corral a term may be constant, or follow from the others. It is left out.
+    used: list[int] = []
+    for term in range(terms.shape[1]):
+        used += [term] * bool(np.linalg.matrix_rank(terms[:, [*used, term]]) > len(used))
+    weights, trust = np.zeros(terms.shape[1]), np.ones(len(exact))
+    for _ in range(REWEIGHTINGS):
+        weights[used] = np.linalg.lstsq(terms[:, used] * trust[:, None], exact * trust)[0]
+        trust = np.maximum(np.abs(exact - terms @ weights), 1e-4) ** -0.5
+    return weights.round(2) + 0.0
 
 
 def _positions(game: Game, states: list[int]) -> list[dict[str, Any]]:

@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from rodeo_env.core import Game
 from rodeo_env.plots import COLUMN, add_key, draw_corral, mark, paper_style, set_title
 
 ACROSS = 5
+SUDDEN_END = 1e-6  # a tail whose last chance is above this drops to nothing
 WINDOW = 7  # cells along the side of each small picture
 
 
 def tail_figure(game: Game, termination: dict[str, Any]) -> Figure:
     tail, k, p = termination["tail"], termination["k"], termination["p"]
+    # A log scale cannot show a game that is sure to be over by some round.
+    ends = p == 1 or tail[-1] > SUDDEN_END
+    tail = tail + [0.0] * (2 + max(0, k - len(tail))) if ends else tail  # on until the bound has dropped too
     with paper_style():
         figure = Figure((COLUMN + 0.8, 2.8))
         axes = figure.subplots()
@@ -22,7 +27,9 @@ def tail_figure(game: Game, termination: dict[str, Any]) -> Figure:
         bound = (1 - p) ** (np.arange(len(tail)) // k)
         label = f"the bound from any state, with k = {k} and p = {p:.3f}"
         axes.plot(bound, color="#D55E00", linestyle="--", drawstyle="steps-post", label=label)
-        axes.set(yscale="log", xlabel="rounds", ylabel="chance not penned yet")
+        axes.set(yscale="linear" if ends else "log", xlabel="rounds", ylabel="chance not penned yet")
+        axes.set_xlim(0, len(tail) - 1)
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(alpha=0.25, linewidth=0.5)
         set_title(axes, f"{game.corral.name}: the tail under best play")
         figure.legend(loc="outside lower center")
