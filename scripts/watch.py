@@ -17,6 +17,7 @@ from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import AgentGameOptions
 from rodeo_scripts.cli.progress import bars
+from rodeo_scripts.window.match import Match
 from rodeo_scripts.window.players import Players, episode_limit
 from rodeo_scripts.window.recording import MOST_EPISODES, play_out, record
 from rodeo_scripts.window.screen import Stage, require_display
@@ -25,7 +26,7 @@ from rodeo_scripts.window.watching import FASTEST, SLOWEST, Watching
 
 @dataclass(frozen=True, kw_only=True)
 class Options(AgentGameOptions):
-    """An agent plays in a window, or into a GIF. The keys are on screen."""
+    """An agent plays in a window, or into a GIF, with its mistakes marked. The keys are on screen."""
 
     agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="AGENT [AGENT]")] = ("value-iteration",)
     """value-iteration, heuristic, random, a saved agent's folder, or your own as file.py, file.py:name,
@@ -49,16 +50,21 @@ def run(options: Options) -> None:
         whole_number("episodes", options.episodes, 1, MOST_EPISODES if options.record else None)
     output.require_new_file(options.record, (".gif",))
     game, chosen = choose(options.agent, options.rules, options.observation)
+    # What an agent of the user's prints, as it is built or as it plays, stays out of the results.
     with redirect_stdout(sys.stderr):
         players = Players(game, chosen, options.seed)
-    if options.record:
-        _record(options.record, game, players, options)
-    else:
-        require_display("use --record FILE.gif to record the game instead")
-        Watching(game, players, options.seed, options.speed, options.episodes).run()
+        if not options.record:
+            require_display("use --record FILE.gif to record the game instead")
+            Watching(game, players, options.seed, options.speed, options.episodes).run()
+            return
+        episodes = _record(options.record, game, players, options)
+    for matches in episodes:
+        for title, match in zip(players.titles, matches, strict=True):
+            print(plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
+    print(plain(f"Saved {options.record}"))
 
 
-def _record(path: Path, game: Game, players: Players, options: Options) -> None:
+def _record(path: Path, game: Game, players: Players, options: Options) -> list[list[Match]]:
     solution = None
     with bars() as shown, suppress(*[] if players.needs_solution else [TooLargeError]):
         solution = cached_solution(game, shown.solving(game))
@@ -66,10 +72,7 @@ def _record(path: Path, game: Game, players: Players, options: Options) -> None:
     assert agents
     episodes = [play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)]
     record(path, Stage(game, players.titles), episodes, solution, options.speed)
-    for matches in episodes:
-        for title, match in zip(players.titles, matches, strict=True):
-            print(plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
-    print(plain(f"Saved {path}"))
+    return episodes
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -8,16 +8,16 @@ from rodeo_env import duel
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game
 from rodeo_env.duel import ROBOTS_TURN, SIDES, DuelPosition, DuelSolution, duel_game
-from rodeo_env.rendering.drawing import Scene, in_motion
+from rodeo_env.rendering.drawing import Reading, Scene, in_motion
 from rodeo_scripts.window import steering
 from rodeo_scripts.window.background import Background
-from rodeo_scripts.window.hud import paint_card, paint_footer
+from rodeo_scripts.window.hud import Card, paint_footer
 from rodeo_scripts.window.screen import Screen, Stage
 
 TURNS_PER_SECOND = 7.0
 GOALS = {
     "robot": "Pen the bull. It crushes you if you end your move beside it.",
-    "bull": "Stay out of the pen, and catch the robot beside you.",
+    "bull": "Stay out of the pen, and catch the robot beside you. You cannot move diagonally.",
 }
 
 
@@ -42,9 +42,10 @@ class Duelling(Screen):
         else:
             self._reply()  # a quick player need not wait for the opponent's animation
             now = self.history[-1]
-            action = steering.move_of(event, self.stage.board, self._cells(now)[self.side == "robot"])
+            cells, is_robot = self._cells(now), self.side == "robot"
+            action = steering.move_of(event, self.stage.board, cells[is_robot], is_robot)
             if action is not None and self._is_mine:
-                self._refusal = steering.refusal(action, now.moves)
+                self._refusal = steering.refusal(self.game, self.side, cells, action, now.moves)
                 if self._refusal is None:
                     self._move(action)
 
@@ -57,8 +58,11 @@ class Duelling(Screen):
 
     def paint(self, surface: pygame.Surface) -> None:
         now, solution = self.history[-1], self.solving.result
-        keys = steering.keys(self.game.can_wait and self.side == "robot", self.hinting)
-        self.stage.paint_ground(surface, paint_footer(surface, self._message(), keys))
+        keys = steering.keys(self.game.can_wait and self.side == "robot", self.hinting, self.side == "robot")
+        card = None
+        if now.winner and self.progress >= 1:
+            card = Card("You win!" if now.winner == self.side else f"The {now.winner} wins")
+        self.stage.paint_ground(surface, paint_footer(surface, self.message(), keys, card))
         [panel] = self.stage.panels
         scene, layers = self._scene(now), []
         if self.progress < 1:
@@ -69,18 +73,7 @@ class Duelling(Screen):
             layers.append(
                 steering.choices(self.game, now.robot if now.turn == ROBOTS_TURN else now.bull, now.moves, hint)
             )
-        panel.paint_play(surface, scene, ("WITH PERFECT PLAY", self._verdict()), layers)
-        if now.winner and self.progress >= 1:
-            title = "You win!" if now.winner == self.side else f"The {now.winner} wins"
-            bull_height = panel.board.camera.centre(scene.bull)[1]
-            paint_card(
-                surface,
-                panel.area,
-                bull_height,
-                title,
-                [("Rounds", str(now.rounds))],
-                "N for a new game, U to undo",
-            )
+        panel.paint_play(surface, scene, [Reading("WITH PERFECT PLAY", self._verdict())], layers)
 
     def status(self) -> str:
         now = self.history[-1]
@@ -88,6 +81,16 @@ class Duelling(Screen):
 
     def close(self) -> None:
         self.solving.close()
+
+    def message(self) -> str:
+        if self._refusal:
+            return f"{self._refusal} That cost no turn."
+        if self._is_mine and self.history[-1].moves == 1 << r.STAY:
+            return "You cannot move: any direction passes the turn."
+        if self._is_mine and self.hinting:
+            solution = self.solving.result
+            return f"Hint: {steering.NAMES[self._best(solution)]}." if solution else "The hint waits for the solve."
+        return GOALS[self.side]
 
     @property
     def _is_mine(self) -> bool:
@@ -122,12 +125,3 @@ class Duelling(Screen):
         position = *self._cells(now), SIDES[now.turn]
         winner = solution.winner(*position)
         return "a draw" if winner == "draw" else f"{winner} wins in {solution.rounds(*position)}"
-
-    def _message(self) -> str:
-        if self._refusal:
-            return f"{self._refusal} That cost no turn."
-        if self._is_mine and self.history[-1].moves == 1 << r.STAY:
-            return "You cannot move: any direction passes the turn."
-        if self._is_mine and self.hinting and (solution := self.solving.result):
-            return f"Hint: {steering.NAMES[self._best(solution)]}."
-        return GOALS[self.side]

@@ -1,6 +1,7 @@
 """An episode with its whole history, so that it can be animated, undone and scored."""
 
 import math
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game
 from rodeo_env.evaluation import Player
-from rodeo_env.rendering.drawing import Scene
+from rodeo_env.rendering.drawing import Scene, in_motion
 from rodeo_env.solver import Solution
 
 
@@ -22,6 +23,12 @@ class Score(NamedTuple):
     luck: float  # what the bull's moves cost over their average
 
 
+class Mistake(NamedTuple):
+    at: int  # the rounds played before it
+    cost: float
+    total: float  # with all the earlier ones
+
+
 class Match:
     """Round t always draws the same random number: after an undo, and in `env.reset(seed=seed)` too."""
 
@@ -31,6 +38,8 @@ class Match:
         self.actions: list[int] = []
         self._generator = np.random.default_rng(seed)
         self._draws: list[float] = []
+        self._mistakes: list[Mistake] = []
+        self._judged = 0
 
     @property
     def rounds(self) -> int:
@@ -49,9 +58,11 @@ class Match:
         bull, robot = self.positions[at]
         return self.game.cell(bull), self.game.cell(robot)
 
-    def scene(self, at: int) -> Scene:
-        at = min(max(at, 0), self.rounds)
-        return Scene.at(self.game, *self.cells(at), at)
+    def scene(self, time: float) -> Scene:
+        """The picture after so many rounds, part-way through a move if that is no whole number."""
+        done, progress = divmod(min(max(time, 0), self.rounds), 1)
+        before, after = (Scene.at(self.game, *self.cells(at), at) for at in (int(done), math.ceil(done + progress)))
+        return in_motion(self.game, before, after, progress) if progress else before
 
     def ask(self, player: Player) -> int:
         return player.act(self.game.encode(*self.cells()), self.rounds)
@@ -66,6 +77,7 @@ class Match:
         if self.actions:
             self.actions.pop()
             self.positions.pop()
+            self._mistakes, self._judged = [], 0
 
     def value(self, solution: Solution, at: int = -1) -> float:
         bull, robot = self.cells(at)
@@ -74,6 +86,14 @@ class Match:
     def regret(self, solution: Solution, at: int) -> float:
         """What the move of round `at + 1` cost. A tie costs nothing."""
         return float(solution.regrets(np.array([self.game.encode(*self.cells(at))]))[0, self.actions[at]])
+
+    def mistakes(self, solution: Solution, rounds: int) -> list[Mistake]:
+        """Those of the first `rounds` rounds. Each move is judged once, since every frame asks."""
+        for at in range(self._judged, rounds):
+            if cost := self.regret(solution, at):
+                self._mistakes.append(Mistake(at, cost, cost + (self._mistakes[-1].total if self._mistakes else 0)))
+        self._judged = max(self._judged, rounds)
+        return self._mistakes[: bisect_left(self._mistakes, (rounds,))]
 
     def score(self, solution: Solution) -> Score:
         mistakes = luck = 0.0

@@ -6,15 +6,28 @@ import pygame
 
 from rodeo_env import rules as r
 from rodeo_env.core import Game
-from rodeo_env.rendering.drawing import in_motion
 from rodeo_env.solver import Solution, cached_solution
 from rodeo_scripts.window import steering
 from rodeo_scripts.window.background import Background
-from rodeo_scripts.window.hud import paint_card, paint_footer
+from rodeo_scripts.window.commentary import comment, verdict
+from rodeo_scripts.window.hud import Card, paint_footer
 from rodeo_scripts.window.match import Match
-from rodeo_scripts.window.screen import LEFT_CAPTION, Screen, Stage, rounds_left
+from rodeo_scripts.window.screen import Screen, Stage
 
 ROUNDS_PER_SECOND = 4.0
+
+
+def briefing(game: Game) -> str:
+    """The goal and the dangers, in two sentences that are true of this game's pens and rules."""
+    # In a pen with one way out, the bull can shut the robot in.
+    ways_out = (game.rules.cells["next"][game.pens][:, :8:2] >= 0).sum(axis=1)
+    goal = "Get the bull into the pen" + ", but stay out of it yourself" * bool((ways_out == 1).any())
+    if not (game.sight and game.temper):
+        habit = "It only wanders, so stand in its way"
+    else:
+        habit = f"It {'charges' if game.temper == 1 else 'may charge'} when you are in its square"
+        habit += ", and sees through walls" * bool(game.corral.walls.any())
+    return f"{goal}. {'Beside it, you are crushed. ' * game.lethal}{habit}."
 
 
 class Playing(Screen):
@@ -39,7 +52,7 @@ class Playing(Screen):
             self.match = Match(self.game, self._seed)
             self._settle(1.0)
         elif action is not None and self.match.outcome == r.PLAYING:
-            self._refusal = steering.refusal(action, self._moves)
+            self._refusal = steering.refusal(self.game, "robot", self.match.cells(), action, self._moves)
             if self._refusal is None:
                 self.match.play(action % self.game.n_actions)
                 self._settle(0.0)
@@ -50,19 +63,15 @@ class Playing(Screen):
     def paint(self, surface: pygame.Surface) -> None:
         match, solution, at_rest = self.match, self.solving.result, self.progress >= 1
         keys = steering.keys(self.game.can_wait, self.hinting)
-        self.stage.paint_ground(surface, paint_footer(surface, self.coach(), keys))
+        card = Card(match.ending.capitalize(), self.score_lines()) if at_rest and match.ending else None
+        self.stage.paint_ground(surface, paint_footer(surface, self.coach(), keys, card))
         [panel] = self.stage.panels
-        scene = in_motion(self.game, match.scene(match.rounds - 1), match.scene(match.rounds), self.progress)
         layers = []
         if at_rest and match.outcome == r.PLAYING:
             hint = solution.action(*match.cells()) if solution and self.hinting else None
             layers.append(steering.choices(self.game, match.positions[-1][1], self._moves, hint))
-        left = rounds_left(match.value(solution)) if solution else self.solving.excuse
-        panel.paint_play(surface, scene, (LEFT_CAPTION, left), layers)
-        if at_rest and match.ending:
-            title = match.ending.capitalize()
-            bull_height = panel.board.camera.centre(scene.bull)[1]
-            paint_card(surface, panel.area, bull_height, title, self.score_lines(), "N for a new game, U to undo")
+        readings = comment(match, match.rounds, solution, self.solving.excuse).readings
+        panel.paint_play(surface, match.scene(match.rounds - 1 + self.progress), readings, layers)
 
     def status(self) -> str:
         solution = self.solving.result
@@ -77,9 +86,11 @@ class Playing(Screen):
         if self._refusal:
             return f"{self._refusal} That cost no round."
         if solution is None:
+            if not (match.rounds or self.hinting):
+                return briefing(self.game)
             if self.solving.too_large:
                 return "This corral is too large to solve, so there is no coach."
-            return "The coach is still solving the game; you can begin."
+            return "The coach is still solving the game; you can play on."
         if match.outcome == r.PLAYING:
             if self.hinting:
                 return self._hint(solution)
@@ -87,9 +98,7 @@ class Playing(Screen):
                 chance = solution.best_chance(*match.cells())
                 outlook = f"the best chance of penning is {chance:.1%}" if chance else "the bull can never be penned"
                 return f"Hopeless: {outlook}.{' U takes a move back.' * bool(match.rounds)}"
-        if not match.rounds:
-            return "Get the bull to chase you into the pen. It charges when you are in its square."
-        return self._verdict(solution)
+        return verdict(match, solution) if match.rounds else briefing(self.game)
 
     def score_lines(self) -> list[tuple[str, str]]:
         solution = self.solving.result
@@ -98,12 +107,12 @@ class Playing(Screen):
         score = self.match.score(solution)
         if score.t_star == math.inf:
             return [("No play was sure to pen it. Best chance", f"{solution.pen_probability:.1%}")]
-        lines = [("T*, the average under best play", f"{score.t_star:.2f}")]
+        lines = [("Best play (T*)", f"{score.t_star:.2f}")]
         if score.mistakes == math.inf:
             return [
                 *lines,
-                ("Mistakes: you risked never penning it", "+∞"),
-                ("Luck: you got away with it", "−∞"),
+                ("You risked never penning it", "+∞"),
+                ("You got away with it", "−∞"),
             ]
         # Luck takes the rounding, so that the figures shown add up.
         luck = round(score.rounds - round(score.t_star, 2) - round(score.mistakes, 2), 2) + 0.0
@@ -130,15 +139,3 @@ class Playing(Screen):
         if not self._moves:
             return "You are boxed in: any direction passes the round."
         return f"Hint: {steering.NAMES[solution.action(*self.match.cells())]}."
-
-    def _verdict(self, solution: Solution) -> str:
-        last = self.match.rounds - 1
-        if self.match.value(solution, last) == math.inf:
-            return "That position was hopeless." if self.match.outcome == r.CRUSHED else "The gamble came off."
-        regret = self.match.regret(solution, last)
-        if regret == 0:
-            return "A best move: it cost nothing."
-        cost = f"cost {regret:.2f} rounds" if regret >= 0.005 else "cost under 0.01 rounds"
-        if regret == math.inf:
-            cost = "risked never penning the bull"
-        return f"That move {cost}. Best was {steering.NAMES[solution.action(*self.match.cells(last))]}."

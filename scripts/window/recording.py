@@ -10,11 +10,12 @@ from PIL import Image
 from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.evaluation import Player
-from rodeo_env.rendering.drawing import in_motion
+from rodeo_env.rendering.drawing import palette as p
 from rodeo_env.solver import Solution
 from rodeo_env.utils import atomic_file
+from rodeo_scripts.window.commentary import comment
 from rodeo_scripts.window.match import Match
-from rodeo_scripts.window.screen import LEFT_CAPTION, Stage, rounds_left
+from rodeo_scripts.window.screen import Stage
 
 FIELD = 400
 FRAMES_PER_ROUND = 6
@@ -54,7 +55,7 @@ def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solu
 
     # One palette for all frames keeps still parts still, and so the file small.
     samples = list(frames([*moments[:: math.ceil(len(moments) / 8)], moments[-1]]))
-    sheet = Image.new("RGB", (width, height * len(samples)))
+    sheet = Image.new("RGB", (width, height * len(samples) + 16), p.ALARM)  # the samples may miss every mistake
     for at, sample in enumerate(samples):
         sheet.paste(sample, (0, at * height))
     palette = sheet.quantize(192, Image.Quantize.MAXCOVERAGE, kmeans=2)
@@ -66,9 +67,5 @@ def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solu
 def _paint(surface: pygame.Surface, stage: Stage, matches: list[Match], time: float, solution: Solution | None) -> None:
     stage.paint_ground(surface, surface.get_height())
     for panel, match in zip(stage.panels, matches, strict=True):
-        done, progress = divmod(min(time, match.rounds), 1)
-        scene = match.scene(int(done))
-        if progress:
-            scene = in_motion(match.game, scene, match.scene(int(done) + 1), progress)
-        figure = (LEFT_CAPTION, rounds_left(match.value(solution, int(done)))) if solution else None
-        panel.paint_play(surface, scene, figure)
+        readings, marks, _ = comment(match, time, solution)
+        panel.paint_play(surface, match.scene(time), readings, marks)

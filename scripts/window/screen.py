@@ -1,6 +1,5 @@
 """The loop that every window runs, and the boards that it lays out."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,19 +10,15 @@ from rodeo_env.core import Game
 from rodeo_env.rendering.drawing import Board, Panel, Window, has_display, label, natural_size, put
 from rodeo_env.rendering.drawing import palette as p
 from rodeo_env.utils import InputError, plain
+from rodeo_scripts.window.hud import FOOTER
 
 FRAME_RATE, RESTING_FRAME_RATE = 60, 20
-TITLE_ROW, FOOTER = 30, 88
-LEFT_CAPTION = "EXPECTED ROUNDS LEFT (T*)"
+TITLE_ROW = 30
 
 
 def require_display(advice: str) -> None:
     if not has_display():
         raise InputError(f"there is no display to open a window on; {advice}")
-
-
-def rounds_left(value: float) -> str:
-    return "∞ hopeless" if value == math.inf else f"{value:.1f}"
 
 
 class Stage:

@@ -18,9 +18,9 @@ UNDO_KEYS = (pygame.K_u, pygame.K_BACKSPACE)
 NAMES = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west", "wait")
 
 
-def keys(can_wait: bool, hinting: bool) -> list[Key]:
+def keys(can_wait: bool, hinting: bool, diagonals: bool = True) -> list[Key]:
     return [
-        Key("QWE A D ZXC", "or numpad or click: move"),
+        Key("QWE A D ZXC", "or numpad or click: move") if diagonals else Key("↑ ← → ↓", "or click: move"),
         *[Key("S", "wait")] * can_wait,
         Key("H", "hint", hinting),
         Key("U", "undo"),
@@ -29,8 +29,8 @@ def keys(can_wait: bool, hinting: bool) -> list[Key]:
     ]
 
 
-def move_of(event: pygame.event.Event, board: Board | None, mover: Cell) -> int | None:
-    """A click goes to the cell clicked or, if that is farther off, in the nearest of the eight directions."""
+def move_of(event: pygame.event.Event, board: Board | None, mover: Cell, diagonals: bool = True) -> int | None:
+    """A click goes to the cell clicked or, if that is farther off, in the nearest direction that the mover has."""
     if event.type == pygame.KEYDOWN:
         return _BY_SCANCODE.get(event.scancode)
     target = board.cell_at(event.pos) if board and event.button == pygame.BUTTON_LEFT else None
@@ -38,14 +38,35 @@ def move_of(event: pygame.event.Event, board: Board | None, mover: Cell) -> int 
         return None
     if target == mover:
         return r.STAY
-    return round(float(np.arctan2(target[1] - mover[1], mover[0] - target[0])) / (np.pi / 4)) % 8
+    stride = 1 if diagonals else 2
+    return round(float(np.arctan2(target[1] - mover[1], mover[0] - target[0])) / (stride * np.pi / 4)) * stride % 8
 
 
-def refusal(action: int, moves: int) -> str | None:
-    """Why a move is not made. With no move open, any key passes the turn."""
+def refusal(game: Game, side: str, cells: tuple[Cell, Cell], action: int, moves: int) -> str | None:
+    """Why a move is not made.
+
+    Args:
+        game: The rules.
+        side: "bull" or "robot", whichever is to move.
+        cells: The bull's and the robot's.
+        action: The move that was asked for.
+        moves: The open ones, as bits. With none open, any key passes the turn.
+
+    Returns:
+        A sentence, or None if the move is made.
+    """
     if moves >> action & 1 or moves in (0, 1 << r.STAY):
         return None
-    return "You must move: waiting is not allowed." if action == r.STAY else f"{NAMES[action].capitalize()} is blocked."
+    if action == r.STAY:
+        return "You must move: waiting is not allowed."
+    if side == "bull" and action % 2:
+        return "The bull cannot move diagonally."
+    (row, column), (height, width) = np.add(cells[side == "robot"], r.STEPS[action]), game.corral.shape
+    if not (0 <= row < height and 0 <= column < width) or game.corral.walls[row, column]:
+        return f"{NAMES[action].capitalize()} is blocked."
+    if side == "bull":
+        return "A bound bull must charge, so it cannot move away from the robot."
+    return "The bull is in the way." if (row, column) == cells[0] else "You cannot cut that corner."
 
 
 def choices(game: Game, mover: int, moves: int, hint: int | None) -> Overlay:

@@ -10,24 +10,20 @@ import pygame
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game
 from rodeo_env.evaluation import Player
-from rodeo_env.rendering.drawing import Overlay, in_motion, overlays
+from rodeo_env.rendering.drawing import Overlay, overlays
 from rodeo_env.solver import Progress, Solution, cached_solution
 from rodeo_scripts.window.background import Background
+from rodeo_scripts.window.commentary import comment, verdict
 from rodeo_scripts.window.hud import Key, paint_footer
 from rodeo_scripts.window.match import Match
 from rodeo_scripts.window.players import Players, episode_limit
-from rodeo_scripts.window.screen import LEFT_CAPTION, Screen, Stage, rounds_left
+from rodeo_scripts.window.screen import Screen, Stage
 
 SLOWEST, FASTEST = 0.25, 64.0
 REST_SECONDS = 2.0  # between episodes
 ARROW_SECONDS = 0.02  # of each frame, so that a slow agent's arrows fill in and never stall the window
 MOST_ARROWS = 101 * 101
 HEAT, ARROWS, CHANCES = pygame.K_h, pygame.K_a, pygame.K_b
-LEGENDS = {
-    HEAT: "T* by the robot's cell{}",
-    ARROWS: "the agent's moves",
-    CHANCES: "the bull's next move",
-}
 
 
 class Watching(Screen):
@@ -35,7 +31,7 @@ class Watching(Screen):
         self.game, self.players, self.speed, self.episodes = game, players, speed, episodes
         self.stage = Stage(game, players.titles)
         self.paused, self.shown, self.episode, self._seed = False, set[int](), 0, seed
-        self._limit, self._heat_scale = math.inf, ", lighter is fewer"
+        self._limit, self._heat_scale, self._remembers = math.inf, "lighter is fewer", False
         self.solving = Background(self._solve)
         self._arrows: dict[tuple[int, Cell], dict[Cell, tuple[int, int]]] = {}
         self._next_episode()
@@ -53,7 +49,7 @@ class Watching(Screen):
             self.speed = max(SLOWEST, self.speed / 2)
         elif key == pygame.K_n:
             self._next_episode()
-        elif key in LEGENDS:
+        elif key in (HEAT, ARROWS, CHANCES):
             self.shown ^= {key}
 
     def advance(self, seconds: float) -> None:
@@ -70,26 +66,33 @@ class Watching(Screen):
             self._next_episode()
 
     def paint(self, surface: pygame.Surface) -> None:
-        self.stage.paint_ground(surface, paint_footer(surface, self._message(), self._keys()))
+        self.stage.paint_ground(surface, paint_footer(surface, self.message(), self._keys()))
         solution = self.solving.result
         for seat, (panel, match) in enumerate(zip(self.stage.panels, self.matches, strict=True)):
-            moving = self.progress < 1 and match.rounds == self.rounds
-            scene = in_motion(
-                self.game,
-                match.scene(self.rounds - 1),
-                match.scene(self.rounds),
-                self.progress if moving else 1,
-            )
-            at = match.rounds - moving
-            left = rounds_left(match.value(solution, at)) if solution else self.solving.excuse
-            layers = self._overlays(seat, at, solution) if moving or match.outcome == r.PLAYING else []
-            panel.paint_play(surface, scene, (LEFT_CAPTION, left), layers)
+            moment = max(0.0, min(self.rounds - 1 + self.progress, match.rounds))
+            readings, marks, marked = comment(match, moment, solution, self.solving.excuse)
+            is_playing = moment < match.rounds or match.outcome == r.PLAYING
+            layers = self._overlays(seat, int(moment), solution, marked) if is_playing else []
+            panel.paint_play(surface, match.scene(moment), readings, layers + marks)
 
     def status(self) -> str:
         return f"episode {self.episode}, round {self.rounds}{', paused' * self.paused}{', over' * self._is_over}"
 
     def close(self) -> None:
         self.solving.close()
+
+    def message(self) -> str:
+        solution = self.solving.result
+        if self._agents() is None:
+            return "Solving the game…"
+        if self._is_over and self.progress >= 1:
+            return f"Episode {self.episode}: " + " · ".join(match.ending or "out of time" for match in self.matches)
+        if self.shown:
+            return " ".join(words for key, words in self._legends().items() if key in self.shown)
+        if solution and self.paused and self.rounds:
+            return " · ".join((match.ending or verdict(match, solution)) for match in self.matches)
+        marks = " A red cross marks a mistake, with the rounds that it cost." * bool(solution)
+        return f"Episode {self.episode}: the robot tries to lure the bull into the pen.{marks}"
 
     @property
     def _is_over(self) -> bool:
@@ -129,24 +132,23 @@ class Watching(Screen):
         self._planned = {}
         self.rounds, self.progress = self.rounds + 1, 0.0
 
-    def _overlays(self, seat: int, at: int, solution: Solution | None) -> list[Overlay]:
+    def _overlays(self, seat: int, at: int, solution: Solution | None, marked: list[Cell]) -> list[Overlay]:
         match, agents = self.matches[seat], self._agents()
-        bull, layers = match.cells(at)[0], []
-        if HEAT in self.shown and solution:
-            grid = solution.value_grid(bull=bull)
-            layers.append(overlays.heat_map(grid, ARROWS in self.shown))
-            if len(self.matches) == 1 and len(finite := grid[np.isfinite(grid)]):
-                self._heat_scale = f", light {finite.min():.0f} to dark {finite.max():.0f}"
-        if ARROWS in self.shown and agents:
-            layers.append(overlays.arrows(self._policy_arrows(seat, agents[seat], bull), bool(layers)))
+        bull, layers, chances, taken = match.cells(at)[0], [], [], set(marked)
         if CHANCES in self.shown and agents:
             action = match.actions[at] if at < match.rounds else self._next_move(seat, agents[seat])
             robot = self.game.cell(r.robot_step(self.game.rules, *match.positions[at], action))
-            layers += [
-                overlays.bull_chances(self.game.bull_replies(bull, robot)),
-                overlays.destination(robot),
-            ]
-        return layers
+            replies = self.game.bull_replies(bull, robot)
+            chances = [overlays.bull_chances(replies), overlays.destination(robot)]
+            taken.update(replies)
+        if HEAT in self.shown and solution:
+            grid = solution.value_grid(bull=bull)
+            layers.append(overlays.heat_map(grid, ARROWS in self.shown, taken))
+            if len(self.matches) == 1 and len(finite := grid[np.isfinite(grid)]):
+                self._heat_scale = f"light {finite.min():.0f} to dark {finite.max():.0f}"
+        if ARROWS in self.shown and agents:
+            layers.append(overlays.arrows(self._policy_arrows(seat, agents[seat], bull), bool(layers), taken))
+        return layers + chances
 
     def _policy_arrows(self, seat: int, agent: Player, bull: Cell) -> dict[Cell, tuple[int, int]]:
         game = self.game
@@ -161,6 +163,7 @@ class Watching(Screen):
             bulls = np.full(len(some), game.cell_number(bull))
             probabilities = agent.preview(game.join(bulls, some), self.matches[seat].rounds)
             if probabilities is None:
+                self._remembers = True
                 return {}
             moved = game.robot_steps(bulls, some)[np.arange(len(some)), probabilities.argmax(1)]
             moved = np.where(probabilities.max(axis=1) > 0.5, moved, some)  # no arrow where no move is likely
@@ -168,14 +171,18 @@ class Watching(Screen):
             steps.update(zip(map(game.cell, some), map(tuple, offsets.tolist()), strict=True))
         return steps
 
-    def _message(self) -> str:
-        if self._agents() is None:
-            return "Solving the game…"
-        if self._is_over and self.progress >= 1:
-            return f"Episode {self.episode}: " + " · ".join(match.ending or "out of time" for match in self.matches)
-        if self.shown:
-            return " · ".join(words.format(self._heat_scale) for key, words in LEGENDS.items() if key in self.shown)
-        return f"Episode {self.episode}: the robot lures the bull into the pen by being chased."
+    def _legends(self) -> dict[int, str]:
+        """What each overlay shows, or why it shows nothing."""
+        heat = f"Colours: T* by the robot's cell, {self._heat_scale}."
+        if self.solving.result is None:
+            heat = (
+                "No T*: this corral is too large to solve." if self.solving.too_large else "No T* yet: still solving."
+            )
+        return {
+            HEAT: heat,
+            ARROWS: "No arrows for an agent with a memory." if self._remembers else "Arrows: the agent's moves.",
+            CHANCES: "Percentages: the bull's next move.",
+        }
 
     def _keys(self) -> list[Key]:
         return [

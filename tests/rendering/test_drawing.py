@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFont, ImageSequence
 
-from rodeo_env import Game, RodeoEnv
-from rodeo_env.rendering.drawing import palette
+from rodeo_env import Game, InputError, RodeoEnv
+from rodeo_env.rendering import with_fonts
+from rodeo_env.rendering.drawing import label, palette, sprites, text
 from rodeo_env.rendering.drawing.scene import Scene, in_motion
 
 
@@ -85,3 +88,38 @@ def test_recording_a_gif_needs_no_display(rodeo, monkeypatch):
     with Image.open("pair.gif") as gif:
         assert gif.n_frames > 30
         assert gif.width > 1.5 * gif.height
+
+
+def test_a_gif_marks_mistakes_and_an_agents_prints_stay_out_of_the_results(rodeo):
+    Path("line.txt").write_text("B.X..\n.....\n....C")
+    Path("chatty.py").write_text("def policy(cells):\n    print('thinking')\n    return 6\n")
+    done = rodeo("watch", "--corral", "line.txt", "--sight", 0, "--agent", "chatty.py", "--record", "a.gif")
+    assert (done.status, "thinking" in done.out, "thinking" in done.err) == (0, False, True)
+    with Image.open("a.gif") as gif:
+        reds = (len(where(np.array(each.convert("RGB")), palette.ALARM)) for each in ImageSequence.Iterator(gif))
+        assert next(reds) == 0
+        assert any(count > 200 for count in reds)
+
+
+def test_plain_pygame_draws_frames_and_a_window_names_the_cure(dummy_display, monkeypatch):
+    first = frame()
+    sprites.bull.cache_clear()
+    for name in ("Window", "FRect", "Clock", "Event", "IS_CE"):
+        monkeypatch.delattr(f"pygame.{name}")
+    assert np.array_equal(frame(), first)
+    with pytest.raises(InputError, match="pip install pygame-ce"):
+        RodeoEnv(render_mode="human").reset()
+
+
+def test_fonts_are_opened_as_the_oldest_pillow_asks(monkeypatch):
+    opened = []
+    monkeypatch.setattr(ImageFont, "truetype", lambda file, size: opened.append(type(file)))
+    text._font.__wrapped__(12, False)
+    assert opened == [str]
+
+
+def test_a_name_in_chinese_has_its_own_glyphs():
+    if with_fonts("牧")[0][1] is None:
+        pytest.skip("needs a Chinese font")
+    first, second = (label(name, 15, palette.GOLD).get_buffer().raw for name in ("牧.py", "场.py"))
+    assert first != second  # two empty boxes would be alike

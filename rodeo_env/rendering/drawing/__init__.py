@@ -7,7 +7,7 @@ os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
 
 from rodeo_env.rendering.drawing.board import Board, Overlay
-from rodeo_env.rendering.drawing.panel import HEADER, Panel, natural_size
+from rodeo_env.rendering.drawing.panel import HEADER, Panel, Reading, natural_size
 from rodeo_env.rendering.drawing.scene import Scene, in_motion
 from rodeo_env.rendering.drawing.text import label, put
 from rodeo_env.rendering.drawing.viewer import Viewer
@@ -18,6 +18,7 @@ __all__ = [
     "Board",
     "Overlay",
     "Panel",
+    "Reading",
     "Scene",
     "Viewer",
     "Window",

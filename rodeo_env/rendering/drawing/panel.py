@@ -1,6 +1,7 @@
 """A board under a line of figures: the picture that every render mode, window and recording shares."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pygame
 
@@ -14,6 +15,19 @@ HEADER, MARGIN = 54, 8
 FIELD = 520
 NARROWEST = 400
 MOOD_COLOURS = {CHARGING: p.ALARM_LIGHT, CRUSHED: p.ALARM_LIGHT, PENNED: p.GOLD}
+# For up to three figures and for four: each one's anchor, and its place and room as shares of the header's width.
+COLUMNS = (
+    (("topleft", 0, 0.2), ("topleft", 0.2, 1 / 3), ("topright", 1, 0.45)),
+    (("topleft", 0, 0.12), ("topleft", 0.14, 0.33), ("topright", 1, 0.27), ("topright", 0.7, 0.22)),
+)
+
+
+class Reading(NamedTuple):
+    """A figure above the board."""
+
+    caption: str
+    value: str
+    colour: p.Colour = p.PAPER
 
 
 def natural_size(game: Game, field: int = FIELD) -> tuple[int, int]:
@@ -40,25 +54,23 @@ class Panel:
         self,
         surface: pygame.Surface,
         scene: Scene,
-        figure: tuple[str, str] | None = None,
+        readings: Sequence[Reading] = (),
         overlays: Sequence[Overlay] = (),
     ) -> None:
-        """`figure` is a third caption and value for the header."""
+        """Paint what moves.
+
+        Args:
+            surface: It holds the ground already.
+            scene: The moment to show.
+            readings: One or two more figures for the header, from its right end inwards.
+            overlays: Extra layers on the board.
+        """
         self.board.paint_play(surface, scene, overlays)
-        left, top, width = self.header.left, self.header.top + 7, self.header.w
-        columns = [
-            ("ROUND", str(scene.rounds), p.PAPER, "topleft", left, width // 5),
-            (
-                "BULL",
-                scene.mood,
-                MOOD_COLOURS.get(scene.mood, p.PAPER),
-                "topleft",
-                left + width // 5,
-                width // 3,
-            ),
-        ]
-        if figure:
-            columns.append((*figure, p.PAPER, "topright", left + width, width * 9 // 20))
-        for caption, value, colour, anchor, x, room in columns:
-            put(surface, label(caption, 11, p.MUTED, False, room), **{anchor: (x, top)})
-            put(surface, label(value, 21, colour, True, room), **{anchor: (x, top + 14)})
+        mood = Reading("BULL", scene.mood, MOOD_COLOURS.get(scene.mood, p.PAPER))
+        top, width = self.header.top + 7, self.header.w
+        for reading, (anchor, at, share) in zip(
+            (Reading("ROUND", str(scene.rounds)), mood, *readings), COLUMNS[len(readings) > 1], strict=False
+        ):
+            x, room = self.header.left + int(width * at), int(width * share)
+            put(surface, label(reading.caption, 11, p.MUTED, False, room), **{anchor: (x, top)})
+            put(surface, label(reading.value, 21, reading.colour, True, room), **{anchor: (x, top + 14)})

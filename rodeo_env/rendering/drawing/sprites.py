@@ -130,6 +130,15 @@ def crash(size: int) -> pygame.Surface:
     return sketch.scaled(size)
 
 
+@lru_cache(maxsize=8)
+def cross(size: int) -> pygame.Surface:
+    sketch = _Sketch()
+    for colour, thick in ((p.PAPER, 32), (p.ALARM, 19)):
+        for lean in (-28, 28):
+            sketch.stroke(colour, ((50 - lean, 22), (50, 50), (50 + lean, 78)), thick, thick)
+    return sketch.scaled(size)
+
+
 @lru_cache(maxsize=128)
 def arrow(size: int, step: tuple[int, int], colour: Colour) -> pygame.Surface:
     """An arrow along a (row, column) step, or a dot for none."""

@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 import pygame
 
+from rodeo_env.rendering.drawing import sprites
 from rodeo_env.utils import InputError
 
 SMALLEST = (320, 320)
@@ -88,6 +89,7 @@ class Window:
         )
         self._window = pygame.Window(self._title, (width, height), resizable=True)
         self._window.minimum_size = min(SMALLEST[0], width), min(SMALLEST[1], height)
+        self._window.set_icon(sprites.bull(64, False))
         Window._open.add(self)
         pygame.register_quit(Window._let_go)
 

@@ -2,14 +2,17 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from rodeo_agents.choice import Chosen
 from rodeo_env import Action, Game, RodeoEnv, solve
+from rodeo_env.rendering.drawing import overlays, palette
+from rodeo_scripts.window.commentary import comment
 from rodeo_scripts.window.duelling import Duelling
 from rodeo_scripts.window.match import Match
 from rodeo_scripts.window.players import Players
-from rodeo_scripts.window.playing import Playing
+from rodeo_scripts.window.playing import Playing, briefing
 from rodeo_scripts.window.watching import Watching
 
 from helpers import CORRIDOR, wait_for
@@ -124,3 +127,113 @@ def test_the_perfect_robot_is_never_caught():
             screen, LETTERS[screen.solving.result.bull_action(screen.game.cell(now.bull), screen.game.cell(now.robot))]
         )
     assert (screen.history[-1].rounds, screen.history[-1].winner) == (25, None)
+
+
+def pixels(picture, size=(556, 720)):
+    return np.frombuffer(picture, np.uint8).reshape(*size[::-1], 3)
+
+
+@pytest.mark.parametrize(
+    ("game", "said", "unsaid"),
+    [
+        (Game(), ["stay out", "through walls", "It charges"], ["crushed"]),
+        (Game(["B....", "..X..", "....C"], temper=0.5), ["may charge"], ["stay out", "walls"]),
+        (Game(sight=0, lethal=True), ["only wanders", "crushed"], ["charge"]),
+    ],
+)
+def test_the_briefing_is_true_of_the_game(game, said, unsaid):
+    assert [words for words in said + unsaid if words in briefing(game)] == said
+
+
+def test_the_briefing_does_not_wait_for_the_solve(monkeypatch):
+    monkeypatch.setattr("rodeo_scripts.window.playing.cached_solution", lambda game, progress: None)
+    assert Playing(Game(), 0).coach() == briefing(Game())
+
+
+def test_the_end_card_leaves_the_whole_board_in_view(monkeypatch):
+    screen, size = solved(Playing(Game(["BX.C"]), 0)), (556, 320)
+    with_card = pixels(press(screen, "a", size), size)
+    field = screen.stage.board.field
+    monkeypatch.setattr("rodeo_scripts.window.playing.Card", lambda *parts: None)
+    changed = np.flatnonzero((with_card != pixels(press(screen, "", size), size)).any(axis=(1, 2)))
+    assert (screen.match.ending, screen.stage.board.field) == ("penned in 1 round", field)
+    assert changed.min() > field.bottom
+
+
+@pytest.mark.parametrize(
+    ("side", "key", "reason"),
+    [
+        ("bull", "c", "The bull cannot move diagonally."),
+        ("bull", "a", "A bound bull must charge"),
+        ("bull", "w", "North is blocked."),
+        ("robot", "w", "North is blocked."),
+    ],
+)
+def test_the_duel_says_why_a_move_is_refused(side, key, reason):
+    screen = solved(Duelling(Game([".B..C", ".....", "X...."], sight=9), side, False))
+    press(screen, "")
+    turns = len(screen.history)
+    press(screen, key)
+    assert (screen.message()[: len(reason)], len(screen.history)) == (reason, turns)
+
+
+def test_open_floor_is_never_called_blocked():
+    screen = solved(Playing(Game(["BC#", "...", "X.."], cut_corners=False), 0))
+    for key, reason in (("a", "The bull is in the way."), ("c", "You cannot cut"), ("d", "East is blocked.")):
+        press(screen, key)
+        assert screen.coach().startswith(reason)
+
+
+def test_a_click_moves_the_bull_straight():
+    screen = solved(Duelling(Game("small"), "bull", True))
+    press(screen, "")
+    spot = screen.stage.board.camera.centre((2, 3))
+    screen.handle(pygame.Event(pygame.MOUSEBUTTONDOWN, button=pygame.BUTTON_LEFT, pos=spot))
+    assert screen.game.cell(screen.history[-1].bull) == (0, 1)
+
+
+def test_an_overlay_that_cannot_be_drawn_says_why():
+    game = Game("classic-501")
+    screen = Watching(game, Players(game, [Chosen("random", "random")], 0), 0, 3.0, None)
+    wait_for(lambda: screen.solving.too_large)
+    screen.handle(pygame.Event(pygame.KEYDOWN, key=pygame.K_h))
+    assert screen.message() == "No T*: this corral is too large to solve."
+
+
+def test_a_mistake_is_marked_with_its_cost_once_it_is_made():
+    solution, match = solve(Game()), Match(Game(), 0)
+    match.play(Action.W)
+    for _ in range(6):
+        match.play(solution.action(*match.cells()))
+    moments = [comment(match, time, solution) for time in (0.25, 0.75, 6, 7)]
+    assert [moment.marked for moment in moments] == [[], [(12, 12)], [(12, 12)], []]
+    assert [moment.readings[1].value for moment in moments] == ["0", "0.16", "0.16", "0.16"]
+    while match.rounds:
+        match.undo()
+    match.play(Action.NW)
+    assert match.mistakes(solution, 1) == []
+
+
+def test_only_the_poor_agent_is_marked():
+    screen = watching(Game(), "random", "value-iteration")
+    is_red = (pixels(press(screen, "....", (1112, 672)), (1112, 672)) == palette.ALARM).all(axis=2)
+    assert is_red[:, :556].sum() > 200
+    assert not is_red[:, 556:].any()
+    match, solution = screen.matches[0], screen.solving.result
+    assert match.mistakes(solution, 4)[-1].total == pytest.approx(match.score(solution).mistakes)
+    assert screen.message().endswith(" · A best move: it cost nothing.")
+
+
+@pytest.mark.parametrize("keys", ["hb", "hab"])
+def test_no_number_is_written_over_another(keys, monkeypatch):
+    screen, written, put = watching(Game(), "random"), [], overlays.put
+    press(screen, keys + "....")
+
+    def spy(surface, picture, **anchor):
+        written.append(picture.get_bounding_rect(128).move(put(surface, picture, **anchor).topleft))
+
+    monkeypatch.setattr(overlays, "put", spy)
+    screen.paint(pygame.Surface((556, 672)))
+    distinct = list(map(pygame.Rect, set(map(tuple, written))))  # two mistakes may share a cell
+    assert len(distinct) > 150
+    assert [box for box in distinct if len(box.collidelistall(distinct)) > 1] == []

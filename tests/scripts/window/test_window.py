@@ -67,7 +67,7 @@ class Desktop:
 
 @pytest.fixture(scope="module")
 def desktop():
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x1000x24", "-nolisten", "tcp", "-noreset"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1366x768x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         yield Desktop(f":{server.stdout.readline().strip()}")
         server.terminate()
@@ -139,3 +139,28 @@ input("one\\n")
         assert len(desktop.find(palette.SAND)) > 10_000
         process.terminate()
         assert process.wait(timeout=60) == -signal.SIGTERM
+
+
+def test_a_large_corrals_window_fits_a_laptops_screen(desktop):
+    with desktop.rodeo("watch", "--agent", "random", "random", "--corral", "classic-501"):
+        sizes = dict(line.split("=") for line in desktop.xdo("getwindowgeometry", "--shell", desktop.window).split())
+    assert int(sizes["WIDTH"]) <= 1366 and 600 < int(sizes["HEIGHT"]) < 700
+
+
+@pytest.mark.parametrize("ending", ["pole.close()", "pygame.display.quit()"])
+def test_the_window_comes_back_when_another_env_quits_pygame(desktop, ending):
+    code = f"""
+import gymnasium as gym, rodeo_env
+ours, pole, next_pole = (gym.make(id, render_mode="human") for id in ("RodeoSmall-v0", "CartPole-v1", "CartPole-v1"))
+ours.reset(), pole.reset()
+import pygame
+{ending}
+next_pole.reset(), ours.step(0), next_pole.step(0)
+input("both\\n")
+ours.close(), next_pole.step(0), next_pole.close()
+"""
+    with desktop.start([sys.executable, "-c", code]) as process:
+        assert process.stdout.readline() == "both\n"
+        assert len(desktop.windows(process)) == 2
+        assert len(desktop.find(palette.SAND)) > 10_000
+        assert (process.communicate("\n", timeout=60)[0], process.returncode) == ("", 0)
