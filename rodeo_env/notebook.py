@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 
 from rodeo_env import rules as r
-from rodeo_env.core import Cell, Game
+from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.evaluation import FROM_ENV, play_episodes
 from rodeo_env.rendering.drawing import Viewer, as_gif
 from rodeo_env.utils import html_image, write_atomically
@@ -89,15 +89,15 @@ def replay(
     return Replay(game, (game.decode(episode.start), *after), ENDINGS[episode.outcome])
 
 
-def start_picture(game: Game) -> bytes:
+def corral_png(corral: Corral, **rules: Any) -> bytes:
     buffer = io.BytesIO()
-    next(_frames(game, [(game.corral.bull, game.corral.robot, 0)])).save(buffer, "PNG")
+    next(_frames(Game(corral, **rules), [(corral.bull, corral.robot, 0)])).save(buffer, "PNG")
     return buffer.getvalue()
 
 
 def game_html(game: Game) -> str:
     words = f"{game.describe()} has {game.n_states:,} states and {game.n_actions} actions."
-    return _captioned(start_picture(game), "png", words)
+    return _captioned(corral_png(game.corral, **game.options), "png", words)
 
 
 def _captioned(picture: bytes, kind: str, words: str) -> str:

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from rodeo_agents.experiments.aggregate import interquartile_interval, interquartile_mean, performance_profile
 from rodeo_agents.experiments.plan import Arena, Plan
 from rodeo_agents.experiments.summary import Group, complete, median_interval
 from rodeo_env.evaluation import LossMap
-from rodeo_env.plots import COLUMN, lost_rounds_figure, paper_style, set_title
+from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 STYLES: dict[str, dict[str, Any]] = {

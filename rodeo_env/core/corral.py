@@ -30,7 +30,7 @@ _SHIPPED = Path(__file__).parent / "corrals"
 _CLASSIC_SIZES = {"classic": 13, "small": 7}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Corral:
     """A rectangular board. Two corrals are equal when their rows are; `name` is only a label.
 
@@ -120,7 +120,7 @@ class Corral:
         Raises:
             InputError: An argument is out of range, or no such corral was found.
         """
-        # The one import that runs upwards: only the solver's graph search can vouch for a corral.
+        # This import runs upwards: only the solver's graph search can vouch for a corral.
         from rodeo_env.generator import generate
 
         return generate(size, seed, kind, density, **rules)
@@ -161,6 +161,15 @@ class Corral:
 
     def __str__(self) -> str:
         return "\n".join(self.rows)
+
+    def __repr__(self) -> str:
+        pens = "".join(self.rows).count(PEN)
+        return f"Corral({self.name!r}, shape={self.shape}, bull={self.bull}, robot={self.robot}, pens={pens})"
+
+    def _repr_png_(self) -> bytes:
+        from rodeo_env.notebook import corral_png
+
+        return corral_png(self)
 
     def _find(self, symbol: str) -> Cell:
         return divmod("".join(self.rows).index(symbol), self.shape[1])

@@ -25,10 +25,12 @@ from rodeo_env.evaluation.report import (
     lost_rounds,
     rounds_distribution,
 )
-from rodeo_env.evaluation.simulation import Simulation, simulate
+from rodeo_env.evaluation.session import FROM_ENV
+from rodeo_env.evaluation.simulation import Simulation, play_episodes, simulate
 from rodeo_env.evaluation.truth import GroundTruth, as_table, ground_truth
 
 __all__ = [
+    "FROM_ENV",
     "LIMIT_IN_OPTIMA",
     "REPORT_FIELDS",
     "SHORTEST_LIMIT",
@@ -52,6 +54,7 @@ __all__ = [
     "lost_rounds",
     "mistake_table",
     "optimal_survival",
+    "play_episodes",
     "record_dataset",
     "require_gap",
     "require_room",

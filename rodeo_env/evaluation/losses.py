@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from rodeo_env.solver import (
     horizon_optimum,
     is_hopeless,
 )
-from rodeo_env.utils import InputError, html_table, rounds, require_memory, whole_number
+from rodeo_env.utils import InputError, html_table, require_memory, rounds, whole_number
 from rodeo_env.utils.jit import compiled
 
 if TYPE_CHECKING:
@@ -148,7 +148,9 @@ class LostRounds:
 
     def _repr_html_(self) -> str:
         worst = html_table(mistake_table(mistake.as_dict() for mistake in self.worst(5))) if self.total else ""
-        return f"<p>{rounds(self.total)} rounds are lost in all.{' These positions lose most:' * bool(worst)}</p>{worst}"
+        return (
+            f"<p>{rounds(self.total)} rounds are lost in all.{' These positions lose most:' * bool(worst)}</p>{worst}"
+        )
 
 
 def losses_of(chain: Chain, progress: Progress | None = None) -> LostRounds:

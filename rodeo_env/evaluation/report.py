@@ -12,7 +12,16 @@ from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
 from rodeo_env.evaluation.session import FROM_ENV, follow, follow_levels
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver import Progress, best_cost, cached_solution, is_hopeless
-from rodeo_env.utils import html_table, percent, rounds, InputError, PrecisionError, TooLargeError, require_memory, whole_number
+from rodeo_env.utils import (
+    InputError,
+    PrecisionError,
+    TooLargeError,
+    html_table,
+    percent,
+    require_memory,
+    rounds,
+    whole_number,
+)
 
 if TYPE_CHECKING:
     from rodeo_env.evaluation.long_run import LongRun

@@ -8,7 +8,7 @@ from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError,
 from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
 from rodeo_env.utils.saved_state import SavedState
-from rodeo_env.utils.text import UNKNOWN, csv_text, percent, plain, rounds, to_json
+from rodeo_env.utils.text import UNKNOWN, csv_text, html_image, html_table, percent, plain, rounds, to_json
 from rodeo_env.utils.threads import threads_apart
 
 __all__ = [
@@ -25,6 +25,8 @@ __all__ = [
     "csv_text",
     "flag",
     "fresh_folder",
+    "html_image",
+    "html_table",
     "is_partial",
     "limit_memory",
     "number_between",

@@ -41,8 +41,8 @@ class _Sketch:
         return pygame.transform.smoothscale(self.surface, (size, size))
 
     @staticmethod
-    def _rect(x: float, y: float, wide: float, high: float) -> pygame.FRect:
-        return pygame.FRect((x - wide / 2) * SCALE, (y - high / 2) * SCALE, wide * SCALE, high * SCALE)
+    def _rect(x: float, y: float, wide: float, high: float) -> pygame.Rect:
+        return pygame.Rect((x - wide / 2) * SCALE, (y - high / 2) * SCALE, wide * SCALE, high * SCALE)
 
 
 @lru_cache(maxsize=32)
@@ -127,6 +127,15 @@ def crash(size: int) -> pygame.Surface:
     for colour, reach in ((p.INK, 50), (p.GOLD, 45)):
         spikes = (pygame.Vector2(reach * (1 - 0.3 * (at % 2)), 0).rotate(at * 15) for at in range(24))
         pygame.draw.polygon(sketch.surface, colour, [(spike + pygame.Vector2(50, 50)) * SCALE for spike in spikes])
+    return sketch.scaled(size)
+
+
+@lru_cache(maxsize=8)
+def cross(size: int) -> pygame.Surface:
+    sketch = _Sketch()
+    for colour, thick in ((p.PAPER, 32), (p.ALARM, 19)):
+        for lean in (-28, 28):
+            sketch.stroke(colour, ((50 - lean, 22), (50, 50), (50 + lean, 78)), thick, thick)
     return sketch.scaled(size)
 
 

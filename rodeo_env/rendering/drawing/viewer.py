@@ -7,7 +7,7 @@ import numpy as np
 import pygame
 
 from rodeo_env.core import Cell, Game
-from rodeo_env.rendering.drawing.panel import Panel, natural_size
+from rodeo_env.rendering.drawing.panel import FIELD, Panel, natural_size
 from rodeo_env.rendering.drawing.scene import Scene, in_motion
 from rodeo_env.rendering.drawing.window import Window, has_display
 
@@ -15,14 +15,14 @@ FRAME_RATE = 60
 
 
 class Viewer:
-    def __init__(self, free_bull: bool) -> None:
-        self._free_bull = free_bull
+    def __init__(self, free_bull: bool, field: int = FIELD) -> None:
+        self._free_bull, self._field = free_bull, field
         self._prepared: tuple[Game, tuple[int, int], Panel, np.ndarray] | None = None
         self._window: Window | None = None
         self._shown: tuple[Game, Scene] | None = None
 
     def frame(self, game: Game, bull: Cell, robot: Cell, rounds: int) -> np.ndarray:
-        return self._draw(game, natural_size(game), Scene.at(game, bull, robot, rounds, self._free_bull))
+        return self._draw(game, natural_size(game, self._field), Scene.at(game, bull, robot, rounds, self._free_bull))
 
     def show(self, game: Game, bull: Cell, robot: Cell, rounds: int, seconds: float) -> None:
         """Animate the move from the position last shown. Once the window is closed, this does nothing."""
@@ -34,7 +34,7 @@ class Viewer:
         before = self._shown[1] if self._shown and self._shown[0] == game else after
         follows = rounds - before.rounds in (0, 1) and np.abs(np.subtract(before.robot, robot)).max() <= 1
         self._shown = game, after
-        clock, begun, progress = pygame.Clock(), time.monotonic(), 0.0
+        clock, begun, progress = pygame.time.Clock(), time.monotonic(), 0.0
         while progress < 1:
             window.events()
             if window.closed:
