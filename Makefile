@@ -11,18 +11,20 @@ compare: install
 test: install
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
-# The checkers find a package by its folder's name, so the two renamed ones are linked under theirs.
-lint: install
+lint: install build/typed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typed
-	ln -sfn ../../agents build/typed/rodeo_agents
-	ln -sfn ../../scripts build/typed/rodeo_scripts
 	PYTHONPATH=build/typed:. $(BIN)/lint-imports --no-cache
 	MYPYPATH=build/typed $(BIN)/mypy
 
-docs: install
+docs: install build/typed
 	$(BIN)/mkdocs build --strict
+
+# Tools that read the source find a package by its folder's name, so the two renamed ones are linked under theirs.
+build/typed:
+	mkdir -p $@
+	ln -s ../../agents $@/rodeo_agents
+	ln -s ../../scripts $@/rodeo_scripts
 
 benchmarks: install
 	$(BIN)/python -m pip install --quiet -c constraints.txt stormpy
@@ -37,6 +39,7 @@ images: install
 	$(BIN)/rodeo solve --plot docs/images/values.png
 	$(BIN)/rodeo answers --plots docs/images/answers > /dev/null
 	$(BIN)/python docs/draw_corrals.py
+	$(BIN)/python docs/run_tutorial.py
 
 install: $(VENV)/installed
 

@@ -70,7 +70,18 @@ class Agent(ABC):
         return probabilities.argmax(axis=-1), None
 
     def action_probabilities(self, observation: Any, deterministic: bool = False) -> np.ndarray:
-        """What `predict` draws from, for one observation or a batch."""
+        """What `predict` draws from.
+
+        Args:
+            observation: One, or a batch.
+            deterministic: Give all the probability to the greedy action.
+
+        Returns:
+            The probability of each action, with a row for each observation of a batch.
+
+        Raises:
+            ValueError: An observation is no position of the agent's game.
+        """
         agent = self
         if self.follows_levels and np.size(observation) and np.ndim(observation) in (3, 4):
             grids = np.reshape(observation, (-1, *np.shape(observation)[-3:]))

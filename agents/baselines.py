@@ -10,7 +10,17 @@ from rodeo_env.solver import Solution, cached_solution
 
 
 class ValueIterationAgent(Agent):
-    """Plays the exact optimum: T* rounds from every state, and for the best chance in hopeless ones."""
+    """Plays the exact optimum: T* rounds from every state, and for the best chance in hopeless ones.
+
+    Args:
+        env: A Rodeo env, whose observations it reads, or a `Game`.
+        solution: The game's solution, if you have it already.
+        seed: It seeds the draws of `predict`.
+
+    Raises:
+        ValueError: The solution is of another game.
+        TooLargeError: The solve cannot fit in memory.
+    """
 
     kind = "value-iteration"
 
@@ -25,7 +35,12 @@ class ValueIterationAgent(Agent):
 
 
 class RandomAgent(Agent):
-    """Picks uniformly among all the actions, blocked or not, even when asked to be deterministic."""
+    """Picks uniformly among all the actions, blocked or not, even when asked to be deterministic.
+
+    Args:
+        env: A Rodeo env, whose observations it reads, or a `Game`.
+        seed: It seeds the draws of `predict`.
+    """
 
     kind = "random"
 

@@ -21,7 +21,16 @@ LOST = 1e9  # finite, so that a smaller risk of losing is still the better one
 
 
 class HeuristicAgent(Agent):
-    """Plays the best move of a game cut short after `depth` rounds. A move's cost ignores the corral's size."""
+    """Plays the best move of a game cut short after `depth` rounds. A move's cost ignores the corral's size.
+
+    Args:
+        env: A Rodeo env, whose observations it reads, or a `Game`.
+        depth: How many rounds it looks ahead.
+        seed: It seeds the draws of `predict`.
+
+    Raises:
+        ValueError: The depth is out of range.
+    """
 
     kind = "heuristic"
 

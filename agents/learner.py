@@ -46,7 +46,15 @@ class Learner(Agent):
         return 1
 
     def learn(self, total_timesteps: float | None = None, progress: Callable[[int], None] | None = None) -> Self:
-        """Train for this many more steps, by default the settings' `steps`, on a new schedule."""
+        """Train for more steps, on a new schedule.
+
+        Args:
+            total_timesteps: At most this many, by default the settings' `steps`. A network takes at least one rollout.
+            progress: Called now and then with the steps done.
+
+        Returns:
+            The agent itself.
+        """
         self.plan(self.settings.steps if total_timesteps is None else total_timesteps)
         while self.steps < self.schedule[1]:
             self.train_until(self.steps + self.steps_per_call)
@@ -70,7 +78,15 @@ class Learner(Agent):
             self.steps += count
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write to the folder `path`. Another agent's folder is replaced only with `overwrite`."""
+        """Write the agent, with all that it needs to go on learning.
+
+        Args:
+            path: A folder.
+            overwrite: Replace another agent that is saved there.
+
+        Raises:
+            FileExistsError: The folder holds another agent, and `overwrite` is False.
+        """
         folder = Path(path)
         if storage.holds_agent(folder) and not overwrite and folder.resolve() not in self._homes:
             raise FileExistsError(f"{folder} holds another saved agent; pass overwrite=True to replace it")

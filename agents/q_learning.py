@@ -19,7 +19,19 @@ COPIES_WHEN_SAVING = 3
 
 
 class QLearningAgent(Learner):
-    """`table[state, action]` estimates the return, so minus the rounds. Blocked actions are never tried."""
+    """Tabular Q-learning, compiled. Blocked actions are never tried.
+
+    Args:
+        env: A Rodeo env of one game, or a `Game`. The agent steps its own copy, and reads this env's observations.
+        seed: The same seed gives the same agent.
+        **settings: The fields of `rodeo_agents.settings.QLearningSettings`.
+
+    Attributes:
+        table: The estimated return by state and action, so minus the rounds.
+
+    Raises:
+        ValueError: A setting is wrong, or the env is a set of levels or has wrappers that would change the game.
+    """
 
     kind = "q-learning"
     settings_class = QLearningSettings

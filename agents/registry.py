@@ -52,7 +52,19 @@ def agent_class(kind: str) -> Any:
 
 
 def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
-    """Open a saved agent. Given an env of the same game, it reads that env's kind of observation."""
+    """Open a saved agent. It runs no code from the folder.
+
+    Args:
+        path: The folder that `save` or a command wrote.
+        env: An env of the same game. The agent then reads that env's kind of observation.
+
+    Returns:
+        The learner, ready to play or to go on learning.
+
+    Raises:
+        SavedAgentError: The folder holds no agent, a damaged one, or one in a newer format.
+        ValueError: The env is of another game.
+    """
     folder = Path(path)
     agent = revive(storage.read(folder), env, str(folder))
     agent.belongs_in(folder)

@@ -13,6 +13,8 @@ from rodeo_env.utils import InputError, number_between, refuse_keywords, whole_n
 if TYPE_CHECKING:
     from rodeo_env.core import Game
 
+__all__ = ["DQNSettings", "LevelsPPOSettings", "MaskablePPOSettings", "PPOSettings", "QLearningSettings"]
+
 # Settings that are not listed are whole numbers from 1.
 RANGES = {
     "random_starts": (0, 1),

@@ -51,6 +51,8 @@ OPTIONS = {option.name: option for option in fields(Options)}
 
 
 class Action(IntEnum):
+    """The robot's moves, clockwise from north. `WAIT` is an action only under `can_wait`."""
+
     N = 0
     NE = 1
     E = 2

@@ -30,9 +30,17 @@ from rodeo_env.evaluation import diagnose, evaluate, simulate
 from rodeo_env.rules import PLAYING, REWARDS
 from rodeo_env.utils import InputError, NotExactError, PrecisionError, flag, whole_number
 
+__all__ = ["CNN_ARGUMENTS", "ExactGapCallback", "GridCnn", "RodeoVecEnv"]
+
 
 class GridCnn(BaseFeaturesExtractor):
-    """Convolutions that fit a corral. Stable-Baselines3's own need an image of 36 × 36 or more."""
+    """Convolutions that fit a corral. Stable-Baselines3's own need an image of 36 × 36 or more.
+
+    Args:
+        observation_space: That of `"grid"` observations.
+        features_dim: The size of its output.
+        channels: The filters in each of its two convolutions.
+    """
 
     def __init__(self, observation_space: gym.spaces.Box, features_dim: int = 128, channels: int = 16) -> None:
         super().__init__(observation_space, features_dim)
@@ -51,15 +59,22 @@ class GridCnn(BaseFeaturesExtractor):
         return self.layers(grids)
 
 
-CNN_ARGUMENTS = {"features_extractor_class": GridCnn, "normalize_images": False}  # CnnPolicy's `policy_kwargs`
+CNN_ARGUMENTS = {"features_extractor_class": GridCnn, "normalize_images": False}
+"""The `policy_kwargs` that make `CnnPolicy` use `GridCnn`."""
 
 
 class RodeoVecEnv(VecEnv):
-    """`RodeoVecEnv("Rodeo-v0", num_envs=256, observation="features")`: an id and `gym.make_vec`'s keywords.
-
-    It also takes a native vector env that has been made already, as `RodeoVecEnv(make_env(num_envs=256))`.
+    """The native vector env as a `VecEnv`: `RodeoVecEnv("Rodeo-v0", num_envs=256, observation="features")`.
 
     Finished episodes carry `info["episode"]`, so Stable-Baselines3 logs returns with no `VecMonitor`.
+
+    Args:
+        env_id: An id, or a native vector env that has been made already, such as `make_env(num_envs=256)`.
+        num_envs: How many episodes to play side by side.
+        **keywords: Those of `gym.make_vec`.
+
+    Raises:
+        ValueError: A keyword is wrong.
     """
 
     def __init__(self, env_id: str | RodeoVectorEnv = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:

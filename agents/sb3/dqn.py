@@ -16,6 +16,20 @@ OBSERVED_COLUMNS = ("observations", "next_observations")
 
 
 class DQNAgent(NetworkLearner):
+    """Stable-Baselines3's DQN, with settings that suit the game.
+
+    Args:
+        env: A Rodeo env of one game, or a `Game`. The agent steps its own copy, and reads this env's observations.
+        seed: The same seed gives the same agent.
+        **settings: The fields of `rodeo_agents.settings.DQNSettings`.
+
+    Attributes:
+        model: The Stable-Baselines3 model, which sees `"features"`.
+
+    Raises:
+        ValueError: A setting is wrong, or the env is a set of levels or has wrappers that would change the game.
+    """
+
     kind = "dqn"
     settings_class = DQNSettings
     algorithm = DQN

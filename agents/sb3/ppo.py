@@ -15,6 +15,20 @@ from rodeo_env.utils import InputError
 
 
 class PPOAgent(NetworkLearner):
+    """Stable-Baselines3's PPO, with settings that suit the game.
+
+    Args:
+        env: A Rodeo env of one game, or a `Game`. The agent steps its own copy, and reads this env's observations.
+        seed: The same seed gives the same agent.
+        **settings: The fields of `rodeo_agents.settings.PPOSettings`.
+
+    Attributes:
+        model: The Stable-Baselines3 model, which sees `"features"`.
+
+    Raises:
+        ValueError: A setting is wrong, or the env is a set of levels or has wrappers that would change the game.
+    """
+
     kind = "ppo"
     settings_class: ClassVar[type[Any]] = PPOSettings
     algorithm: ClassVar[type[Any]] = PPO
@@ -65,6 +79,20 @@ class PPOAgent(NetworkLearner):
 
 
 class MaskablePPOAgent(PPOAgent):
+    """PPO that never picks a blocked action.
+
+    Args:
+        env: A Rodeo env of one game, or a `Game`. The agent steps its own copy, and reads this env's observations.
+        seed: The same seed gives the same agent.
+        **settings: The fields of `rodeo_agents.settings.MaskablePPOSettings`.
+
+    Attributes:
+        model: The Stable-Baselines3 model, which sees `"features"`.
+
+    Raises:
+        ValueError: A setting is wrong, or the env is a set of levels or has wrappers that would change the game.
+    """
+
     kind = "maskable-ppo"
     settings_class = MaskablePPOSettings
     algorithm = MaskablePPO

@@ -97,10 +97,12 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
 
     @property
     def P(self) -> TransitionTable:
+        """`P[state][action]` lists `(probability, next_state, reward, terminated)`, by state number."""
         return TransitionTable(self.game, self.observer.kind)
 
     @property
     def initial_state_distrib(self) -> np.ndarray:
+        """The probability of starting in each state."""
         require_memory(8 * len(self.P), "initial_state_distrib")
         probabilities = np.zeros(len(self.P))
         probabilities[self.starts.states] = 1 / len(self.starts.states)
@@ -111,6 +113,18 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         return self._mask().astype(bool)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode.
+
+        Args:
+            seed: It seeds the bull, and any random start.
+            options: `bull` and `robot` place either or both, as `(row, column)`.
+
+        Returns:
+            The observation and the info.
+
+        Raises:
+            ValueError: An option is unknown, or is no position that an episode may start from.
+        """
         states = self.pin(options)[1] if self.pin else self.starts.choose(options)
         super().reset(seed=seed)
         return self._begin(states)
@@ -128,6 +142,17 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         return self.observer.one(*self._cells), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Play one round: the robot's move, and then the bull's.
+
+        Args:
+            action: An `Action`, or its number.
+
+        Returns:
+            The observation, the reward, `terminated`, `truncated` and the info.
+
+        Raises:
+            ValueError: It is no action of this game.
+        """
         game = self.game
         move = action_number(action, game.n_actions)
         if self.on_step:
@@ -151,6 +176,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         return self.observer.one(bull, robot), reward, result != r.PLAYING, False, info
 
     def render(self) -> Any:
+        """A picture under `"rgb_array"` and text under `"ansi"`. Under `"human"` it draws in the window."""
         return self._renderer.render(self.game, *self.position, self.rounds)
 
     def close(self) -> None:

@@ -85,6 +85,18 @@ class RodeoVectorEnv(Hooks, VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode in each env.
+
+        Args:
+            seed: One for each env, or the first env's, from which the others count up.
+            options: Those of a single env, for all. `reset_mask` picks the envs to reset.
+
+        Returns:
+            The observations and the infos.
+
+        Raises:
+            ValueError: A seed or an option is wrong.
+        """
         chosen = np.ones(self.num_envs, bool)
         if isinstance(options, dict) and "reset_mask" in options:
             options = dict(options)
@@ -105,6 +117,17 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         return self.observe(), info
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Play one round in each env.
+
+        Args:
+            actions: One for each env.
+
+        Returns:
+            The observations, the rewards, `terminated`, `truncated` and the infos.
+
+        Raises:
+            ValueError: There is not one valid action for each env.
+        """
         rewards, flags = self.advance(actions)
         info: dict[str, Any] = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and (ended := self.episodes[ENDED] > 0).any():
