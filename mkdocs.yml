@@ -6,7 +6,7 @@ exclude_docs: |
   *.py
   __pycache__
 hooks:
-  - docs/site.py
+  - docs/pages.py
 nav:
   - index.md
   - tutorial.md

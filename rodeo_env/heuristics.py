@@ -15,6 +15,8 @@ TABLE_CELLS = 2**21  # caps the lower bound's tables on large corrals
 REFINEMENTS = 4
 ROUNDING_MARGIN = 1 - 1e-12
 
+__all__ = ["Estimate", "LowerBound"]
+
 
 class _Heuristic:
     def __init__(self, game: Any) -> None:
@@ -40,7 +42,11 @@ class Terms(NamedTuple):
 
 
 class Estimate(_Heuristic):
-    """T* ≈ the sum of `WEIGHTS` × `Terms`. Call it with the bull's and the robot's cells."""
+    """T* ≈ the sum of `WEIGHTS` × `Terms`. Call it with the bull's and the robot's cells.
+
+    Args:
+        game: A `Game` or an env.
+    """
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         self.game.require_cells(bulls, robots)
@@ -59,6 +65,9 @@ class LowerBound(_Heuristic):
     columns to that side of the bull. While the lead keeps the robot out of sight the bull wanders,
     so each table is a backup of its neighbours, with the robot closing in at full speed.
     docs/answers.md has the proof.
+
+    Args:
+        game: A `Game` or an env.
     """
 
     def __init__(self, game: Any) -> None:

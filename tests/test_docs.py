@@ -1,9 +1,12 @@
 """The docs' code runs, their links lead somewhere, and their exact figures are the program's."""
 
+import inspect
 import re
 
 import pytest
 
+import rodeo_agents
+import rodeo_env
 from rodeo_env import IDS, Corral, Game, solve
 from rodeo_scripts.answers import formula
 from rodeo_scripts.questions.calculations import answer_all
@@ -14,11 +17,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
@@ -32,12 +35,41 @@ def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     names = {}
     exec("\n".join(blocks(page)), names)
     assert names.keys() & {"env", "report", "results", "solution"}
-    assert page.name != "README.md" or "the best is 24.01" in capsys.readouterr().out
+    promised = re.findall(r"It prints `(.*?)`", page.read_text("utf-8"))
+    assert set(promised) <= set(capsys.readouterr().out.splitlines())
+    assert promised or page.name not in ("README.md", "teaching.md")
+
+
+@needs_train
+@pytest.mark.slow
+def test_the_tutorial_runs_in_a_fresh_kernel_and_shows_what_is_saved_in_it(tmp_path):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    saved, fresh = (nbformat.read(ROOT / "docs" / "tutorial.ipynb", as_version=4) for _ in range(2))
+    nbclient.NotebookClient(fresh, resources={"metadata": {"path": tmp_path}}).execute()
+    shown, expected = (
+        [output.data for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output]
+        for notebook in (fresh, saved)
+    )
+    assert [set(each) for each in shown] == [set(each) for each in expected]
+    assert all(each.keys() & {"image/png", "text/html"} for each in shown)
+    untrained = slice(-2)  # a network's figures differ between machines
+    assert [each["text/plain"] for each in shown[untrained]] == [each["text/plain"] for each in expected[untrained]]
+
+
+@pytest.mark.parametrize("package", [rodeo_env, rodeo_agents], ids=lambda package: package.__name__)
+def test_each_public_name_says_what_it_takes_and_returns(package):
+    for name in package.__all__:
+        public = getattr(package, name)
+        assert public.__doc__, name
+        if inspect.isfunction(public):
+            assert "Returns:" in public.__doc__, name
+            described = [f"{each}:" in public.__doc__ for each in inspect.signature(public).parameters]
+            assert all(described) or "are `evaluate`'s" in public.__doc__, name
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for target in re.findall(r'(?:\]\(|src=")(?!https://)([^)"]+)', page.read_text()):
+    for target in re.findall(r'(?:\]\(|src=")(?!https://)([^)"]+)', page.read_text("utf-8")):
         name, _, anchor = target.partition("#")
         linked = page.parent / name if name else page
         assert linked.exists(), target
@@ -45,19 +77,19 @@ def test_links(page):
 
 
 def test_the_corrals_table():
-    page = (ROOT / "docs" / "corrals.md").read_text()
+    page = (ROOT / "docs" / "corrals.md").read_text("utf-8")
     for game in map(Game, Corral.names()):
         assert re.search(rf"\| `{game.corral.name}` \|.*\| {game.n_states:,} \| {solve(game).t_star:.3f} \|", page)
 
 
 def test_the_ids_table():
-    page = (ROOT / "docs" / "environment.md").read_text()
+    page = (ROOT / "docs" / "environment.md").read_text("utf-8")
     for name, (_, limit, threshold) in IDS.items():
         assert re.search(rf"\| `{name}` \|.*\| {limit} \| −{-threshold:g} \|", page)
 
 
 def test_the_seven_answers():
-    page, answers = (ROOT / "docs" / "answers.md").read_text(), answer_all(Game())
+    page, answers = (ROOT / "docs" / "answers.md").read_text("utf-8"), answer_all(Game())
     ending, states, known, heuristic = (answers[key] for key in ("termination", "states", "recurrence", "heuristic"))
     [deadlock] = ending["deadlock_positions"]
     expected = [

@@ -9,6 +9,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rodeo_env import Game, evaluate
+
 from helpers import ROOT, needs_offline, needs_train, plain_play
 
 pytestmark = [needs_train, pytest.mark.slow]
@@ -38,6 +40,16 @@ def test_the_hand_written_policy_takes_the_rounds_that_are_printed(tmp_path):
 )
 def test_the_learners_learn(name, arguments, tmp_path):
     assert percentages(printed(name, *arguments.split(), folder=tmp_path))[-1] < 100  # a random robot's gap is 977%
+
+
+def test_an_agent_for_levels_is_scored_on_other_kinds(tmp_path):
+    from rodeo_agents import LevelsPPOAgent
+
+    agent = LevelsPPOAgent(gym.make("RodeoProcgen-v0", num_levels=5), seed=0, envs=32).learn(512)
+    agent.save(tmp_path / "agent")
+    text = printed("unseen_levels.py", "agent", "--levels", "5", "2", "--corrals", "small", folder=tmp_path)
+    assert re.findall(r"\| 2 (\w+) levels of 5 × 5", text) == ["open", "rooms", "maze"]
+    assert f"| `small` | 200 | {evaluate(Game('small'), agent, limit=200).gap:.1%} |" in text
 
 
 def table(text, columns):

@@ -40,10 +40,10 @@ def grade(
                 process.start()
                 sender.close()
                 running[receiver] = number, process, time.monotonic()
-            wait(list(running), 0.05)
+            ready = wait(list(running), 0.05)
             for receiver, (number, process, begun) in list(running.items()):
                 is_late = timeout is not None and time.monotonic() - begun > timeout
-                if receiver.poll() or is_late or not process.is_alive():
+                if receiver in ready or is_late or not process.is_alive():
                     row = _row_from(receiver, process, f"it timed out after {timeout:g} seconds" if is_late else None)
                     _end(running.pop(receiver)[1])
                     yield number, row
@@ -53,7 +53,7 @@ def grade(
 
 
 def _row_from(receiver: Any, process: Any, lateness: str | None) -> Row:
-    with receiver, suppress(EOFError):
+    with receiver, suppress(EOFError, BrokenPipeError):  # a closed pipe, on POSIX and on Windows
         if receiver.poll():
             return receiver.recv()
     process.join(0 if lateness else 1)

@@ -1,6 +1,5 @@
 """What `rodeo train` and `rodeo compare` share: the options of a results folder, and printing the results."""
 
-import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from rodeo_agents.experiments import Plan, Results, SchedulerLost, across_table, headline, run_experiment, table
 from rodeo_env.utils import InputError, fresh_folder, plain, to_json
 from rodeo_scripts.cli import output
-from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line
+from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
 from rodeo_scripts.cli.progress import Bars, bars
 
@@ -32,7 +31,7 @@ def run_and_print(
     job: str, plan: Callable[[Bars], Plan], options: FolderOptions, jobs: int | None = 1, scheduler: str | None = None
 ) -> None:
     folder = options.out or fresh_folder(job)
-    advice = f"; to go on, run the same command with --out {shlex.quote(str(folder))} --resume"
+    advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
     with bars() as shown:
         planned = plan(shown)
         try:

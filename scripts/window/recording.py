@@ -10,9 +10,9 @@ from PIL import Image
 from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.evaluation import Player
-from rodeo_env.rendering.drawing import palette as p
+from rodeo_env.rendering.drawing import as_gif
 from rodeo_env.solver import Solution
-from rodeo_env.utils import atomic_file
+from rodeo_env.utils import write_atomically
 from rodeo_scripts.window.commentary import comment
 from rodeo_scripts.window.match import Match
 from rodeo_scripts.window.screen import Stage
@@ -45,7 +45,7 @@ def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solu
         each = max(SHORTEST_FRAME, round(100 / speed / max(per_round, 1)) * 10)
         durations += [FIRST_PAUSE, *[each] * (count - 1), LAST_PAUSE]
 
-    size = width, height = stage.natural_size(FIELD)
+    size = stage.natural_size(FIELD)
     surface = pygame.Surface(size)
 
     def frames(chosen: Sequence[tuple[list[Match], float]]) -> Iterator[Image.Image]:
@@ -53,15 +53,7 @@ def record(path: Path, stage: Stage, episodes: list[list[Match]], solution: Solu
             _paint(surface, stage, matches, time, solution)
             yield Image.frombytes("RGB", size, pygame.image.tobytes(surface, "RGB"))
 
-    # One palette for all frames keeps still parts still, and so the file small.
-    samples = list(frames([*moments[:: math.ceil(len(moments) / 8)], moments[-1]]))
-    sheet = Image.new("RGB", (width, height * len(samples) + 16), p.ALARM)  # the samples may miss every mistake
-    for at, sample in enumerate(samples):
-        sheet.paste(sample, (0, at * height))
-    palette = sheet.quantize(192, Image.Quantize.MAXCOVERAGE, kmeans=2)
-    images = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames(moments))
-    with atomic_file(path) as file:
-        next(images).save(file, "GIF", save_all=True, append_images=images, duration=durations, loop=0)
+    write_atomically(path, as_gif(moments, frames, durations))
 
 
 def _paint(surface: pygame.Surface, stage: Stage, matches: list[Match], time: float, solution: Solution | None) -> None:
