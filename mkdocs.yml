@@ -3,7 +3,7 @@ site_dir: build/site
 use_directory_urls: false
 theme: readthedocs
 exclude_docs: |
-  *.py
+  /*.py
   __pycache__
 hooks:
   - docs/pages.py

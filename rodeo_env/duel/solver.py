@@ -13,7 +13,10 @@ from rodeo_env.utils import flag, one_of, require_memory
 from rodeo_env.utils.jit import compiled, inlined
 
 SIDES = ("robot", "bull")
-ROBOTS_TURN, BULLS_TURN = range(2)
+"""The players, by the number of their turn."""
+ROBOTS_TURN = 0
+"""The robot's place in `SIDES`."""
+BULLS_TURN = 1
 SIGN = (1, -1)
 VERDICTS = {1: "robot", -1: "bull", 0: "draw"}
 BYTES_PER_STATE = 26
