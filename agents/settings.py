@@ -38,7 +38,7 @@ CLASSIC_CELLS = 162
 BEFORE_FORMAT_2 = {"episode_share": 0.25, "crush_cost": 0.0}
 
 
-def _width(game: "Game") -> float:
+def _scale(game: "Game") -> float:
     """About how many times as wide as the classic corral this one is."""
     return math.sqrt(game.n_cells / CLASSIC_CELLS)
 
@@ -108,7 +108,7 @@ class NetworkSettings(Settings):
     episode_steps: int | None = None
     """Cut training episodes off here, with bootstrapping. By default, episode_share of the env's time limit."""
     episode_share: float | None = None
-    """By default a quarter, and more on a corral that is wider than the classic."""
+    """Without episode_steps, the share of the limit at which they are cut off. By default 0.25, or more by size."""
     envs: int = 256
     """Episodes played side by side."""
     rollout_steps: int = 16
@@ -129,7 +129,7 @@ class NetworkSettings(Settings):
     """Gradients are clipped to this length."""
 
     def _rule(self, game: "Game") -> dict[str, Any]:
-        return {"steps": round(self.BUDGET * min(1, _width(game))), "episode_share": 0.25 * max(1, _width(game))}
+        return {"steps": round(self.BUDGET * min(1, _scale(game))), "episode_share": 0.25 * max(1, _scale(game))}
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class PPOSettings(NetworkSettings):
             raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
 
     def _rule(self, game: "Game") -> dict[str, Any]:
-        return super()._rule(game) | {"entropy": 0.25 * max(1, _width(game))}
+        return super()._rule(game) | {"entropy": 0.25 * max(1, _scale(game))}
 
 
 @dataclass(frozen=True)

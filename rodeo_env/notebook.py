@@ -14,7 +14,7 @@ from rodeo_env import rules as r
 from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.evaluation import FROM_ENV, play_episodes
 from rodeo_env.rendering.drawing import Viewer, as_gif
-from rodeo_env.utils import html_image, write_atomically
+from rodeo_env.utils import InputError, html_image, write_atomically
 
 FIELD = 330  # pixels
 MOST_FRAMES = 600  # a longer episode skips rounds
@@ -45,8 +45,13 @@ class Replay:
         """Write the episode as a GIF.
 
         Args:
-            path: The file to write.
+            path: The .gif file to write.
+
+        Raises:
+            ValueError: Its name has another ending.
         """
+        if Path(path).suffix.lower() != ".gif":
+            raise InputError(f"an episode is saved as a GIF, so the name must end in .gif, not {Path(path).name!r}")
         write_atomically(Path(path), self._gif())
 
     def __repr__(self) -> str:
@@ -72,7 +77,7 @@ def replay(
     Args:
         env: A Rodeo env, with any wrappers, or a `Game`.
         agent: Anything that `simulate` takes.
-        seed: Another seed gives another episode.
+        seed: As for `simulate`, which works out the env's own seed from it.
         start: As for `evaluate`.
         limit: A time limit in place of the env's.
         deterministic: Passed to a policy that takes it.

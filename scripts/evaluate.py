@@ -167,9 +167,10 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
     if options.json:
         print(to_json(rows if len(rows) > 1 else rows[0]))
     else:
+        games_differ = len({row["game"] for row in rows if not row["error"]}) > 1  # a saved agent has its own
         lines = [
             [
-                row["agent"],
+                f"{row['agent']}, on {row['game']}" if games_differ and not row["error"] else row["agent"],
                 *(("", "") if row["error"] else (_gap(row), percent(row["pen_rate"]))),
                 row["error"] or row["worst_mistake"] or "",
             ]

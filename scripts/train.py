@@ -15,7 +15,7 @@ from rodeo_agents.own import DEFAULT_STEPS
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import LevelsPPOSettings, Settings
 from rodeo_env.envs import LevelSet
-from rodeo_env.utils import whole_number
+from rodeo_env.utils import InputError, whole_number
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
 from rodeo_scripts.cli.options import GameOptions, Observation, RuleOptions
@@ -66,12 +66,18 @@ class LevelsOptions(FolderOptions, RuleOptions):
     """The side of each level."""
     kind: tuple[str, ...] = ("open",)
     """One or more of open, rooms and maze, which the levels take in turn."""
+    corral: str | None = None
+    """Not with --levels. To play it on a corral afterwards, give this to rodeo evaluate or rodeo watch."""
     settings: Annotated[LevelsPPOSettings, tyro.conf.arg(name="")]
     seed: int = 0
     """The same seed gives the same agent."""
 
 
-def run_on_levels(options: LevelsOptions) -> None:
+def run_on_levels(kind: str, options: LevelsOptions) -> None:
+    if kind != "ppo":
+        raise InputError(f"--levels is for ppo only: rodeo train ppo --levels {options.levels}")
+    if options.corral is not None:
+        raise InputError("--levels trains on generated corrals, so it takes no --corral; use --size and --kind")
     require_installed("levels-ppo")
     rules = options.game_on("classic").options
     levels = LevelSet.of(whole_number("--levels", options.levels, 1), 0, options.size, options.kind, **rules)
@@ -88,8 +94,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments and re.search(r"\.py$|\.npy$|:\w+$", arguments[0], re.IGNORECASE):
         run_command("train", OwnOptions, partial(run_own, arguments[0]), arguments, skipped=1)
         return
-    if arguments and arguments[0] == "ppo" and any(re.match(r"--levels($|=)", word) for word in arguments):
-        run_command("train", LevelsOptions, run_on_levels, arguments, skipped=1)
+    if any(re.match(r"--levels($|=)", word) for word in arguments):
+        run_command("train", LevelsOptions, partial(run_on_levels, arguments[0]), arguments, skipped=1)
         return
     if arguments and arguments[0] not in (*LEARNERS.values(), "-h", "--help"):
         arguments = []  # the error for no agent is the one that lists them

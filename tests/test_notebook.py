@@ -50,6 +50,8 @@ def test_a_replay_is_the_episode_that_the_rules_allow(tmp_path):
     assert episode.ending == "penned"
     assert game.corral.pens[episode.positions[-1][0]]
     assert episode == replay(game, solution, seed=3) != replay(game, solution, seed=4)
+    with pytest.raises(ValueError, match=r"end in \.gif"):
+        episode.save(tmp_path / "episode.png")
     episode.save(tmp_path / "episode.gif")
     with Image.open(tmp_path / "episode.gif") as saved:
         assert saved.n_frames == picture_in(episode._repr_html_()).n_frames > episode.rounds

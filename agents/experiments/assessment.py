@@ -18,7 +18,7 @@ from rodeo_env.utils import InputError, plain
 
 COLUMNS = (
     *("agent", "gap", "pen_rate", "crush_rate", "expected_return", "best_return", "gap_low", "gap_high"),
-    *("worst_mistake", "error", "error_line"),
+    *("worst_mistake", "error", "error_line", "game"),
 )
 
 
@@ -53,7 +53,12 @@ class Assessor:
 
     def assess(self, game: Game, chosen: Chosen, progress: Progress | None = None) -> Assessment:
         levels = getattr(chosen.agent, "level_set", None)
-        if levels and not (self.worst or self.wants_diagnosis or "corral" in self.rules):
+        if levels and "corral" not in self.rules:
+            if self.wants_losses or self.wants_diagnosis:
+                raise InputError(
+                    "this agent is scored on a set of levels, and its mistakes, its diagnosis and a row in a table "
+                    "need one corral; add --corral"
+                )
             return self._on_unseen_levels(levels, game, chosen, progress)
         limit = self.limit_on(game, progress)
         with redirect_stdout(sys.stderr):
@@ -97,4 +102,4 @@ class Assessor:
             f"loses {each.lost:.3g} rounds"
             for each in (found.losses.worst(1) if found.losses else ())
         ]
-        return found.document | {"worst_mistake": "".join(worst) or None}
+        return found.document | {"worst_mistake": "".join(worst) or None, "game": found.game.describe()}

@@ -48,7 +48,8 @@ class LevelSet:
             for each in kinds:
                 generate(size, first, each, density, **options)  # bad arguments are named here, before they are hashed
         else:
-            if isinstance(corrals, str) or not len(corrals) or (size, kinds, density) != (7, ("open",), None):
+            is_list = isinstance(corrals, list | tuple) and len(corrals) > 0
+            if not is_list or (size, kinds, density) != (7, ("open",), None):
                 raise InputError("corrals must be a list of one or more, given without size, kind or density")
             own = tuple(map(Corral.load, corrals))
             if odd := next((corral for corral in own if corral.shape != own[0].shape), None):

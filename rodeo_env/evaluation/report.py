@@ -254,7 +254,7 @@ def evaluate(
         TooLargeError: The work cannot fit in memory.
     """
     chains = follow_levels(env, policy, start=start, limit=limit, deterministic=deterministic, progress=progress)
-    reports = {level: Report(chain, progress) for level, chain in chains.items()}
+    reports = {level: Report(chain, progress if level is None else None) for level, chain in chains.items()}
     return reports[None] if None in reports else LevelsReport(reports)  # type: ignore[arg-type]
 
 

@@ -241,9 +241,10 @@ def follow_levels(
             if limit is FROM_ENV:
                 require_fair_limit(asking.stack, game, starts, progress)
             calls = math.ceil(CALLS / replayed) if number < replayed else 0
-            chains[level] = asking.explore(
-                asking.view(game, level, start is not None), starts, calls, progress=progress
-            )
+            within = None if setup.level_set else progress
+            chains[level] = asking.explore(asking.view(game, level, start is not None), starts, calls, progress=within)
+            if progress and setup.level_set:
+                progress(f"level {number + 1:,} of {len(levels):,}", 0)
         return chains
 
 

@@ -39,7 +39,7 @@ class Bars:
         def report(stage: str, sweeps: float) -> None:
             quiet = QUIET_SECONDS if sweeps * game.n_states > QUIET_BACKUPS else QUIET_SECONDS_FOR_FEW
             if time.monotonic() - self._begun > quiet:
-                self.show("working", 0, None, f"{stage}, {sweeps:,.2f} sweeps")
+                self.show("working", 0, None, f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage)
 
         return report
 

@@ -48,6 +48,29 @@ def test_it_learns_is_saved_and_plays_a_corral_of_any_size(rodeo):
     assert rodeo("watch", "--agent", "agent", "--record", "a.gif").status == 0
 
 
+@pytest.mark.parametrize(
+    ("command", "way_out"),
+    [
+        ("evaluate agent --worst 2", "add --corral"),
+        ("evaluate agent --plot lost.png", "add --corral"),
+        ("evaluate agent --diagnose", "add --corral"),
+        ("train q-learning --levels 5", "rodeo train ppo --levels 5"),
+        ("train ppo --levels 5 --corral maze", "use --size and --kind"),
+    ],
+)
+def test_what_does_not_go_with_a_set_of_levels_is_refused(command, way_out, rodeo):
+    LevelsPPOAgent(gym.make("RodeoProcgen-v0", num_levels=2), seed=0, **TINY).save("agent")
+    done = rodeo(*command.split())
+    assert done.status == 2
+    assert way_out in done.err
+
+
+@pytest.mark.parametrize("corrals", [Game("small").corral, 5, "small", []])
+def test_corrals_must_be_a_list(corrals):
+    with pytest.raises(ValueError, match="must be a list"):
+        gym.make("RodeoProcgen-v0", corrals=corrals)
+
+
 def test_the_defaults_follow_the_size_of_the_game():
     small, classic, large = map(Game, ("small", "classic", "classic-25"))
     assert [QLearningSettings().for_game(game).steps // 10**6 for game in (small, classic, large)] == [41, 300, 1220]
