@@ -151,15 +151,16 @@ def test_a_change_to_the_rules_reaches_the_solver_and_the_evaluator(tmp_path):
     rules = shutil.copytree(ROOT / "rodeo_env", tmp_path / "rodeo_env") / "rules.py"
     line = "    wander = rules.cells[uint(bull)].bull_open & ~onto_robot"
     assert line in rules.read_text()
-    rules.write_text(rules.read_text().replace(line, f"{line} & ~(not sees(rules, down, right))"))  # never north
+    # A bull that does not see the robot never goes north.
+    rules.write_text(rules.read_text().replace(line, f"{line} & ~(0 if sees(rules, down, right) else 1)"))
     code = """
 from rodeo_env import Game, evaluate, solve
 from plain_solver import PlainModel
-game = Game(["B....", ".#.#.", ".#X#.", "....C"], sight=1)
+game = Game("small")
 solution = solve(game)
 print(solution.t_star, PlainModel(game).t_star()[game.start], evaluate(game, solution, limit=2000).capped_rounds)
 """
     found = run_python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")})
     solved, plain, scored = map(float, found.split())
     assert solved == pytest.approx(plain) == scored
-    assert solved != pytest.approx(solve(Game(["B....", ".#.#.", ".#X#.", "....C"], sight=1)).t_star)
+    assert solved != pytest.approx(solve(Game("small")).t_star)

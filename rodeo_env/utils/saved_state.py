@@ -4,6 +4,7 @@ import copy
 import pickle
 import random
 import sys
+import sysconfig
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -18,6 +19,7 @@ MOST_OBJECTS = 50_000
 MOST_ITEMS = 4096  # a longer container is data, and its items are not searched
 LARGEST_ARRAY = 2**24  # bytes
 _NEVER_THE_USERS = sys.stdlib_module_names | {"rodeo_env", "rodeo_agents"}
+_STANDARD_FOLDER = sysconfig.get_path("stdlib")
 _PLAIN = (int, float, str, bytes, type(None), ModuleType, np.generic, threading.Thread)
 
 
@@ -46,8 +48,9 @@ class SavedState:
         self._met.clear()
         self._search([watched], self._on_request, into_functions=True)
         self._watched_meets = frozenset(self._met)
-        shared = [random.random, np.random.get_state, self._torch and self._torch.default_generator]
-        self._search([*shared, *behind_functions], self._on_request, into_functions=True)
+        self._search([random.random, np.random.get_state, *behind_functions], self._on_request, into_functions=True)
+        # Last, so that the others get the same seeds whether torch has been imported or not.
+        self._search([self._torch and self._torch.default_generator], self._on_request, into_functions=True)
         self._always += [partial(generator.set, generator.get()) for generator in self._generators]
 
     def is_watched(self, thing: Any) -> bool:
@@ -117,8 +120,7 @@ class SavedState:
             self._always.append(partial(setattr, thing, "training", thing.training))
             self._always += [partial(buffer.data.copy_, buffer.clone()) for buffer in thing.buffers(recurse=False)]
         # The standard library's own objects, such as locks and queues, may be shared with other threads.
-        is_standard = type(thing).__module__.partition(".")[0] in sys.stdlib_module_names
-        if not hasattr(thing, "__dict__") or (is_standard and not isinstance(thing, SimpleNamespace)):
+        if not hasattr(thing, "__dict__") or (_is_standard(type(thing)) and not isinstance(thing, SimpleNamespace)):
             return ()
         if undos is not self._always and not _is_installed(type(thing).__module__):
             for part in (vars(thing), *(value for value in vars(thing).values() if isinstance(value, np.ndarray))):
@@ -155,6 +157,14 @@ def _note_function(function: FunctionType, undos: list[Callable[[], Any]]) -> li
             found.append(cell.cell_contents)
             undos.append(partial(setattr, cell, "cell_contents", found[-1]))
     return found
+
+
+def _is_standard(kind: type) -> bool:
+    """A user's class can bear a standard module's name: under `exec` it is "builtins", and a file may be code.py."""
+    module = sys.modules.get(kind.__module__)
+    file = getattr(module, "__file__", None)
+    is_there = file.startswith(_STANDARD_FOLDER) if file else hasattr(module, kind.__name__)
+    return is_there and kind.__module__.partition(".")[0] in sys.stdlib_module_names
 
 
 def _is_installed(module: str | None) -> bool:

@@ -1,5 +1,6 @@
 import copy
 import random
+import sys
 from itertools import product
 
 import gymnasium as gym
@@ -145,3 +146,10 @@ def test_the_agents_own_state_is_put_back():
     agent = Decaying()
     assert simulate(env, agent, 5) == simulate(env, agent, 5)
     assert (agent.epsilon, agent.rng.random()) == (0.5, np.random.default_rng(0).random())
+
+
+def test_a_seed_gives_the_same_episodes_whether_torch_is_imported_or_not(monkeypatch):
+    pytest.importorskip("torch")
+    with_torch = simulate(Game("small"), lambda cells: random.randrange(8), 5)
+    monkeypatch.delitem(sys.modules, "torch")
+    assert simulate(Game("small"), lambda cells: random.randrange(8), 5) == with_torch

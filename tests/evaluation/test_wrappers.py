@@ -222,3 +222,13 @@ def test_a_policy_of_the_time_through_wrappers():
     turned = np.array([np.roll(row, -state) for state, row in enumerate(table)])[::-1]
     report = evaluate(env, lambda states, rounds_left: turned[states])
     assert report.gap == pytest.approx(evaluate(indexed(), table, limit=25).gap)
+
+
+def test_a_wrapper_from_code_with_no_module_is_left_as_it_was():
+    names = {"gym": gym}
+    exec("class Flipped(gym.ObservationWrapper):\n    def observation(self, cells):\n        return cells[::-1]", names)
+    env = names["Flipped"](gym.make("RodeoSmall-v0"))
+    env.reset(seed=0, options={"bull": (1, 2)})
+    evaluate(env, lambda cells: 0)
+    assert env.unwrapped.position == ((1, 2), (6, 6))
+    assert env.reset()[0].tolist() == [6, 6, 0, 0]

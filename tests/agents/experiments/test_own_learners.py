@@ -85,7 +85,8 @@ def policy(make_env, seed):
     plain, stacked = rodeo("compare", *tiny, "--agents", *agents, "--steps", 50, "--out", "out", "--json").json[
         "summary"
     ]
-    assert (plain["steps"], plain["sampled"], stacked["steps"], stacked["sampled"]) == (50, False, 50, True)
+    assert (plain["steps"], plain["sampled"]) == (50, False)
+    assert (stacked["steps"], stacked["sampled"]) == (250, True)  # A2C finishes its rollout, of 5 steps in 50 envs
     assert stacked["best_return"] == pytest.approx(plain["best_return"])
     assert Path("out/agents/tiny/stacked-py-seed0/model.zip").exists()
     assert Path("out/tiny-critic.png").exists()
