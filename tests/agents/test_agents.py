@@ -120,11 +120,19 @@ def test_saving_and_loading(kind, tmp_path):
             use(gym.make("Rodeo-v0", can_wait=True))
 
 
-@pytest.mark.parametrize("kind", LEARNERS)
-def test_format_1_keeps_opening(kind):
+@pytest.mark.parametrize(
+    ("folder", "kind"),
+    [
+        *(("format-1", kind) for kind in ("q-learning", "ppo", "maskable-ppo", "dqn")),
+        *(("format-2", kind) for kind in ("q-learning", "ppo", "levels-ppo")),
+    ],
+)
+def test_every_format_keeps_opening(folder, kind):
     """These folders were written once, and must never be written again."""
-    agent = load(SAVED / "format-1" / kind)
-    recorded = json.loads((SAVED / "format-1" / "capped-rounds.json").read_text())[kind]
+    if kind != "q-learning":
+        pytest.importorskip("sb3_contrib")
+    agent = load(SAVED / folder / kind)
+    recorded = json.loads((SAVED / folder / "capped-rounds.json").read_text())[kind]
     assert evaluate(agent.game, agent, limit=200).capped_rounds == pytest.approx(recorded, rel=1e-9)
     steps = agent.steps
     assert agent.learn(64).steps == steps + 64
