@@ -154,11 +154,12 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
             ValueError: It is no action of this game.
         """
         game = self.game
-        move = action_number(action, game.n_actions)
+        # The usual step is spared three calls here, which would be a tenth of its time.
+        move = action if type(action) is int and 0 <= action < game.n_actions else action_number(action, game.n_actions)
         if self.on_step:
             self.on_step(1)
-        was_bull, was_robot = self._started()
-        draw = self.np_random.random()
+        was_bull, was_robot = self._cells or self._started()
+        draw = (self._np_random or self.np_random).random()
         bull, robot, reward, result, blocked, moves = _step(was_bull, was_robot, move, draw, *game.rules)
         if self._logs:
             for [log] in self._logs.values():
