@@ -13,12 +13,11 @@ from PIL import Image
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.evaluation import FROM_ENV, play_episodes
-from rodeo_env.rendering.drawing import Viewer, as_gif
+from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, Viewer, as_gif
 from rodeo_env.utils import InputError, html_image, write_atomically
 
 FIELD = 330  # pixels
-MOST_FRAMES = 600  # a longer episode skips rounds
-FIRST_PAUSE, MOVE, LAST_PAUSE = 800, 150, 2000  # milliseconds
+MOVE = 150  # milliseconds
 ENDINGS = {r.PENNED: "penned", r.CRUSHED: "crushed", r.PLAYING: "cut off"}
 
 
@@ -64,7 +63,7 @@ class Replay:
         moments = [(*self.positions[0], 0)]
         for done, (bull, robot) in enumerate(self.positions[1:], 1):
             moments += [(moments[-1][0], robot, done), (bull, robot, done)]  # the robot moves first
-        moments = [*moments[: -1 : -(-len(moments) // MOST_FRAMES)], moments[-1]]
+        moments = [*moments[: -1 : -(-len(moments) // MOST_FRAMES)], moments[-1]]  # a long episode skips rounds
         durations = [FIRST_PAUSE, *[MOVE] * (len(moments) - 2), LAST_PAUSE][-len(moments) :]
         return as_gif(moments, lambda chosen: _frames(self.game, chosen), durations)
 

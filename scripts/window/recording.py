@@ -10,7 +10,7 @@ from PIL import Image
 from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.evaluation import Player
-from rodeo_env.rendering.drawing import as_gif
+from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, as_gif
 from rodeo_env.solver import Solution
 from rodeo_env.utils import write_atomically
 from rodeo_scripts.window.commentary import comment
@@ -18,10 +18,9 @@ from rodeo_scripts.window.match import Match
 from rodeo_scripts.window.screen import Stage
 
 FIELD = 400
-FRAMES_PER_ROUND = 6
-MOST_FRAMES = 600  # Pillow holds them all in memory; a longer recording is less smooth, then skips rounds
+FRAMES_PER_ROUND = 6  # a long recording has fewer, and then skips rounds
 MOST_EPISODES = 100
-FIRST_PAUSE, LAST_PAUSE, SHORTEST_FRAME = 800, 2000, 20  # milliseconds
+SHORTEST_FRAME = 20  # milliseconds
 
 
 def play_out(game: Game, agents: Sequence[Player], seed: int, limit: int) -> list[Match]:

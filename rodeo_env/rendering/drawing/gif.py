@@ -9,6 +9,9 @@ from PIL import Image
 
 from rodeo_env.rendering.drawing import palette as p
 
+MOST_FRAMES = 600  # Pillow holds them all in memory
+FIRST_PAUSE, LAST_PAUSE = 800, 2000  # milliseconds, at an episode's start and its end
+
 Moment = TypeVar("Moment")
 
 
