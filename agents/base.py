@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from rodeo_env.adapters import WrappedEnv
 from rodeo_env.core import Game
-from rodeo_env.envs import Grid, Observer, Stack, corral_in
+from rodeo_env.envs import Grid, Observer, corral_in
 from rodeo_env.utils import InputError, whole_number
 
 LEVELS_KEPT = 1024
@@ -19,7 +20,7 @@ class Agent(ABC):
     needs_one_game: ClassVar[bool] = False
 
     def __init__(self, env: Any, *, seed: int | None = None) -> None:
-        stack = Stack(env)
+        stack = WrappedEnv(env)
         if stack.setup.level_set and self.needs_one_game:
             raise InputError("this agent needs one game, not a set of levels; LevelsPPOAgent trains on a set")
         # On a set of levels, it reads the corral off each observation.

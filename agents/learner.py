@@ -14,8 +14,9 @@ import rodeo_env
 from rodeo_agents import storage
 from rodeo_agents.base import Agent
 from rodeo_agents.storage import Snapshot
-from rodeo_env.envs import Stack, Starts
-from rodeo_env.evaluation import SHORTEST_LIMIT, Critic
+from rodeo_env.adapters import Critic, WrappedEnv
+from rodeo_env.envs import Starts
+from rodeo_env.evaluation import SHORTEST_LIMIT
 from rodeo_env.utils import InputError, refuse_keywords, whole_number
 
 
@@ -31,7 +32,7 @@ class Learner(Agent):
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed)
-        for layer in Stack(env).active(rewards=True):
+        for layer in WrappedEnv(env).active(rewards=True):
             raise InputError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
         refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
         self.settings: Any = self.settings_class(**settings).for_game(self.game)

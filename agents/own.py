@@ -20,8 +20,9 @@ from typing import Any, NamedTuple, NoReturn
 import gymnasium as gym
 import numpy as np
 
+from rodeo_env.adapters import WrappedEnv, is_normaliser
 from rodeo_env.core import Game
-from rodeo_env.envs import KINDS, Stack, StepCounter, is_normaliser
+from rodeo_env.envs import KINDS, StepCounter
 from rodeo_env.utils import InputError, one_of, plain
 
 FORMS = "file.py, file.py:name, package.module:name or table.npy"
@@ -179,7 +180,9 @@ def _own_wrappers(policy: Any) -> Any:
     env = policy.get_env() if is_sb3 else getattr(policy, "env", None)
     with suppress(InputError):
         # A Stable-Baselines3 model brings its normaliser along by itself.
-        if any(not (is_sb3 and (is_normaliser(layer) or "ret_rms" in vars(layer))) for layer in Stack(env).active()):
+        if any(
+            not (is_sb3 and (is_normaliser(layer) or "ret_rms" in vars(layer))) for layer in WrappedEnv(env).active()
+        ):
             return env
     return None
 

@@ -8,8 +8,8 @@ import numpy as np
 from rodeo_agents.learner import Learner, fill
 from rodeo_agents.settings import QLearningSettings
 from rodeo_env import rules as r
+from rodeo_env.adapters import Critic
 from rodeo_env.core import one_hot, unfinished_states
-from rodeo_env.evaluation import Critic
 from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled, inlined
 from rodeo_env.utils.pcg64 import seed_streams, uniform
@@ -56,9 +56,7 @@ class QLearningAgent(Learner):
         return one_hot(self.game, np.nanargmax(self._action_values(bulls, robots), axis=1))
 
     def critic(self) -> Critic:
-        return Critic(
-            self.settings.gamma, 1.0, action_values=lambda shown: self._action_values(*self.observer.read(shown)[:2])
-        )
+        return Critic(self.settings.gamma, 1.0, lambda shown: self._action_values(*self.observer.read(shown)[:2]), True)
 
     def _action_values(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         returns = self.table.take(self.game.join(bulls, robots), axis=0, mode="clip")

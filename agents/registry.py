@@ -73,7 +73,8 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
 
 def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner":
     from rodeo_env import Corral, Game, TooLargeError
-    from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv, Stack
+    from rodeo_env.adapters import WrappedEnv
+    from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
 
     header = snapshot.header
     try:
@@ -91,7 +92,7 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
     except InputError as error:
         raise SavedAgentError(f"{source} is damaged: {error}") from None
     if env is not None:
-        observer = Stack(env).setup.observer
+        observer = WrappedEnv(env).setup.observer
         agent.observer_for(observer.game)
         agent.observer = agent.observer if agent.follows_levels else observer
     return agent

@@ -1,5 +1,6 @@
 """Rodeo: a Gymnasium environment with a known optimum, and exact scores for any agent."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,18 @@ import gymnasium as gym
 
 if TYPE_CHECKING:
     from rodeo_env import duel as duel
+    from rodeo_env.adapters import ExactAgent as ExactAgent
+    from rodeo_env.adapters import RegretWrapper as RegretWrapper
+    from rodeo_env.adapters import capped_score as capped_score
+    from rodeo_env.adapters import diagnose as diagnose
+    from rodeo_env.adapters import evaluate as evaluate
+    from rodeo_env.adapters import ground_truth as ground_truth
+    from rodeo_env.adapters import lost_rounds as lost_rounds
+    from rodeo_env.adapters import record_dataset as record_dataset
+    from rodeo_env.adapters import rounds_distribution as rounds_distribution
+    from rodeo_env.adapters import simulate as simulate
+    from rodeo_env.adapters import solve as solve
+    from rodeo_env.adapters import transition_matrices as transition_matrices
     from rodeo_env.core import Corral as Corral
     from rodeo_env.core import CorralError as CorralError
     from rodeo_env.core import Game as Game
@@ -15,27 +28,16 @@ if TYPE_CHECKING:
     from rodeo_env.envs import RodeoProcgenVectorEnv as RodeoProcgenVectorEnv
     from rodeo_env.envs import RodeoVectorEnv as RodeoVectorEnv
     from rodeo_env.evaluation import Diagnosis as Diagnosis
-    from rodeo_env.evaluation import ExactAgent as ExactAgent
     from rodeo_env.evaluation import GroundTruth as GroundTruth
     from rodeo_env.evaluation import LevelsReport as LevelsReport
     from rodeo_env.evaluation import LostRounds as LostRounds
-    from rodeo_env.evaluation import RegretWrapper as RegretWrapper
     from rodeo_env.evaluation import Report as Report
     from rodeo_env.evaluation import Simulation as Simulation
-    from rodeo_env.evaluation import capped_score as capped_score
-    from rodeo_env.evaluation import diagnose as diagnose
-    from rodeo_env.evaluation import evaluate as evaluate
-    from rodeo_env.evaluation import ground_truth as ground_truth
-    from rodeo_env.evaluation import lost_rounds as lost_rounds
-    from rodeo_env.evaluation import record_dataset as record_dataset
-    from rodeo_env.evaluation import rounds_distribution as rounds_distribution
-    from rodeo_env.evaluation import simulate as simulate
     from rodeo_env.evaluation import time_limit as time_limit
     from rodeo_env.notebook import Replay as Replay
     from rodeo_env.notebook import replay as replay
     from rodeo_env.rules import Action as Action
     from rodeo_env.solver import Solution as Solution
-    from rodeo_env.solver import solve as solve
     from rodeo_env.utils import InputError as InputError
     from rodeo_env.utils import NotExactError as NotExactError
     from rodeo_env.utils import PrecisionError as PrecisionError
@@ -45,17 +47,9 @@ __version__ = "0.2.0"
 
 # Each name is loaded from its layer on first use, so that registering the ids costs neither numba nor scipy.
 _OFFERED = {
-    "core": ["Corral", "CorralError", "Game"],
-    "envs": ["RodeoEnv", "RodeoProcgenEnv", "RodeoProcgenVectorEnv", "RodeoVectorEnv"],
-    "evaluation": [
-        "Diagnosis",
+    "adapters": [
         "ExactAgent",
-        "GroundTruth",
-        "LevelsReport",
-        "LostRounds",
         "RegretWrapper",
-        "Report",
-        "Simulation",
         "capped_score",
         "diagnose",
         "evaluate",
@@ -64,11 +58,23 @@ _OFFERED = {
         "record_dataset",
         "rounds_distribution",
         "simulate",
+        "solve",
+        "transition_matrices",
+    ],
+    "core": ["Corral", "CorralError", "Game"],
+    "envs": ["RodeoEnv", "RodeoProcgenEnv", "RodeoProcgenVectorEnv", "RodeoVectorEnv"],
+    "evaluation": [
+        "Diagnosis",
+        "GroundTruth",
+        "LevelsReport",
+        "LostRounds",
+        "Report",
+        "Simulation",
         "time_limit",
     ],
     "notebook": ["Replay", "replay"],
     "rules": ["Action"],
-    "solver": ["Solution", "solve"],
+    "solver": ["Solution"],
     "utils": ["InputError", "NotExactError", "PrecisionError", "TooLargeError"],
 }
 _LAYERS = {name: layer for layer, names in _OFFERED.items() for name in names}
@@ -101,6 +107,13 @@ gym.register(
     vector_entry_point="rodeo_env:RodeoProcgenVectorEnv",
     max_episode_steps=600,
 )
+
+# A notebook draws a corral and a game. IPython is told how from here, so that `core` need not know how to draw.
+if _shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+    for _kind, _module, _class in (("image/png", "corral", "Corral"), ("text/html", "game", "Game")):
+        _shell.display_formatter.formatters[_kind].for_type_by_name(
+            f"rodeo_env.core.{_module}", _class, lambda shown: import_module("rodeo_env.notebook").picture_of(shown)
+        )
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,8 @@ from typing import Any
 from PIL import Image
 
 from rodeo_env import rules as r
+from rodeo_env.adapters import FROM_ENV, Calling, Reset, play_episodes
 from rodeo_env.core import Cell, Corral, Game
-from rodeo_env.evaluation import FROM_ENV, play_episodes
 from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, Viewer, as_gif
 from rodeo_env.utils import InputError, html_image, write_atomically
 
@@ -69,7 +69,15 @@ class Replay:
 
 
 def replay(
-    env: Any, agent: Any, seed: int = 0, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
+    env: Any,
+    agent: Any,
+    seed: int = 0,
+    *,
+    start: Any = None,
+    limit: Any = FROM_ENV,
+    deterministic: bool = True,
+    batched: bool | None = None,
+    reset: Reset = None,
 ) -> Replay:
     """Play one episode, to be shown in a notebook or saved as a GIF. It is played as `simulate` plays it.
 
@@ -80,6 +88,8 @@ def replay(
         start: As for `evaluate`.
         limit: A time limit in place of the env's.
         deterministic: Passed to a policy that takes it.
+        batched: As for `evaluate`.
+        reset: As for `evaluate`.
 
     Returns:
         The episode. As the last line of a notebook's cell, it plays.
@@ -87,10 +97,14 @@ def replay(
     Raises:
         ValueError: An argument is wrong.
     """
-    [episode], _ = play_episodes(env, agent, 1, seed, start, limit, deterministic)
+    [episode], _ = play_episodes(env, agent, 1, seed, start, limit, Calling(deterministic, batched, reset))
     game = episode.game
-    after = [(game.cell(bull), game.cell(robot)) for *_, robot, bull in episode.steps]
+    after = [(game.cell(step.reply), game.cell(step.moved)) for step in episode.steps]
     return Replay(game, (game.decode(episode.start), *after), ENDINGS[episode.outcome])
+
+
+def picture_of(shown: Corral | Game) -> bytes | str:
+    return corral_png(shown) if isinstance(shown, Corral) else game_html(shown)
 
 
 def corral_png(corral: Corral, **rules: Any) -> bytes:

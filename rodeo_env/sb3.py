@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 from torch import Tensor, nn
 
+from rodeo_env.adapters import WrappedEnv, diagnose, evaluate, simulate
 from rodeo_env.envs import (
     BLOCKED,
     CRUSHES,
@@ -24,9 +25,7 @@ from rodeo_env.envs import (
     TERMINATED,
     TRUNCATED,
     RodeoVectorEnv,
-    Stack,
 )
-from rodeo_env.evaluation import diagnose, evaluate, simulate
 from rodeo_env.rules import PLAYING, REWARDS
 from rodeo_env.utils import InputError, NotExactError, PrecisionError, flag, whole_number
 
@@ -178,19 +177,26 @@ class ExactGapCallback(BaseCallback):
         episodes: How many are played for a sampled score.
         diagnose: Log the figures of `diagnose` too, under `diagnosis/`. If they are refused, as while a normaliser
             still clips the rewards, they are left out with a warning.
+        reward_scale: As for `diagnose`.
 
     Attributes:
         history: A dict for each score, with `steps`, the figures, and `sampled`, which is True or False.
     """
 
     def __init__(
-        self, env: Any, every: int = 10_000, deterministic: bool = True, episodes: int = 100, diagnose: bool = False
+        self,
+        env: Any,
+        every: int = 10_000,
+        deterministic: bool = True,
+        episodes: int = 100,
+        diagnose: bool = False,
+        reward_scale: float | None = None,
     ) -> None:
         super().__init__()
         self._env, self._every, self._deterministic = env, whole_number("every", every, 1), deterministic
         self._episodes, self._is_sampled = whole_number("episodes", episodes, 2), False
-        self._diagnoses = flag("diagnose", diagnose)
-        Stack(env)  # anything but a Rodeo env is refused now, and not after the first steps
+        self._diagnoses, self._reward_scale = flag("diagnose", diagnose), reward_scale
+        WrappedEnv(env)  # anything but a Rodeo env is refused now, and not after the first steps
         self.history: list[dict[str, float]] = []
 
     def _on_training_start(self) -> None:
@@ -220,7 +226,7 @@ class ExactGapCallback(BaseCallback):
 
     def _diagnosis(self) -> dict[str, float]:
         try:
-            return diagnose(self._env, self.model, bounded=True).as_dict()
+            return diagnose(self._env, self.model, reward_scale=self._reward_scale, bounded=True).as_dict()
         except (InputError, PrecisionError) as error:
             gym.logger.warn(f"no diagnosis is logged: {error}")
             return {}

@@ -10,6 +10,17 @@ import pytest
 from PIL import Image
 
 from rodeo_env import Corral, Game, evaluate, lost_rounds, replay, simulate, solve
+from rodeo_env.notebook import picture_of
+
+from helpers import run_python
+
+
+def shown_by_ipython(expression, kind):
+    shell = "from IPython import InteractiveShell as S; shell = S.instance(); from rodeo_env import Corral, Game; "
+    data = f"data = shell.display_formatter.format({expression})[0][{kind!r}]; "
+    return run_python(
+        shell + data + "import base64; print(base64.b64encode(data).decode() if type(data) is bytes else data)"
+    )
 
 
 def picture_in(html):
@@ -18,8 +29,9 @@ def picture_in(html):
 
 def test_a_corral_a_game_and_a_solution_are_pictures_with_plain_reprs():
     game = Game("small")
-    assert Image.open(io.BytesIO(game.corral._repr_png_())).size == picture_in(game._repr_html_()).size
-    assert "1,722 states" in game._repr_html_()
+    html, png = shown_by_ipython("Game('small')", "text/html"), shown_by_ipython("Game('small').corral", "image/png")
+    assert picture_in(f"base64,{png}").size == picture_in(html).size
+    assert "1,722 states" in html
     assert repr(game.corral) == "Corral('small', shape=(7, 7), bull=(0, 0), robot=(6, 6), pens=1)"
     assert Image.open(io.BytesIO(solve(game)._repr_png_()[0])).format == "PNG"
     assert "t_star=15.170" in repr(solve(game))
@@ -27,7 +39,7 @@ def test_a_corral_a_game_and_a_solution_are_pictures_with_plain_reprs():
 
 
 def test_a_corrals_name_stays_text():
-    html = Game(Corral(("B.X", "..C"), '"><script>'))._repr_html_()
+    html = picture_of(Game(Corral(("B.X", "..C"), '"><script>')))
     assert "<script>" not in html
     assert "&lt;script&gt;" in html
 

@@ -10,9 +10,10 @@ from rodeo_agents.choice import Chosen, choose
 from rodeo_agents.experiments.plan import Arena
 from rodeo_agents.experiments.scoring import Score, score_policy
 from rodeo_agents.own import OwnAgent
+from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet
-from rodeo_env.evaluation import SHORTEST_LIMIT, LostRounds, diagnose, require_gap, require_room, time_limit
+from rodeo_env.evaluation import SHORTEST_LIMIT, LostRounds, require_gap, require_room, time_limit
 from rodeo_env.solver import Progress, cached_solution
 from rodeo_env.utils import InputError, plain
 

@@ -17,8 +17,8 @@ from rodeo_agents.experiments.plan import Run
 from rodeo_agents.experiments.scoring import score_policy
 from rodeo_agents.experiments.worker import Finished, curve_point, leg_steps, record_of
 from rodeo_agents.own import Built, OwnAgent
+from rodeo_env.adapters import Calling, as_table
 from rodeo_env.envs import StepCounter
-from rodeo_env.evaluation import as_table
 
 CURVE_EPISODES = 100
 # A learner may finish its episode or its rollout. One that goes on past this is stopped, and scored as it stands.
@@ -108,7 +108,7 @@ def _files(built: Built, is_exact: bool) -> dict[str, bytes]:
     files = {}
     with suppress(Exception):  # the score is worth keeping whatever happens here
         if is_exact:
-            np.save(table := io.BytesIO(), as_table(built.env, built.policy))
+            np.save(table := io.BytesIO(), as_table(built.env, built.policy, Calling()))
             files["policy.npy"] = table.getvalue()
     with suppress(Exception), tempfile.TemporaryDirectory() as folder:
         built.policy.save(str(Path(folder, "model")))

@@ -4,8 +4,9 @@ import math
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from rodeo_env.adapters import evaluate, simulate
 from rodeo_env.core import Game
-from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report, Simulation, evaluate, simulate
+from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report, Simulation
 from rodeo_env.solver import Progress
 from rodeo_env.utils import NotExactError, TooLargeError
 
@@ -52,6 +53,6 @@ def score_policy(
     try:
         return Score(evaluate(env, policy, progress=progress, **keywords))
     except NotExactError as refusal:
-        cause = str(refusal).partition(";")[0]
+        cause = refusal.cause
     played = (lambda count: progress(f"episode {count:,} of {episodes:,}", 0)) if progress else None
     return Score(simulate(env, policy, episodes, progress=played, **keywords), cause)

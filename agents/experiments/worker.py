@@ -17,9 +17,9 @@ from rodeo_agents.own import Built
 from rodeo_agents.registry import agent_class, revive
 from rodeo_agents.settings import Settings
 from rodeo_agents.storage import Snapshot
+from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
 from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
-from rodeo_env.evaluation import diagnose
 from rodeo_env.utils import InputError, PrecisionError
 
 LEGS = 20

@@ -16,9 +16,9 @@ from rodeo_agents.sb3.move_policy import MovePolicy
 from rodeo_agents.sb3.ppo import PPOAgent
 from rodeo_agents.settings import LevelsPPOSettings
 from rodeo_agents.storage import Snapshot
+from rodeo_env.adapters import Critic, WrappedEnv
 from rodeo_env.core import Game
-from rodeo_env.envs import BULLS, ROBOTS, Grid, LevelSet, RodeoProcgenVectorEnv, Stack, unseen_levels
-from rodeo_env.evaluation import Critic
+from rodeo_env.envs import BULLS, ROBOTS, Grid, LevelSet, RodeoProcgenVectorEnv, unseen_levels
 from rodeo_env.utils import InputError
 
 POSITIONS_PER_CALL = 1024
@@ -57,7 +57,7 @@ class LevelsPPOAgent(PPOAgent):
     needs_one_game = False
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
-        levels = Stack(env).setup.level_set
+        levels = WrappedEnv(env).setup.level_set
         if levels is None:
             raise InputError("this agent trains on a set of levels, such as RodeoProcgen-v0; for one game use PPOAgent")
         self.level_set: LevelSet = levels

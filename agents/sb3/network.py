@@ -13,9 +13,9 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rodeo_agents.learner import Learner, fill
+from rodeo_env.adapters import Critic, critic_of
 from rodeo_env.core import one_hot
 from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features, RodeoVectorEnv
-from rodeo_env.evaluation import Critic, sb3_critic
 from rodeo_env.sb3 import RodeoVecEnv
 from rodeo_env.utils import require_memory
 
@@ -84,7 +84,7 @@ class NetworkLearner(Learner):
         return one_hot(self.game, self._scores(bulls, robots).argmax(axis=1))
 
     def critic(self) -> Critic:
-        return sb3_critic(self.model, self.settings.reward_scale, self._network_input)
+        return critic_of(self.model, self.settings.reward_scale, self._network_input)
 
     def _training_envs(self) -> RodeoVectorEnv:
         return RodeoVectorEnv(self.settings.envs, self._episode_steps, observation="features", **self.game.keywords)

@@ -10,7 +10,7 @@ from stable_baselines3 import PPO
 
 from rodeo_agents.sb3.network import NetworkLearner
 from rodeo_agents.settings import MaskablePPOSettings, PPOSettings
-from rodeo_env.evaluation import Critic
+from rodeo_env.adapters import Critic
 from rodeo_env.utils import InputError
 
 

@@ -166,11 +166,6 @@ class Corral:
         pens = "".join(self.rows).count(PEN)
         return f"Corral({self.name!r}, shape={self.shape}, bull={self.bull}, robot={self.robot}, pens={pens})"
 
-    def _repr_png_(self) -> bytes:
-        from rodeo_env.notebook import corral_png
-
-        return corral_png(self)
-
     def _find(self, symbol: str) -> Cell:
         return divmod("".join(self.rows).index(symbol), self.shape[1])
 

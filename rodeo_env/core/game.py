@@ -232,11 +232,6 @@ class Game(r.Options):
         options = ", ".join(f"{name}={value}" for name, value in self.options.items())
         return f"Game({self.corral.name!r}, {options})"
 
-    def _repr_html_(self) -> str:
-        from rodeo_env.notebook import game_html
-
-        return game_html(self)
-
 
 def _require_below(what: str, numbers: np.ndarray, end: int) -> None:
     numbers = np.asarray(numbers)
@@ -256,11 +251,8 @@ def members_of(env: Any) -> list[Any]:
     return list(getattr(env, "__dict__", {}).get("envs", ()))
 
 
-def game_of(source: Any, unchanged: bool = False) -> Game:
-    """The game itself, the game of an env, wrapped or not, or a corral's game under the default rules.
-
-    With `unchanged`, an env is refused if its wrappers or its subclass make it another game.
-    """
+def game_of(source: Any) -> Game:
+    """The game itself, the game of an env, wrapped or not, or a corral's game under the default rules."""
     if isinstance(source, Game | Corral):
         return source if isinstance(source, Game) else Game(source)
     base = layers_of(source)[-1]
@@ -270,6 +262,4 @@ def game_of(source: Any, unchanged: bool = False) -> Game:
         raise InputError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")
     if not isinstance(getattr(base, "game", None), Game):
         raise InputError(f"expected a Game or a Rodeo env in this process, not {source!r:.60}")
-    if unchanged and hasattr(base, "require_game_unchanged"):
-        base.require_game_unchanged(source)
     return base.game

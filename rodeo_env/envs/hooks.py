@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +18,22 @@ from rodeo_env.envs.starts import Starts
 if TYPE_CHECKING:
     from rodeo_env.envs.levels import LevelSet
 
-Round = tuple[int, int, int, int]  # the bull's cell and the robot's, the action, and where the bull then went
+clock = count(1).__next__  # it puts resets in order
+# While a policy is being called, this is told of each env whose position or masks it reads.
+ON_READ: ContextVar[Callable[["Hooks"], None] | None] = ContextVar("ON_READ", default=None)
+
+
+class Round(NamedTuple):
+    """What really happened, in cell numbers."""
+
+    bull: int
+    robot: int
+    action: int
+    moved: int  # where the robot went
+    reply: int  # where the bull then went
+    outcome: int
+
+
 Log = list[Round | None]  # None marks a reset
 
 
@@ -44,7 +61,10 @@ class Hooks:
     level_set: "LevelSet | None" = None
     # While set, a reset passes its options to this, and begins at the level and the states that it returns.
     pin: Callable[[Any], tuple[int | None, np.ndarray]] | None = None
+    # While set, this gives the bull's draw in [0, 1), from the bull's cell, the robot's and the action.
+    luck: Callable[[int, int, int], float] | None = None
     on_step: StepCounter | None = None
+    reset_at = 0  # by `clock`
     _logs: dict[str, list[Log]]
 
     @property
@@ -66,7 +86,12 @@ class Hooks:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, such as a planner makes, is not the env that is being scored."""
-        return vars(self) | {"_logs": {}, "pin": None, "on_step": None}
+        self.note_read()
+        return vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None}
+
+    def note_read(self) -> None:
+        if on_read := ON_READ.get():
+            on_read(self)
 
     def setup(self) -> list[Setup]:
         return [Setup(self.observer, self.starts, self.level_set, self.spec)]
@@ -77,14 +102,7 @@ class Hooks:
 
     def take_log(self, reader: str, keep_logging: bool = True) -> list[Log]:
         """Each member's steps and resets since this reader last asked. Nothing is logged before it first asks."""
-        empty: list[Log] = [[] for _ in range(getattr(self, "num_envs", 1))]
-        logs = self._logs.pop(reader, empty)
+        logs = self._logs.pop(reader, None) or [[] for _ in range(getattr(self, "num_envs", 1))]
         if keep_logging:
             self._logs[reader] = [[] for _ in logs]
         return logs
-
-    def require_game_unchanged(self, wrapped: Any) -> None:
-        """Refuse wrappers round this env, or a subclass of it, that make it another game."""
-        from rodeo_env.envs.probe import require_game_unchanged
-
-        require_game_unchanged(wrapped)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, CorralLike, Game
-from rodeo_env.envs.hooks import Hooks
+from rodeo_env.envs.hooks import Hooks, Round, clock
 from rodeo_env.envs.observations import make_observer
 from rodeo_env.envs.starts import Starts
 from rodeo_env.envs.toy_text import TransitionTable
@@ -78,7 +78,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         self.action_space = gym.spaces.Discrete(self.game.n_actions)
         self._cells: tuple[int, int] | None = None
         self.rounds = 0
-        self._logs, self.on_step = {}, None
+        self._logs, self.on_step, self.luck = {}, None, None
 
     def _use(self, game: Game, observation: str, random_start: bool) -> None:
         self.observer, self.starts = make_observer(game, observation), Starts(game, random_start)
@@ -132,7 +132,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
     def _begin(self, states: np.ndarray) -> tuple[Any, dict[str, Any]]:
         pick = int(self.np_random.random() * len(states)) if len(states) > 1 else 0
         self._cells = r.state_cells(self.game.n_cells, states.item(pick))
-        self.rounds = 0
+        self.rounds, self.reset_at = 0, clock()
         for [log] in self._logs.values():
             log.append(None)
         if self.render_mode == "human":
@@ -159,11 +159,11 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         if self.on_step:
             self.on_step(1)
         was_bull, was_robot = self._cells or self._started()
-        draw = (self._np_random or self.np_random).random()
+        draw = self.luck(was_bull, was_robot, move) if self.luck else (self._np_random or self.np_random).random()
         bull, robot, reward, result, blocked, moves = _step(was_bull, was_robot, move, draw, *game.rules)
         if self._logs:
             for [log] in self._logs.values():
-                log.append((was_bull, was_robot, move, bull))
+                log.append(Round(was_bull, was_robot, move, robot, bull, result))
         self._cells = bull, robot
         self.rounds += reward < 0
         if self.render_mode == "human":
@@ -190,9 +190,10 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         """Take the position of a vector env's member, to answer for it."""
         if game is not self.game:
             self._use(game, self.observer.kind, self.starts.random)
-        self._cells, self.rounds = (bull, robot), rounds
+        self._cells, self.rounds, self.reset_at = (bull, robot), rounds, clock()
 
     def _started(self) -> tuple[int, int]:
+        self.note_read()
         if self._cells is None:
             raise gym.error.ResetNeeded("call reset() first")
         return self._cells

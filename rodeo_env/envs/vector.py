@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from rodeo_env import rules as r
 from rodeo_env.core import Game
-from rodeo_env.envs.hooks import Hooks
+from rodeo_env.envs.hooks import Hooks, Round, clock
 from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.rendering import METADATA
 from rodeo_env.utils import InputError, whole_number
@@ -19,6 +19,7 @@ from rodeo_env.utils.jit import compiled, inlined
 from rodeo_env.utils.pcg64 import seed_streams, uniform
 
 NO_LIMIT = 2**62
+_NO_DRAWS = np.empty(0)
 # The rows of `RodeoVectorEnv.episodes`, and of the flags that a step returns.
 BULLS, ROBOTS, ROUNDS, ENDED = range(4)
 TERMINATED, TRUNCATED, BLOCKED, SUCCESSES, CRUSHES, STEPPED = range(6)
@@ -107,6 +108,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
                 self._require_reset()
         choice = self._choose(options)
         self._seed(seed, chosen)
+        self.reset_at = clock()
         self.restart(chosen, choice)
         if self.pin:
             self._pinned(chosen, *self.pin(options))
@@ -154,10 +156,12 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             self.on_step(self.num_envs)
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
         starts = self._starts_for_step(restarts)
-        before = self.own_cells().tolist() if self._logs else ()
-        rewards, flags = _advance(self.rules, self.episodes, self.streams, starts, moves, limit, restarts)
+        before = np.vstack([self.own_cells(), moves]).tolist() if self._logs or self.luck else ()
+        draws = np.array(list(map(self.luck, *before))) if self.luck else _NO_DRAWS
+        rewards, flags = _advance(self.rules, self.episodes, self.streams, starts, moves, draws, limit, restarts)
         for logs in self._logs.values():
-            rounds = zip(*before, moves.tolist(), self.own_cells()[BULLS].tolist(), strict=True)
+            outcomes = flags[SUCCESSES] * r.PENNED + flags[CRUSHES] * r.CRUSHED
+            rounds = map(Round, *before, *self.own_cells()[::-1].tolist(), outcomes.tolist())
             for log, played, stepped in zip(logs, rounds, flags[STEPPED].tolist(), strict=True):
                 log.append(played if stepped else None)
         return rewards, flags
@@ -217,6 +221,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
 
     def action_masks(self) -> np.ndarray:
         """A row for each env: which actions are not blocked."""
+        self.note_read()
         self._require_reset()
         return self._masks().view(bool)
 
@@ -233,6 +238,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
 
     def _as_singles(self) -> Iterator[RodeoEnv]:
         """The one single env that this holds, standing in turn as each member does."""
+        self.note_read()
         single, positions = self._single, self.positions() if len(self.streams) else [None] * self.num_envs
         for member, position in enumerate(positions):
             if position:
@@ -321,6 +327,7 @@ def _advance(
     streams: np.ndarray,
     starts: np.ndarray,
     actions: np.ndarray,
+    draws: np.ndarray,
     limit: int,
     restarts: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -344,7 +351,7 @@ def _advance(
             flags[BLOCKED, env], robots[env] = r.is_blocked(rules, *before), r.robot_step(rules, *before)
     for env in range(count):
         if playing[env]:
-            draw, robot = uniform(streams, env), robots[env]
+            draw, robot = draws[env] if len(draws) else uniform(streams, env), robots[env]
             bull = r.bull_step(rules, bulls[env], robot, draw)
             results[env], bulls[env] = r.outcome(rules, bull, robot), bull
     for env in range(count):

@@ -1,8 +1,7 @@
-"""The score of any policy: exact where that can be, and sampled where it cannot."""
+"""The mathematics of a score, on a `Chain` or on played episodes. No object of a user's gets this far."""
 
-from rodeo_env.evaluation.chain import Chain, require_room
-from rodeo_env.evaluation.critics import Critic, sb3_critic
-from rodeo_env.evaluation.diagnosis import Diagnosis, diagnose
+from rodeo_env.evaluation.chain import Chain, as_probabilities, require_room
+from rodeo_env.evaluation.diagnosis import Diagnosis, Gradient, diagnosis_of
 from rodeo_env.evaluation.limits import (
     LIMIT_IN_OPTIMA,
     SHORTEST_LIMIT,
@@ -11,56 +10,34 @@ from rodeo_env.evaluation.limits import (
     safe_limit,
     time_limit,
 )
-from rodeo_env.evaluation.losses import LossMap, LostRounds, mistake_table
-from rodeo_env.evaluation.offline import record_dataset
-from rodeo_env.evaluation.player import Player
-from rodeo_env.evaluation.protocol import ExactAgent
-from rodeo_env.evaluation.regret import RegretWrapper
-from rodeo_env.evaluation.report import (
-    REPORT_FIELDS,
-    LevelsReport,
-    Report,
-    capped_score,
-    evaluate,
-    lost_rounds,
-    rounds_distribution,
-)
-from rodeo_env.evaluation.session import FROM_ENV
-from rodeo_env.evaluation.simulation import Simulation, play_episodes, simulate
-from rodeo_env.evaluation.truth import GroundTruth, as_table, ground_truth
+from rodeo_env.evaluation.losses import LONGEST_LIMIT, LossMap, LostRounds, losses_of, mistake_table
+from rodeo_env.evaluation.report import REPORT_FIELDS, LevelsReport, Report
+from rodeo_env.evaluation.simulation import Episode, Simulation, estimate
+from rodeo_env.evaluation.truth import GroundTruth
 
 __all__ = [
-    "FROM_ENV",
     "LIMIT_IN_OPTIMA",
+    "LONGEST_LIMIT",
     "REPORT_FIELDS",
     "SHORTEST_LIMIT",
     "Chain",
-    "Critic",
     "Diagnosis",
-    "ExactAgent",
+    "Episode",
+    "Gradient",
     "GroundTruth",
     "LevelsReport",
     "LossMap",
     "LostRounds",
-    "Player",
-    "RegretWrapper",
     "Report",
     "Simulation",
-    "as_table",
-    "capped_score",
-    "diagnose",
-    "evaluate",
-    "ground_truth",
-    "lost_rounds",
+    "as_probabilities",
+    "diagnosis_of",
+    "estimate",
+    "losses_of",
     "mistake_table",
     "optimal_survival",
-    "play_episodes",
-    "record_dataset",
     "require_gap",
     "require_room",
-    "rounds_distribution",
     "safe_limit",
-    "sb3_critic",
-    "simulate",
     "time_limit",
 ]

@@ -11,7 +11,7 @@ import numpy as np
 from rodeo_env.core import Game
 from rodeo_env.evaluation import policy_table as t
 from rodeo_env.evaluation.policy_table import PolicyTable
-from rodeo_env.rules import PLAYING
+from rodeo_env.rules import PLAYING, robots_moves
 from rodeo_env.solver import Progress, Sweeper, build_layout
 from rodeo_env.utils import require_memory, whole_number
 
@@ -25,6 +25,7 @@ STATES_PER_QUESTION = 2**16
 LONGEST_TIMED_LIMIT = 100_000
 NEGLIGIBLE = 1e-14  # rounds: all the probability that is dropped to save work changes a mean by less than this
 FIRST_LOOK_FOR_TRAPS = 4096
+MOST_LINGERING, RAREST_LINGERING = 3, 1e-10
 
 # For state numbers and the rounds left, the game's own actions or their probabilities.
 Decide = Callable[[np.ndarray, int | None], np.ndarray]
@@ -47,6 +48,7 @@ class Endings(NamedTuple):
     penned: np.ndarray
     crushed: np.ndarray
     unfinished: float
+    lingering: np.ndarray  # the likeliest states in the last round, if they are likely enough to matter
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +146,32 @@ class Chain:
         return (moment for _, moment in zip(range(limit), self.moments(negligible, progress, "scoring"), strict=False))
 
     def endings(self, progress: Progress | None = None) -> Endings:
+        if "_endings" not in vars(self):
+            vars(self)["_endings"] = self._follow_to_limit(progress)
+        return vars(self)["_endings"]
+
+    def moves_at(self, states: np.ndarray, rounds_done: np.ndarray) -> np.ndarray:
+        """The probability of each move, the stay included."""
+        if self.by_round is None:
+            return self.table.rows(self.game, states)
+        rows = np.zeros((len(states), t.MOVES))
+        for done, table in zip(range(rounds_done.max() + 1), self.tables(), strict=False):
+            rows[rounds_done == done] = table.rows(self.game, states[rounds_done == done])
+        return rows
+
+    def moves_of(self, states: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """What `moves_at` would give for these actions, or their probabilities."""
+        moves = robots_moves(self.game.rules, *self.game.split(states), self.game.n_actions)
+        rows = np.arange(len(states))[:, None] * t.MOVES + moves
+        weights = as_probabilities(self.game, answers)
+        return np.bincount(rows.ravel(), weights.ravel(), len(states) * t.MOVES).reshape(-1, t.MOVES)
+
+    def lasting_luck(self) -> Callable[[Callable[[], float], int, int, int], float]:
+        """From a source of draws, the two cells and an action: a draw that lets the episode last for ever, if any."""
+        lasting, rules = t.lasting_states(self.game.rules, self.table, self.states()), tuple(self.game.rules)
+        return lambda draw, bull, robot, action: t.lasting_draw(bull, robot, action, draw(), lasting, *rules)
+
+    def _follow_to_limit(self, progress: Progress | None) -> Endings:
         assert self.limit
         endings, last = [], None
         for done, last in enumerate(self.moments_within(self.limit, progress), 1):
@@ -152,7 +180,11 @@ class Chain:
                 break
         assert last
         penned, crushed = np.array(endings).T
-        return Endings(penned, crushed, max(0.0, last.playing - last.penned - last.crushed))
+        bulls = last.here.argmax(axis=1)
+        chances = np.where(last.is_live, last.here[np.arange(len(bulls)), bulls], 0.0)
+        robots = np.argsort(-chances)[: min(MOST_LINGERING, int((chances > RAREST_LINGERING).sum()))]
+        unfinished = max(0.0, last.playing - last.penned - last.crushed)
+        return Endings(penned, crushed, unfinished, self.game.join(bulls[robots], robots))
 
     def sweeper(self, progress: Progress | None = None, stage: str = "") -> Sweeper:
         return Sweeper(self.game, progress=progress, stage=stage, work=4 if len(self.table.weights) else 1)

@@ -10,12 +10,10 @@ import numpy as np
 
 from rodeo_env.core import Game
 from rodeo_env.evaluation import policy_table as t
-from rodeo_env.evaluation.critics import Critic, sb3_critic, trained_reward_scale
-from rodeo_env.evaluation.limits import SHORTEST_LIMIT
-from rodeo_env.evaluation.truth import STATES_PER_BATCH, GroundTruth, asked, follow_closely
+from rodeo_env.evaluation.truth import GroundTruth
 from rodeo_env.evaluation.values import by_state_number, costs_and_visits
 from rodeo_env.solver import Solution, action_costs, build_layout, discounted_solution
-from rodeo_env.utils import InputError, html_table, number_between, rounds
+from rodeo_env.utils import html_table, rounds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,18 +27,21 @@ FIGURES = (
     "gradient_cosine",
     "best_move_share",
 )
-RAREST = 1e-14  # a state with a smaller share of the visits is not read off the model
+RAREST = 1e-14  # a state with a smaller share of the visits is left out
+
+# From states and the weight of each action's probability there, the gradient of their weighted sum.
+Gradient = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
-    """A model's estimates beside the truth, in the env's rewards and weighted by the policy's discounted visits.
+    """A model's estimates beside the truth, in the game's rewards and weighted by the policy's discounted visits.
 
-    An actor-critic is held to the policy that it samples from, and a Q-network or a Q-table to its greedy one.
+    An actor-critic is compared with the policy that it samples from, and a Q-network with its greedy one.
     A figure that does not apply is None, and is left out of `as_dict`.
 
     Attributes:
-        critic_error: The root mean square of critic − truth. A Q-network's critic is its highest Q-value.
+        critic_error: The root mean square of critic − truth. Q-values count by their mean under the policy.
         critic_bias: The mean of critic − truth.
         explained_variance: 1 minus the variance of that error over the variance of the truth.
         overestimation: For Q-values, how far the highest is above the true value of the greedy policy.
@@ -94,111 +95,39 @@ class Diagnosis:
         return f"Diagnosis({', '.join(f'{name}={figure:.4g}' for name, figure in self.as_dict().items())})"
 
 
-def diagnose(
-    env: Any,
-    model: Any,
-    *,
-    start: Any = None,
-    reward_scale: float | None = None,
-    gradient: bool = True,
-    bounded: bool = False,
-) -> Diagnosis:
-    """Hold a model's critic to the truth, with the model's own discount, and its reward scale or normaliser undone.
-
-    Args:
-        env: As for `evaluate`, but of one game.
-        model: A PPO, A2C or DQN of Stable-Baselines3, one of their kin in sb3-contrib, or one of our learners.
-        start: Where the visits begin, in place of the env's start.
-        reward_scale: What the env's rewards were multiplied by in training. By default it is found by stepping the
-            model's training env or, for a loaded model, `env`.
-        gradient: Work out `gradient_cosine`, which takes most of the time for a large network.
-        bounded: For a discount of 1, give the linear solves a few seconds' work at most.
-
-    Returns:
-        The figures, and a plot.
-
-    Raises:
-        ValueError: The model has no critic, or its rewards were clipped or shaped, so its critic is in other units.
-        NotExactError: As for `evaluate`.
-        PrecisionError: With a discount of 1, the policy has a loop that it leaves too rarely.
-    """
-    from rodeo_env.markov import Effort
-
-    critic = _critic_of(model)
-    if reward_scale is not None:
-        scale = number_between("reward_scale", reward_scale, 1e-12, 1e12)
-    else:
-        scale = critic.reward_scale or trained_reward_scale(model, env)
-    with asked(env, model, None, critic.values is None, start) as (asking, view, starts):
-        chain, policy, bare_actions = follow_closely(asking, view, starts, everywhere=False)
-        truth = GroundTruth(
-            chain,
-            critic.discount,
-            policy,
-            bare_actions,
-            lambda states: asking.policy.shown(view, states),
-            Effort.bounded() if bounded else None,
-        )
-        visits = truth.visits
-        if visits.sum() == math.inf:  # it may never finish, so the visits are counted for as long as an episode lasts
-            visits = by_state_number(
-                costs_and_visits(replace(chain, limit=asking.stack.limit or SHORTEST_LIMIT), 1.0)[1]
-            )
-        states = np.flatnonzero(visits > RAREST * visits.sum())
-        weights, best = visits[states] / visits[states].sum(), discounted_solution(view.game, critic.discount)
-        on_best = truth.by_own_action(best.regrets(states) == 0, states)
-        figures: dict[str, Any] = dict.fromkeys(FIGURES) | {
-            "best_move_share": float(weights @ (policy[states] * on_best).sum(axis=1))
-        }
-        if critic.action_values:
-            q = _read(critic.action_values, truth, states) / scale
-            estimates, figures["q_star_error"] = np.nanmax(q, axis=1), _distance(q, truth, best, states, weights)
-        else:
-            assert critic.values
-            everywhere, reached = np.zeros(view.game.n_states), chain.states()
-            everywhere[reached] = _read(critic.values, truth, reached) / scale
-            estimates = everywhere[states]
-            if gradient and critic.probabilities and np.isfinite(truth.v[states]).all():
-
-                def masks(batch: np.ndarray) -> np.ndarray | None:
-                    return view.show(batch, True)[1] if asking.wants_masks else None
-
-                figures["gradient_cosine"] = _gradient_cosine(critic, truth, everywhere, states, weights, masks)
-
-    values = truth.v[states]
-    errors = estimates - values
-    figures["critic_error"], figures["critic_bias"] = math.sqrt(weights @ errors**2), float(weights @ errors)
-    figures["overestimation"] = figures["critic_bias"] if critic.action_values else None
+def diagnosis_of(truth: GroundTruth, estimates: np.ndarray, gradient: Gradient | None, limit: int) -> Diagnosis:
+    """`estimates` has a row for each of the chain's states. Visits that never end are counted within `limit`."""
+    game, visits, reached = truth.game, truth.visits, truth.chain.states()
+    if visits.sum() == math.inf:
+        visits = by_state_number(costs_and_visits(replace(truth.chain, limit=limit), 1.0)[1])
+    states = np.flatnonzero(visits > RAREST * visits.sum())
+    weights, best = visits[states] / visits[states].sum(), discounted_solution(game, truth.discount)
+    believed = np.zeros(game.n_states)
+    believed[reached] = truth.values_of(estimates, reached)
+    values, on_best = truth.v[states], truth.by_own_action(best.regrets(states) == 0, states)
+    errors = believed[states] - values
+    figures: dict[str, Any] = dict.fromkeys(FIGURES) | {
+        "critic_error": math.sqrt(weights @ errors**2),
+        "critic_bias": float(weights @ errors),
+        "best_move_share": float(weights @ (truth.policy[states] * on_best).sum(axis=1)),
+    }
+    if estimates.shape[1] > 1:
+        q = estimates[np.searchsorted(reached, states)]
+        figures["overestimation"] = float(weights @ (np.nanmax(q, axis=1) - values))
+        figures["q_star_error"] = _distance(q, truth, best, states, weights)
+    elif gradient and np.isfinite(values).all():
+        figures["gradient_cosine"] = _gradient_cosine(gradient, truth, believed, states, weights)
     if np.isfinite(values).all() and (spread := _variance(values, weights)) > (1e-9 * np.abs(values).max()) ** 2:
         figures["explained_variance"] = 1 - _variance(errors, weights) / spread
     return Diagnosis(
         **figures,
-        discount=critic.discount,
-        game=view.game,
+        discount=truth.discount,
+        game=game,
         states=states,
         weights=weights,
-        critic=estimates,
+        critic=believed[states],
         truth=values,
     )
-
-
-def _critic_of(model: Any) -> Critic:
-    if hasattr(model, "get_vec_normalize_env"):
-        return sb3_critic(model)
-    if callable(getattr(model, "critic", None)) and hasattr(model, "observer_for"):
-        return model.critic()
-    raise InputError(
-        f"{type(model).__name__} has no critic that `diagnose` can read; for one of your own, use "
-        "`ground_truth(env, policy).critic_error(critic)`"
-    )
-
-
-def _batches(states: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(np.arange(len(states)), -(-len(states) // STATES_PER_BATCH))
-
-
-def _read(function: Callable[[Any], np.ndarray], truth: GroundTruth, states: np.ndarray) -> np.ndarray:
-    return np.concatenate([function(truth.observations(states[rows])) for rows in _batches(states)])
 
 
 def _variance(values: np.ndarray, weights: np.ndarray) -> float:
@@ -214,33 +143,18 @@ def _distance(
 
 
 def _gradient_cosine(
-    critic: Critic,
-    truth: GroundTruth,
-    estimates: np.ndarray,
-    states: np.ndarray,
-    weights: np.ndarray,
-    masks: Callable[[np.ndarray], np.ndarray | None],
+    gradient: Gradient, truth: GroundTruth, estimates: np.ndarray, states: np.ndarray, weights: np.ndarray
 ) -> float | None:
-    import torch
-
-    assert critic.probabilities
     game = truth.game
     costs, after = np.zeros((2, game.n_cells, game.n_cells))
     costs[game.split(np.arange(game.n_states))[::-1]] = -estimates
-    truth.chain.sweeper().each_plane(t.before_replies, build_layout(game), costs, after, critic.discount)
-    policy, gradients = truth.policy[states], np.zeros((2, sum(each.numel() for each in critic.parameters)))
+    truth.chain.sweeper().each_plane(t.before_replies, build_layout(game), costs, after, truth.discount)
+    policy = truth.policy[states]
     believed = -truth.by_own_action(action_costs(game, after, states), states)
     # A baseline changes neither gradient, and taking off each one's own mean spares float32 a large cancellation.
     advantages = [
         np.where(policy > 0, q - (policy * q).sum(axis=1, keepdims=True), 0.0) for q in (truth.q[states], believed)
     ]
-    for rows in _batches(states):
-        with torch.enable_grad():
-            probabilities = critic.probabilities(truth.observations(states[rows]), masks(states[rows]))
-            for gradient, advantage in zip(gradients, advantages, strict=True):
-                objective = (probabilities * probabilities.new_tensor(weights[rows, None] * advantage[rows])).sum()
-                parts = torch.autograd.grad(objective, critic.parameters, retain_graph=True, materialize_grads=True)
-                gradient += torch.cat([part.flatten() for part in parts]).cpu().numpy()
-    exact, believed = gradients
+    exact, believed = (gradient(states, weights[:, None] * advantage) for advantage in advantages)
     lengths = np.linalg.norm(exact) * np.linalg.norm(believed)
     return float(np.clip(exact @ believed / lengths, -1, 1)) if lengths else None

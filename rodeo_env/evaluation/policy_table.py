@@ -1,6 +1,6 @@
 """A policy's moves, laid out in the solver's planes, and the kernels that follow them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.solver import Layout, mean_reply, spread_reply
 from rodeo_env.utils import require_memory
-from rodeo_env.utils.jit import compiled, inlined
+from rodeo_env.utils.jit import brief, compiled, inlined
 
 MOVES = len(r.STEPS)
 NO_MOVE = -1
+DRAWS_TRIED = 16
 
 
 class PolicyTable(NamedTuple):
@@ -41,14 +42,6 @@ class PolicyTable(NamedTuple):
             _widen(game.rules, table)
         _note_probabilities(game.rules, table, states, answers)
         return table
-
-    @staticmethod
-    def moves_of(game: Game, states: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """What `rows` would give for these answers."""
-        bulls, robots = game.split(states)
-        moves = r.robots_moves(game.rules, bulls, robots, game.n_actions)
-        weights = np.eye(game.n_actions)[answers] if answers.ndim == 1 else answers
-        return np.einsum("sa,sam->sm", weights, np.eye(MOVES)[moves])
 
     def rows(self, game: Game, states: np.ndarray) -> np.ndarray:
         """The probability of each move, the stay included, in each state."""
@@ -147,20 +140,43 @@ def new_successors(
 
 
 @compiled
-def sample_round(rules: r.Rules, table: PolicyTable, states: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """The next state of each episode, or −1 where it is over. Each takes two uniform draws."""
-    onward = np.empty(len(states), np.int64)
-    for at in range(len(states)):
-        bull, robot = r.state_cells(len(rules.cells), states[at])
-        chosen, left = 0, draws[at, 0]
-        for move in range(MOVES):
-            if left >= 0 and weight(rules, table, bull, robot, move):
-                chosen, left = move, left - weight(rules, table, bull, robot, move)
-        robot = rules.cells[robot].next[chosen]
-        bull = r.bull_step(rules, bull, robot, draws[at, 1])
-        is_over = r.outcome(rules, bull, robot) != r.PLAYING
-        onward[at] = -1 if is_over else r.state_number(len(rules.cells), bull, robot)
-    return onward
+def lasting_states(rules: r.Rules, table: PolicyTable, states: np.ndarray) -> np.ndarray:
+    """By [robot, bull], those of `states` from which the policy and some luck never end the game."""
+    lasting, is_settled = np.zeros(table.moves.shape, np.bool_), False
+    for state in states:
+        bull, robot = r.state_cells(len(lasting), state)
+        lasting[robot, bull] = True
+    while not is_settled:
+        is_settled = True
+        for state in states:
+            bull, robot = r.state_cells(len(lasting), state)
+            if lasting[robot, bull] and not _leads_to(rules, table, lasting, bull, robot):
+                lasting[robot, bull] = is_settled = False
+        states = states[::-1].copy()
+    return lasting
+
+
+@inlined
+def _leads_to(rules: r.Rules, table: PolicyTable, marked: np.ndarray, bull: int, robot: int) -> bool:
+    for move in range(MOVES):
+        if weight(rules, table, bull, robot, move):
+            moved = rules.cells[robot].next[move]
+            replies = r.possible(r.bull_replies(rules, bull, moved))
+            for nth in range(r.COUNT[replies]):
+                if marked[moved, r.nth_step(rules, bull, replies, nth)]:
+                    return True
+    return False
+
+
+@brief
+def lasting_draw(bull: int, robot: int, action: int, draw: float, lasting: np.ndarray, *pieces: Any) -> float:
+    rules = r.Rules(*pieces)  # a named tuple is slow to pass from Python
+    moved = r.robot_step(rules, bull, robot, action)
+    for tried in range(DRAWS_TRIED):
+        other = (draw + tried * 0.618) % 1
+        if lasting[moved, r.bull_step(rules, bull, moved, other)]:
+            return other
+    return draw
 
 
 @inlined

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rodeo_env.evaluation.chain import Chain, rounds_to_pen
 from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
-from rodeo_env.evaluation.session import FROM_ENV, follow, follow_levels
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver import Progress, best_cost, cached_solution, is_hopeless
 from rodeo_env.utils import (
@@ -126,7 +125,7 @@ class Report(Figures):
             self.crush_rate, played = self.crush_probability, self._long_run(False).rounds_played
             can_pen = not is_hopeless(game, starts)
         else:
-            penned, crushed, unfinished = self._endings = chain.endings(progress)
+            penned, crushed, unfinished, _ = self._endings = chain.endings(progress)
             times = np.arange(1, len(penned) + 1)
             self.pen_rate, self.crush_rate = min(1.0, float(penned.sum())), min(1.0, float(crushed.sum()))
             self.capped_rounds = float(penned @ times + (self.crush_rate + unfinished) * limit)
@@ -211,91 +210,6 @@ class LevelsReport(Figures):
 
     def _figure(self, name: str, bounded: bool) -> float:
         return float(np.mean([report._figure(name, bounded) for report in self.levels.values()]))
-
-
-class CappedScore(NamedTuple):
-    """Four of a `Report`'s figures."""
-
-    capped_rounds: float
-    pen_rate: float
-    best_capped_rounds: float
-    gap: float
-
-
-def evaluate(
-    env: Any,
-    policy: Any,
-    *,
-    start: Any = None,
-    limit: Any = FROM_ENV,
-    deterministic: bool = True,
-    progress: Progress | None = None,
-) -> Any:
-    """Score a policy exactly, through the env's own wrappers. The env, the policy and the random generators are
-    left as they were.
-
-    Args:
-        env: A Rodeo env, single or vector, or a `Game`, which has `"cells"` observations and no limit.
-        policy: Anything with Stable-Baselines3's `predict`; a function of one observation or of a batch; an array or
-            a list by state number; or a `Solution`. It gives actions, their probabilities or a torch `Categorical`.
-            A function is given `action_masks` and `rounds_left` if it has parameters of those names. An array of
-            shape `(limit, n_states)` has a row of actions for each round.
-        start: `(bull, robot)`, reset options or a state number, in place of the env's start.
-        limit: A time limit in place of the env's, or None for no limit.
-        deterministic: Score a model's greedy actions; if False, the distribution that it samples from.
-        progress: Called now and then with a stage's name and the sweeps done in it.
-
-    Returns:
-        A `Report`, or a `LevelsReport` for a set of levels.
-
-    Raises:
-        NotExactError: The policy or a wrapper has memory, samples or changes the game. `simulate` scores it.
-        ValueError: An argument is wrong, or the env has inherited a time limit that is too short for its corral.
-        TooLargeError: The work cannot fit in memory.
-    """
-    chains = follow_levels(env, policy, start=start, limit=limit, deterministic=deterministic, progress=progress)
-    reports = {level: Report(chain, progress if level is None else None) for level, chain in chains.items()}
-    return reports[None] if None in reports else LevelsReport(reports)  # type: ignore[arg-type]
-
-
-def capped_score(
-    env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
-) -> CappedScore:
-    """Four of `evaluate`'s figures, as a tuple. The arguments and the errors are `evaluate`'s.
-
-    Returns:
-        `capped_rounds`, `pen_rate`, `best_capped_rounds` and `gap`.
-    """
-    report = evaluate(env, policy, start=start, limit=limit, deterministic=deterministic)
-    return CappedScore(*(getattr(report, name) for name in CappedScore._fields))
-
-
-def rounds_distribution(
-    env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
-) -> np.ndarray:
-    """How long a policy takes. The arguments and the errors are `evaluate`'s, for one game with a time limit.
-
-    Returns:
-        An array whose entry t is the probability that the bull is penned in round t, from 0 to the time limit.
-    """
-    chain = follow(env, policy, start=start, limit=limit, deterministic=deterministic)
-    if chain.limit is None:
-        raise InputError("the distribution of rounds needs a time limit; pass limit=")
-    return Report(chain).rounds_distribution()
-
-
-def lost_rounds(
-    env: Any, policy: Any, *, start: Any = None, limit: Any = FROM_ENV, deterministic: bool = True
-) -> LostRounds:
-    """Where a policy loses its rounds. The arguments and the errors are `evaluate`'s, for one game.
-
-    Under a time limit, of up to a million, an action is held to the best one with that many rounds left. The losses
-    are then finite, and sum to `best_return − expected_return`. With no limit they sum to `expected_rounds` − T*.
-
-    Returns:
-        For each state, the policy's expected visits times the cost of its action over the best one.
-    """
-    return losses_of(follow(env, policy, start=start, limit=limit, deterministic=deterministic))
 
 
 def score_rows(score: Any) -> list[list[str]]:

@@ -9,7 +9,13 @@ from rodeo_env.solver.cached import (
     horizon_optimum,
     is_hopeless,
 )
-from rodeo_env.solver.export import require_room_for_matrices, write_drn, write_matrices, write_solution
+from rodeo_env.solver.export import (
+    require_room_for_matrices,
+    transition_matrices,
+    write_drn,
+    write_matrices,
+    write_solution,
+)
 from rodeo_env.solver.hopeless import hopeless_states
 from rodeo_env.solver.horizon import MAX_HORIZON, TIE, action_costs
 from rodeo_env.solver.planes import Layout, best_move, build_layout, spread_reply
@@ -38,6 +44,7 @@ __all__ = [
     "require_room_for_matrices",
     "solve",
     "spread_reply",
+    "transition_matrices",
     "write_drn",
     "write_matrices",
     "write_solution",

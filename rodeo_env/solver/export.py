@@ -39,7 +39,7 @@ def transition_matrices(game: Any) -> tuple[list["csr_matrix"], np.ndarray]:
     """
     from scipy import sparse  # late, since it takes longer to load than most games take to solve
 
-    game = game_of(game, unchanged=True)
+    game = game_of(game)
     require_room_for_matrices(game)
     size, playing = game.n_states + game.lethal, unfinished_states(game)
     stays = sparse.diags_array(game.is_finished(np.arange(size)).astype(float))

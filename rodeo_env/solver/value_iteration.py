@@ -55,7 +55,7 @@ def solve(
         ValueError: An argument is out of range, or the env's wrappers change the game.
         TooLargeError: The work cannot fit in memory.
     """
-    game = Game() if game is None else game_of(game, unchanged=True)
+    game = Game() if game is None else game_of(game)
     tolerance = number_between("tolerance", tolerance, 0, 0.5)
     gamma = 1.0 if discount is None else number_between("discount", discount, 0, 1)
     if discount == 0:

@@ -7,7 +7,6 @@ from rodeo_env.utils.checks import action_number, flag, number_between, one_of, 
 from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
 from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
-from rodeo_env.utils.saved_state import SavedState
 from rodeo_env.utils.text import UNKNOWN, csv_text, html_image, html_table, percent, plain, rounds, to_json
 from rodeo_env.utils.threads import threads_apart
 
@@ -17,7 +16,6 @@ __all__ = [
     "MissingExtraError",
     "NotExactError",
     "PrecisionError",
-    "SavedState",
     "TooLargeError",
     "action_number",
     "atomic_file",

@@ -6,7 +6,21 @@ class InputError(ValueError):
 
 
 class NotExactError(InputError):
-    """A policy or an env cannot be scored exactly. The message names the cause, and `simulate` scores it."""
+    """A policy or an env cannot be scored exactly, or not until the user has said how it is called.
+
+    Attributes:
+        cause: What stands in the way.
+        advice: What to do about it.
+    """
+
+    SIMULATE = "`simulate` scores it by playing episodes"
+
+    def __init__(self, cause: str, advice: str | None = None) -> None:
+        super().__init__(cause, advice)
+        self.cause, self.advice = cause, advice or self.SIMULATE
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.advice}"
 
 
 class UnknownKeywordError(InputError, TypeError):

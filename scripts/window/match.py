@@ -8,7 +8,7 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game
-from rodeo_env.evaluation import Player
+from rodeo_env.envs import Round
 from rodeo_env.rendering.drawing import Scene, in_motion
 from rodeo_env.solver import Solution
 
@@ -39,7 +39,7 @@ class Match:
         self._generator = np.random.default_rng(seed)
         self._draws: list[float] = []
         self._mistakes: list[Mistake] = []
-        self._judged = 0
+        self._judged, self.is_cut_off = 0, False
 
     @property
     def rounds(self) -> int:
@@ -48,6 +48,10 @@ class Match:
     @property
     def outcome(self) -> int:
         return r.outcome(self.game.rules, *self.positions[-1])
+
+    @property
+    def goes_on(self) -> bool:
+        return self.outcome == r.PLAYING and not self.is_cut_off
 
     @property
     def ending(self) -> str | None:
@@ -64,8 +68,12 @@ class Match:
         before, after = (Scene.at(self.game, *self.cells(at), at) for at in (int(done), math.ceil(done + progress)))
         return in_motion(self.game, before, after, progress) if progress else before
 
-    def ask(self, player: Player) -> int:
-        return player.act(self.game.encode(*self.cells()), self.rounds)
+    def follow(self, played: Round | None) -> None:
+        """Take over a round that was played on an env. None means that the env has cut the episode off."""
+        self.is_cut_off = played is None
+        if played:
+            self.positions.append((played.reply, played.moved))
+            self.actions.append(played.action)
 
     def play(self, action: int) -> None:
         if len(self._draws) == self.rounds:

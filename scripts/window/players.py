@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from rodeo_agents.choice import Chosen
 from rodeo_agents.own import OwnAgent
+from rodeo_env.adapters import Player
 from rodeo_env.core import Game
-from rodeo_env.evaluation import SHORTEST_LIMIT, Player, time_limit
+from rodeo_env.evaluation import SHORTEST_LIMIT, time_limit
 from rodeo_env.heuristics import Estimate
 from rodeo_env.solver import Progress, Solution, cached_solution
 from rodeo_env.utils import TooLargeError

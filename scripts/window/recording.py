@@ -7,9 +7,8 @@ from pathlib import Path
 import pygame
 from PIL import Image
 
-from rodeo_env import rules as r
+from rodeo_env.adapters import Player
 from rodeo_env.core import Game
-from rodeo_env.evaluation import Player
 from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, as_gif
 from rodeo_env.solver import Solution
 from rodeo_env.utils import write_atomically
@@ -26,8 +25,9 @@ SHORTEST_FRAME = 20  # milliseconds
 def play_out(game: Game, agents: Sequence[Player], seed: int, limit: int) -> list[Match]:
     matches = [Match(game, seed) for _ in agents]
     for match, agent in zip(matches, agents, strict=True):
-        while match.outcome == r.PLAYING and match.rounds < limit:
-            match.play(match.ask(agent))
+        agent.begin(seed)
+        while match.goes_on and match.rounds < limit:
+            match.follow(agent.next_round())
     return matches
 
 

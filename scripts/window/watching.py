@@ -8,8 +8,9 @@ import numpy as np
 import pygame
 
 from rodeo_env import rules as r
+from rodeo_env.adapters import Player
 from rodeo_env.core import Cell, Game
-from rodeo_env.evaluation import Player
+from rodeo_env.envs import Round
 from rodeo_env.rendering.drawing import Overlay, overlays
 from rodeo_env.solver import Progress, Solution, cached_solution
 from rodeo_scripts.window.background import Background
@@ -96,7 +97,7 @@ class Watching(Screen):
 
     @property
     def _is_over(self) -> bool:
-        return self.rounds >= self._limit or all(match.outcome != r.PLAYING for match in self.matches)
+        return self.rounds >= self._limit or not any(match.goes_on for match in self.matches)
 
     def _solve(self, progress: Progress) -> Solution:
         try:
@@ -109,17 +110,19 @@ class Watching(Screen):
             self.finished = True
             return
         self.matches = [Match(self.game, self._seed + self.episode) for _ in self.players.titles]
-        self._planned: dict[int, int] = {}
+        self._planned: dict[int, Round | None] = {}
         self.episode += 1
         self.rounds, self.progress, self._rested = 0, 1.0, 0.0
 
     def _agents(self) -> Sequence[Player] | None:
         return self.players.ready(self.solving.result)
 
-    def _next_move(self, seat: int, agent: Player) -> int:
-        """Asked once a round, so that the chances shown are those of the move that a random agent makes."""
+    def _coming(self, seat: int, agent: Player) -> Round | None:
+        """It is played ahead of its showing, so that the chances shown are those of the move that is made."""
         if seat not in self._planned:
-            self._planned[seat] = self.matches[seat].ask(agent)
+            if not self.matches[seat].rounds:
+                agent.begin(self._seed + self.episode - 1)
+            self._planned[seat] = agent.next_round()
         return self._planned[seat]
 
     def _next_round(self) -> None:
@@ -127,17 +130,16 @@ class Watching(Screen):
         if agents is None or self._is_over:
             return
         for seat, (match, agent) in enumerate(zip(self.matches, agents, strict=True)):
-            if match.outcome == r.PLAYING:
-                match.play(self._next_move(seat, agent))
+            if match.goes_on:
+                match.follow(self._coming(seat, agent))
         self._planned = {}
         self.rounds, self.progress = self.rounds + 1, 0.0
 
     def _overlays(self, seat: int, at: int, solution: Solution | None, marked: list[Cell]) -> list[Overlay]:
         match, agents = self.matches[seat], self._agents()
         bull, layers, chances, taken = match.cells(at)[0], [], [], set(marked)
-        if CHANCES in self.shown and agents:
-            action = match.actions[at] if at < match.rounds else self._next_move(seat, agents[seat])
-            robot = self.game.cell(r.robot_step(self.game.rules, *match.positions[at], action))
+        if CHANCES in self.shown and agents and (at < match.rounds or self._coming(seat, agents[seat])):
+            robot = match.cells(at + 1)[1] if at < match.rounds else self.game.cell(self._planned[seat].moved)  # type: ignore[union-attr]
             replies = self.game.bull_replies(bull, robot)
             chances = [overlays.bull_chances(replies), overlays.destination(robot)]
             taken.update(replies)

@@ -5,8 +5,9 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import Game
-from rodeo_env.envs import RodeoEnv, Stack
+from rodeo_env.envs import RodeoEnv
 from rodeo_env.solver import cached_solution, horizon_optimum
 from rodeo_env.utils import InputError, NotExactError
 
@@ -31,7 +32,7 @@ class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         gym.Wrapper.__init__(self, env)
         if not isinstance(env.unwrapped, RodeoEnv):
             raise InputError(f"RegretWrapper needs a single Rodeo env, not {env}")
-        self._rodeo, self._limit = env.unwrapped, Stack(env).limit
+        self._rodeo, self._limit = env.unwrapped, WrappedEnv(env).limit
         self._regrets(self._rodeo.game, self._rodeo.game.start, 0)  # a game that is too large is refused now
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -46,9 +47,9 @@ class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         finally:
             [log] = self._rodeo.take_log(reader, keep_logging=False)
         if not log:
-            raise NotExactError("this step played no round of the game, so it has no regret; use `simulate` instead")
+            raise NotExactError("this step played no round of the game, so it has no regret")
         regret = 0.0
-        for number, (bull, robot, made, _) in enumerate(filter(None, log), done):
+        for number, (bull, robot, made, *_) in enumerate(filter(None, log), done):
             regret += self._regrets(game, game.join(np.array([bull]), np.array([robot]))[0], number)[made]
         return observation, reward, terminated, truncated, info | {"regret": float(regret)}
 

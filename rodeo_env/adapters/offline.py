@@ -1,21 +1,22 @@
 """Minari datasets that keep the behaviour policy's probabilities and carry exact reference scores."""
 
+import copy
 import shutil
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from rodeo_env.envs import Stack, each_part, is_normaliser
-from rodeo_env.evaluation.caller import drawn
-from rodeo_env.evaluation.report import evaluate
-from rodeo_env.evaluation.session import FROM_ENV, Session, session
+from rodeo_env.adapters.batches import member, stacked
+from rodeo_env.adapters.play import play
+from rodeo_env.adapters.scoring import evaluate
+from rodeo_env.adapters.session import Calling, Reset, Session, session
+from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.utils import InputError, MissingExtraError, refuse_keywords, whole_number
 
@@ -23,10 +24,6 @@ if TYPE_CHECKING:
     from minari import MinariDataset
 
 METADATA = ("algorithm_name", "author", "author_email", "code_permalink", "description")
-REMEMBERED_ANSWERS = 2**17
-
-# From the state and the rounds left, the probability of each action.
-Ask = Callable[[int, int], np.ndarray]
 
 
 def record_dataset(
@@ -37,9 +34,11 @@ def record_dataset(
     seed: int = 0,
     *,
     deterministic: bool = True,
+    batched: bool | None = None,
+    reset: Reset = None,
     **metadata: Any,
 ) -> "MinariDataset":
-    """Play a policy, and save its episodes as a local Minari dataset. The env and the policy are left as they were.
+    """Play a policy, and save its episodes as a local Minari dataset. The env is left as it was.
 
     An episode of T actions has T + 1 observations and T + 1 rows of infos. Row t of `action_mask`, `state` and
     `action_probabilities` is for observation t, from which action t was drawn; the last row of probabilities is zeros.
@@ -56,6 +55,8 @@ def record_dataset(
         episodes: How many to play.
         seed: The same seed gives the same episodes.
         deterministic: Play a model's greedy actions; if False, the distribution that it samples from.
+        batched: As for `evaluate`.
+        reset: As for `evaluate`.
         **metadata: Minari's `algorithm_name`, `author`, `author_email`, `code_permalink` and `description`.
 
     Returns:
@@ -74,16 +75,16 @@ def record_dataset(
         raise MissingExtraError(
             'record_dataset needs Minari: run pip install ".[offline]" in a Rodeo checkout'
         ) from None
-    refuse_keywords(metadata, ("episodes", "seed", "deterministic", *METADATA))
+    refuse_keywords(metadata, ("episodes", "seed", "deterministic", "batched", "reset", *METADATA))
     episodes, rng = whole_number("episodes", episodes, 1), np.random.default_rng(whole_number("seed", seed))
     metadata = _checked(metadata)
     folder = _free_folder(dataset_id)
-    # The episodes are played on the env that the dataset gives back, so that the two cannot differ.
-    with closing(_remade(Stack(env))) as played:
-        report = evaluate(env, policy, deterministic=deterministic)
+    wrapped = WrappedEnv(env)
+    with closing(_remade(wrapped)) as played:
+        report = evaluate(env, policy, deterministic=deterministic, batched=batched, reset=reset)
         random_return = _random_return(played, report.limit)
-        with session(env, policy, FROM_ENV, deterministic) as asking:
-            buffers = [EpisodeBuffer(**episode) for episode in _play(played, asking, episodes, rng)]
+        with session(wrapped, policy, wrapped.limit, Calling(deterministic, batched, reset), seed=seed) as found:
+            buffers = [EpisodeBuffer(**episode) for episode in _episodes(found, played, episodes, rng)]
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", r"`\w+` is set to None")
@@ -127,16 +128,16 @@ def _free_folder(dataset_id: str) -> Any:
     return folder
 
 
-def _remade(stack: Stack) -> gym.Env[Any, Any]:
+def _remade(wrapped: WrappedEnv) -> gym.Env[Any, Any]:
     """A single env like the user's, made as `recover_environment` will make it."""
-    if stack.limit is None:
+    if wrapped.limit is None:
         raise InputError("a dataset needs an env with a time limit; use gym.make, with `max_episode_steps=` if need be")
-    if not isinstance(stack.action_space, gym.spaces.Discrete):
-        raise InputError(f"a dataset of probabilities needs Discrete actions, not {stack.action_space}")
+    if not isinstance(wrapped.action_space, gym.spaces.Discrete):
+        raise InputError(f"a dataset of probabilities needs Discrete actions, not {wrapped.action_space}")
     kept = [
-        type(layer).__name__ for layer in stack.active() if not is_normaliser(layer) and "ret_rms" not in vars(layer)
+        type(layer).__name__ for layer in wrapped.active() if not is_normaliser(layer) and not is_vec_normalize(layer)
     ]
-    setup, spec = stack.setup, stack.env.spec if stack.is_single else None
+    setup, spec = wrapped.setup, wrapped.env.spec if wrapped.is_single else None
     if spec is None and (kept or setup.level_set):
         raise InputError(
             "this env has no spec from which a dataset could give it back; pass a single one from gym.make"
@@ -148,7 +149,7 @@ def _remade(stack: Stack) -> gym.Env[Any, Any]:
     spec = replace(
         spec,
         kwargs={name: value for name, value in spec.kwargs.items() if name != "render_mode"},
-        max_episode_steps=stack.limit,
+        max_episode_steps=wrapped.limit,
         additional_wrappers=tuple(wrapper for wrapper in spec.additional_wrappers if wrapper.name in kept),
     )
     try:
@@ -161,57 +162,39 @@ def _remade(stack: Stack) -> gym.Env[Any, Any]:
 
 
 def _random_return(env: Any, limit: int) -> float:
-    count = int(env.action_space.n)
-
-    def uniform(observations: Any, action_masks: np.ndarray) -> np.ndarray:
-        return np.full((*action_masks.shape[:-1], count), 1 / count)  # the masks only tell the size of the batch
-
-    return evaluate(env, uniform, limit=limit).expected_return
+    count, game = int(env.action_space.n), env.unwrapped.game
+    if not env.unwrapped.level_set:
+        return evaluate(env, np.broadcast_to(1 / count, (game.n_states, count)), limit=limit).expected_return
+    return evaluate(env, lambda observation: np.full(count, 1 / count), limit=limit, batched=False).expected_return
 
 
-def _play(env: Any, asking: Session, episodes: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
-    """The fields of each episode's `EpisodeBuffer`."""
-    base, ask, asked_level = env.unwrapped, None, None
-    assert asking.limit
+def _episodes(found: Session, recorded: Any, episodes: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    """The fields of each `EpisodeBuffer`. The policy plays on the user's env, and the dataset's own env follows."""
+    env, base, space = found.env, recorded.unwrapped, recorded.action_space
     for _ in range(episodes):
-        seed = int(rng.integers(2**63))
-        observation, info = env.reset(seed=seed)
-        level = base.level if base.level_set else None
-        if ask is None or level != asked_level:
-            ask, asked_level = _asker(asking, base.game, level, env.action_space), level
-        observations, infos, is_over = [], [], False
-        steps: list[tuple[int, float, bool, bool]] = []
-        while True:
-            chances = np.zeros(env.action_space.n) if is_over else ask(base.state, asking.limit - len(steps))
-            observations.append(each_part(np.array, observation))
-            infos.append(info | {"state": base.state, "action_probabilities": chances})
-            if is_over:
-                break
-            action = int(drawn(chances[None], env.action_space, rng)[0])
-            observation, reward, terminated, truncated, info = env.step(action)
+        seed = int(rng.integers(2**31))
+        observation, info = recorded.reset(seed=seed)
+        observations, infos, steps = [copy.deepcopy(observation)], [info | {"state": base.state}], []
+        for answers, chosen, _ in play(env, found.actor, seed):
+            infos[-1]["action_probabilities"] = answers[0] if np.ndim(answers[0]) else np.eye(space.n)[answers[0]]
+            action = chosen if env.wrapped.is_single else member(space, chosen, 0)
+            observation, reward, terminated, truncated, info = recorded.step(action)
             if reward != -1 - CRUSH_COST * (base.state == base.game.n_states):
                 raise InputError("a wrapper changes the rewards, and the reference scores are in the game's own")
+            observations.append(copy.deepcopy(observation))
+            infos.append(info | {"state": base.state, "action_probabilities": np.zeros(space.n)})
             steps.append((action, reward, terminated, truncated))
-            is_over = terminated or truncated
+            if env.episodes[0].is_over:
+                break
+        if [info["state"] for info in infos[:-1]] != list(map(env.episodes[0].state_before, range(len(steps)))):
+            raise InputError(
+                "the env that a dataset would give back plays otherwise than this one; pass one from gym.make"
+            )
         shared = [key for key in infos[0] if all(key in each for each in infos)]
+        columns = map(np.array, zip(*steps, strict=True))
         yield {
             "seed": seed,
-            "observations": _stacked(observations),
-            "infos": _stacked([{key: each[key] for key in shared} for each in infos]),
-            **dict(zip(("actions", "rewards", "terminations", "truncations"), _stacked(steps), strict=True)),
+            "observations": stacked(recorded.observation_space, observations),
+            "infos": stacked(None, [{key: each[key] for key in shared} for each in infos]),
+            **dict(zip(("actions", "rewards", "terminations", "truncations"), columns, strict=True)),
         }
-
-
-def _asker(asking: Session, game: Any, level: int | None, space: Any) -> Ask:
-    view = asking.view(game, level)
-
-    @lru_cache(REMEMBERED_ANSWERS)
-    def chances(state: int, rounds_left: int | None) -> np.ndarray:
-        answer = asking.answer_at(view, state, rounds_left)
-        return np.array(answer) if np.ndim(answer) else np.eye(space.n)[answer - space.start]
-
-    return lambda state, rounds_left: chances(state, rounds_left if asking.policy.is_timed else None)
-
-
-def _stacked(rows: list[Any]) -> Any:
-    return each_part(lambda *parts: np.array(parts), *rows)

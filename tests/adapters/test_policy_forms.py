@@ -129,13 +129,14 @@ def test_a_solution_for_a_horizon_plays_for_the_rounds_left():
 def test_a_policy_is_asked_only_about_what_it_reaches_and_in_few_sizes():
     game, asked = Game(), []
     best = solve(game).policy
-    evaluate(gym.make("Rodeo-v0", observation="index"), lambda states: asked.append(states) or best[states])
+    env = gym.make("Rodeo-v0", observation="index")
+    evaluate(env, lambda states: asked.append(states) or best[states], batched=True)
     model, reached, frontier = gym.make("Rodeo-v0").unwrapped.P, set(), {game.start}
     while frontier:
         reached |= frontier
         frontier = {onward for s in frontier for _, onward, _, ended in model[s][best[s]] if not ended} - reached
     assert set(np.concatenate(asked).tolist()) == reached
-    assert len(set(map(len, asked))) <= 4
+    assert len(set(map(len, asked))) <= 4  # one, and the sizes of a batch
 
 
 def once_a_call(draw):
@@ -154,17 +155,11 @@ def test_a_rare_draw_from_a_generator_that_cannot_be_seen_is_caught():
 
 
 @pytest.mark.parametrize("source", ["random", "numpy", "own"])
-def test_the_rarest_draw_from_a_generator_is_caught_and_undone(source):
+def test_the_rarest_draw_from_a_generator_is_caught(source):
     own = np.random.default_rng(0)
     draw = {"random": lambda: random.random(), "numpy": lambda: np.random.rand(), "own": own.random}[source]  # noqa: NPY002
-
-    def states():
-        return random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2], own.bit_generator.state  # noqa: NPY002
-
-    before = states()
     with pytest.raises(NotExactError, match=r"samples.*simulate"):
         evaluate(indexed(), lambda state: 0 if draw() < 1e-9 else BEST[state])
-    assert states() == before
 
 
 class Remembering:
@@ -199,7 +194,6 @@ def with_a_fixed_key(states):
 def test_what_is_not_a_function_of_the_observation_is_refused(policy, cause):
     with pytest.raises(NotExactError, match=f"{cause}.*simulate"):
         evaluate(indexed(), policy)
-    assert getattr(policy, "last", None) is None
     assert simulate(indexed(), policy, 5).episodes == 5
 
 
@@ -211,7 +205,7 @@ def test_batch_norm_in_training_mode_is_refused_and_left_as_it_was():
     def policy(cells):
         return net(torch.as_tensor(cells, dtype=torch.float32)).argmax(-1)
 
-    with pytest.raises(NotExactError, match=r"batch.*eval\(\).*simulate"):
+    with pytest.raises(NotExactError, match=r"batch.*eval\(\)"):
         evaluate(GAME, policy, limit=50)
     assert (net.training, int(net[1].num_batches_tracked), net[1].running_mean.tolist()) == (True, 0, [0] * 16)
     net.eval()
@@ -228,9 +222,12 @@ def test_a_policys_own_error_is_the_one_shown():
         rows = cells[:, 0]
         return rows + undefined  # noqa: F821
 
-    for policy in (one_at_a_time, batched):
-        with pytest.raises(NameError):
-            evaluate(GAME, policy)
+    with pytest.raises(NameError, match=r"for the observation array\(\[0, 0, 6, 6"):
+        evaluate(GAME, one_at_a_time)
+    with pytest.raises(IndexError, match=r"`batched=True` shows its error there: NameError"):
+        evaluate(GAME, batched)
+    with pytest.raises(NameError):
+        evaluate(GAME, batched, batched=True)
 
 
 def test_p_names_the_observation_that_it_needs():

@@ -148,3 +148,34 @@ def test_the_callback_changes_nothing_in_training_even_on_the_training_env():
         weights.append(model.policy.parameters_to_vector())
     assert np.array_equal(*weights)
     assert callback.history[-1]["gap"] == evaluate(plain(), model).gap
+
+
+def test_a_normaliser_that_the_env_applies_already(tmp_path):
+    envs = VecNormalize(make_vec_env(plain, 8), clip_obs=1)
+    model = trained(A2C, envs)
+    by_hand, report = gym.wrappers.TransformObservation(plain(), envs.normalize_obs, None), evaluate(plain(), model)
+    model.save(tmp_path / "model")
+    assert evaluate(by_hand, model) == evaluate(by_hand, A2C.load(tmp_path / "model")) == report
+    with pytest.raises(NotExactError, match="lost its normaliser"):
+        evaluate(plain(), A2C.load(tmp_path / "model"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_loaded_dqn_never_had_a_normaliser(seed, tmp_path):
+    def make():
+        space = gym.spaces.Box(0, 1, (4,))
+        return gym.wrappers.TransformObservation(gym.make("RodeoSmall-v0"), lambda cells: np.float32(cells / 6), space)
+
+    model = DQN("MlpPolicy", make(), buffer_size=100, seed=seed).learn(50)
+    model.save(tmp_path / "model")
+    assert evaluate(make(), DQN.load(tmp_path / "model")) == evaluate(make(), model)
+
+
+def test_a_normaliser_in_other_processes_is_the_models_own():
+    def make():
+        return gym.wrappers.NormalizeObservation(plain())
+
+    remote = make_vec_env(make, 1, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
+    here, there = (A2C("MlpPolicy", envs, seed=0).learn(300) for envs in (make_vec_env(make, 1), remote))
+    assert evaluate(plain(), there) == evaluate(plain(), here)
+    remote.close()

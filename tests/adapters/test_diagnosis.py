@@ -109,7 +109,7 @@ def test_our_own_learners(rodeo):
     assert rodeo("evaluate", "agent", "--diagnose", "--json").json["diagnosis"] == pytest.approx(found.as_dict())
     assert "overestimation" in rodeo("evaluate", "agent", "--diagnose").out
     assert rodeo("evaluate", "heuristic", "--diagnose").is_refusal("no critic")
-    with pytest.raises(ValueError, match="ground_truth"):
+    with pytest.raises(ValueError, match="critic="):
         diagnose(env, HeuristicAgent(env))
 
 
@@ -126,3 +126,15 @@ def test_the_callback_logs_the_diagnosis():
     callback = ExactGapCallback(plain(), every=1000, diagnose=True)
     model = A2C("MlpPolicy", plain(), seed=0).learn(100, callback)
     assert callback.history[-1].items() >= diagnose(plain(), model).as_dict().items()
+
+
+def test_a_scale_that_cannot_be_seen_is_asked_for(tmp_path):
+    envs = VecNormalize(make_vec_env(plain, 4), norm_obs=False, gamma=0.9)
+    model = tabular(A2C, envs).learn(400)
+    bias, scale = diagnose(plain(), model).critic_bias, 1 / np.sqrt(envs.ret_rms.var + 1e-8)
+    envs.training = envs.norm_reward = False
+    model.save(tmp_path / "model")
+    for each in (model, A2C.load(tmp_path / "model", envs), A2C.load(tmp_path / "model", plain())):
+        with pytest.raises(ValueError, match="reward_scale="):
+            diagnose(plain(), each)
+        assert diagnose(plain(), each, reward_scale=scale).critic_bias == pytest.approx(bias)

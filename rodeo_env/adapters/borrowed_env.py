@@ -1,0 +1,190 @@
+"""A user's env while we play on it. It is their own object, since their closures may refer to it, and is put back."""
+
+import copy
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rodeo_env import rules as r
+from rodeo_env.adapters.generators import generators_among, global_sources
+from rodeo_env.adapters.objects import LARGEST_COPIED, is_users, reachable
+from rodeo_env.adapters.wrapped_env import METHODS, ONLOOKERS, WrappedEnv, authors, is_vec_normalize
+from rodeo_env.core import Game, layers_of
+from rodeo_env.envs import Hooks, Log, clock
+from rodeo_env.evaluation import Episode
+from rodeo_env.utils import NotExactError
+
+_READER = "borrower"
+
+
+class BorrowedEnv:
+    """It has a single env's `reset` and `step`, passes on what the user's env returns, and notes what really happens.
+
+    A vector env's members begin together and are all played to their end, so that short episodes are not favoured.
+    """
+
+    def __init__(self, wrapped: WrappedEnv, limit: int | None, parts: list[Any]) -> None:
+        self.wrapped, self.limit, self.parts = wrapped, limit, parts
+        self.width = wrapped.size  # the members that count; the others repeat their actions
+        self.episodes: list[Episode] = []
+        self.rounds = 0
+        self.flaw: str | None = None  # the first way in which a step was not one round of the game
+        self.cut_at: int | None = None  # the round in which an episode was cut off early
+        self.was_read = False  # by the policy
+        self.is_bare = not wrapped.active() and not wrapped.is_remote
+        self.changes_actions = bool(wrapped.active(observations=False)) or wrapped.is_remote
+        self._is_watched = self.changes_actions and wrapped.size == 1 and not wrapped.is_remote
+        self._borrowed_at, self._cells = clock(), list[tuple[int, int]]()
+        holder = wrapped.outer[-1]
+        mode = getattr(holder, "autoreset_mode", None) or getattr(holder, "metadata", {}).get("autoreset_mode")
+        self._needs_resets = not wrapped.is_single and mode is AutoresetMode.DISABLED
+
+    def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+        env = self.wrapped.env
+        if self.wrapped.is_sb3 and seed is not None:
+            env.seed(seed)
+        observation, info = (env.reset(), {}) if self.wrapped.is_sb3 else env.reset(seed=seed)
+        self.wrapped.each("take_log", _READER)
+        self.episodes = [Episode(*position) for position in self.positions()]
+        self._cells = [r.state_cells(each.game.n_cells, each.start) for each in self.episodes]
+        self.rounds = 0
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
+        wrapped = self.wrapped
+        truncated: Any
+        if wrapped.is_sb3:
+            observation, reward, ended, info = wrapped.env.step(action)
+            truncated = np.array([each.get("TimeLimit.truncated", False) for each in info])
+            terminated = ended & ~truncated
+        else:
+            observation, reward, terminated, truncated, info = wrapped.env.step(action)
+        if wrapped.is_single:
+            terminated, truncated = (terminated,), (truncated,)
+        elif self._needs_resets and (terminated | truncated).any():
+            observation = wrapped.env.reset(options={"reset_mask": terminated | truncated})[0]
+        logs, is_over = wrapped.each("take_log", _READER), True
+        for number, episode in enumerate(self.episodes):
+            if not episode.is_over:
+                self._note(number, episode, logs[number], terminated[number], truncated[number])
+                is_over &= episode.is_over
+        return observation, reward, is_over, False, info
+
+    def positions(self) -> list[tuple[Game, int]]:
+        return self.wrapped.each("positions")[: self.width]
+
+    def masks(self) -> np.ndarray:
+        """A row for each member, from the outermost layer that has any."""
+        wrapped = self.wrapped
+        if wrapped.is_single:
+            return np.array([wrapped.env.get_wrapper_attr("action_masks")()], bool)
+        if wrapped.is_sb3:
+            return np.array(wrapped.env.env_method("action_masks"), bool)
+        whole = next((layer for layer in wrapped.outer if hasattr(layer, "action_masks")), None)
+        return np.array(whole.action_masks() if whole else wrapped.call("action_masks"), bool)
+
+    def bypass(self, layer: Any) -> None:
+        inner = layers_of(layer)[1]
+        vars(layer).update({name: getattr(inner, name) for name in METHODS if hasattr(type(layer), name)})
+
+    def note_read(self, base: Hooks) -> None:
+        """A policy has looked at an env. One that has stood still since before this was borrowed tells it nothing."""
+        self.was_read = True
+        if base.reset_at < self._borrowed_at:
+            raise NotExactError(
+                "the policy reads its position or its masks from an env of its own, which is not the one being played",
+                "score it on that env, or give it a parameter named `action_masks`",
+            )
+
+    def _note(self, number: int, episode: Episode, log: Log, terminated: bool, truncated: bool) -> None:
+        rounds: Any = log[: log.index(None)] if None in log else log
+        if len(rounds) != 1:
+            self.flaw = self.flaw or f"one of its steps plays {len(rounds)} rounds of it"
+            episode.rounds += not rounds  # a step that plays no round still costs one
+        for played in rounds:
+            if episode.outcome == r.PLAYING and episode.rounds != self.limit:
+                if (played.bull, played.robot) != self._cells[number]:
+                    self.flaw = self.flaw or "it moves the players between rounds"
+                self._cells[number] = played.reply, played.moved
+                episode.steps.append(played)
+                episode.times.append(episode.rounds)
+                episode.rounds, episode.outcome = episode.rounds + 1, played.outcome
+        is_finished, is_late = episode.outcome != r.PLAYING, episode.rounds == self.limit
+        episode.is_over, self.rounds = bool(is_finished or is_late or terminated or truncated), episode.rounds
+        if terminated != is_finished:
+            self.flaw = self.flaw or "its episodes do not end when the bull is penned or the robot crushed"
+            if terminated and not is_late:  # something else than a round has ended it
+                game, state = self.positions()[number]
+                episode.outcome = r.outcome(game.rules, *r.state_cells(game.n_cells, state))
+        elif truncated and not is_late and not is_finished:
+            self.cut_at = episode.rounds
+        elif self._is_watched and not episode.is_over:
+            now = self.wrapped.each("positions")[number][1]
+            if now != r.state_number(episode.game.n_cells, *self._cells[number]):
+                self.flaw = self.flaw or "it moves the players between rounds"
+
+
+@contextmanager
+def borrowed(wrapped: WrappedEnv, limit: int | None, agent: Any = None) -> Iterator[BorrowedEnv]:
+    """Freeze the normalisers, silence what records or draws, and set the time limit. All is put back afterwards."""
+    held = reachable([agent], wrapped.layers)
+    agents = [each for each in held if is_users(type(each)) or hasattr(type(each), "predict")]
+    parts = reachable(wrapped.layers, [*agents, *global_sources()], through_code=False)
+    with ExitStack() as undo:
+        for part in parts:
+            _keep(part, undo)
+        env = BorrowedEnv(wrapped, limit, parts)
+        _prepare(env, undo)
+        yield env
+
+
+def _keep(part: Any, undo: ExitStack) -> None:
+    for generator in generators_among([part]):
+        undo.callback(generator.set, generator.get())
+    if isinstance(part, dict | list | set | deque):
+        undo.callback(_refill, part, copy.copy(part) if isinstance(part, dict) else list(part))
+    elif isinstance(part, np.ndarray) and part.flags.writeable and part.nbytes <= LARGEST_COPIED:
+        undo.callback(lambda saved: None if np.array_equal(part, saved) else np.copyto(part, saved), part.copy())
+
+
+def _refill(container: Any, saved: Any) -> None:
+    def identities(items: Any) -> list[int]:
+        return [*map(id, items), *map(id, items.values() if isinstance(items, dict) else ())]
+
+    if identities(container) != identities(saved):
+        container.clear()
+        (container.update if isinstance(container, dict | set) else container.extend)(saved)
+
+
+def _prepare(env: BorrowedEnv, undo: ExitStack) -> None:
+    wrapped, steps = env.wrapped, env.limit or sys.maxsize
+    for layer in wrapped.layers[::-1]:
+        changes: dict[str, Any] = {"_max_episode_steps": steps, "_update_running_mean": False}
+        changes |= {"results_writer": None, "allow_early_resets": True}  # those of a `Monitor`
+        changes |= {"training": False} if is_vec_normalize(layer) else {}
+        changes |= {"_seeds": [None] * wrapped.size, "_options": [{}] * wrapped.size} if wrapped.is_sb3 else {}
+        vars(layer).update({name: value for name, value in changes.items() if name in vars(layer)})
+        if authors(layer) & ONLOOKERS:
+            env.bypass(layer)
+    for base in wrapped.bases:
+        base.on_step, base.render_mode = None, None if base.render_mode == "human" else base.render_mode
+        if hasattr(base, "max_episode_steps"):
+            base.max_episode_steps = env.limit
+    undo.callback(wrapped.each, "take_log", _READER, False)
+    for name, value in {"_max_episode_steps": steps, "update_running_mean": False}.items():
+        if wrapped.is_remote and wrapped.has(name):
+            undo.callback(wrapped.call, "set_wrapper_attr", name, wrapped.call("get_wrapper_attr", name)[0])
+            wrapped.call("set_wrapper_attr", name, value)
+
+
+def remote_normaliser(wrapped: WrappedEnv) -> Any:
+    """The statistics of the first member's normaliser, if the members are in other processes and have one."""
+    if not wrapped.is_remote or not wrapped.has("obs_rms"):
+        return None
+    return SimpleNamespace(**{name: wrapped.call("get_wrapper_attr", name)[0] for name in ("obs_rms", "epsilon")})

@@ -1,0 +1,187 @@
+"""Learn what an env's wrappers do by trying them: put the bare env in a state, and reset or step the whole."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rodeo_env.adapters.answers import ActionReader
+from rodeo_env.adapters.batches import member, stacked
+from rodeo_env.adapters.borrowed_env import BorrowedEnv
+from rodeo_env.adapters.generators import Generator, generators_among, global_sources
+from rodeo_env.adapters.objects import reachable
+from rodeo_env.core import Game
+from rodeo_env.envs import Hooks, make_observer
+from rodeo_env.utils import NotExactError
+
+CHANGES_GAME = "changes the game"
+
+
+class Probe:
+    """For the states of one game. The bull's luck is ours meanwhile, so any draw from the env's generator shows."""
+
+    def __init__(self, env: BorrowedEnv, game: Game, level: int | None, any_start: bool) -> None:
+        self.env, self.game, self._level, self._any_start = env, game, level, any_start
+        self.observer = make_observer(game, env.wrapped.setup.observer.kind)
+        self.reader = ActionReader(env.wrapped.action_space, env.changes_actions)
+        self._states, self._resets = np.full(env.wrapped.size, game.start), 0
+        self._known: dict[int, int] = {}
+        self.allows_cuts = False  # whether the env may cut episodes off when it likes
+        self.rng = np.random.default_rng(0)
+
+    def aim(self, states: np.ndarray) -> None:
+        """The env's resets begin at these states from now on."""
+        size = self.env.wrapped.size
+        self._states, self._resets = states if len(states) == size else np.resize(states, size), 0
+
+    def begin(self, states: np.ndarray) -> Any:
+        """What the env returns when it is reset to these states, of which there are at most its `width`."""
+        self.aim(states)
+        observation = self.env.reset()[0]
+        self.require_begun()
+        return observation
+
+    def require_begun(self) -> None:
+        self._resets = 0
+        if any(each.start != state for each, state in zip(self.env.episodes, self._states.tolist(), strict=False)):
+            self.refuse(f"{CHANGES_GAME}: its reset moves the players")
+
+    def steer(self, luck: Callable[[int, int, int], float] | None = None) -> None:
+        for base in self.env.wrapped.bases:
+            base.luck = luck or (lambda *_: self.rng.random())
+
+    def members(self, observation: Any, count: int = 0) -> list[Any]:
+        """Copies, since an env may use its buffer again."""
+        wrapped = self.env.wrapped
+        if wrapped.is_single:
+            return [copy.deepcopy(observation)]
+        observation = copy.deepcopy(observation)
+        return [member(wrapped.observation_space, observation, number) for number in range(count or self.env.width)]
+
+    def show(self, states: np.ndarray, with_masks: bool = False) -> tuple[list[Any], list[Any]]:
+        """What the env returns in each state, and its masks there."""
+        observations, masks = [], list[Any]()
+        for group in self.groups(states):
+            observations += self.members(self.begin(group))[: len(group)]
+            masks.extend(self.env.masks()[: len(group)] if with_masks else [None] * len(group))
+        return observations, masks
+
+    def batch(self, states: np.ndarray, with_masks: bool = False) -> tuple[Any, np.ndarray | None]:
+        if self.env.is_bare:
+            cells = self.game.split(states)
+            return self.observer.batch(*cells), self.game.action_masks(*cells).view(bool) if with_masks else None
+        observations, masks = self.show(states, with_masks)
+        return stacked(self.env.wrapped.observation_space, observations), np.array(masks) if with_masks else None
+
+    def step(self, states: np.ndarray, actions: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For an action in each state: the action that reaches the bare env, the reward, and the round's outcome."""
+        env, found = self.env, []
+        for group, chosen in zip(self.groups(states), self.groups(actions), strict=True):
+            self.begin(group)
+            rewards = np.ravel(env.step(self.for_all(chosen))[1])
+            self.require_plain_rounds()
+            found += [(each.steps[0].action, pay, each.outcome) for each, pay, _ in zip(env.episodes, rewards, group)]  # noqa: B905
+        bare, paid, outcomes = map(np.array, zip(*found, strict=True))
+        return bare, paid, outcomes
+
+    def for_all(self, actions: Sequence[Any]) -> Any:
+        """What the env's `step` takes, with the actions repeated for any further members."""
+        wrapped = self.env.wrapped
+        filled = [actions[at % len(actions)] for at in range(wrapped.size)]
+        return filled[0] if wrapped.is_single else stacked(wrapped.action_space, filled)
+
+    def bare_answers(self, states: np.ndarray, answers: Any) -> np.ndarray:
+        """The game's own actions, or their probabilities, for the policy's answers."""
+        if isinstance(answers, list):
+            if any(isinstance(each, np.ndarray) for each in answers):
+                raise NotExactError("the policy gives probabilities, and actions that are not of the env's space too")
+            return self.step(states, [self.reader.action(each, 0) for each in answers])[0]
+        if answers.ndim == 2 and np.count_nonzero(answers) == len(answers):
+            answers = answers.argmax(axis=1)
+        if not self.env.changes_actions:
+            return answers
+        if answers.ndim == 1:
+            return self._bare_actions(states, answers)
+        rows, actions = np.nonzero(answers)
+        bare = np.zeros((len(states), self.game.n_actions))
+        np.add.at(bare, (rows, self._bare_actions(states[rows], actions)), answers[rows, actions])
+        return bare
+
+    def generators(self, agent: Any = None) -> list[Generator]:
+        """All that the env, its wrappers or an agent could draw from."""
+        own = [base.np_random for base in self.env.wrapped.bases]
+        return generators_among(reachable([*global_sources(), *own, *self.env.wrapped.layers, agent], [self]))
+
+    def random_actions(self, count: int) -> list[Any]:
+        return [self._space.sample() for _ in range(count)]
+
+    def actions(self, batch: Any) -> list[Any]:
+        return [member(self.reader.space, batch, number) for number in range(self.env.width)]
+
+    @cached_property
+    def _space(self) -> Any:
+        space = copy.deepcopy(self.reader.space)
+        space.seed(0)
+        return space
+
+    def anywhere(self, most: int) -> np.ndarray:
+        states = self.rng.choice(self.game.n_states, min(most, self.game.n_states), replace=False)
+        return states[~self.game.is_finished(states)]
+
+    def groups(self, rows: Any) -> Iterator[Any]:
+        return (rows[at : at + self.env.width] for at in range(0, len(rows), self.env.width))
+
+    def require_plain_rounds(self) -> None:
+        if self.env.flaw:
+            self.refuse(f"{CHANGES_GAME}: {self.env.flaw}")
+        if self.env.cut_at and not self.allows_cuts:
+            self.refuse(f"cuts an episode off after {self.env.cut_at} rounds", "use `max_episode_steps=` for that")
+
+    def refuse(self, cause: str, advice: str = "") -> NoReturn:
+        layers = self.env.wrapped.active()
+        names = list(dict.fromkeys(type(layer).__name__ for layer in layers))
+        if len(names) == 1:
+            who = f"the {'subclass' if isinstance(layers[0], Hooks) else 'wrapper'} {names[0]}"
+        else:
+            who = f"this env, under {' and '.join(names)}," if names else "the policy, which steps the env itself,"
+        raise NotExactError(f"{who} {cause}", f"{advice}, or else {NotExactError.SIMULATE}" if advice else None)
+
+    def _bare_actions(self, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Each pair of a state and an action is tried once."""
+        pairs, inverse = np.unique(states * self.reader.count + numbers, return_inverse=True)
+        if new := [pair for pair in pairs.tolist() if pair not in self._known]:
+            fresh, actions = np.divmod(new, self.reader.count)
+            bare = self.step(fresh, (actions + self.reader.first).tolist())[0]
+            self._known.update(zip(new, bare.tolist(), strict=True))
+        return np.array([self._known[pair] for pair in pairs.tolist()])[inverse]
+
+    def _pinned(self, members: slice, options: Any) -> tuple[int | None, np.ndarray]:
+        self._resets += 1
+        chooses = bool(options) and set(options) != {"reset_mask"} and not self._any_start
+        if chooses or self._resets > 4 * len(self.env.wrapped.bases):
+            self.refuse(f"{CHANGES_GAME}: it chooses where episodes start", "leave it out and pass `start=`")
+        return self._level, self._states[members]
+
+
+@contextmanager
+def probing(env: BorrowedEnv, game: Game, level: int | None = None, any_start: bool = True) -> Iterator[Probe]:
+    probe, bases = Probe(env, game, level, any_start), env.wrapped.bases
+    for number, base in enumerate(bases):
+        base.pin = partial(probe._pinned, slice(number, number + 1) if len(bases) > 1 else slice(None))
+    probe.steer()
+    env.flaw = env.cut_at = None
+    try:
+        yield probe
+    finally:
+        for base in bases:
+            base.pin = base.luck = None
+
+
+def probing_any(env: BorrowedEnv) -> Any:
+    """`probing` the env's game, or the first level of its set."""
+    setup = env.wrapped.setup
+    level = setup.level_set.numbers[0] if setup.level_set else None
+    return probing(env, setup.observer.game if level is None else setup.level_set.game_at(level), level)  # type: ignore[union-attr]

@@ -1,0 +1,149 @@
+"""Check a chain against plain play, and refuse an env or a policy of which no chain is true."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rodeo_env.adapters.actor import Actor
+from rodeo_env.adapters.asking import SAME, Asker
+from rodeo_env.adapters.batches import are_same, brief
+from rodeo_env.adapters.generators import Generator, drawn_by
+from rodeo_env.adapters.play import play
+from rodeo_env.adapters.probe import CHANGES_GAME, Probe
+from rodeo_env.evaluation import SHORTEST_LIMIT, Chain
+from rodeo_env.utils import NotExactError
+
+USUAL_STEPS = 200
+LONGEST_EPISODE = 1000
+MEMBERS_COMPARED = 4  # of a vector env, whose observations are compared with the probe's
+# A draw with a chance of 1% that changes the action only half the time escapes so many calls once in 1,100.
+CALLS = 1400
+
+
+class Step(NamedTuple):
+    """One round of plain play."""
+
+    state: int
+    rounds_done: int
+    answer: Any
+    bare_action: int
+
+
+def play_and_check_env(
+    actor: Actor, probe: Probe, episodes: list[tuple[np.ndarray, Any]], compares: bool = True
+) -> list[Step]:
+    """Play from each of these starts with its luck for the bull, and require that the env does what its probes show."""
+    env, game, steps, actions, seen = probe.env, probe.game, list[Step](), list[Any](), list[Any]()
+    for starts, luck in episodes:
+        probe.steer(luck)
+        for _ in range(1 if luck else USUAL_STEPS):
+            probe.aim(probe.rng.choice(starts, env.width))
+            for done, (answers, action, observation) in enumerate(islice(play(env, actor), LONGEST_EPISODE)):
+                probe.require_begun()
+                probe.require_plain_rounds()
+                chosen = [action] if env.wrapped.is_single else probe.actions(action)
+                playing = [(at, each) for at, each in enumerate(env.episodes) if len(each.steps) > done]
+                for at, episode in playing:
+                    steps.append(Step(episode.state_before(done), done, answers[at], episode.steps[done].action))
+                    actions.append(chosen[at])
+                if compares and not env.is_bare:
+                    shown, masks = probe.members(observation), env.masks() if actor.wants_masks else [None] * env.width
+                    onward = env.positions()
+                    seen += [
+                        (onward[at][1], shown[at], masks[at])
+                        for at, each in playing[:MEMBERS_COMPARED]
+                        if not each.is_over
+                    ]
+            if len(steps) >= USUAL_STEPS:
+                break
+    probe.steer()
+    if env.changes_actions:
+        probed = probe.step(np.array([step.state for step in steps]), actions)[0]
+        for step in (step for step, bare in zip(steps, probed, strict=True) if bare != step.bare_action):
+            where = "with the bull on {} and the robot on {}".format(*game.decode(step.state))
+            probe.refuse(f"{CHANGES_GAME}: {where}, one action does not always become the same move")
+    if seen:
+        probed_seen = zip(*probe.show(np.array([state for state, *_ in seen]), actor.wants_masks), strict=True)
+        for (_, *live), other in zip(seen, probed_seen, strict=True):
+            if not are_same(live, other):
+                first, second = next(pair for pair in zip(live, other, strict=True) if not are_same(*pair))
+                probe.refuse(
+                    f"has memory, or adds noise: it showed one position as {brief(first)} and as {brief(second)}"
+                )
+    return steps
+
+
+def require_like_members(probe: Probe) -> None:
+    start, size = np.array([probe.game.start]), probe.env.wrapped.size
+    first, again = (probe.members(probe.begin(start), size) for _ in range(2))
+    if are_same(first, again) and not all(are_same(first[0], other) for other in first):
+        raise NotExactError(
+            "this vector env's members show one position in different ways, as when each has its own normaliser",
+            "pass one member, such as `env.envs[0]`",
+        )
+
+
+def sample_play(chain: Chain, actor: Actor, probe: Probe, share: float) -> list[Step]:
+    """Usual episodes, and long ones: from the start, and from where the chain lingers, with a bull that stays free."""
+    episodes: list[tuple[np.ndarray, Any]] = [(chain.starts, None)]
+    is_trusted = getattr(actor.policy, "is_trusted", True)
+    if not is_trusted or not probe.env.is_bare:
+        lasting = chain.lasting_luck()
+        roaming, circling = partial(lasting, probe.rng.random), partial(lasting, lambda: 0.0)
+        bounded = chain if chain.limit else replace(chain, limit=SHORTEST_LIMIT)
+        episodes += [(chain.starts, roaming), (chain.starts, circling)]
+        if chain.by_round is None:  # otherwise a state has no move in the first round
+            episodes += [(state, roaming) for state in bounded.endings().lingering[:, None]]
+    steps = play_and_check_env(actor, probe, episodes)
+    if not is_trusted and chain.by_round is None and (count := int(share * CALLS) - len(steps) // actor.width) > 0:
+        # These calls reach states that play seldom does, where a short cut may yet have gone wrong.
+        states = probe.rng.choice(chain.states(), count)
+        answers = Asker(actor, probe).answers(states)
+        steps += [Step(state, 0, answer, -1) for state, answer in zip(states.tolist(), answers, strict=True)]
+    return steps
+
+
+def first_difference(chain: Chain, actor: Actor, probe: Probe, steps: list[Step]) -> int | None:
+    """A state in which the policy did not move as the chain does."""
+    states, done, answers, _ = zip(*steps, strict=True)
+    numbers = np.array(states)
+    played = probe.bare_answers(numbers, actor.reader.joined([answers]))
+    odd = np.abs(chain.moves_at(numbers, np.array(done)) - chain.moves_of(numbers, played)).max(axis=1) > SAME
+    return int(numbers[odd.argmax()]) if odd.any() else None
+
+
+def require_no_draws(asker: Asker, states: np.ndarray, suspects: list[Generator], advice: str | None) -> None:
+    """Some generators moved while the policy was asked. Refuse it or its env, unless another thread moved them."""
+    probe, rounds_left = asker.probe, asker.actor.env.limit
+    require_env_draws_nothing(probe, states[:USUAL_STEPS], suspects)
+    for state in states[:, None]:
+        if not suspects:
+            break
+        if drawn_by(partial(asker.answers, state, rounds_left), suspects):
+            raise sampling_error(f"the policy samples: it drew a random number for {named(probe, state[0])}", advice)
+
+
+def require_env_draws_nothing(probe: Probe, states: np.ndarray, suspects: list[Generator]) -> None:
+    actions = probe.random_actions(len(states))
+
+    def first_and_later_steps() -> None:
+        probe.step(states, actions)
+        probe.begin(states[:1])
+        for action in actions:
+            if probe.env.step(probe.for_all([action]))[2]:
+                probe.begin(states[:1])
+
+    if not probe.env.is_bare and drawn_by(first_and_later_steps, suspects):
+        probe.refuse(f"draws random numbers of its own, which {CHANGES_GAME} or what is seen of it")
+
+
+def sampling_error(cause: str, advice: str | None) -> NotExactError:
+    usual = f"a random policy must return its action probabilities and not a sample, or else {NotExactError.SIMULATE}"
+    return NotExactError(cause, advice or usual)
+
+
+def named(probe: Probe, state: int) -> str:
+    return f"the observation {brief(probe.show(np.array([state]))[0][0])}"

@@ -1,0 +1,125 @@
+"""What a user's env is made of: single or vector, Gymnasium's or Stable-Baselines3's, with all of its wrappers."""
+
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+
+from rodeo_env.core import Corral, Game, layers_of, members_of
+from rodeo_env.envs import Hooks, RodeoEnv, Setup
+from rodeo_env.rules import OPTIONS
+from rodeo_env.utils import InputError
+
+# These lists only save time. Code of any other class is judged by what it does.
+_LIBRARIES = ("gymnasium", "stable_baselines3", "rodeo_env")
+ONLOOKERS = {"Autoreset", "HumanRendering", "RecordVideo", "RenderCollection", "VecVideoRecorder"}
+_PASSES_ALL_ON = ONLOOKERS | {
+    *("Wrapper", "VectorWrapper", "VecEnv", "VecEnvWrapper", "SyncVectorEnv", "DummyVecEnv", "RodeoVecEnv"),
+    *("OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "DictInfoToList", "VecCheckNan", "RegretWrapper"),
+    *("Monitor", "VecMonitor", "RecordEpisodeStatistics"),
+}
+_CHANGES_REWARDS = {"RewardWrapper", "VectorRewardWrapper", "NormalizeReward"}
+_CHANGES_OBSERVATIONS = {"ObservationWrapper", "VectorObservationWrapper", "NormalizeObservation", "VecNormalize"}
+METHODS = ("reset", "step", "step_async", "step_wait")
+
+
+class WrappedEnv:
+    """It only reads the env. `BorrowedEnv` plays on it."""
+
+    def __init__(self, env: Any) -> None:
+        if isinstance(env, Game | Corral):
+            game = env if isinstance(env, Game) else Game(env)
+            env = RodeoEnv(game.corral, **game.options)
+        self.env, self.outer = env, layers_of(env)
+        self._members = [layers_of(member) for member in members_of(self.outer[-1])] or [[]]
+        self.is_single, self.is_sb3 = isinstance(env, gym.Env), hasattr(type(env), "env_method")
+        self.is_remote = any(hasattr(self.outer[-1], pipes) for pipes in ("parent_pipes", "remotes"))
+        self.bases: list[Any] = [] if self.is_remote else [(member or self.outer)[-1] for member in self._members]
+        if not (self.has("take_log") if self.is_remote else all(isinstance(base, Hooks) for base in self.bases)):
+            raise InputError(f"expected a Game or a Rodeo env, not {env!r:.60}")
+        self.size: int = 1 if self.is_single else env.num_envs
+        prefix = "" if self.is_single or self.is_sb3 else "single_"
+        self.observation_space: Any = getattr(env, f"{prefix}observation_space")
+        self.action_space: Any = getattr(env, f"{prefix}action_space")
+        self.layers = self.outer + [layer for member in self._members for layer in member]
+        self._limits = self._read_limits()  # now, since borrowing the env changes them
+
+    @cached_property
+    def setup(self) -> Setup:
+        setups = self.each("setup")
+        kinds = {(each.level_set or each.observer.game, each.starts.random) for each in setups}
+        if len(kinds) > 1 or len(set(self._limits)) > 1:
+            raise InputError("this vector env's members differ in their game, start or time limit; pass one of them")
+        return setups[0]
+
+    @property
+    def limit(self) -> int | None:
+        return self._limits[0]
+
+    @cached_property
+    def inherits_limit(self) -> bool:
+        """Whether the time limit is that of an id whose game has been replaced by another."""
+        spec = self.setup.spec
+        registered = spec and gym.registry.get(spec.id)
+        if not spec or not registered or registered.max_episode_steps != self.limit:
+            return False
+        names = ("corral", "corrals", "size", "kind", "density", *OPTIONS)
+        return any(spec.kwargs.get(name) != registered.kwargs.get(name) for name in names)
+
+    def active(self, *, observations: bool = True, rewards: bool = False) -> list[Any]:
+        """The layers, outermost first, that may change the game or, if asked, its observations or rewards."""
+        harmless = _PASSES_ALL_ON | (set() if rewards else _CHANGES_REWARDS)
+        harmless |= set() if observations else _CHANGES_OBSERVATIONS
+
+        def is_active(layer: Any) -> bool:
+            if isinstance(layer, Hooks):
+                return not type(layer).__module__.startswith("rodeo_env.") or any(map(vars(layer).get, METHODS))
+            has_masks = hasattr(type(layer), "action_masks") or "action_masks" in vars(layer)
+            return (observations and has_masks) or not authors(layer) <= harmless
+
+        return [layer for layer in self.layers if is_active(layer)]
+
+    def normalisers(self) -> list[list[Any]]:
+        """For each member, the layers that scale its observations by running statistics, innermost first."""
+        return [[layer for layer in self.outer + member if is_normaliser(layer)][::-1] for member in self._members]
+
+    def each(self, hook: str, *arguments: Any) -> list[Any]:
+        """What one of the bare envs' hooks answers, for each member."""
+        if self.is_remote:
+            return [answer for [answer] in self.call(hook, *arguments)]
+        return [answer for base in self.bases for answer in getattr(base, hook)(*arguments)]
+
+    def call(self, name: str, *arguments: Any) -> list[Any]:
+        holder = self.outer[-1]
+        return list((holder.env_method if self.is_sb3 else holder.call)(name, *arguments))
+
+    def has(self, name: str) -> bool:
+        return all(self.call("has_wrapper_attr", name))
+
+    def _read_limits(self) -> list[int | None]:
+        if self.is_remote:
+            return self.call("get_wrapper_attr", "_max_episode_steps") if self.has("_max_episode_steps") else [None]
+        return [min(filter(None, map(_own_limit, self.outer + member)), default=None) for member in self._members]
+
+
+def authors(layer: Any) -> set[str]:
+    """The classes whose code runs when a layer is reset or stepped. A class of the user's own is named "?"."""
+    methods = (getattr(layer, name) for name in METHODS if hasattr(type(layer), name))
+    return {
+        method.__qualname__.partition(".")[0] if str(getattr(method, "__module__", "")).startswith(_LIBRARIES) else "?"
+        for method in methods
+    }
+
+
+def is_normaliser(layer: Any) -> bool:
+    return "obs_rms" in vars(layer) and vars(layer).get("norm_obs", True)
+
+
+def is_vec_normalize(layer: Any) -> bool:
+    return "ret_rms" in vars(layer)
+
+
+def _own_limit(layer: Any) -> int | None:
+    if isinstance(layer, gym.wrappers.TimeLimit):
+        return layer._max_episode_steps
+    return getattr(layer, "max_episode_steps", None) if isinstance(layer, Hooks) else None

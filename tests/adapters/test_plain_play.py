@@ -1,0 +1,163 @@
+"""Any stack of wrappers with any way of writing a policy: the figure of plain play, or a refusal."""
+
+import pickle
+from collections import defaultdict
+from functools import cache
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces, wrappers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rodeo_env import NotExactError, evaluate, simulate
+
+ROWS, LIMIT = ["B...", ".#X.", "...C"], 12
+
+
+def bare():
+    return gym.make("Rodeo-v0", corral=ROWS, max_episode_steps=LIMIT)
+
+
+class Shown(gym.Wrapper):
+    """As wrappers often do, it leaves the space as it was."""
+
+    def __init__(self, env, change):
+        super().__init__(env)
+        self.change = change
+
+    def reset(self, **keywords):
+        observation, info = self.env.reset(**keywords)
+        return self.change(observation), info
+
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        return self.change(observation), *rest
+
+
+OBSERVATIONS = {
+    "tuple": lambda env: Shown(env, lambda seen: tuple(seen) if isinstance(seen, np.ndarray) else (seen,)),
+    "dict": lambda env: Shown(env, lambda seen: {"seen": seen}),
+    "text": lambda env: Shown(env, str),
+    "blind to the bull's column": lambda env: Shown(
+        env, lambda seen: seen * [1, 0, 1, 1] if hasattr(seen, "shape") else seen
+    ),
+    "statistics": wrappers.RecordEpisodeStatistics,
+    "turned": lambda env: wrappers.TransformAction(env, lambda action: (action + 3) % 8, spaces.Discrete(8)),
+}
+WORDS = ["a", "bb", "ccc", "d", "ee", "fff", "g", "hh"]
+
+
+def by_hash(observation, salt=0):
+    return sum(number * letter for number, letter in enumerate(repr(observation).encode(), salt + 1)) // 7 % 8
+
+
+class Table:
+    """`reset` forgets what it has learned."""
+
+    def __init__(self, say):
+        self.say, self.learned = say, {"salt": 3}
+
+    def reset(self):
+        self.learned.clear()
+
+    def predict(self, observation):
+        return self.say(by_hash(observation, self.learned.get("salt", 0)))
+
+
+class Stateful:
+    def __init__(self, say):
+        self.say = say
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return self.say(by_hash(observation, state or 0)), (state or 0) + 1
+
+
+class Clocked:
+    def __init__(self, say):
+        self.say, self.done = say, 0
+
+    def reset(self):
+        self.done = 0
+
+    def __call__(self, observation):
+        self.done += 1
+        return self.say(by_hash(observation, self.done > 8))
+
+
+def keyed(say):
+    table = defaultdict(int)
+    return lambda observation: say((by_hash(observation) + table[str(observation)]) % 8)
+
+
+# For each way of writing a policy: how it is built, its move for an observation in a round, and whether it has memory.
+POLICIES = {
+    "function": (lambda say: lambda seen: say(by_hash(seen)), lambda seen, _: by_hash(seen), False),
+    "defaultdict": (keyed, lambda seen, _: by_hash(seen), False),
+    "rounds left": (
+        lambda say: lambda seen, rounds_left: say(by_hash(seen, rounds_left)),
+        lambda seen, done: by_hash(seen, LIMIT - done),
+        False,
+    ),
+    "forgetting reset": (Table, lambda seen, _: by_hash(seen, 3), False),
+    "state": (Stateful, by_hash, True),
+    "clock": (Clocked, lambda seen, done: by_hash(seen, done >= 8), True),
+}
+
+
+def stack(names, in_words):
+    env = bare()
+    for name in names:
+        env = OBSERVATIONS[name](env)
+    return wrappers.TransformAction(env, WORDS.index, spaces.Text(3)) if in_words else env
+
+
+@cache
+def plain_play(names, policy):
+    """The exact mean return of the textbook loop. Where the bull goes is read from `P`, and all else from the env."""
+    env, model = stack(names, False), gym.make("Rodeo-v0", corral=ROWS, observation="index").unwrapped
+    turns, chances, total = 3 * names.count("turned"), {model.game.start: 1.0}, 0.0
+    for done in range(LIMIT):
+        onward = defaultdict(float)
+        for state, chance in chances.items():
+            bull, robot = model.game.decode(state)
+            action = POLICIES[policy][1](env.reset(options={"bull": bull, "robot": robot})[0], done)
+            for probability, following, reward, has_ended in model.P[state][(action + turns) % 8]:
+                total += chance * probability * reward
+                if not has_ended:
+                    onward[following] += chance * probability
+        chances = onward
+    return total
+
+
+@settings(max_examples=80)
+@given(
+    st.lists(st.sampled_from(list(OBSERVATIONS)), max_size=3, unique=True),
+    st.booleans(),
+    st.sampled_from(list(POLICIES)),
+)
+def test_the_figure_of_plain_play_or_a_refusal(names, in_words, policy):
+    build, _, has_memory = POLICIES[policy]
+    env, agent, truth = (
+        stack(names, in_words),
+        build(WORDS.__getitem__ if in_words else int),
+        plain_play(tuple(names), policy),
+    )
+    keywords, before = {}, pickle.dumps(getattr(agent, "learned", None))
+    try:
+        try:
+            figure = evaluate(env, agent).expected_return
+        except NotExactError as refusal:
+            if "reset=" not in refusal.advice:
+                raise
+            assert hasattr(agent, "reset")
+            keywords = {"reset": policy == "clock"}
+            figure = evaluate(env, agent, **keywords).expected_return
+        assert abs(figure - truth) < 1e-9
+    except NotExactError as refusal:
+        assert has_memory
+        assert "simulate" in refusal.advice
+        played = simulate(env, agent, 100, **keywords)
+        low, high = played.interval
+        assert low - 0.05 < truth / played.best_return - 1 < high + 0.05
+    assert pickle.dumps(getattr(agent, "learned", None)) == before
