@@ -3,14 +3,14 @@
 from rodeo_env.adapters.critics import as_table, diagnose, ground_truth
 from rodeo_env.adapters.games import solve, transition_matrices
 from rodeo_env.adapters.generators import generators_among, global_sources
-from rodeo_env.adapters.objects import copy_of, reachable
+from rodeo_env.adapters.objects import copy_of, is_users, reachable
 from rodeo_env.adapters.offline import record_dataset
 from rodeo_env.adapters.player import Player
 from rodeo_env.adapters.protocol import Critic, ExactAgent
 from rodeo_env.adapters.regret import RegretWrapper
 from rodeo_env.adapters.sb3_models import critic_of, held_env, held_normaliser, is_model, is_stock, steps_trained
 from rodeo_env.adapters.scoring import capped_score, evaluate, lost_rounds, play_episodes, rounds_distribution, simulate
-from rodeo_env.adapters.session import FROM_ENV, Calling, Reset
+from rodeo_env.adapters.session import FROM_ENV, Calling, Reset, Supposed
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Player",
     "RegretWrapper",
     "Reset",
+    "Supposed",
     "WrappedEnv",
     "as_table",
     "capped_score",
@@ -36,6 +37,7 @@ __all__ = [
     "is_model",
     "is_normaliser",
     "is_stock",
+    "is_users",
     "is_vec_normalize",
     "lost_rounds",
     "play_episodes",

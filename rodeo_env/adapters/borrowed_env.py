@@ -93,9 +93,11 @@ class BorrowedEnv:
         inner = layers_of(layer)[1]
         vars(layer).update({name: getattr(inner, name) for name in METHODS if hasattr(type(layer), name)})
 
-    def note_read(self, base: Hooks) -> None:
+    def note_read(self, base: Hooks, is_copy: bool) -> None:
         """A policy has looked at an env. One that has stood still since before this was borrowed tells it nothing."""
         self.was_read = True
+        for episode in self.episodes:
+            episode.may_be_foreseen |= is_copy
         if base.reset_at < self._borrowed_at:
             raise NotExactError(
                 "the policy reads its position or its masks from an env of its own, which is not the one being played",

@@ -166,6 +166,7 @@ def build_chain(
         asker.way = Way.PLAIN  # the short cut may be what is wrong
         chain = explore()
         odd = v.first_difference(chain, actor, probe, steps + v.sample_play(chain, actor, probe, share))
+    odd = v.first_surprise(chain, found.first_episode) if odd is None else odd
     if odd is not None:
         batch = ", or depends on the rest of the batch" * (env.width > 1)
         cause = f"the policy has memory or samples{batch}: it gave two answers for {v.named(probe, odd)}"

@@ -87,7 +87,14 @@ def _require_none_lost(env: BorrowedEnv, model: Any, had_one: bool) -> None:
         return
     is_lost = had_one or (bool(theirs) and not sb3_models.trained_on_held_env(model))
     only_rewards = any(is_vec_normalize(layer) and not layer.norm_obs for layer in wrapped.layers)
-    if not is_lost and raw is not None and not only_rewards and sb3_models.held_normaliser(model) is None:
+    can_be_scaled = isinstance(model.observation_space, gym.spaces.Box | gym.spaces.Dict)
+    if (
+        not is_lost
+        and raw is not None
+        and can_be_scaled
+        and not only_rewards
+        and sb3_models.held_normaliser(model) is None
+    ):
         is_lost = _shows_only_raw(env, raw, seen)
     if is_lost:
         raise NotExactError(

@@ -65,7 +65,9 @@ def is_users(kind: Any) -> bool:
     file = getattr(module, "__file__", None)
     if package in sys.stdlib_module_names:  # so is a user's code.py, and a class that was made by `exec`
         return not file.startswith(_PYTHON) if file else name == "builtins" and _is_written_in_python(kind)
-    return package not in ("rodeo_env", "rodeo_agents") and "-packages" not in (file or _package_file(package))
+    return package not in ("rodeo_env", "rodeo_agents", "rodeo_scripts") and "-packages" not in (
+        file or _package_file(package)
+    )
 
 
 _PYTHON = str(Path(threading.__file__).parent)  # `sysconfig` names another folder where Python is reached by a link

@@ -35,7 +35,7 @@ class Function:
 
     function: Callable[..., Any]
     reader: Any
-    on_read: Callable[[Hooks], None] | None = None
+    on_read: Callable[[Hooks, bool], None] | None = None
     names: frozenset[str] = frozenset()
     fixed: dict[str, Any] = field(default_factory=dict)
     returns_pair: bool = False  # as Stable-Baselines3's `predict` does
@@ -104,7 +104,9 @@ def adapt(agent: Any, env: Any, deterministic: bool) -> Policy:
     return policy
 
 
-def _function(agent: Any, reader: ActionReader, on_read: Callable[[Hooks], None], deterministic: bool) -> Function:
+def _function(
+    agent: Any, reader: ActionReader, on_read: Callable[[Hooks, bool], None], deterministic: bool
+) -> Function:
     function = getattr(agent, "predict", agent)
     forward = getattr(function, "forward", function)
     if (

@@ -22,11 +22,12 @@ from rodeo_env.adapters.play import play
 from rodeo_env.adapters.policies import ByState, adapt, agent_of, is_table
 from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import Game
+from rodeo_env.evaluation import Episode
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, NotExactError, flag, whole_number
 
 SHORTEST_INHERITED_LIMIT = 2  # times T*
-TRIAL_ROUNDS, TRIAL_EPISODES = 100, 6
+OPENING_ROUNDS, TRIAL_ROUNDS, TRIAL_EPISODES = 10, 100, 6
 
 Reset = bool | Callable[[], Any] | None
 Subject = tuple[Any, Callable[[], Any] | None]  # an agent, and what begins its episodes
@@ -38,6 +39,16 @@ class _FromEnv:
 
 
 FROM_ENV: Any = _FromEnv()
+
+
+@dataclass(frozen=True)
+class Supposed:
+    """A function that may begin an episode, and is tried on a copy first, as an agent's own `reset` is."""
+
+    function: Callable[[], Any]
+
+    def __call__(self) -> Any:
+        return self.function()
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,7 @@ class Session:
         self.env, self.agent, self.calling = env, agent, calling
         self._is_played, self._seeds = seed is not None, np.random.SeedSequence(seed or 0).spawn(4)
         self._normalise = own_normaliser(env, agent)
+        self.first_episode: Episode | None = None  # that the agent itself played
         self.actor = self.actor_of((agent, None), True)
         if not isinstance(self.actor.policy, ByState) or not env.is_bare:
             self._rehearse(undo)
@@ -133,6 +145,8 @@ class Session:
     def _reset_function(self, is_known: bool) -> tuple[Callable[[], Any] | None, bool]:
         """What begins the agent's episodes, and whether that is only a supposition."""
         said = self.calling.reset
+        if isinstance(said, Supposed):
+            return said.function, True
         if callable(said) or said is False:
             return said or None, False
         method = getattr(self.agent.__self__ if inspect.ismethod(self.agent) else self.agent, "reset", None)
@@ -155,7 +169,8 @@ class Session:
         as_returned, errors = not self.env.wrapped.is_single, dict[bool, Exception]()
         for batched in (as_returned, not as_returned) if self.calling.batched is None else (self.calling.batched,):
             try:
-                self._rounds(real if real and not batched else fresh(), batched, 1)
+                self._rounds(real if real and not batched else fresh(), batched, OPENING_ROUNDS if real else 1)
+                self.first_episode = self.env.episodes[0] if real else None
             except NotExactError:
                 raise
             except Exception as error:
@@ -265,7 +280,7 @@ def advice_for(found: Session) -> str | None:
 
 def _ask_about_reset(cause: str) -> NotExactError:
     return NotExactError(
-        f"the agent has a method `reset`, {cause}",
+        f"the agent has a `reset`, {cause}",
         "pass `reset=True` if it begins an episode, `reset=False` if it must not be called, or a function "
         "that begins one",
     )

@@ -13,7 +13,7 @@ from rodeo_env.adapters.batches import are_same, brief
 from rodeo_env.adapters.generators import Generator, drawn_by
 from rodeo_env.adapters.play import play
 from rodeo_env.adapters.probe import CHANGES_GAME, Probe
-from rodeo_env.evaluation import SHORTEST_LIMIT, Chain
+from rodeo_env.evaluation import SHORTEST_LIMIT, Chain, Episode
 from rodeo_env.utils import NotExactError
 
 USUAL_STEPS = 200
@@ -115,6 +115,16 @@ def first_difference(chain: Chain, actor: Actor, probe: Probe, steps: list[Step]
     return int(numbers[odd.argmax()]) if odd.any() else None
 
 
+def first_surprise(chain: Chain, episode: Episode | None) -> int | None:
+    """A state in which an episode made a move that the chain never does. Memory may fade after the first calls."""
+    if not episode or episode.game != chain.game or not episode.steps:
+        return None
+    states = np.array([episode.state_before(done) for done in range(len(episode.steps))])
+    made = chain.moves_of(states, np.array([step.action for step in episode.steps]))
+    odd = (chain.moves_at(states, np.array(episode.times)) * made).sum(axis=1) == 0
+    return int(states[odd.argmax()]) if odd.any() else None
+
+
 def require_no_draws(asker: Asker, states: np.ndarray, suspects: list[Generator], advice: str | None) -> None:
     """Some generators moved while the policy was asked. Refuse it or its env, unless another thread moved them."""
     probe, rounds_left = asker.probe, asker.actor.env.limit
@@ -141,7 +151,10 @@ def require_env_draws_nothing(probe: Probe, states: np.ndarray, suspects: list[G
 
 
 def sampling_error(cause: str, advice: str | None) -> NotExactError:
-    usual = f"a random policy must return its action probabilities and not a sample, or else {NotExactError.SIMULATE}"
+    usual = (
+        "a random policy must return its action probabilities and not a sample, and a greedy one must skip the draw; "
+        f"or else {NotExactError.SIMULATE}, with `reset=` for any function that must be called as an episode begins"
+    )
     return NotExactError(cause, advice or usual)
 
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from rodeo_env.envs.levels import LevelSet
 
 clock = count(1).__next__  # it puts resets in order
-# While a policy is being called, this is told of each env whose position or masks it reads.
-ON_READ: ContextVar[Callable[["Hooks"], None] | None] = ContextVar("ON_READ", default=None)
+# While a policy is being called, this is told of each env whose position or masks it reads, and if it copies it.
+ON_READ: ContextVar[Callable[["Hooks", bool], None] | None] = ContextVar("ON_READ", default=None)
 
 
 class Round(NamedTuple):
@@ -86,12 +86,14 @@ class Hooks:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, such as a planner makes, is not the env that is being scored."""
-        self.note_read()
-        return vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None}
+        self.note_read(is_copy=True)
+        # While the luck is steered the generator stands still, and a planner that draws from it would seem not to.
+        fresh = {"_np_random": np.random.default_rng()} if self.luck else {}
+        return vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None} | fresh
 
-    def note_read(self) -> None:
+    def note_read(self, is_copy: bool = False) -> None:
         if on_read := ON_READ.get():
-            on_read(self)
+            on_read(self, is_copy)
 
     def setup(self) -> list[Setup]:
         return [Setup(self.observer, self.starts, self.level_set, self.spec)]

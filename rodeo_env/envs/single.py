@@ -78,7 +78,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         self.action_space = gym.spaces.Discrete(self.game.n_actions)
         self._cells: tuple[int, int] | None = None
         self.rounds = 0
-        self._logs, self.on_step, self.luck = {}, None, None
+        self._logs, self.on_step, self.luck = {}, Hooks.on_step, None
 
     def _use(self, game: Game, observation: str, random_start: bool) -> None:
         self.observer, self.starts = make_observer(game, observation), Starts(game, random_start)

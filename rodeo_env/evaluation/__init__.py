@@ -10,7 +10,7 @@ from rodeo_env.evaluation.limits import (
     safe_limit,
     time_limit,
 )
-from rodeo_env.evaluation.losses import LONGEST_LIMIT, LossMap, LostRounds, losses_of, mistake_table
+from rodeo_env.evaluation.losses import LONGEST_LIMIT, SMALLEST_TOTAL, LossMap, LostRounds, losses_of, mistake_table
 from rodeo_env.evaluation.report import REPORT_FIELDS, LevelsReport, Report
 from rodeo_env.evaluation.simulation import Episode, Simulation, estimate
 from rodeo_env.evaluation.truth import GroundTruth
@@ -20,6 +20,7 @@ __all__ = [
     "LONGEST_LIMIT",
     "REPORT_FIELDS",
     "SHORTEST_LIMIT",
+    "SMALLEST_TOTAL",
     "Chain",
     "Diagnosis",
     "Episode",

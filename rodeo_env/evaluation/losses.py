@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 
 LONGEST_LIMIT = 10**6
 BYTES_PER_STATE = 80
+# In rounds. Less than the first in all, or than the second in one position, is rounding or the last moves before a
+# time limit that almost no episode reaches.
+SMALLEST_TOTAL, SMALLEST_LOSS = 1e-6, 1e-9
 
 
 class Mistake(NamedTuple):
@@ -104,7 +107,7 @@ class LostRounds:
         Returns:
             Named tuples of `bull`, `robot`, `move`, `best_move`, `visits`, `cost` and `lost`.
         """
-        losing = np.flatnonzero(self.lost > 0)
+        losing = self._losing()
         ranked = losing[np.lexsort((-self.visits[losing], -self.lost[losing]))]
         return [
             Mistake(
@@ -118,7 +121,7 @@ class LostRounds:
 
     def by_cell(self) -> LossMap:
         """The losses summed by the bull's cell, and by the robot's."""
-        losing = np.flatnonzero(self.lost)
+        losing = self._losing()
         lost = self.lost[losing]
         finite, infinite = (
             np.zeros((2, *self.game.corral.shape)),
@@ -143,11 +146,14 @@ class LostRounds:
 
         return saved(lost_rounds_figure(self.game.corral, self.by_cell()), path)
 
+    def _losing(self) -> np.ndarray:
+        return np.flatnonzero((self.lost > SMALLEST_LOSS) & (self.total > SMALLEST_TOTAL))
+
     def __repr__(self) -> str:
         return f"LostRounds(total={self.total:.6g}, limit={self.limit})"
 
     def _repr_html_(self) -> str:
-        worst = html_table(mistake_table(mistake.as_dict() for mistake in self.worst(5))) if self.total else ""
+        worst = html_table(mistake_table(mistake.as_dict() for mistake in self.worst(5))) if self.worst(1) else ""
         return (
             f"<p>{rounds(self.total)} rounds are lost in all.{' These positions lose most:' * bool(worst)}</p>{worst}"
         )

@@ -78,6 +78,7 @@ class Episode:
     rounds: int = 0
     outcome: int = r.PLAYING
     is_over: bool = False
+    may_be_foreseen: bool = False  # the policy copied the env, and so perhaps the bull's generator
 
     def state_before(self, step: int) -> int:
         return r.state_number(self.game.n_cells, *self.steps[step][:2])
@@ -100,7 +101,8 @@ def estimate(episodes: list[Episode], limit: int) -> Simulation:
 
     # By Freedman's inequality, fair luck adds up to more than this less than once in a million times. It is not fair
     # where the agent foresees the bull's draws, or a wrapper repeats them, and then it must stay in.
-    if abs(luck.sum()) <= math.sqrt(30 * variance) + 10 * largest + 1e-6:
+    is_fair = abs(luck.sum()) <= math.sqrt(30 * variance) + 10 * largest + 1e-6
+    if is_fair and not any(episode.may_be_foreseen for episode in episodes):
         costs = costs - luck
     excess, count = costs - best, len(episodes)
     gap = float(excess.mean() / best.mean())

@@ -24,7 +24,10 @@ def to_json(document: Any, indent: int | None = 2) -> str:
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
-    """For a spreadsheet, which would run a text that begins like a formula. A missing value is an empty cell."""
+    """For a spreadsheet, which would run a text that begins like a formula. A missing value is an empty cell.
+
+    Excel reads UTF-8 only after a byte-order mark, so text that is not ASCII gets one.
+    """
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):
@@ -35,7 +38,7 @@ def csv_text(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
     csv.writer(text, lineterminator="\n").writerows(
         [columns, *([cell(row.get(name)) for name in columns] for row in rows)]
     )
-    return text.getvalue()
+    return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
 
 
 def html_table(rows: Sequence[Sequence[str]]) -> str:

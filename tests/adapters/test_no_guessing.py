@@ -1,5 +1,7 @@
 """Agents on which a guess would give a wrong figure or do harm, and the advice that a refusal gives."""
 
+import copy
+import itertools
 import queue
 import sqlite3
 import threading
@@ -254,3 +256,21 @@ def test_a_critic_under_a_wrapper_that_scales_rewards():
         truth.critic_error(truth.v)
     assert truth.critic_error(truth.v / 4, reward_scale=0.25) < 1e-9
     assert diagnose(indexed(), uniform, critic=truth.v, discount=0.9).gradient_cosine == pytest.approx(1)
+
+
+def test_a_planner_that_foresees_the_bull():
+    env = gym.make("RodeoSmall-v0")
+
+    def after(action):
+        twin = copy.deepcopy(env.unwrapped)
+        twin.step(action)
+        return SOLUTION.values[twin.state]
+
+    with pytest.raises(NotExactError, match="samples"):
+        evaluate(env, lambda _: min(range(8), key=after), limit=4)
+
+
+def test_memory_that_shows_only_in_the_first_calls():
+    calls = itertools.count()
+    with pytest.raises(NotExactError, match=r"memory.*reset="):
+        evaluate(indexed(), lambda state: BEST[state] if next(calls) > 5 else 0)
