@@ -10,8 +10,8 @@ from rodeo_env.adapters.protocol import Critic, ExactAgent
 from rodeo_env.adapters.regret import RegretWrapper
 from rodeo_env.adapters.sb3_models import critic_of, held_env, held_normaliser, is_model, is_stock, steps_trained
 from rodeo_env.adapters.scoring import capped_score, evaluate, lost_rounds, play_episodes, rounds_distribution, simulate
-from rodeo_env.adapters.session import FROM_ENV, Calling, Reset, Supposed
-from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
+from rodeo_env.adapters.session import Calling, Reset, Supposed
+from rodeo_env.adapters.wrapped_env import FROM_ENV, WrappedEnv, is_normaliser, is_vec_normalize
 
 __all__ = [
     "FROM_ENV",

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_env.adapters.answers import ActionReader
 from rodeo_env.adapters.batches import are_same, brief, member, stacked
 from rodeo_env.adapters.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.policies import ByState, Policy
@@ -19,11 +18,10 @@ from rodeo_env.utils import NotExactError
 class Actor:
     env: BorrowedEnv
     policy: Policy
-    reader: ActionReader
-    batched: bool
-    reset: Callable[[], Any] | None
-    normalise: Callable[[Any], Any] | None  # a model's own normaliser, where the env does not apply it
     rng: np.random.Generator
+    batched: bool = True
+    reset: Callable[[], Any] | None = None
+    normalise: Callable[[Any], Any] | None = None  # a model's own normaliser, where the env does not apply it
 
     @property
     def width(self) -> int:
@@ -32,7 +30,7 @@ class Actor:
 
     @property
     def wants_masks(self) -> bool:
-        return "action_masks" in getattr(self.policy, "names", ())
+        return "action_masks" in self.policy.names
 
     def initial_state(self) -> Any:
         if self.reset:
@@ -57,11 +55,9 @@ class Actor:
 
     def draw(self, answers: Sequence[Any]) -> Any:
         """The action for the env's `step`."""
-        wrapped = self.env.wrapped
-        if wrapped.is_single:
-            return self.reader.action(answers[0], self.rng.random())
-        actions = list(map(self.reader.action, answers, self.rng.random(wrapped.size).tolist()))
-        return stacked(wrapped.action_space, actions * (wrapped.size // len(actions)))
+        env = self.env
+        draws = [self.rng.random()] if env.wrapped.is_single else self.rng.random(env.wrapped.size).tolist()
+        return env.for_all(list(map(env.reader.action, answers, draws)))
 
     def _by_state(self, policy: ByState, observation: Any, rounds_left: int | None) -> Sequence[Any]:
         positions, members, answers = self.env.positions(), defaultdict(list), dict[int, Any]()
@@ -78,7 +74,7 @@ class Actor:
     def _require_plain(self, observation: Any, game: Any, state: int) -> None:
         """An agent that reads another kind of observation than the env's would never meet what the wrappers show."""
         wrapped, kind = self.env.wrapped, self.env.wrapped.setup.observer.kind
-        shown = observation if wrapped.is_single else member(wrapped.observation_space, observation, 0)
+        [shown] = self.env.members(wrapped.observation_space, observation, 1)
         plain = make_observer(game, kind).batch(*game.split(np.array([state])))[0]
         if not game.is_finished(state) and not are_same(shown, plain):
             raise NotExactError(

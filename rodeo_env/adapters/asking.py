@@ -56,7 +56,7 @@ class Asker:
 
     def shown(self, states: np.ndarray, with_masks: bool = False) -> tuple[Any, np.ndarray | None]:
         """A batch of what the policy is shown, and its masks."""
-        if observer_for := getattr(self.actor.policy, "observer_for", None):
+        if observer_for := self.actor.policy.observer_for:
             return observer_for(self.probe.game).batch(*self.probe.game.split(states)), None
         observations, masks = self.probe.batch(states, with_masks)
         return self.actor.normalise(observations) if self.actor.normalise else observations, masks
@@ -85,10 +85,7 @@ def answers_batches_alike(actor: Actor, trial: Function, probe: Probe, states: n
     """Whether `trial`, the policy or a copy, answers a batch as it does each observation. None if it takes no batch."""
     actor, rounds_left = replace(actor, policy=trial), actor.env.limit
     together = Asker(actor, probe, Way.BATCHES)
-    alone, answers = (
-        Asker(actor, probe).answers(states, rounds_left),
-        together.answers(states, rounds_left),
-    )
+    alone, answers = Asker(actor, probe).answers(states, rounds_left), together.answers(states, rounds_left)
     if together.way is not Way.BATCHES:
         return None
     if isinstance(alone, list) or isinstance(answers, list):

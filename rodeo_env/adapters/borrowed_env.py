@@ -3,8 +3,9 @@
 import copy
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import cycle, islice
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rodeo_env import rules as r
+from rodeo_env.adapters.answers import ActionReader
+from rodeo_env.adapters.batches import member, stacked
 from rodeo_env.adapters.generators import generators_among, global_sources
 from rodeo_env.adapters.objects import LARGEST_COPIED, is_users, reachable
 from rodeo_env.adapters.wrapped_env import METHODS, ONLOOKERS, WrappedEnv, authors, is_vec_normalize
@@ -29,8 +32,8 @@ class BorrowedEnv:
     A vector env's members begin together and are all played to their end, so that short episodes are not favoured.
     """
 
-    def __init__(self, wrapped: WrappedEnv, limit: int | None, parts: list[Any]) -> None:
-        self.wrapped, self.limit, self.parts = wrapped, limit, parts
+    def __init__(self, wrapped: WrappedEnv, limit: int | None, parts: list[Any], undo: ExitStack) -> None:
+        self.wrapped, self.limit, self.parts, self.undo = wrapped, limit, parts, undo
         self.width = wrapped.size  # the members that count; the others repeat their actions
         self.episodes: list[Episode] = []
         self.rounds = 0
@@ -39,6 +42,7 @@ class BorrowedEnv:
         self.was_read = False  # by the policy
         self.is_bare = not wrapped.active() and not wrapped.is_remote
         self.changes_actions = bool(wrapped.active(observations=False)) or wrapped.is_remote
+        self.reader = ActionReader(wrapped.action_space, self.changes_actions)
         self._is_watched = self.changes_actions and wrapped.size == 1 and not wrapped.is_remote
         self._borrowed_at, self._cells = clock(), list[tuple[int, int]]()
         holder = wrapped.outer[-1]
@@ -88,6 +92,16 @@ class BorrowedEnv:
             return np.array(wrapped.env.env_method("action_masks"), bool)
         whole = next((layer for layer in wrapped.outer if hasattr(layer, "action_masks")), None)
         return np.array(whole.action_masks() if whole else wrapped.call("action_masks"), bool)
+
+    def members(self, space: Any, batch: Any, count: int = 0) -> list[Any]:
+        """From what the env returns or takes, the part of each member that counts, or of the first `count`."""
+        return [batch] if self.wrapped.is_single else [member(space, batch, at) for at in range(count or self.width)]
+
+    def for_all(self, actions: Sequence[Any]) -> Any:
+        """What `step` takes, with the actions repeated for any further members."""
+        if self.wrapped.is_single:
+            return actions[0]
+        return stacked(self.wrapped.action_space, list(islice(cycle(actions), self.wrapped.size)))
 
     def bypass(self, layer: Any) -> None:
         inner = layers_of(layer)[1]
@@ -141,8 +155,8 @@ def borrowed(wrapped: WrappedEnv, limit: int | None, agent: Any = None) -> Itera
     with ExitStack() as undo:
         for part in parts:
             _keep(part, undo)
-        env = BorrowedEnv(wrapped, limit, parts)
-        _prepare(env, undo)
+        env = BorrowedEnv(wrapped, limit, parts, undo)
+        _prepare(env)
         yield env
 
 
@@ -164,8 +178,8 @@ def _refill(container: Any, saved: Any) -> None:
         (container.update if isinstance(container, dict | set) else container.extend)(saved)
 
 
-def _prepare(env: BorrowedEnv, undo: ExitStack) -> None:
-    wrapped, steps = env.wrapped, env.limit or sys.maxsize
+def _prepare(env: BorrowedEnv) -> None:
+    wrapped, undo, steps = env.wrapped, env.undo, env.limit or sys.maxsize
     for layer in wrapped.layers[::-1]:
         changes: dict[str, Any] = {"_max_episode_steps": steps, "_update_running_mean": False}
         changes |= {"results_writer": None, "allow_early_resets": True}  # those of a `Monitor`

@@ -21,15 +21,7 @@ from rodeo_env.adapters.protocol import Critic
 from rodeo_env.adapters.session import Calling, Reset, Session
 from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import game_of, unfinished_states
-from rodeo_env.evaluation import (
-    LONGEST_LIMIT,
-    SHORTEST_LIMIT,
-    Diagnosis,
-    Gradient,
-    GroundTruth,
-    as_probabilities,
-    diagnosis_of,
-)
+from rodeo_env.evaluation import LONGEST_LIMIT, SHORTEST_LIMIT, Diagnosis, Gradient, GroundTruth, diagnosis_of
 from rodeo_env.utils import InputError, number_between, require_memory, whole_number
 
 BYTES_PER_STATE = 600
@@ -47,16 +39,16 @@ class _Source:
     reward_scale: float | None = None
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Session, Asker, np.ndarray]]:
-        with exact_session(self.env, self.policy, self.limit, self.calling, self.start) as (found, starts):
+    def opened(self) -> Iterator[tuple[Session, Asker]]:
+        with exact_session(self.env, self.policy, self.start, self.limit, self.calling) as found:
             game = game_of(self.env)
             require_memory(BYTES_PER_STATE * game.n_states, f"The ground truth of {game.n_states:,} states")
             whole_number("limit", found.env.limit or 1, 1, LONGEST_LIMIT)
-            with probing(found.env, game, None, self.start is not None) as probe:
-                yield found, quickest_asker(found, probe, starts), starts
+            with probing(found.env, None, self.start is not None) as probe:
+                yield found, quickest_asker(found, probe)
 
     def observations(self, states: np.ndarray, is_one: bool) -> Any:
-        with self.opened() as (found, asker, _):
+        with self.opened() as (found, asker):
             batch = asker.shown(states)[0]
             return member(found.env.wrapped.observation_space, batch, 0) if is_one else batch
 
@@ -64,7 +56,7 @@ class _Source:
         self, critic: Any, states: np.ndarray, batched: bool | None, reward_scale: float | None
     ) -> np.ndarray:
         scale = _checked(reward_scale) or self.reward_scale or scales.of_plain_critic(WrappedEnv(self.env))
-        with self.opened() as (found, asker, _):
+        with self.opened() as (found, asker):
             return _read(critic, found, asker, states, batched) / scale
 
 
@@ -103,8 +95,8 @@ def ground_truth(
     """
     discount = number_between("discount", discount, 0, 1)
     source = _Source(env, policy, Calling(deterministic, batched, reset), start, limit, _checked(reward_scale))
-    with source.opened() as (found, asker, starts):
-        return _truth(source, found, asker, starts, discount, everywhere=True)
+    with source.opened() as (found, asker):
+        return _truth(source, found, asker, discount, everywhere=True)
 
 
 def diagnose(
@@ -158,8 +150,8 @@ def diagnose(
     )
     deterministic = (not own or own.is_greedy) if deterministic is None else deterministic
     source = _Source(env, model, Calling(deterministic, batched, reset), start)
-    with source.opened() as (found, asker, starts):
-        truth = _truth(source, found, asker, starts, discount, False, Effort.bounded() if bounded else None)
+    with source.opened() as (found, asker):
+        truth = _truth(source, found, asker, discount, False, Effort.bounded() if bounded else None)
         states, reader = truth.chain.states(), ValueReader(truth.policy.shape[1])
         if own and critic is None:
             parts = (own.estimates(asker.shown(part)[0]) for part in _in_batches(states))
@@ -172,7 +164,7 @@ def diagnose(
 
 def as_table(env: Any, policy: Any, calling: Calling) -> np.ndarray:
     """A policy as an array by state number, of the game's own actions or their probabilities."""
-    with _Source(env, policy, calling, {}).opened() as (_, asker, _):
+    with _Source(env, policy, calling, {}).opened() as (_, asker):
         game = asker.probe.game
         states = unfinished_states(game)
         answers = asker.probe.bare_answers(states, asker.answers(states))
@@ -182,13 +174,7 @@ def as_table(env: Any, policy: Any, calling: Calling) -> np.ndarray:
 
 
 def _truth(
-    source: _Source,
-    found: Session,
-    asker: Asker,
-    starts: np.ndarray,
-    discount: float,
-    everywhere: bool,
-    effort: Any = None,
+    source: _Source, found: Session, asker: Asker, discount: float, everywhere: bool, effort: Any = None
 ) -> GroundTruth:
     """Its actions are the env's own if those are `Discrete`, and otherwise the game's."""
     probe, game, is_own = asker.probe, asker.probe.game, asker.probe.reader.count > 0
@@ -196,14 +182,13 @@ def _truth(
     policy = np.full((game.n_states, count), 1 / count)
 
     def on_answers(states: np.ndarray, answers: Any) -> None:
-        if is_own and isinstance(answers, list):
+        if not is_own:
+            answers = probe.bare_answers(states, answers)
+        elif isinstance(answers, list):
             raise InputError(f"the policy's actions must be of the env's `action_space`, which is {probe.reader.space}")
-        if is_own:
-            policy[states] = np.eye(count)[answers] if answers.ndim == 1 else answers
-        else:
-            policy[states] = as_probabilities(game, probe.bare_answers(states, answers))
+        policy[states] = np.eye(count)[answers] if answers.ndim == 1 else answers
 
-    chain, bare_actions = build_chain(found, asker, starts, everywhere=everywhere, on_answers=on_answers), None
+    chain, bare_actions = build_chain(found, asker, everywhere=everywhere, on_answers=on_answers), None
     if is_own and found.env.changes_actions:
         bare_actions, states = np.zeros(policy.shape, np.int64), chain.states()
         for action in range(count):
@@ -234,8 +219,8 @@ def _read(critic: Any, found: Session, asker: Asker, states: np.ndarray, batched
             raise InputError(f"a critic's table needs a row for each of {game.n_states:,} states, not {critic!r:.60}")
         return reader.many(table[states], len(states))
     function = Function(critic, reader, found.env.note_read)
-    if getattr(found.actor.policy, "observer_for", None):  # it is shown what the agent is, which no env returns
-        found.env.is_bare, probe.observer = True, found.actor.policy.observer_for(game)  # type: ignore[union-attr,misc]
+    if observer_for := found.actor.policy.observer_for:  # it is shown what the agent is, which no env returns
+        found.env.is_bare, probe.observer = True, observer_for(game)
     errors = []
     for is_batched in (False, True) if batched is None else (batched,):
         actor = replace(found.actor, policy=function, batched=is_batched)
@@ -258,11 +243,8 @@ def _gradient_of(found: Session, asker: Asker, own: Critic | None, truth: Ground
     """Over the weights of a torch network, or over a logit for each entry of a table of probabilities."""
     if is_table(found.agent):
         return lambda states, weights: (truth.policy[states] * weights).ravel()
-    parameters = [
-        each
-        for each in reachable([found.agent], found.env.parts)
-        if getattr(each, "requires_grad", False) is True and each.is_leaf
-    ]
+    held = reachable([found.agent], found.env.parts)
+    parameters = [each for each in held if getattr(each, "requires_grad", False) is True and each.is_leaf]
     policy = found.actor.policy
     if own and own.probabilities:
         return partial(_torch_gradient, asker, own.probabilities, parameters)
@@ -282,10 +264,9 @@ def _gradient_of(found: Session, asker: Asker, own: Critic | None, truth: Ground
         return torch.stack([ask(row, None if masks is None else masks[at]).ravel() for at, row in enumerate(rows)])
 
     shown = asker.shown(truth.chain.starts[:1].repeat(2), found.actor.wants_masks)
-    is_differentiable = (
-        isinstance(shown[0], np.ndarray) and not policy.returns_pair and probabilities(*shown).requires_grad
-    )
-    return partial(_torch_gradient, asker, probabilities, parameters) if is_differentiable else None
+    if not isinstance(shown[0], np.ndarray) or policy.returns_pair or not probabilities(*shown).requires_grad:
+        return None
+    return partial(_torch_gradient, asker, probabilities, parameters)
 
 
 def _torch_gradient(

@@ -39,10 +39,10 @@ def _require_game_unchanged(env: Any) -> None:
     if not wrapped.active(observations=False):
         return
     try:
-        with borrowed(wrapped, None) as lent, probing(lent, game) as probe:
+        with borrowed(wrapped, None) as lent, probing(lent) as probe:
             probe.allows_cuts = True
             at_random = ByState(lambda _, states, __: list(map(AsGiven, probe.random_actions(len(states)))))
-            actor = Actor(lent, at_random, probe.reader, True, None, None, probe.rng)
+            actor = Actor(lent, at_random, probe.rng)
             starts = [np.array([game.start]), *probe.anywhere(3)[:, None]]
             play_and_check_env(actor, probe, [(each, None) for each in starts], compares=False)
             require_env_draws_nothing(probe, probe.anywhere(USUAL_STEPS), probe.generators())

@@ -10,7 +10,7 @@ import numpy as np
 from rodeo_env.adapters import sb3_models
 from rodeo_env.adapters.batches import are_same
 from rodeo_env.adapters.borrowed_env import BorrowedEnv, borrowed, remote_normaliser
-from rodeo_env.adapters.probe import probing_any
+from rodeo_env.adapters.probe import probing
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
 from rodeo_env.utils import NotExactError
 
@@ -52,17 +52,15 @@ def _is_applied_already(env: BorrowedEnv, training: WrappedEnv | None, own: list
     """Compare what the env shows at its start with what the model's own env shows, above and below its normaliser."""
     if env.wrapped.is_remote:
         return False
-    with probing_any(env) as probe:
+    with probing(env) as probe:
         start = np.array([probe.game.start])
         [shown], below = probe.show(start)[0], probe.observer.batch(*probe.game.split(start))[0]
     if training and not training.is_remote and len(training.active()) > len(own):
-        with borrowed(training, None) as lent, probing_any(lent) as theirs:
+        with borrowed(training, None) as lent, probing(lent) as theirs:
             for layer in filter(is_normaliser, training.layers):
                 lent.bypass(layer)
-            is_same_board = (
-                theirs.game.corral.shape == probe.game.corral.shape and theirs.game.n_cells == probe.game.n_cells
-            )
-            below = theirs.show(start)[0][0] if is_same_board else shown
+            boards = {(each.corral.shape, each.n_cells) for each in (theirs.game, probe.game)}
+            below = theirs.show(start)[0][0] if len(boards) == 1 else shown
     if are_same(shown, below):
         try:
             reduce(_scaled, own, shown)
@@ -88,15 +86,8 @@ def _require_none_lost(env: BorrowedEnv, model: Any, had_one: bool) -> None:
     is_lost = had_one or (bool(theirs) and not sb3_models.trained_on_held_env(model))
     only_rewards = any(is_vec_normalize(layer) and not layer.norm_obs for layer in wrapped.layers)
     can_be_scaled = isinstance(model.observation_space, gym.spaces.Box | gym.spaces.Dict)
-    if (
-        not is_lost
-        and raw is not None
-        and can_be_scaled
-        and not only_rewards
-        and sb3_models.held_normaliser(model) is None
-    ):
-        is_lost = _shows_only_raw(env, raw, seen)
-    if is_lost:
+    may_be_lost = raw is not None and can_be_scaled and not only_rewards and sb3_models.held_normaliser(model) is None
+    if is_lost or (may_be_lost and _shows_only_raw(env, raw, seen)):
         raise NotExactError(
             "this model was trained under a normaliser, and a loaded model has lost its normaliser",
             "pass the env under the one from training, as with `VecNormalize.load(path, venv)`. If only its rewards "
@@ -109,7 +100,7 @@ def _shows_only_raw(env: BorrowedEnv, raw: Any, seen: Any) -> bool:
     unmet = [np.setdiff1d(_numbers(each), [0]) for each in (raw, [np.inf] if seen is None else seen)]
     if env.wrapped.is_remote:
         return np.intersect1d(unmet[0], unmet[1]).size < unmet[1].size / 2
-    with probing_any(env) as probe:
+    with probing(env) as probe:
         states = probe.anywhere(probe.game.n_states)
         states = np.append(probe.game.start, states)
         for at in range(0, len(states), STATES_AT_ONCE):

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from rodeo_env.adapters.batches import member, stacked
+from rodeo_env.adapters.batches import stacked
 from rodeo_env.adapters.play import play
 from rodeo_env.adapters.scoring import evaluate
 from rodeo_env.adapters.session import Calling, Reset, Session, session
@@ -177,7 +177,7 @@ def _episodes(found: Session, recorded: Any, episodes: int, rng: np.random.Gener
         observations, infos, steps = [copy.deepcopy(observation)], [info | {"state": base.state}], []
         for answers, chosen, _ in play(env, found.actor, seed):
             infos[-1]["action_probabilities"] = answers[0] if np.ndim(answers[0]) else np.eye(space.n)[answers[0]]
-            action = chosen if env.wrapped.is_single else member(space, chosen, 0)
+            [action] = env.members(space, chosen, 1)
             observation, reward, terminated, truncated, info = recorded.step(action)
             if reward != -1 - CRUSH_COST * (base.state == base.game.n_states):
                 raise InputError("a wrapper changes the rewards, and the reference scores are in the game's own")

@@ -49,7 +49,7 @@ class Player:
                 return None
             found = self._spare
         try:
-            with probing(found.env, self.game) as probe:
+            with probing(found.env) as probe:
                 if isinstance(policy, Function) and found.actor.act(probe.begin(states[:1]), None)[1] is not None:
                     return None
                 answers = Asker(found.actor, probe).answers(states, self._limit and max(1, self._limit - rounds_done))

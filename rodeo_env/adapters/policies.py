@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rodeo_env.adapters import sb3_models
 from rodeo_env.adapters.answers import ActionReader, BadAnswer, as_numbers
 from rodeo_env.adapters.batches import brief
+from rodeo_env.adapters.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.protocol import ExactAgent
 from rodeo_env.core import Game
 from rodeo_env.envs import ON_READ, Hooks, Observer
@@ -21,12 +22,14 @@ from rodeo_env.utils import InputError, NotExactError
 NUMBERS_PER_BATCH = 2**21
 
 
-class ByState(NamedTuple):
+@dataclass(frozen=True)
+class ByState:
     """A table, a solution, or an `ExactAgent` that is shown its own kind of observation."""
 
     answers: Callable[[Game, np.ndarray, int | None], Any]  # for states and the rounds left
     is_timed: bool = False
     observer_for: Callable[[Game], Observer] | None = None
+    names, is_trusted = frozenset[str](), True  # as for a `Function`
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Function:
     fixed: dict[str, Any] = field(default_factory=dict)
     returns_pair: bool = False  # as Stable-Baselines3's `predict` does
     is_trusted: bool = False  # to take batches, and to be a function of each observation alone
+    observer_for = None  # it is shown what the env returns
 
     @property
     def is_timed(self) -> bool:
@@ -83,9 +87,8 @@ def is_table(policy: Any) -> bool:
     return isinstance(policy, np.ndarray | list | tuple) or hasattr(policy, "__array__")
 
 
-def adapt(agent: Any, env: Any, deterministic: bool) -> Policy:
-    """`env` is the `BorrowedEnv` on which it is to play."""
-    observer, reader = env.wrapped.setup.observer, ActionReader(env.wrapped.action_space, env.changes_actions)
+def adapt(agent: Any, env: BorrowedEnv, deterministic: bool) -> Policy:
+    observer, reader = env.wrapped.setup.observer, env.reader
     policy: Policy
     if isinstance(agent, Solution):
         policy = ByState(partial(_solved, agent), bool(agent.horizon and env.limit))
@@ -98,22 +101,17 @@ def adapt(agent: Any, env: Any, deterministic: bool) -> Policy:
         else:
             policy = Function(declared, reader, is_trusted=True)
     else:
-        policy = _function(agent, reader, env.note_read, deterministic)
+        policy = _function(agent, env, deterministic)
     if policy.is_timed and env.limit is None:
         raise InputError("a policy that depends on the rounds left needs a time limit; pass limit=")
     return policy
 
 
-def _function(
-    agent: Any, reader: ActionReader, on_read: Callable[[Hooks, bool], None], deterministic: bool
-) -> Function:
-    function = getattr(agent, "predict", agent)
+def _function(agent: Any, env: BorrowedEnv, deterministic: bool) -> Function:
+    function, reader = getattr(agent, "predict", agent), env.reader
     forward = getattr(function, "forward", function)
-    if (
-        isinstance(agent, type)
-        or not callable(function)
-        or getattr(forward, "__name__", "") == "_forward_unimplemented"
-    ):
+    has_no_forward = getattr(forward, "__name__", "") == "_forward_unimplemented"
+    if isinstance(agent, type) or not callable(function) or has_no_forward:
         methods = [name for name, each in vars(type(agent)).items() if inspect.isfunction(each) and name[0] != "_"]
         picking = next((name for name in methods if "act" in name), "its_method")
         advice = f"; pass the method that picks its action, as in `agent.{picking}`" * bool(methods)
@@ -131,7 +129,7 @@ def _function(
         return Function(sampling, reader, None, known & {"action_masks"}, is_trusted=True)
     fixed = {"deterministic": deterministic} if "deterministic" in names else {}
     returns_pair = "state" in names or (function is not agent and reader.count > 0)
-    return Function(function, reader, on_read, known, fixed, returns_pair, sb3_models.is_stock(agent))
+    return Function(function, reader, env.note_read, known, fixed, returns_pair, sb3_models.is_stock(agent))
 
 
 def _table(given: Any, game: Game, reader: ActionReader, limit: int | None) -> ByState:

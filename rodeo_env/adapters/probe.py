@@ -8,12 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rodeo_env.adapters.answers import ActionReader
-from rodeo_env.adapters.batches import member, stacked
+from rodeo_env.adapters.batches import stacked
 from rodeo_env.adapters.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.generators import Generator, generators_among, global_sources
 from rodeo_env.adapters.objects import reachable
-from rodeo_env.core import Game
 from rodeo_env.envs import Hooks, make_observer
 from rodeo_env.utils import NotExactError
 
@@ -23,14 +21,22 @@ CHANGES_GAME = "changes the game"
 class Probe:
     """For the states of one game. The bull's luck is ours meanwhile, so any draw from the env's generator shows."""
 
-    def __init__(self, env: BorrowedEnv, game: Game, level: int | None, any_start: bool) -> None:
-        self.env, self.game, self._level, self._any_start = env, game, level, any_start
-        self.observer = make_observer(game, env.wrapped.setup.observer.kind)
-        self.reader = ActionReader(env.wrapped.action_space, env.changes_actions)
-        self._states, self._resets = np.full(env.wrapped.size, game.start), 0
+    def __init__(self, env: BorrowedEnv, level: int | None, any_start: bool) -> None:
+        setup = env.wrapped.setup
+        self.env, self.reader, self.game, self._any_start = env, env.reader, setup.observer.game, any_start
+        if setup.level_set:
+            level = setup.level_set.numbers[0] if level is None else level
+            self.game = setup.level_set.game_at(level)
+        self.observer, self._level = make_observer(self.game, setup.observer.kind), level
+        self._states, self._resets = np.full(env.wrapped.size, self.game.start), 0
         self._known: dict[int, int] = {}
         self.allows_cuts = False  # whether the env may cut episodes off when it likes
         self.rng = np.random.default_rng(0)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The states that the env's own episodes begin at."""
+        return self.env.wrapped.bases[0].starts.states if self._level is None else np.array([self.game.start])
 
     def aim(self, states: np.ndarray) -> None:
         """The env's resets begin at these states from now on."""
@@ -55,11 +61,7 @@ class Probe:
 
     def members(self, observation: Any, count: int = 0) -> list[Any]:
         """Copies, since an env may use its buffer again."""
-        wrapped = self.env.wrapped
-        if wrapped.is_single:
-            return [copy.deepcopy(observation)]
-        observation = copy.deepcopy(observation)
-        return [member(wrapped.observation_space, observation, number) for number in range(count or self.env.width)]
+        return self.env.members(self.env.wrapped.observation_space, copy.deepcopy(observation), count)
 
     def show(self, states: np.ndarray, with_masks: bool = False) -> tuple[list[Any], list[Any]]:
         """What the env returns in each state, and its masks there."""
@@ -81,17 +83,11 @@ class Probe:
         env, found = self.env, []
         for group, chosen in zip(self.groups(states), self.groups(actions), strict=True):
             self.begin(group)
-            rewards = np.ravel(env.step(self.for_all(chosen))[1])
+            rewards = np.ravel(env.step(env.for_all(chosen))[1])
             self.require_plain_rounds()
             found += [(each.steps[0].action, pay, each.outcome) for each, pay, _ in zip(env.episodes, rewards, group)]  # noqa: B905
         bare, paid, outcomes = map(np.array, zip(*found, strict=True))
         return bare, paid, outcomes
-
-    def for_all(self, actions: Sequence[Any]) -> Any:
-        """What the env's `step` takes, with the actions repeated for any further members."""
-        wrapped = self.env.wrapped
-        filled = [actions[at % len(actions)] for at in range(wrapped.size)]
-        return filled[0] if wrapped.is_single else stacked(wrapped.action_space, filled)
 
     def bare_answers(self, states: np.ndarray, answers: Any) -> np.ndarray:
         """The game's own actions, or their probabilities, for the policy's answers."""
@@ -117,9 +113,6 @@ class Probe:
 
     def random_actions(self, count: int) -> list[Any]:
         return [self._space.sample() for _ in range(count)]
-
-    def actions(self, batch: Any) -> list[Any]:
-        return [member(self.reader.space, batch, number) for number in range(self.env.width)]
 
     @cached_property
     def _space(self) -> Any:
@@ -167,8 +160,9 @@ class Probe:
 
 
 @contextmanager
-def probing(env: BorrowedEnv, game: Game, level: int | None = None, any_start: bool = True) -> Iterator[Probe]:
-    probe, bases = Probe(env, game, level, any_start), env.wrapped.bases
+def probing(env: BorrowedEnv, level: int | None = None, any_start: bool = True) -> Iterator[Probe]:
+    """Of a set of levels, the first is probed unless another is named."""
+    probe, bases = Probe(env, level, any_start), env.wrapped.bases
     for number, base in enumerate(bases):
         base.pin = partial(probe._pinned, slice(number, number + 1) if len(bases) > 1 else slice(None))
     probe.steer()
@@ -178,10 +172,3 @@ def probing(env: BorrowedEnv, game: Game, level: int | None = None, any_start: b
     finally:
         for base in bases:
             base.pin = base.luck = None
-
-
-def probing_any(env: BorrowedEnv) -> Any:
-    """`probing` the env's game, or the first level of its set."""
-    setup = env.wrapped.setup
-    level = setup.level_set.numbers[0] if setup.level_set else None
-    return probing(env, setup.observer.game if level is None else setup.level_set.game_at(level), level)  # type: ignore[union-attr]

@@ -8,7 +8,7 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.adapters import sb3_models
 from rodeo_env.adapters.borrowed_env import borrowed
-from rodeo_env.adapters.probe import probing_any
+from rodeo_env.adapters.probe import probing
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_vec_normalize
 from rodeo_env.utils import InputError
 
@@ -47,7 +47,7 @@ def _paid_by(wrapped: WrappedEnv) -> float:
     """Step the env into each kind of outcome, and see what it pays."""
     if not wrapped.active(rewards=True):
         return 1.0
-    with borrowed(wrapped, None) as env, probing_any(env) as probe:
+    with borrowed(wrapped, None) as env, probing(env) as probe:
         game, states = probe.game, probe.anywhere(STATES_TRIED)
         bulls, robots = game.split(states)
         near_a_pen = game.pens[game.rules.cells["next"][bulls]].any(axis=1)

@@ -6,20 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.adapters.chains import build_chains, build_one_chain
+from rodeo_env.adapters.chains import build_chains
 from rodeo_env.adapters.play import play
-from rodeo_env.adapters.session import (
-    FROM_ENV,
-    Calling,
-    Reset,
-    checked_limit,
-    chosen_starts,
-    require_fair_limit,
-    session,
-)
-from rodeo_env.adapters.wrapped_env import WrappedEnv
+from rodeo_env.adapters.session import Calling, Reset, session
+from rodeo_env.adapters.wrapped_env import FROM_ENV, WrappedEnv
+from rodeo_env.core import game_of
 from rodeo_env.evaluation import (
     LONGEST_LIMIT,
+    Chain,
     Episode,
     LevelsReport,
     LostRounds,
@@ -30,7 +24,7 @@ from rodeo_env.evaluation import (
     time_limit,
 )
 from rodeo_env.solver import Progress, horizon_optimum
-from rodeo_env.utils import InputError, whole_number
+from rodeo_env.utils import InputError, refuse_keywords, whole_number
 
 MOST_EPISODES = 10**6
 
@@ -94,37 +88,19 @@ def capped_score(env: Any, policy: Any, **keywords: Any) -> CappedScore:
     return CappedScore(*(getattr(report, name) for name in CappedScore._fields))
 
 
-def rounds_distribution(
-    env: Any,
-    policy: Any,
-    *,
-    start: Any = None,
-    limit: Any = FROM_ENV,
-    deterministic: bool = True,
-    batched: bool | None = None,
-    reset: Reset = None,
-) -> np.ndarray:
+def rounds_distribution(env: Any, policy: Any, **keywords: Any) -> np.ndarray:
     """How long a policy takes. The arguments and the errors are `evaluate`'s, for one game with a time limit.
 
     Returns:
         An array whose entry t is the probability that the bull is penned in round t, from 0 to the time limit.
     """
-    chain = build_one_chain(env, policy, start, limit, Calling(deterministic, batched, reset))
+    chain = _one_chain(env, policy, **keywords)
     if chain.limit is None:
         raise InputError("the distribution of rounds needs a time limit; pass limit=")
     return Report(chain).rounds_distribution()
 
 
-def lost_rounds(
-    env: Any,
-    policy: Any,
-    *,
-    start: Any = None,
-    limit: Any = FROM_ENV,
-    deterministic: bool = True,
-    batched: bool | None = None,
-    reset: Reset = None,
-) -> LostRounds:
+def lost_rounds(env: Any, policy: Any, **keywords: Any) -> LostRounds:
     """Where a policy loses its rounds. The arguments and the errors are `evaluate`'s, for one game.
 
     Under a time limit, of up to a million, an action is compared with the best one with that many rounds left. The
@@ -134,7 +110,13 @@ def lost_rounds(
     Returns:
         For each state, the policy's expected visits times the cost of its action over the best one.
     """
-    return losses_of(build_one_chain(env, policy, start, limit, Calling(deterministic, batched, reset)))
+    return losses_of(_one_chain(env, policy, **keywords))
+
+
+def _one_chain(env: Any, policy: Any, start: Any = None, limit: Any = FROM_ENV, **calling: Any) -> Chain:
+    refuse_keywords(calling, ("start", "limit", "deterministic", "batched", "reset"))
+    game_of(env)  # which refuses a set of levels
+    return build_chains(env, policy, start, limit, Calling(**calling))[None]
 
 
 def simulate(
@@ -191,10 +173,10 @@ def play_episodes(
 ) -> tuple[list[Episode], int]:
     """The episodes that `simulate` scores, and their time limit."""
     seed, wrapped = whole_number("seed", seed), WrappedEnv(env)
-    game, starts = wrapped.setup.observer.game, chosen_starts(wrapped, start)
+    game, starts = wrapped.setup.observer.game, wrapped.chosen_starts(start)
     if limit is FROM_ENV:
-        require_fair_limit(wrapped, game, wrapped.setup.starts.states if starts is None else starts)
-    limit = checked_limit(wrapped, limit)
+        wrapped.require_fair_limit(game, wrapped.setup.starts.states if starts is None else starts)
+    limit = wrapped.chosen_limit(limit)
     if limit is None and wrapped.setup.level_set:
         raise InputError("simulating a set of levels needs a time limit; pass limit=")
     limit = whole_number("to simulate, limit", limit or time_limit(game), 1, LONGEST_LIMIT)

@@ -2,18 +2,17 @@
 
 import copy
 import inspect
-import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rodeo_env.adapters.actor import Actor
-from rodeo_env.adapters.answers import ActionReader, BadAnswer
+from rodeo_env.adapters.answers import BadAnswer
 from rodeo_env.adapters.borrowed_env import BorrowedEnv, borrowed
 from rodeo_env.adapters.generators import Generator, drawn_by, generators_among, global_sources, seed_all
 from rodeo_env.adapters.normalisers import own_normaliser
@@ -21,24 +20,20 @@ from rodeo_env.adapters.objects import copy_of, reachable
 from rodeo_env.adapters.play import play
 from rodeo_env.adapters.policies import ByState, adapt, agent_of, is_table
 from rodeo_env.adapters.wrapped_env import WrappedEnv
-from rodeo_env.core import Game
 from rodeo_env.evaluation import Episode
-from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
-from rodeo_env.utils import InputError, NotExactError, flag, whole_number
+from rodeo_env.utils import InputError, NotExactError, flag
 
-SHORTEST_INHERITED_LIMIT = 2  # times T*
 OPENING_ROUNDS, TRIAL_ROUNDS, TRIAL_EPISODES = 10, 100, 6
+EVAL = "call `.eval()` on the network first"
 
 Reset = bool | Callable[[], Any] | None
-Subject = tuple[Any, Callable[[], Any] | None]  # an agent, and what begins its episodes
 
 
-class _FromEnv:
-    def __repr__(self) -> str:
-        return "the env's"
+class Subject(NamedTuple):
+    """An agent and what begins its episodes. They are copied together, so that a copy resets only itself."""
 
-
-FROM_ENV: Any = _FromEnv()
+    agent: Any
+    reset: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -73,82 +68,74 @@ class Session:
     Where playing would write to the agent, by calling its `reset` unasked or by seeding its generators, a copy plays.
     """
 
-    def __init__(self, env: BorrowedEnv, agent: Any, calling: Calling, seed: int | None, undo: ExitStack) -> None:
+    def __init__(self, env: BorrowedEnv, agent: Any, calling: Calling, seed: int | None) -> None:
         self.env, self.agent, self.calling = env, agent, calling
         self._is_played, self._seeds = seed is not None, np.random.SeedSequence(seed or 0).spawn(4)
+        self.env_seed = int(self._seeds[0].generate_state(1)[0] >> 1)
         self._normalise = own_normaliser(env, agent)
         self.first_episode: Episode | None = None  # that the agent itself played
-        self.actor = self.actor_of((agent, None), True)
+        self.actor = self.actor_of(Subject(agent), True)
+        self._is_trusted = self.actor.policy.is_trusted
         if not isinstance(self.actor.policy, ByState) or not env.is_bare:
-            self._rehearse(undo)
+            self._keep_what_play_moves()
+            subject, batched = self._rehearse()
+            self.agent, self.actor = subject.agent, self.actor_of(subject, batched)
         env.width = self.actor.width
 
-    @property
-    def env_seed(self) -> int:
-        return int(self._seeds[0].generate_state(1)[0] >> 1)
-
     def actor_of(self, subject: Subject, batched: bool) -> Actor:
-        env, (agent, reset) = self.env, subject
-        reader = ActionReader(env.wrapped.action_space, env.changes_actions)
-        policy = adapt(agent, env, self.calling.deterministic)
-        return Actor(env, policy, reader, batched, reset, self._normalise, np.random.default_rng(self._seeds[2]))
+        policy, rng = adapt(subject.agent, self.env, self.calling.deterministic), np.random.default_rng(self._seeds[2])
+        return Actor(self.env, policy, rng, batched, subject.reset, self._normalise)
 
-    def copy(self, subject: Any) -> Any:
-        return copy_of(subject, [*self.env.parts, *global_sources()])
+    def copy(self, thing: Any) -> Any:
+        return copy_of(thing, [*self.env.parts, *global_sources()])
 
-    def held(self, subject: Any) -> list[Any]:
-        return reachable([subject], [*self.env.parts, *global_sources()])
+    def held(self, thing: Any) -> list[Any]:
+        return reachable([thing], [*self.env.parts, *global_sources()])
 
-    def _rehearse(self, undo: ExitStack) -> None:
-        policy, env = self.actor.policy, self.env
-        is_known = isinstance(policy, ByState) or policy.is_trusted
-        shared = generators_among(global_sources())
-        states, self._drawn = [each.get() for each in shared], list[Generator]()
-        self._seeded = generators_among(reachable(env.wrapped.layers, [*self.held(self.agent), *global_sources()]))
-        for generator in self._seeded:  # the wrappers' closures too
-            undo.callback(generator.set, generator.get())
-        reset, is_in_doubt = self._reset_function(is_known)
-        subject: Subject = self.agent, reset
-        if is_in_doubt and self.copy(subject) is None:
-            raise _ask_about_reset("and it cannot be copied to try that")
-        for module in _modules_in_training(self.held(self.agent)):
-            for buffer in module.buffers(recurse=False):
-                undo.callback(buffer.data.copy_, buffer.clone())
+    def layers_in_training(self) -> list[Any]:
+        """The layers of the agent's torch networks that behave otherwise in training mode, and are in it."""
+        if not (torch := sys.modules.get("torch")):
+            return []
+        kinds = torch.nn.modules.batchnorm._NormBase, torch.nn.modules.dropout._DropoutNd
+        return [each for each in self.held(self.agent) if isinstance(each, kinds) and each.training]
 
-        def fresh(resets: bool = not is_in_doubt) -> Subject:
-            agent, begin = subject if is_known else self.copy(subject) or subject
-            return agent, begin if resets else None
+    def _keep_what_play_moves(self) -> None:
+        """A global generator is put back only once it is seen to move with our play: another thread may use it."""
+        env = self.env
+        self._globals = {each: each.get() for each in generators_among(global_sources())}
+        self._drawn: list[Generator] = []
+        self._of_env = generators_among(reachable(env.wrapped.layers, [*self.held(self.agent), *global_sources()]))
+        for generator in self._of_env:  # the wrappers' closures too
+            env.undo.callback(generator.set, generator.get())
+        for layer in self.layers_in_training():
+            for buffer in layer.buffers(recurse=False):
+                env.undo.callback(buffer.data.copy_, buffer.clone())
 
-        try:
-            batched = is_known or self._takes_batches(fresh, real=None if is_in_doubt or self._is_played else subject)
-        except Exception:
-            if not is_in_doubt:
-                raise
-            is_in_doubt = False  # it cannot play without its `reset`
-            batched, subject = self._takes_batches(lambda: fresh(True)), fresh(True)
-        if self._is_played or is_in_doubt:
-            trial = fresh(not is_in_doubt)
-            own, count = self._own_generators(trial)
-            drawn = drawn_by(lambda: self._rounds(trial, batched), [*shared, *own])
-            self._drawn = [each for each in shared if each in drawn]
-            for generator, state in zip(shared, states, strict=True):
-                if generator in drawn:
-                    undo.callback(generator.set, state)
-            if is_in_doubt:
-                self._require_harmless_reset(fresh(False), fresh(True), batched)
-            if is_in_doubt or len(drawn) > len(self._drawn) or self._own_generators(trial)[1] > count:
-                subject = fresh(True)
+    def _rehearse(self) -> tuple[Subject, bool]:
+        """Who plays, the agent or a copy, and whether it is given batches."""
+        reset, is_supposed = self._reset_function()
+        subject = Subject(self.agent, reset)
+        if is_supposed:
+            subject, batched = self._try_reset(subject)
+        else:
+            batched = self._is_trusted or self._takes_batches(subject, opens_itself=not self._is_played)
         if self._is_played:
+            if self._note_draws(subject, batched) and subject.agent is self.agent:
+                subject = self._stand_in(subject)
             self._seed(subject)
-        self.agent, self.actor = subject[0], self.actor_of(subject, batched)
+        return subject, batched
 
-    def _reset_function(self, is_known: bool) -> tuple[Callable[[], Any] | None, bool]:
+    def _stand_in(self, subject: Subject) -> Subject:
+        """A copy to try things on, where one is needed and can be made."""
+        return subject if self._is_trusted else self.copy(subject) or subject
+
+    def _reset_function(self) -> tuple[Callable[[], Any] | None, bool]:
         """What begins the agent's episodes, and whether that is only a supposition."""
         said = self.calling.reset
-        if isinstance(said, Supposed):
-            return said.function, True
-        if callable(said) or said is False:
-            return said or None, False
+        if said is False or (self._is_trusted and (said is None or isinstance(said, Supposed))):
+            return None, False
+        if callable(said):
+            return said, isinstance(said, Supposed)
         method = getattr(self.agent.__self__ if inspect.ismethod(self.agent) else self.agent, "reset", None)
         if not callable(method):
             if said:
@@ -162,50 +149,66 @@ class Session:
             if said or self._is_played:
                 raise _ask_about_reset("which needs arguments") from None
             return None, False
-        return (method, said is None) if said or not is_known else (None, False)
+        return method, said is None
 
-    def _takes_batches(self, fresh: Callable[[], Subject], real: Subject | None = None) -> bool:
+    def _try_reset(self, subject: Subject) -> tuple[Subject, bool]:
+        """If `reset` only begins an episode, an agent that is at rest plays the same after it. A copy then plays."""
+        untouched, player = Subject(subject.agent), self.copy(subject)
+        if player is None:
+            raise _ask_about_reset("and it cannot be copied to try that")
+        try:
+            batched = self._takes_batches(untouched)
+        except Exception:  # it cannot play without its `reset`
+            return player, self._takes_batches(subject)
+        self._note_draws(untouched, batched)
+        if self._after_one_reset(untouched, batched) != self._after_one_reset(subject, batched):
+            raise _ask_about_reset("and a copy of it played differently after that was called")
+        return player, batched
+
+    def _after_one_reset(self, subject: Subject, batched: bool) -> list[Any]:
+        """A copy's rounds in several episodes. With no `reset` between them it may fail, and all copies fail alike."""
+        (agent, reset), rounds = self._stand_in(subject), []
+        with suppress(Exception):
+            if reset:
+                reset()
+            self._seed(Subject(agent))
+            for number in range(TRIAL_EPISODES):
+                rounds += self._rounds(Subject(agent), batched, number=number)
+        return rounds
+
+    def _takes_batches(self, subject: Subject, opens_itself: bool = False) -> bool:
         """The meaning is what the env returns. The other form is taken only if the policy accepts nothing else."""
         as_returned, errors = not self.env.wrapped.is_single, dict[bool, Exception]()
         for batched in (as_returned, not as_returned) if self.calling.batched is None else (self.calling.batched,):
+            trial = subject if opens_itself and not batched else self._stand_in(subject)
             try:
-                self._rounds(real if real and not batched else fresh(), batched, OPENING_ROUNDS if real else 1)
-                self.first_episode = self.env.episodes[0] if real else None
+                self._rounds(trial, batched, OPENING_ROUNDS if opens_itself else 1)
             except NotExactError:
                 raise
             except Exception as error:
                 errors[batched] = error
                 continue
+            self.first_episode = self.env.episodes[0] if opens_itself else None
             if batched and not errors and self.calling.batched is None:
-                self._require_one_reading(fresh)
+                self._require_one_reading(subject)
             return batched
         raise self._explained(errors)
 
-    def _require_one_reading(self, fresh: Callable[[], Subject]) -> None:
+    def _require_one_reading(self, subject: Subject) -> None:
         """A vector env returns a batch, which a policy for one observation may accept and misread."""
+
+        def rounds(batched: bool) -> list[Any]:
+            return self._rounds(self._stand_in(subject), batched)
+
         try:
-            alone, again = (self._rounds(fresh(), False) for _ in range(2))
+            alone, again = rounds(False), rounds(False)
         except Exception:
             return
-        if alone == again and alone != self._rounds(fresh(), True) == self._rounds(fresh(), True):
+        if alone == again and alone != rounds(True) == rounds(True):
             raise NotExactError(
                 "the policy accepts both one observation and this vector env's batch, and answers them differently",
                 "pass `batched=False` if it is written for one observation, or `batched=True` if for batches",
             )
-
-    def _require_harmless_reset(self, untouched: Subject, cleared: Subject, batched: bool) -> None:
-        """If `reset` only begins an episode, an agent that is at rest plays the same after it."""
-        plays = []
-        for agent, reset in (untouched, cleared):
-            rounds: list[Any] = []
-            with suppress(Exception):  # with no `reset` between them it may fail, and both copies then fail alike
-                (reset or (lambda: None))()
-                self._seed((agent, None))
-                for number in range(TRIAL_EPISODES):
-                    rounds += self._rounds((agent, None), batched, number=number)
-            plays.append(rounds)
-        if plays[0] != plays[1]:
-            raise _ask_about_reset("and a copy of it played differently after that was called")
 
     def _rounds(self, subject: Subject, batched: bool, most: int = TRIAL_ROUNDS, number: int = 0) -> list[Any]:
         """The first member's rounds in a trial episode."""
@@ -216,31 +219,39 @@ class Session:
                 break
         return self.env.episodes[0].steps
 
-    def _own_generators(self, subject: Subject) -> tuple[list[Generator], int]:
-        found = [] if is_table(subject[0]) else generators_among(self.held(subject))
-        return found, len(found)
+    def _note_draws(self, subject: Subject, batched: bool) -> bool:
+        """Note the global generators that its play draws from. True if it draws from one of its own, or makes one."""
+        trial = self._stand_in(subject)
+
+        def own() -> list[Generator]:
+            return [] if is_table(trial.agent) else generators_among(self.held(trial))
+
+        before = own()
+        drawn = drawn_by(lambda: self._rounds(trial, batched), [*self._globals, *before])
+        for generator, state in self._globals.items():
+            if generator in drawn and generator not in self._drawn:
+                self._drawn.append(generator)
+                self.env.undo.callback(generator.set, state)
+        return any(each in drawn for each in before) or len(own()) > len(before)
 
     def _seed(self, subject: Subject) -> None:
         """The generators that are ours to seed: the env's, a copy's, and the global ones that only this play uses."""
-        own = [] if subject[0] is self.agent else self.held(subject)
+        own = [] if subject.agent is self.agent else self.held(subject)
         for number, thing in enumerate([*self.env.parts, *own]):
             if getattr(thing, "__dict__", {}).get("_np_random", 0) is None:  # Gymnasium makes these on first use
                 thing._np_random = np.random.default_rng([number, *self._seeds[3].generate_state(1)])
         lazy = generators_among(getattr(thing, "__dict__", {}).get("_np_random") for thing in self.env.parts)
-        seed_all([*self._drawn, *generators_among(own), *lazy, *self._seeded], self._seeds[1])
+        seed_all([*self._drawn, *generators_among(own), *lazy, *self._of_env], self._seeds[1])
 
     def _explained(self, errors: dict[bool, Exception]) -> Exception:
         error = errors.get(False) or errors[True]
-        if (
-            hasattr(self.agent, "named_parameters")
-            and not hasattr(self.agent, "predict")
-            and isinstance(error, TypeError)
-        ):
+        is_bare_module = hasattr(self.agent, "named_parameters") and not hasattr(self.agent, "predict")
+        if is_bare_module and isinstance(error, TypeError):
             return InputError(
                 f"a bare torch module is no policy, since it is given numpy arrays ({error}); pass a function such "
                 "as `lambda obs: net(torch.as_tensor(obs, dtype=torch.float32)).argmax(-1)`"
             )
-        if any(hasattr(each, "running_mean") for each in _modules_in_training(self.held(self.agent))):
+        if any(hasattr(each, "running_mean") for each in self.layers_in_training()):
             return NotExactError("the policy's network is in training mode, where it depends on the batch", EVAL)
         other = errors.get(True, error)
         if isinstance(other, BadAnswer) and "gave" in str(other) and "gave" not in str(error):
@@ -250,32 +261,17 @@ class Session:
         return error
 
 
-EVAL = "call `.eval()` on the network first"
-
-
 @contextmanager
 def session(
     wrapped: WrappedEnv, policy: Any, limit: int | None, calling: Calling, starts: Any = None, seed: int | None = None
 ) -> Iterator[Session]:
     """`starts` are state numbers, in place of the env's own."""
     agent = agent_of(policy)
-    with borrowed(wrapped, limit, agent) as env, ExitStack() as undo:
+    with borrowed(wrapped, limit, agent) as env:
         for base in wrapped.bases if starts is not None else ():
             base.starts = copy.copy(wrapped.setup.starts)
             base.starts.states = starts
-        yield Session(env, agent, calling, seed, undo)
-
-
-def _modules_in_training(held: list[Any]) -> list[Any]:
-    """The layers of torch networks that behave otherwise in training mode, and are in it."""
-    torch = sys.modules.get("torch")
-    kinds = (torch.nn.modules.batchnorm._NormBase, torch.nn.modules.dropout._DropoutNd) if torch else ()
-    return [each for each in held if isinstance(each, kinds) and each.training]
-
-
-def advice_for(found: Session) -> str | None:
-    """For a policy that turned out to be no function of its observation."""
-    return f"{EVAL}, or else {NotExactError.SIMULATE}" if _modules_in_training(found.held(found.agent)) else None
+        yield Session(env, agent, calling, seed)
 
 
 def _ask_about_reset(cause: str) -> NotExactError:
@@ -284,41 +280,3 @@ def _ask_about_reset(cause: str) -> NotExactError:
         "pass `reset=True` if it begins an episode, `reset=False` if it must not be called, or a function "
         "that begins one",
     )
-
-
-def checked_limit(wrapped: WrappedEnv, limit: Any) -> int | None:
-    limit = wrapped.limit if limit is FROM_ENV else limit
-    if limit is None or limit == np.inf:
-        return None
-    if isinstance(limit, int) and limit > MAX_HORIZON:
-        raise InputError(f"limit must be at most {MAX_HORIZON:,}; for no limit, pass limit=None")
-    return whole_number("limit", limit, 1, MAX_HORIZON)
-
-
-def require_fair_limit(wrapped: WrappedEnv, game: Game, starts: np.ndarray, progress: Progress | None = None) -> None:
-    """Under too short a limit, a policy that never pens the bull would seem nearly as good as the best."""
-    if wrapped.inherits_limit and wrapped.limit:
-        t_star = float(cached_solution(game, progress).values[starts].mean())
-        if wrapped.limit < SHORTEST_INHERITED_LIMIT * t_star < math.inf:
-            raise InputError(
-                f"the id's time limit of {wrapped.limit} is too short for {game.corral.name}, whose T* is "
-                f"{t_star:.1f}, and would flatter any policy; make the env with "
-                "`max_episode_steps=time_limit(game)`, or pass `limit=`"
-            )
-
-
-def chosen_starts(wrapped: WrappedEnv, start: Any) -> np.ndarray | None:
-    """The state numbers for a `start=`, or None where it was left out."""
-    if start is None:
-        return None
-    if wrapped.setup.level_set or wrapped.is_remote:
-        raise InputError("start cannot be given for a set of levels, or for envs in other processes")
-    if not isinstance(start, dict):
-        try:
-            bull, robot = (
-                wrapped.setup.observer.game.decode(int(start)) if isinstance(start, int | np.integer) else start
-            )
-        except (TypeError, ValueError):
-            raise InputError(f"start must be (bull, robot), reset options or a state number, not {start!r}") from None
-        start = {"bull": bull, "robot": robot}
-    return wrapped.setup.starts.choose(start)

@@ -44,7 +44,7 @@ def play_and_check_env(
             for done, (answers, action, observation) in enumerate(islice(play(env, actor), LONGEST_EPISODE)):
                 probe.require_begun()
                 probe.require_plain_rounds()
-                chosen = [action] if env.wrapped.is_single else probe.actions(action)
+                chosen = env.members(env.reader.space, action)
                 playing = [(at, each) for at, each in enumerate(env.episodes) if len(each.steps) > done]
                 for at, episode in playing:
                     steps.append(Step(episode.state_before(done), done, answers[at], episode.steps[done].action))
@@ -89,7 +89,7 @@ def require_like_members(probe: Probe) -> None:
 def sample_play(chain: Chain, actor: Actor, probe: Probe, share: float) -> list[Step]:
     """Usual episodes, and long ones: from the start, and from where the chain lingers, with a bull that stays free."""
     episodes: list[tuple[np.ndarray, Any]] = [(chain.starts, None)]
-    is_trusted = getattr(actor.policy, "is_trusted", True)
+    is_trusted = actor.policy.is_trusted
     if not is_trusted or not probe.env.is_bare:
         lasting = chain.lasting_luck()
         roaming, circling = partial(lasting, probe.rng.random), partial(lasting, lambda: 0.0)
@@ -106,11 +106,11 @@ def sample_play(chain: Chain, actor: Actor, probe: Probe, share: float) -> list[
     return steps
 
 
-def first_difference(chain: Chain, actor: Actor, probe: Probe, steps: list[Step]) -> int | None:
+def first_difference(chain: Chain, probe: Probe, steps: list[Step]) -> int | None:
     """A state in which the policy did not move as the chain does."""
     states, done, answers, _ = zip(*steps, strict=True)
     numbers = np.array(states)
-    played = probe.bare_answers(numbers, actor.reader.joined([answers]))
+    played = probe.bare_answers(numbers, probe.reader.joined([answers]))
     odd = np.abs(chain.moves_at(numbers, np.array(done)) - chain.moves_of(numbers, played)).max(axis=1) > SAME
     return int(numbers[odd.argmax()]) if odd.any() else None
 
@@ -125,15 +125,15 @@ def first_surprise(chain: Chain, episode: Episode | None) -> int | None:
     return int(states[odd.argmax()]) if odd.any() else None
 
 
-def require_no_draws(asker: Asker, states: np.ndarray, suspects: list[Generator], advice: str | None) -> None:
-    """Some generators moved while the policy was asked. Refuse it or its env, unless another thread moved them."""
-    probe, rounds_left = asker.probe, asker.actor.env.limit
-    require_env_draws_nothing(probe, states[:USUAL_STEPS], suspects)
+def first_draw(asker: Asker, states: np.ndarray, suspects: list[Generator]) -> int | None:
+    """A state in which the policy draws from a generator that has moved. An env that does so is refused."""
+    require_env_draws_nothing(asker.probe, states[:USUAL_STEPS], suspects)
     for state in states[:, None]:
-        if not suspects:
+        if not suspects:  # another thread moved them
             break
-        if drawn_by(partial(asker.answers, state, rounds_left), suspects):
-            raise sampling_error(f"the policy samples: it drew a random number for {named(probe, state[0])}", advice)
+        if drawn_by(partial(asker.answers, state, asker.actor.env.limit), suspects):
+            return int(state[0])
+    return None
 
 
 def require_env_draws_nothing(probe: Probe, states: np.ndarray, suspects: list[Generator]) -> None:
@@ -143,19 +143,11 @@ def require_env_draws_nothing(probe: Probe, states: np.ndarray, suspects: list[G
         probe.step(states, actions)
         probe.begin(states[:1])
         for action in actions:
-            if probe.env.step(probe.for_all([action]))[2]:
+            if probe.env.step(probe.env.for_all([action]))[2]:
                 probe.begin(states[:1])
 
     if not probe.env.is_bare and drawn_by(first_and_later_steps, suspects):
         probe.refuse(f"draws random numbers of its own, which {CHANGES_GAME} or what is seen of it")
-
-
-def sampling_error(cause: str, advice: str | None) -> NotExactError:
-    usual = (
-        "a random policy must return its action probabilities and not a sample, and a greedy one must skip the draw; "
-        f"or else {NotExactError.SIMULATE}, with `reset=` for any function that must be called as an episode begins"
-    )
-    return NotExactError(cause, advice or usual)
 
 
 def named(probe: Probe, state: int) -> str:

@@ -1,15 +1,19 @@
 """What a user's env is made of: single or vector, Gymnasium's or Stable-Baselines3's, with all of its wrappers."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rodeo_env.core import Corral, Game, layers_of, members_of
 from rodeo_env.envs import Hooks, RodeoEnv, Setup
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils import InputError
+from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
+from rodeo_env.utils import InputError, whole_number
 
+SHORTEST_INHERITED_LIMIT = 2  # times T*
 # These lists only save time. Code of any other class is judged by what it does.
 _LIBRARIES = ("gymnasium", "stable_baselines3", "rodeo_env")
 ONLOOKERS = {"Autoreset", "HumanRendering", "RecordVideo", "RenderCollection", "VecVideoRecorder"}
@@ -21,6 +25,14 @@ _PASSES_ALL_ON = ONLOOKERS | {
 _CHANGES_REWARDS = {"RewardWrapper", "VectorRewardWrapper", "NormalizeReward"}
 _CHANGES_OBSERVATIONS = {"ObservationWrapper", "VectorObservationWrapper", "NormalizeObservation", "VecNormalize"}
 METHODS = ("reset", "step", "step_async", "step_wait")
+
+
+class _FromEnv:
+    def __repr__(self) -> str:
+        return "the env's"
+
+
+FROM_ENV: Any = _FromEnv()
 
 
 class WrappedEnv:
@@ -65,6 +77,39 @@ class WrappedEnv:
             return False
         names = ("corral", "corrals", "size", "kind", "density", *OPTIONS)
         return any(spec.kwargs.get(name) != registered.kwargs.get(name) for name in names)
+
+    def chosen_limit(self, limit: Any) -> int | None:
+        limit = self.limit if limit is FROM_ENV else limit
+        if limit is None or limit == np.inf:
+            return None
+        if isinstance(limit, int) and limit > MAX_HORIZON:
+            raise InputError(f"limit must be at most {MAX_HORIZON:,}; for no limit, pass limit=None")
+        return whole_number("limit", limit, 1, MAX_HORIZON)
+
+    def require_fair_limit(self, game: Game, starts: np.ndarray, progress: Progress | None = None) -> None:
+        """Under too short a limit, a policy that never pens the bull would seem nearly as good as the best."""
+        if self.inherits_limit and self.limit:
+            t_star = float(cached_solution(game, progress).values[starts].mean())
+            if self.limit < SHORTEST_INHERITED_LIMIT * t_star < math.inf:
+                raise InputError(
+                    f"the id's time limit of {self.limit} is too short for {game.corral.name}, whose T* is "
+                    f"{t_star:.1f}, and would flatter any policy; make the env with "
+                    "`max_episode_steps=time_limit(game)`, or pass `limit=`"
+                )
+
+    def chosen_starts(self, start: Any) -> np.ndarray | None:
+        """The state numbers for a `start=`, or None where it was left out."""
+        if start is None:
+            return None
+        if self.setup.level_set or self.is_remote:
+            raise InputError("start cannot be given for a set of levels, or for envs in other processes")
+        if isinstance(start, dict):
+            return self.setup.starts.choose(start)
+        try:
+            bull, robot = self.setup.observer.game.decode(int(start)) if isinstance(start, int | np.integer) else start
+        except (TypeError, ValueError):
+            raise InputError(f"start must be (bull, robot), reset options or a state number, not {start!r}") from None
+        return self.setup.starts.choose({"bull": bull, "robot": robot})
 
     def active(self, *, observations: bool = True, rewards: bool = False) -> list[Any]:
         """The layers, outermost first, that may change the game or, if asked, its observations or rewards."""
