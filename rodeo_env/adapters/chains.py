@@ -13,7 +13,7 @@ from rodeo_env.adapters.generators import watch
 from rodeo_env.adapters.play import play
 from rodeo_env.adapters.policies import ByState, Function
 from rodeo_env.adapters.probe import CHANGES_GAME, Probe, probing
-from rodeo_env.adapters.session import EVAL, Calling, Session, Subject, session
+from rodeo_env.adapters.session import EVAL, PLAYS_DIFFERENTLY, Calling, Session, Subject, ask_about_reset, session
 from rodeo_env.adapters.wrapped_env import FROM_ENV, WrappedEnv
 from rodeo_env.core import unfinished_states
 from rodeo_env.evaluation import Chain, require_room
@@ -141,15 +141,20 @@ def build_chain(
         states = np.append(played, np.setdiff1d(chain.states(), played))
         if (odd := v.first_draw(Asker(actor, probe), states, suspects)) is not None:
             _refuse(found, f"the policy samples: it drew a random number for {v.named(probe, odd)}")
-    odd = v.first_difference(chain, probe, steps)
+    odd = v.first_misstep(chain, probe, steps)
     if odd is not None and asker.way is not Way.PLAIN and not isinstance(actor.policy, ByState):
         asker.way = Way.PLAIN  # the short cut may be what is wrong
         chain = explore()
-        odd = v.first_difference(chain, probe, steps + v.sample_play(chain, actor, probe, share))
+        odd = v.first_misstep(chain, probe, steps + v.sample_play(chain, actor, probe, share))
     odd = v.first_surprise(chain, found.first_episode) if odd is None else odd
     if odd is not None:
         batch = ", or depends on the rest of the batch" * (env.width > 1)
         _refuse(found, f"the policy has memory or samples{batch}: it gave two answers for {v.named(probe, odd)}")
+    if found.before_reset is not None and chain.by_round is None:  # a trial of `reset` meets only a few states
+        untouched = found.actor_of(Subject(found.copy(found.before_reset)), actor.batched)
+        states = chain.states()
+        if v.first_difference(chain, probe, states, Asker(untouched, probe, asker.way).answers(states)) is not None:
+            raise ask_about_reset(PLAYS_DIFFERENTLY)
     return chain
 
 

@@ -25,6 +25,7 @@ from rodeo_env.utils import InputError, NotExactError, flag
 
 OPENING_ROUNDS, TRIAL_ROUNDS, TRIAL_EPISODES = 10, 100, 6
 EVAL = "call `.eval()` on the network first"
+PLAYS_DIFFERENTLY = "and a copy of it played differently after that was called"
 
 Reset = bool | Callable[[], Any] | None
 
@@ -74,6 +75,7 @@ class Session:
         self.env_seed = int(self._seeds[0].generate_state(1)[0] >> 1)
         self._normalise = own_normaliser(env, agent)
         self.first_episode: Episode | None = None  # that the agent itself played
+        self.before_reset: Any = None  # the user's own agent, if a copy plays that is reset on a supposition
         self.actor = self.actor_of(Subject(agent), True)
         self._is_trusted = self.actor.policy.is_trusted
         if not isinstance(self.actor.policy, ByState) or not env.is_bare:
@@ -147,7 +149,7 @@ class Session:
             inspect.signature(method).bind()
         except (TypeError, ValueError):
             if said or self._is_played:
-                raise _ask_about_reset("which needs arguments") from None
+                raise ask_about_reset("which needs arguments") from None
             return None, False
         return method, said is None
 
@@ -155,14 +157,15 @@ class Session:
         """If `reset` only begins an episode, an agent that is at rest plays the same after it. A copy then plays."""
         untouched, player = Subject(subject.agent), self.copy(subject)
         if player is None:
-            raise _ask_about_reset("and it cannot be copied to try that")
+            raise ask_about_reset("and it cannot be copied to try that")
         try:
             batched = self._takes_batches(untouched)
         except Exception:  # it cannot play without its `reset`
             return player, self._takes_batches(subject)
         self._note_draws(untouched, batched)
         if self._after_one_reset(untouched, batched) != self._after_one_reset(subject, batched):
-            raise _ask_about_reset("and a copy of it played differently after that was called")
+            raise ask_about_reset(PLAYS_DIFFERENTLY)
+        self.before_reset = subject.agent
         return player, batched
 
     def _after_one_reset(self, subject: Subject, batched: bool) -> list[Any]:
@@ -274,7 +277,7 @@ def session(
         yield Session(env, agent, calling, seed)
 
 
-def _ask_about_reset(cause: str) -> NotExactError:
+def ask_about_reset(cause: str) -> NotExactError:
     return NotExactError(
         f"the agent has a `reset`, {cause}",
         "pass `reset=True` if it begins an episode, `reset=False` if it must not be called, or a function "

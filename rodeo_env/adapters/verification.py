@@ -106,13 +106,16 @@ def sample_play(chain: Chain, actor: Actor, probe: Probe, share: float) -> list[
     return steps
 
 
-def first_difference(chain: Chain, probe: Probe, steps: list[Step]) -> int | None:
-    """A state in which the policy did not move as the chain does."""
+def first_misstep(chain: Chain, probe: Probe, steps: list[Step]) -> int | None:
     states, done, answers, _ = zip(*steps, strict=True)
-    numbers = np.array(states)
-    played = probe.bare_answers(numbers, probe.reader.joined([answers]))
-    odd = np.abs(chain.moves_at(numbers, np.array(done)) - chain.moves_of(numbers, played)).max(axis=1) > SAME
-    return int(numbers[odd.argmax()]) if odd.any() else None
+    return first_difference(chain, probe, np.array(states), probe.reader.joined([answers]), done)
+
+
+def first_difference(chain: Chain, probe: Probe, states: np.ndarray, answers: Any, done: Any = 0) -> int | None:
+    """A state in which the policy's answer is not the chain's move."""
+    played = probe.bare_answers(states, answers)
+    odd = np.abs(chain.moves_at(states, np.array(done)) - chain.moves_of(states, played)).max(axis=1) > SAME
+    return int(states[odd.argmax()]) if odd.any() else None
 
 
 def first_surprise(chain: Chain, episode: Episode | None) -> int | None:

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import queue
+import random
 import sqlite3
 import threading
 from collections import Counter, defaultdict
@@ -14,7 +15,19 @@ from gymnasium import spaces, wrappers
 from scipy.special import softmax
 
 from rodeo_agents import HeuristicAgent
-from rodeo_env import Game, NotExactError, diagnose, evaluate, ground_truth, replay, simulate, solve
+from rodeo_env import (
+    Game,
+    NotExactError,
+    diagnose,
+    evaluate,
+    ground_truth,
+    lost_rounds,
+    replay,
+    rounds_distribution,
+    simulate,
+    solve,
+)
+from rodeo_env.adapters import Supposed
 
 from helpers import needs_train
 
@@ -274,3 +287,50 @@ def test_memory_that_shows_only_in_the_first_calls():
     calls = itertools.count()
     with pytest.raises(NotExactError, match=r"memory.*reset="):
         evaluate(indexed(), lambda state: BEST[state] if next(calls) > 5 else 0)
+
+
+def test_a_reset_that_forgets_only_what_a_short_trial_does_not_meet():
+    visits = ground_truth(indexed(), BEST, 1).visits
+    rare = np.flatnonzero((visits > 0) & (visits < 0.005))
+
+    class Correcting:
+        def __init__(self):
+            self.prior, self.learned = (
+                np.where(np.isin(STATES, rare), 0, BEST),
+                dict(zip(rare, BEST[rare], strict=True)),
+            )
+
+        def reset(self):
+            self.learned = {}
+
+        def predict(self, state):
+            return self.learned.get(state, self.prior[state])
+
+    assert evaluate(indexed(), Correcting(), reset=False).gap < 1e-8 < evaluate(indexed(), Correcting(), reset=True).gap
+    with pytest.raises(NotExactError, match="reset=False"):
+        evaluate(indexed(), Correcting())
+
+
+def test_a_supposed_reset_is_not_called_for_an_agent_that_has_no_memory():
+    env, calls = wrappers.TransformObservation(indexed(), int, None), []
+    assert_optimal(env, BEST, reset=Supposed(lambda: calls.append(1)))
+    assert not calls
+
+
+def test_what_a_reset_draws_is_put_back():
+    class Tagging:
+        def reset(self):
+            self.episode_id = random.random()
+
+        def predict(self, state):
+            return BEST[state]
+
+    before = random.getstate()
+    simulate(indexed(), Tagging(), 5)
+    assert random.getstate() == before
+
+
+@pytest.mark.parametrize("score", [lost_rounds, rounds_distribution])
+def test_an_unknown_keyword_is_refused(score):
+    with pytest.raises(TypeError, match=r"'limt'.*limit"):
+        score(indexed(), BEST, limt=5)
