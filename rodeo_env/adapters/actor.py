@@ -56,8 +56,9 @@ class Actor:
     def draw(self, answers: Sequence[Any]) -> Any:
         """The action for the env's `step`."""
         env = self.env
-        draws = [self.rng.random()] if env.wrapped.is_single else self.rng.random(env.wrapped.size).tolist()
-        return env.for_all(list(map(env.reader.action, answers, draws)))
+        if env.wrapped.is_single:
+            return env.reader.action(answers[0], self.rng.random())
+        return env.for_all(list(map(env.reader.action, answers, self.rng.random(env.wrapped.size).tolist())))
 
     def _by_state(self, policy: ByState, observation: Any, rounds_left: int | None) -> Sequence[Any]:
         positions, members, answers = self.env.positions(), defaultdict(list), dict[int, Any]()

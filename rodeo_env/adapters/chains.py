@@ -94,7 +94,7 @@ def _first_states(found: Session, probe: Probe) -> np.ndarray:
         probe.aim(probe.rng.choice(probe.starts, found.env.width))
         for _ in islice(play(found.env, found.actor), BATCH_SIZES[0]):
             probe.require_plain_rounds()
-        states += [each.state_before(done) for each in found.env.episodes for done in range(len(each.steps))]
+        states += [state for episode in found.env.episodes for state in episode.states()]
     return np.array(states[: BATCH_SIZES[0]])
 
 

@@ -143,11 +143,10 @@ def diagnose(
     if discount is None and own is None:
         raise InputError("pass `discount=`, the one that the critic was trained for")
     discount = own.discount if own and discount is None else number_between("discount", discount, 0, 1)
-    scale = _checked(reward_scale) or (
-        own.reward_scale or scales.of_model(model, wrapped)
-        if own and critic is None
-        else scales.of_plain_critic(wrapped)
-    )
+    if own and critic is None:
+        scale = _checked(reward_scale) or own.reward_scale or scales.of_model(model, wrapped)
+    else:
+        scale = _checked(reward_scale) or scales.of_plain_critic(wrapped)
     deterministic = (not own or own.is_greedy) if deterministic is None else deterministic
     source = _Source(env, model, Calling(deterministic, batched, reset), start)
     with source.opened() as (found, asker):
@@ -230,7 +229,7 @@ def _read(critic: Any, found: Session, asker: Asker, states: np.ndarray, batched
         except Exception as error:
             errors.append(error)
         else:
-            trial = critic if is_batched else batched is None and found.copy(critic)
+            trial: Any = critic if is_batched else batched is None and found.copy(critic)
             twin, tried = replace(function, function=trial), np.resize(states, BATCH_SIZES[0])
             is_alike = callable(trial) and answers_batches_alike(actor, twin, probe, tried)
             return Asker(actor, probe, Way.BATCHES if is_alike else None, twin).answers(states)

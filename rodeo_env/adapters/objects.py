@@ -8,7 +8,7 @@ import sys
 import threading
 from abc import ABCMeta
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -29,6 +29,13 @@ _OURS = (Game, Solution, Observer, Starts, Renderer, LevelPack, LevelSet)
 # Their objects stand for something outside the agent, such as a thread or a file, or else never change.
 _SHARED_PACKAGES = {"_thread", "threading", "queue", "_queue", "concurrent", "multiprocessing", "asyncio", "_asyncio"}
 _SHARED_PACKAGES |= {"logging", "_io", "socket", "weakref", "jax", "jaxlib", "numba"}
+_PYTHON = str(Path(threading.__file__).parent)  # `sysconfig` names another folder where Python is reached by a link
+_REBUILT_FROM: dict[Any, tuple[str, ...]] = {
+    MethodType: ("__func__", "__self__"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset", "fdel"),
+}
 
 
 def reachable(roots: Iterable[Any], stops: Iterable[Any] = (), through_code: bool = True) -> list[Any]:
@@ -46,7 +53,10 @@ def reachable(roots: Iterable[Any], stops: Iterable[Any] = (), through_code: boo
 
 
 def copy_of(thing: Any, shared: Iterable[Any] = ()) -> Any:
-    """A deep copy that has its own closures, globals and classes too. None if something in it cannot be copied."""
+    """A deep copy that has its own closures, globals and classes too. None if something in it cannot be copied.
+
+    Cloudpickle will not do: within one process it gives back the user's own class, and sets its attributes anew.
+    """
     stream, kept = io.BytesIO(), {id(each): each for each in shared}
     reader = _Reader(stream, kept)
     try:
@@ -65,16 +75,8 @@ def is_users(kind: Any) -> bool:
     file = getattr(module, "__file__", None)
     if package in sys.stdlib_module_names:  # so is a user's code.py, and a class that was made by `exec`
         return not file.startswith(_PYTHON) if file else name == "builtins" and _is_written_in_python(kind)
-    return package not in ("rodeo_env", "rodeo_agents", "rodeo_scripts") and "-packages" not in (
-        file or _package_file(package)
-    )
-
-
-_PYTHON = str(Path(threading.__file__).parent)  # `sysconfig` names another folder where Python is reached by a link
-
-
-def _package_file(package: str) -> str:
-    return getattr(sys.modules.get(package), "__file__", None) or ""
+    file = file or getattr(sys.modules.get(package), "__file__", None) or ""
+    return package not in ("rodeo_env", "rodeo_agents", "rodeo_scripts") and "-packages" not in file
 
 
 def _is_written_in_python(kind: Any) -> bool:
@@ -135,28 +137,21 @@ class _Writer(pickle.Pickler):
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, FunctionType):
-            shell = thing.__code__, self._namespace(thing.__globals__), thing.__closure__
             own = {name: getattr(thing, name) for name in ("__defaults__", "__kwdefaults__", "__dict__", "__module__")}
-            return _function, shell, (own, _globals(thing)), None, None, _fill
+            shell = thing.__code__, self._namespace(thing.__globals__), thing.__closure__
+            return _made_then_filled(_function, shell, own, _globals(thing))
         if isinstance(thing, type):
-            records = {name: each for name, each in vars(thing).items() if name not in _members(thing)}
+            members, made_anew = _members(thing), ("__dict__", "__weakref__", "_abc_impl")
+            records = {name: each for name, each in vars(thing).items() if name not in (*members, *made_anew)}
             self._kept[id(records)] = records
-            return (
-                _class,
-                (type(thing), thing.__name__, thing.__bases__, records),
-                (_members(thing), {}),
-                None,
-                None,
-                _fill,
-            )
+            return _made_then_filled(type(thing), (thing.__name__, thing.__bases__, records), members)
         if isinstance(thing, ModuleType):
-            return _module, (self._namespace(vars(thing)),), (_members(thing), {}), None, None, _fill
-        if isinstance(thing, CellType):
-            content = dict(zip(["cell_contents"], gc.get_referents(thing), strict=False))  # it may be empty
-            return _cell, (), (content, {}), None, None, _fill
-        for kind, names in _REBUILT_FROM.items():
-            if type(thing) is kind:
-                return kind, tuple(getattr(thing, name) for name in names)
+            return _made_then_filled(lambda made: made, (self._namespace(vars(thing)),), _members(thing))
+        if isinstance(thing, CellType):  # it may be empty
+            content = dict(zip(["cell_contents"], gc.get_referents(thing), strict=False))
+            return _made_then_filled(CellType, (), content)
+        if names := _REBUILT_FROM.get(type(thing)):
+            return type(thing), tuple(getattr(thing, name) for name in names)
         return NotImplemented
 
     def _namespace(self, names: dict[str, Any]) -> ModuleType:
@@ -173,14 +168,6 @@ class _Reader(pickle.Unpickler):
         self.persistent_load = kept.__getitem__  # type: ignore[method-assign]
 
 
-_REBUILT_FROM: dict[Any, tuple[str, ...]] = {
-    MethodType: ("__func__", "__self__"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget", "fset", "fdel"),
-}
-
-
 def _cannot_be_cloned(thing: Any) -> bool:
     """A class of values must stay one class, or its instances would no longer be equal as keys."""
     if isinstance(thing, type):
@@ -192,17 +179,9 @@ def _function(code: CodeType, namespace: ModuleType, closure: Any) -> FunctionTy
     return FunctionType(code, vars(namespace), closure=closure)
 
 
-def _class(make: Callable[..., type], name: str, bases: tuple[type, ...], records: dict[str, Any]) -> type:
-    made_anew = ("__dict__", "__weakref__", "_abc_impl")
-    return make(name, bases, {key: value for key, value in records.items() if key not in made_anew})
-
-
-def _module(namespace: ModuleType) -> ModuleType:
-    return namespace
-
-
-def _cell() -> CellType:
-    return CellType()
+def _made_then_filled(make: Any, arguments: Any, attributes: dict[str, Any], used_globals: Any = ()) -> Any:
+    """A reduction in two steps, since what a function or a class holds may refer back to it."""
+    return make, arguments, (attributes, used_globals), None, None, _fill
 
 
 def _fill(shell: Any, state: tuple[dict[str, Any], dict[str, Any]]) -> None:

@@ -77,7 +77,7 @@ def record_dataset(
         ) from None
     refuse_keywords(metadata, ("episodes", "seed", "deterministic", "batched", "reset", *METADATA))
     episodes, rng = whole_number("episodes", episodes, 1), np.random.default_rng(whole_number("seed", seed))
-    metadata = _checked(metadata)
+    _require_text(metadata)
     folder = _free_folder(dataset_id)
     wrapped = WrappedEnv(env)
     with closing(_remade(wrapped)) as played:
@@ -106,12 +106,11 @@ def record_dataset(
     return dataset
 
 
-def _checked(metadata: dict[str, Any]) -> dict[str, Any]:
+def _require_text(metadata: dict[str, Any]) -> None:
     for name, value in metadata.items():
         may_be_many = name.startswith("author") and isinstance(value, set)
         if value is not None and not all(isinstance(each, str) for each in (value if may_be_many else [value])):
             raise InputError(f"{name} must be a string, not {value!r:.60}")
-    return metadata
 
 
 def _free_folder(dataset_id: str) -> Any:
@@ -186,7 +185,7 @@ def _episodes(found: Session, recorded: Any, episodes: int, rng: np.random.Gener
             steps.append((action, reward, terminated, truncated))
             if env.episodes[0].is_over:
                 break
-        if [info["state"] for info in infos[:-1]] != list(map(env.episodes[0].state_before, range(len(steps)))):
+        if [info["state"] for info in infos[:-1]] != env.episodes[0].states():
             raise InputError(
                 "the env that a dataset would give back plays otherwise than this one; pass one from gym.make"
             )

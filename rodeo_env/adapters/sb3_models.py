@@ -97,10 +97,8 @@ def critic_of(model: Any, scale: float | None = None, convert: Callable[[Any], A
         return _logits(network, convert(shown), masks).softmax(dim=-1)
 
     if hasattr(network, "predict_values"):
-        has_choices = isinstance(model.action_space, gym.spaces.Discrete)
-        return Critic(
-            model.gamma, scale, by_torch(network.predict_values), False, probabilities if has_choices else None
-        )
+        actor = probabilities if isinstance(model.action_space, gym.spaces.Discrete) else None
+        return Critic(model.gamma, scale, by_torch(network.predict_values), False, actor)
     if hasattr(network, "q_net"):
         return Critic(model.gamma, scale, by_torch(network.q_net), True)
     if hasattr(network, "quantile_net"):

@@ -29,14 +29,15 @@ class Step(NamedTuple):
     state: int
     rounds_done: int
     answer: Any
-    bare_action: int
+    action: Any = None  # as the env was given it
+    bare_action: int = -1
 
 
 def play_and_check_env(
     actor: Actor, probe: Probe, episodes: list[tuple[np.ndarray, Any]], compares: bool = True
 ) -> list[Step]:
     """Play from each of these starts with its luck for the bull, and require that the env does what its probes show."""
-    env, game, steps, actions, seen = probe.env, probe.game, list[Step](), list[Any](), list[Any]()
+    env, steps, sights = probe.env, list[Step](), list[Any]()
     for starts, luck in episodes:
         probe.steer(luck)
         for _ in range(1 if luck else USUAL_STEPS):
@@ -44,36 +45,40 @@ def play_and_check_env(
             for done, (answers, action, observation) in enumerate(islice(play(env, actor), LONGEST_EPISODE)):
                 probe.require_begun()
                 probe.require_plain_rounds()
-                chosen = env.members(env.reader.space, action)
+                actions = env.members(env.reader.space, action)
                 playing = [(at, each) for at, each in enumerate(env.episodes) if len(each.steps) > done]
-                for at, episode in playing:
-                    steps.append(Step(episode.state_before(done), done, answers[at], episode.steps[done].action))
-                    actions.append(chosen[at])
+                for at, each in playing:
+                    steps.append(Step(each.state_before(done), done, answers[at], actions[at], each.steps[done].action))
                 if compares and not env.is_bare:
                     shown, masks = probe.members(observation), env.masks() if actor.wants_masks else [None] * env.width
                     onward = env.positions()
-                    seen += [
-                        (onward[at][1], shown[at], masks[at])
-                        for at, each in playing[:MEMBERS_COMPARED]
-                        if not each.is_over
-                    ]
+                    going_on = [at for at, each in playing[:MEMBERS_COMPARED] if not each.is_over]
+                    sights += [(onward[at][1], shown[at], masks[at]) for at in going_on]
             if len(steps) >= USUAL_STEPS:
                 break
     probe.steer()
     if env.changes_actions:
-        probed = probe.step(np.array([step.state for step in steps]), actions)[0]
-        for step in (step for step, bare in zip(steps, probed, strict=True) if bare != step.bare_action):
-            where = "with the bull on {} and the robot on {}".format(*game.decode(step.state))
-            probe.refuse(f"{CHANGES_GAME}: {where}, one action does not always become the same move")
-    if seen:
-        probed_seen = zip(*probe.show(np.array([state for state, *_ in seen]), actor.wants_masks), strict=True)
-        for (_, *live), other in zip(seen, probed_seen, strict=True):
-            if not are_same(live, other):
-                first, second = next(pair for pair in zip(live, other, strict=True) if not are_same(*pair))
-                probe.refuse(
-                    f"has memory, or adds noise: it showed one position as {brief(first)} and as {brief(second)}"
-                )
+        _require_same_moves(probe, steps)
+    if sights:
+        _require_same_sights(probe, sights, actor.wants_masks)
     return steps
+
+
+def _require_same_moves(probe: Probe, steps: list[Step]) -> None:
+    probed = probe.step(np.array([step.state for step in steps]), [step.action for step in steps])[0]
+    for step, bare in zip(steps, probed, strict=True):
+        if bare != step.bare_action:
+            where = "with the bull on {} and the robot on {}".format(*probe.game.decode(step.state))
+            probe.refuse(f"{CHANGES_GAME}: {where}, one action does not always become the same move")
+
+
+def _require_same_sights(probe: Probe, sights: list[Any], with_masks: bool) -> None:
+    """Each sight is a state, with the observation and the masks that play showed there."""
+    states, observations, masks = zip(*sights, strict=True)
+    probed_observations, probed_masks = probe.show(np.array(states), with_masks)
+    for live, probed in zip(observations + masks, probed_observations + probed_masks, strict=True):
+        if not are_same(live, probed):
+            probe.refuse(f"has memory, or adds noise: it showed one position as {brief(live)} and as {brief(probed)}")
 
 
 def require_like_members(probe: Probe) -> None:
@@ -102,12 +107,12 @@ def sample_play(chain: Chain, actor: Actor, probe: Probe, share: float) -> list[
         # These calls reach states that play seldom does, where a short cut may yet have gone wrong.
         states = probe.rng.choice(chain.states(), count)
         answers = Asker(actor, probe).answers(states)
-        steps += [Step(state, 0, answer, -1) for state, answer in zip(states.tolist(), answers, strict=True)]
+        steps += [Step(state, 0, answer) for state, answer in zip(states.tolist(), answers, strict=True)]
     return steps
 
 
 def first_misstep(chain: Chain, probe: Probe, steps: list[Step]) -> int | None:
-    states, done, answers, _ = zip(*steps, strict=True)
+    states, done, answers, *_ = zip(*steps, strict=True)
     return first_difference(chain, probe, np.array(states), probe.reader.joined([answers]), done)
 
 
@@ -122,7 +127,7 @@ def first_surprise(chain: Chain, episode: Episode | None) -> int | None:
     """A state in which an episode made a move that the chain never does. Memory may fade after the first calls."""
     if not episode or episode.game != chain.game or not episode.steps:
         return None
-    states = np.array([episode.state_before(done) for done in range(len(episode.steps))])
+    states = np.array(episode.states())
     made = chain.moves_of(states, np.array([step.action for step in episode.steps]))
     odd = (chain.moves_at(states, np.array(episode.times)) * made).sum(axis=1) == 0
     return int(states[odd.argmax()]) if odd.any() else None

@@ -47,9 +47,6 @@ class LongRun:
             return math.inf
         return float(self.start @ self.leaky(self.may_finish).total(np.ones(len(self.states))))
 
-    def expected_rounds(self) -> float:
-        return math.inf if self.crushed.any() else self.rounds_played
-
     def probability(self, ending: np.ndarray) -> float:
         """The probability of ever ending in this way: pass `penned` or `crushed`."""
         if not ending.any():

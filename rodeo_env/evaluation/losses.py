@@ -54,12 +54,9 @@ def mistake_table(mistakes: Iterable[dict[str, Any]]) -> list[list[str]]:
     """A header and the rows, for mistakes as dicts. None stands for infinity, as it does in JSON."""
     rows = [["bull", "robot", "move", "best move", "visits", "cost", "rounds lost"]]
     for record in mistakes:
-        figures = (
-            "∞" if record[name] in (None, math.inf) else f"{record[name]:.3g}" for name in ("visits", "cost", "lost")
-        )
-        rows.append(
-            [str(tuple(record["bull"])), str(tuple(record["robot"])), record["move"], record["best_move"], *figures]
-        )
+        figures = [record[name] for name in ("visits", "cost", "lost")]
+        row = [str(tuple(record["bull"])), str(tuple(record["robot"])), record["move"], record["best_move"]]
+        rows.append(row + ["∞" if each in (None, math.inf) else f"{each:.3g}" for each in figures])
     return rows
 
 
@@ -123,10 +120,8 @@ class LostRounds:
         """The losses summed by the bull's cell, and by the robot's."""
         losing = self._losing()
         lost = self.lost[losing]
-        finite, infinite = (
-            np.zeros((2, *self.game.corral.shape)),
-            np.zeros((2, *self.game.corral.shape), bool),
-        )
+        finite = np.zeros((2, *self.game.corral.shape))
+        infinite = np.zeros(finite.shape, bool)
         for who, cells in enumerate(self.game.split(losing)):
             where = tuple(self.game.coordinates[cells].T)
             np.add.at(finite[who], where, np.where(lost < math.inf, lost, 0.0))
@@ -153,10 +148,10 @@ class LostRounds:
         return f"LostRounds(total={self.total:.6g}, limit={self.limit})"
 
     def _repr_html_(self) -> str:
-        worst = html_table(mistake_table(mistake.as_dict() for mistake in self.worst(5))) if self.worst(1) else ""
-        return (
-            f"<p>{rounds(self.total)} rounds are lost in all.{' These positions lose most:' * bool(worst)}</p>{worst}"
-        )
+        total, worst = f"{rounds(self.total)} rounds are lost in all.", [each.as_dict() for each in self.worst(5)]
+        if not worst:
+            return f"<p>{total}</p>"
+        return f"<p>{total} These positions lose most:</p>{html_table(mistake_table(worst))}"
 
 
 def losses_of(chain: Chain, progress: Progress | None = None) -> LostRounds:

@@ -1,7 +1,6 @@
 """The exact score of a policy. No episode is sampled."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -125,12 +124,13 @@ class Report(Figures):
             self.crush_rate, played = self.crush_probability, self._long_run(False).rounds_played
             can_pen = not is_hopeless(game, starts)
         else:
-            penned, crushed, unfinished, _ = self._endings = chain.endings(progress)
+            penned, crushed, unfinished, _ = chain.endings(progress)
             times = np.arange(1, len(penned) + 1)
             self.pen_rate, self.crush_rate = min(1.0, float(penned.sum())), min(1.0, float(crushed.sum()))
             self.capped_rounds = float(penned @ times + (self.crush_rate + unfinished) * limit)
             played = float((penned + crushed) @ times + unfinished * limit)
-            can_pen = self.pen_rate > 0 or can_pen_within(chain, -self.best_return)
+            never = min(limit, 1 + CRUSH_COST) * (1 - ROUNDING)  # the least cost of an episode that does not pen
+            can_pen = self.pen_rate > 0 or -self.best_return < never or rounds_to_pen(game, starts, limit) is not None
         self.expected_return = -played - CRUSH_COST * self.crush_rate
         self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
 
@@ -143,7 +143,8 @@ class Report(Figures):
         if self.limit is None:
             raise InputError("the distribution of rounds needs a time limit; pass limit=")
         whole_number("for a distribution of rounds, limit", self.limit, 1, 100 * LONGEST_LIMIT)
-        return np.pad(self._endings.penned, (1, self.limit - len(self._endings.penned)))
+        penned = self.chain.endings().penned
+        return np.pad(penned, (1, self.limit - len(penned)))
 
     def lost_rounds(self, progress: Progress | None = None) -> LostRounds:
         """Where the policy loses its rounds, without asking it again.
@@ -168,12 +169,9 @@ class Report(Figures):
             return math.inf  # a hopeless state is within reach, which takes no matrix to see
         try:
             run = self._long_run(bounded)
-            figures: dict[str, Callable[[], float]] = {
-                "expected_rounds": run.expected_rounds,
-                "pen_probability": lambda: run.probability(run.penned),
-                "crush_probability": lambda: run.probability(run.crushed),
-            }
-            return figures[name]()
+            if name == "expected_rounds":
+                return math.inf if run.crushed.any() else run.rounds_played
+            return run.probability(run.penned if name == "pen_probability" else run.crushed)
         except (PrecisionError, TooLargeError):
             if bounded:
                 return math.nan
@@ -222,13 +220,6 @@ def score_rows(score: Any) -> list[list[str]]:
         ["penned", percent(score.pen_rate)],
         *[["crushed", percent(score.crush_rate)]] * (score.crush_rate > 0),
     ]
-
-
-def can_pen_within(chain: Chain, best: float) -> bool:
-    """Whether any policy has a chance of penning the bull within the limit, given minus the best return."""
-    assert chain.limit
-    never = min(chain.limit, 1 + CRUSH_COST)  # the least that an episode which does not pen the bull can cost
-    return best < never * (1 - ROUNDING) or rounds_to_pen(chain.game, chain.starts, chain.limit) is not None
 
 
 def gap_of(expected_return: float, best_return: float) -> float:

@@ -83,6 +83,9 @@ class Episode:
     def state_before(self, step: int) -> int:
         return r.state_number(self.game.n_cells, *self.steps[step][:2])
 
+    def states(self) -> list[int]:
+        return list(map(self.state_before, range(len(self.steps))))
+
 
 def estimate(episodes: list[Episode], limit: int) -> Simulation:
     rounds, outcomes = np.array([(episode.rounds, episode.outcome) for episode in episodes]).T
@@ -137,16 +140,13 @@ def _luck(game: Game, limit: int, episodes: list[Episode]) -> tuple[np.ndarray, 
     Also the variance that the rules give to the sum of it all, and the largest surprise that was possible.
     """
     best, luck, variance, largest = horizon_optimum(game, limit), np.zeros(len(episodes)), 0.0, 0.0
-    played = [
-        (number, done, step.bull, step.moved, step.reply)
-        for number, episode in enumerate(episodes)
-        for done, step in zip(episode.times, episode.steps, strict=True)
-    ]
-    steps = np.array(played, np.int64)
-    steps = steps.reshape(-1, 5)[np.argsort(steps.reshape(-1, 5)[:, 1], kind="stable")]
-    for group in np.split(steps, np.flatnonzero(np.diff(steps[:, 1])) + 1) if len(steps) else ():
-        numbers, _, bulls, robots, replies = np.ascontiguousarray(group.T)
-        rounds_left = limit - int(group[0, 1])
+    by_round = defaultdict(list)
+    for number, episode in enumerate(episodes):
+        for done, step in zip(episode.times, episode.steps, strict=True):
+            by_round[done].append((number, step.bull, step.moved, step.reply))
+    for done, group in sorted(by_round.items()):
+        numbers, bulls, robots, replies = np.array(group, np.int64).T.copy()
+        rounds_left = limit - done
         means = best.table(rounds_left)[robots, bulls]
         probabilities = r.reply_probabilities(game.rules, bulls, robots)
         rows, moves = np.nonzero(probabilities)
