@@ -118,7 +118,7 @@ class LostRounds:
 
     def by_cell(self) -> LossMap:
         """The losses summed by the bull's cell, and by the robot's."""
-        losing = self._losing()
+        losing = self._losing(0.0 if self.total < math.inf else SMALLEST_LOSS)  # so that each grid sums to the total
         lost = self.lost[losing]
         finite = np.zeros((2, *self.game.corral.shape))
         infinite = np.zeros(finite.shape, bool)
@@ -141,8 +141,8 @@ class LostRounds:
 
         return saved(lost_rounds_figure(self.game.corral, self.by_cell()), path)
 
-    def _losing(self) -> np.ndarray:
-        return np.flatnonzero((self.lost > SMALLEST_LOSS) & (self.total > SMALLEST_TOTAL))
+    def _losing(self, least: float = SMALLEST_LOSS) -> np.ndarray:
+        return np.flatnonzero((self.lost > least) & (self.total > SMALLEST_TOTAL))
 
     def __repr__(self) -> str:
         return f"LostRounds(total={self.total:.6g}, limit={self.limit})"
