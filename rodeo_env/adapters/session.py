@@ -23,7 +23,7 @@ from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.evaluation import Episode
 from rodeo_env.utils import InputError, NotExactError, flag
 
-OPENING_ROUNDS, TRIAL_ROUNDS, TRIAL_EPISODES = 10, 100, 6
+OPENING_ROUNDS, TRIAL_ROUNDS, TRIAL_EPISODES, LONG_TRIAL_EPISODES = 10, 100, 6, 500
 EVAL = "call `.eval()` on the network first"
 PLAYS_DIFFERENTLY = "and a copy of it played differently after that was called"
 
@@ -163,19 +163,29 @@ class Session:
         except Exception:  # it cannot play without its `reset`
             return player, self._takes_batches(subject)
         self._note_draws(untouched, batched)
-        if self._after_one_reset(untouched, batched) != self._after_one_reset(subject, batched):
+        player.reset()  # type: ignore[misc]
+        # `evaluate` goes on to compare every state. Sampled play can only try for longer, where something is lost.
+        has_lost = self._is_played and self._amount(player.agent) < self._amount(subject.agent)
+        count = LONG_TRIAL_EPISODES if has_lost else TRIAL_EPISODES
+        if self._after_one_reset(untouched, batched, count) != self._after_one_reset(subject, batched, count):
             raise ask_about_reset(PLAYS_DIFFERENTLY)
         self.before_reset = subject.agent
         return player, batched
 
-    def _after_one_reset(self, subject: Subject, batched: bool) -> list[Any]:
+    def _amount(self, agent: Any) -> int:
+        """The items in its containers, and the numbers other than 0 in its arrays."""
+        held = self.held(agent)
+        items = sum(len(each) for each in held if isinstance(each, dict | list | set))
+        return items + sum(np.count_nonzero(each) for each in held if isinstance(each, np.ndarray))
+
+    def _after_one_reset(self, subject: Subject, batched: bool, episodes: int) -> list[Any]:
         """A copy's rounds in several episodes. With no `reset` between them it may fail, and all copies fail alike."""
         (agent, reset), rounds = self._stand_in(subject), []
         with suppress(Exception):
             if reset:
                 reset()
             self._seed(Subject(agent))
-            for number in range(TRIAL_EPISODES):
+            for number in range(episodes):
                 rounds += self._rounds(Subject(agent), batched, number=number)
         return rounds
 

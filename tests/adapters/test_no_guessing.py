@@ -307,8 +307,9 @@ def test_a_reset_that_forgets_only_what_a_short_trial_does_not_meet():
             return self.learned.get(state, self.prior[state])
 
     assert evaluate(indexed(), Correcting(), reset=False).gap < 1e-8 < evaluate(indexed(), Correcting(), reset=True).gap
-    with pytest.raises(NotExactError, match="reset=False"):
-        evaluate(indexed(), Correcting())
+    for score in (evaluate, simulate):
+        with pytest.raises(NotExactError, match="reset=False"):
+            score(indexed(), Correcting())
 
 
 def test_a_supposed_reset_is_not_called_for_an_agent_that_has_no_memory():
