@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rodeo_agents.baselines import RandomAgent as RandomAgent
     from rodeo_agents.baselines import ValueIterationAgent as ValueIterationAgent
     from rodeo_agents.experiments import compare as compare
+    from rodeo_agents.experiments import published as published
     from rodeo_agents.heuristic import HeuristicAgent as HeuristicAgent
     from rodeo_agents.q_learning import QLearningAgent as QLearningAgent
     from rodeo_agents.sb3.dqn import DQNAgent as DQNAgent
@@ -18,13 +19,13 @@ if TYPE_CHECKING:
     from rodeo_agents.sb3.ppo import PPOAgent as PPOAgent
 
 _KINDS = {entry.class_name: kind for kind, entry in AGENTS.items()}
-__all__ = ["SavedAgentError", "compare", "load"]
+__all__ = ["SavedAgentError", "compare", "load", "published"]
 __all__ += [name for name, kind in _KINDS.items() if AGENTS[kind].is_installed]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "compare":
-        return import_module("rodeo_agents.experiments").compare
+    if name in ("compare", "published"):
+        return getattr(import_module("rodeo_agents.experiments"), name)
     if name not in _KINDS:
         raise AttributeError(f"module 'rodeo_agents' has no attribute {name!r}")
     return agent_class(_KINDS[name])

@@ -72,6 +72,7 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
 
 
 def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner":
+    from rodeo_agents.migrations import saved_settings
     from rodeo_env import Corral, Game, TooLargeError
     from rodeo_env.adapters import WrappedEnv
     from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
@@ -85,7 +86,7 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
         else:
             own_env = RodeoVectorEnv(1, limit, corral=game.corral, observation=header["observation"], **game.options)
         build = agent_class(header["agent"])
-        agent = build(own_env, seed=header["seed"], **asdict(build.settings_class.from_saved(header["settings"])))
+        agent = build(own_env, seed=header["seed"], **asdict(saved_settings(build.settings_class, header["settings"])))
         agent.restore(snapshot)
     except (TooLargeError, MissingExtraError):
         raise

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from rodeo_env.utils import InputError, number_between, refuse_keywords, whole_number
+from rodeo_env.utils import InputError, number_between, whole_number
 
 if TYPE_CHECKING:
     from rodeo_env.core import Game
@@ -31,11 +31,10 @@ RANGES = {
     "value_weight": (0, 1e9),
     "episode_share": (1e-9, 1e9),
     "crush_cost": (0, 1e9),
+    "model_share": (0, 0.9),
 }
 RAREST_RANDOM_START = 0.01
 CLASSIC_CELLS = 162
-# Settings that format 1 does not have, with the values that train as it did.
-BEFORE_FORMAT_2 = {"episode_share": 0.25, "crush_cost": 0.0}
 
 
 def _scale(game: "Game") -> float:
@@ -53,13 +52,6 @@ class Settings:
     """The share of training episodes that start anywhere, not at the corral's own start."""
     episode_steps: int | None = None
     """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
-
-    @classmethod
-    def from_saved(cls, saved: dict[str, Any]) -> Self:
-        names = [field.name for field in fields(cls)]
-        refuse_keywords(saved, names)
-        older: dict[str, Any] = {name: value for name, value in BEFORE_FORMAT_2.items() if name in names}
-        return cls(**older | saved)
 
     def for_game(self, game: "Game") -> Self:
         """These settings, with those that are None filled in."""
@@ -167,23 +159,25 @@ class MaskablePPOSettings(PPOSettings):
 class LevelsPPOSettings(PPOSettings):
     """Masked PPO for corrals that it never saw, trained on a set of levels."""
 
-    BUDGET = 6_000_000
+    BUDGET = 1_000_000
 
     steps: int | None = None
-    """The budget in env steps. By default 6 million."""
+    """The budget in env steps. By default a million."""
     random_starts: float = 0.0
     """Always 0, since each level starts at its own B and C."""
     episode_steps: int | None = 100
     """Cut training episodes off here, with bootstrapping."""
-    width: int = 64
+    model_share: float = 0.4
+    """This share of the budget goes on watching the bull, to plan with. With 0 the network has no plan to go by."""
+    width: int = 32
     """Units in each hidden layer."""
-    layers: int = 3
+    layers: int = 2
     """Hidden layers."""
-    epochs: int = 1
+    epochs: int = 2
     """Passes over each rollout."""
-    gae_lambda: float = 0.6
+    gae_lambda: float = 0.0
     """How far ahead an advantage looks."""
-    entropy: float | None = 0.4
+    entropy: float | None = 0.1
     """The entropy bonus at first; it falls to zero."""
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from rodeo_env.utils import InputError, is_partial, write_atomically
 
-FORMAT = 2  # format 1 is the same, but its game has no `temper`
+FORMAT = 3
 HEADER = "agent.json"
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{16}\.npz")
 

@@ -18,7 +18,7 @@ from timing import machine, print_header, print_row, process, race, seconds
 
 ROOMS = Corral.generate(32, 0, "rooms")
 EPISODES = 10_000
-CLASS_SIZE, TRAINING_STEPS = 30, 20_480
+CLASS_SIZE, COURSE_SIZE, TRAINING_STEPS = 30, 200, 20_480
 RODEO = Path(sys.executable).with_name("rodeo")
 
 
@@ -106,6 +106,17 @@ def grading() -> None:
         )
 
 
+def course() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, "course", f"student{number}.py") for number in range(COURSE_SIZE)]
+        files[0].parent.mkdir()
+        for number, file in enumerate(files):
+            file.write_text(f"def policy(cells):\n    return 4 if cells[0] > cells[2] else {number % 8}\n")
+        grade = process(RODEO, "grade", files[0].parent, "--corral", "small", "--out", Path(folder, "grades"))
+        times = seconds(grade), seconds(process(RODEO, "evaluate", *files, "--corral", "small"))
+        print_race(f"`rodeo grade` of {COURSE_SIZE} files on `small`, with their pages", "`rodeo evaluate`", times)
+
+
 def episodes() -> None:
     env = gym.make("Rodeo-v0", observation="index")
     table = solve(env).policy
@@ -156,6 +167,6 @@ def largest() -> None:
 if __name__ == "__main__":
     print(machine())
     print_header("what is scored", "ours", "peer", "the peer's", "ratio")
-    for part in (tables, truths, storm, commands, grading, episodes, callback, largest):
+    for part in (tables, truths, storm, commands, grading, course, episodes, callback, largest):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

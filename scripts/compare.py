@@ -1,38 +1,64 @@
 """`rodeo compare`"""
 
+import ast
+import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
-from rodeo_agents.experiments import MOST_SEEDS, USUAL_AGENTS, Plan, entrants, suite_games
+import tyro
+
+from rodeo_agents.experiments import MOST_SEEDS, USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, entrants_of, games_of, plan_of
 from rodeo_agents.registry import AGENTS, TRAIN_EXTRA, require_installed
-from rodeo_agents.settings import DQNSettings, MaskablePPOSettings, PPOSettings, QLearningSettings, Settings
-from rodeo_env.core import Game
+from rodeo_agents.settings import (
+    DQNSettings,
+    LevelsPPOSettings,
+    MaskablePPOSettings,
+    PPOSettings,
+    QLearningSettings,
+    Settings,
+)
+from rodeo_env.envs import LevelSet
 from rodeo_env.utils import InputError, whole_number
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
-from rodeo_scripts.cli.options import Observation, RuleOptions
+from rodeo_scripts.cli.options import Observation, RuleOptions, Switch
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(FolderOptions, RuleOptions):
     """Solve, train the learners, score every agent exactly against T*, print a table and draw the plots."""
 
-    corral: tuple[str, ...] = ("classic",)
-    """One or more built-in names or files."""
+    corral: tuple[str, ...] | None = None
+    """One or more built-in names or files. By default classic."""
     suite: str | None = None
-    """A fixed list of games in place of --corral: core has ten."""
+    """In place of --corral: core is ten games, and unseen trains on generated levels and scores on others."""
+    levels: int | None = None
+    """In place of --corral: train on this many generated levels, and score on others."""
+    size: int | None = None
+    """With --levels, the side of each. By default 7."""
+    kind: tuple[str, ...] | None = None
+    """With --levels, one or more of open, rooms and maze. By default open."""
+    test_levels: int | None = None
+    """How many levels of each kind are scored. By default 1,000, or fewer for a budget of under a million steps."""
     agents: tuple[str, ...] = USUAL_AGENTS
     """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, heuristic and random, a saved agent's folder, or
     your own as file.py, file.py:name, package.module:name or table.npy. Your files are run with your rights."""
-    observation: Observation = "cells"
+    observation: Observation = None
     seeds: int = 1
     """How many seeds each learner is trained with."""
     seed: int = 0
     """The first seed."""
     steps: int | None = None
     """The budget for every learner that is not given its own, as by --ppo.steps. Yours get a million by default."""
+    sweep: tyro.conf.UseAppendAction[tuple[str, ...]] = ()
+    """NAME=V1,V2 tries each value of a setting of ours or a keyword of your builder. Give it once for each name."""
+    baselines: Switch = False
+    """Put our published runs on the same games in the report."""
     jobs: int | None = None
     """How many runs at a time. By default one for each core, or all of them on a cluster."""
     scheduler: str | None = None
@@ -46,31 +72,57 @@ class Options(FolderOptions, RuleOptions):
         return getattr(self, kind.replace("-", "_"), None) if kind in AGENTS else None
 
 
+@dataclass(frozen=True, kw_only=True)
+class LevelsOptions(Options):
+    """Train on a set of generated levels, score every agent exactly on others, print a table and draw the plots."""
+
+    agents: tuple[str, ...] = USUAL_AGENTS_ON_LEVELS
+    """Any of ppo, value-iteration, heuristic and random, a saved agent's folder, or your own."""
+    ppo: LevelsPPOSettings = field(default_factory=LevelsPPOSettings)
+
+
 def run(options: Options) -> None:
-    if not options.corral or not options.agents:
+    if options.corral == () or not options.agents:
         raise InputError("--corral and --agents each need at least one name")
-    games = [options.game_on(corral) for corral in options.corral]
-    if options.suite is not None:
-        if games != [Game()]:
-            raise InputError("--suite sets the corrals and the rules, so leave those options out")
-        games = suite_games(options.suite)
+    games = games_of(options.corral, options.rules, options.suite, options.levels, size=options.size, kind=options.kind)
     kinds = list(dict.fromkeys(options.agents))
     for kind in AGENTS.keys() - kinds:
-        if options.settings(kind) != Options().settings(kind):
+        if options.settings(kind) != type(options)().settings(kind):
             raise InputError(f"a --{kind} option is given, but {kind} is not among the --agents")
     missing = [kind for kind in kinds if kind in AGENTS and not AGENTS[kind].is_installed]
     if missing == kinds:
         require_installed(kinds[0])
-    agents = [options.settings(kind) or kind for kind in kinds if kind not in missing]
+    agents = {kind: options.settings(kind) or kind for kind in kinds if kind not in missing}
     seeds = range(options.seed, options.seed + whole_number("seeds", options.seeds, 1, MOST_SEEDS))
-    plan = partial(Plan.of, games, entrants(agents, options.steps, options.observation), seeds)
+    entered = entrants_of(
+        agents, options.steps, options.observation, _sweep(options.sweep), isinstance(games, LevelSet)
+    )
+    plan = partial(plan_of, games, entered, seeds, options.test_levels, options.steps)
     if missing:
         output.note(f"To add {' and '.join(AGENTS[kind].title for kind in missing)}, {TRAIN_EXTRA}.")
-    run_and_print("compare", plan, options, options.jobs, options.scheduler)
+    run_and_print("compare", plan, options, options.jobs, options.scheduler, options.baselines)
+
+
+def _sweep(given: Sequence[str]) -> dict[str, list[Any]]:
+    def value(word: str) -> Any:
+        with suppress(ValueError, SyntaxError):
+            found = ast.literal_eval({"true": "True", "false": "False"}.get(word, word))
+            return int(found) if isinstance(found, float) and "e" in word.lower() and found.is_integer() else found
+        return word
+
+    sweep: dict[str, list[Any]] = {}
+    for name, _, values in (each.partition("=") for each in given):
+        words = [word.strip() for word in values.split(",")]
+        if not name.strip() or not all(words):
+            raise InputError(f"--sweep needs NAME=V1,V2, as in epsilon=0.1,0.4, not {name}{_}{values}")
+        sweep.setdefault(name.strip(), []).extend(map(value, words))
+    return sweep
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    run_command("compare", Options, run, arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    on_levels = re.search(r"(^| )--(levels[ =]|suite[ =]unseen)", " ".join(arguments))  # where PPO has other settings
+    run_command("compare", LevelsOptions if on_levels else Options, run, arguments)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """`rodeo evaluate`"""
 
 import glob
-import sys
-import traceback
+import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import tyro
 
 from rodeo_agents.choice import choose, game_with
-from rodeo_agents.experiments import COLUMNS, Assessment, Assessor, grade, run_bytes
-from rodeo_agents.own import OwnAgent
+from rodeo_agents.experiments import run_bytes
+from rodeo_agents.grading import COLUMNS, Assessment, Assessor, gap_in_words, grade
+from rodeo_agents.own import OwnAgent, Program
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.evaluation import mistake_table
@@ -30,10 +31,9 @@ from rodeo_env.utils import (
 )
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, run_command
-from rodeo_scripts.cli.options import AgentGameOptions, Switch
+from rodeo_scripts.cli.options import USUAL_TIMEOUT, AgentGameOptions, Switch
+from rodeo_scripts.cli.own import running
 from rodeo_scripts.cli.progress import bars
-
-USUAL_TIMEOUT = 300.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class Options(AgentGameOptions):
 
     agents: Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="AGENT")]
     """One or more of: value-iteration, heuristic, random, a saved agent's folder, file.py, file.py:name,
-    package.module:name and table.npy."""
+    notebook.ipynb, package.module:name and table.npy."""
     limit: int | None = None
     """The time limit. By default at least 4 × T*, and one that cuts off best play less than once in a million."""
     sampled: Switch = False
@@ -60,7 +60,7 @@ class Options(AgentGameOptions):
     csv: Path | None = None
     """Write a row for each agent to this new file."""
     timeout: float | None = None
-    """The seconds that each agent may take. With several agents, 300 by default."""
+    """The seconds that each agent's own code may take. With several agents, 300 by default."""
     json: Switch = False
     """Print one JSON document."""
 
@@ -76,7 +76,7 @@ def run(options: Options) -> None:
         raise InputError("--plot is for one agent, without --csv or --timeout")
     assessor = Assessor(
         options.rules,
-        one_of("--observation", options.observation, KINDS),
+        options.observation and one_of("--observation", options.observation, KINDS),
         options.limit,
         not options.sampled,
         whole_number("--worst", options.worst),
@@ -98,19 +98,16 @@ def run(options: Options) -> None:
 
 def _matches(name: str) -> list[str]:
     """A Windows shell leaves patterns to the program."""
-    return [name] if Path(name).exists() else sorted(glob.glob(name)) or [name]  # noqa: PTH207
+    pattern, attribute = re.fullmatch(r"(.*?)(:\w+)?", name, re.DOTALL).groups("")  # type: ignore[union-attr]
+    found = [] if Path(name).exists() or Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
+    return [each + attribute for each in found] or [name]
 
 
 def _assess(name: str, assessor: Assessor) -> Assessment:
     game, [chosen] = choose([name], assessor.rules, assessor.observation)
-    try:
-        with bars() as shown:
-            return assessor.assess(game, chosen, shown.solving(game))
-    except (Exception, SystemExit) as error:
-        if not isinstance(chosen.agent, OwnAgent) or isinstance(error, InputError):
-            raise
-        traceback.print_exception(error, file=sys.stderr)
-        raise CommandFailed(f"{name}: {chosen.agent.explain(error)[0]}") from None
+    program = Program(chosen.agent) if isinstance(chosen.agent, OwnAgent) else None
+    with bars() as shown, running(program) if program else nullcontext():
+        return assessor.assess(game, chosen, program, shown.solving(game))
 
 
 def _print_one(found: Assessment) -> None:
@@ -132,19 +129,13 @@ def _print_one(found: Assessment) -> None:
             ("capped rounds", rounds(figures["capped_rounds"])),
             ("expected return", rounds(figures["expected_return"])),
             ("best return", rounds(figures["best_return"])),
-            ("gap", _gap(figures)),
+            ("gap", gap_in_words(figures)),
             *((name.replace("_", " "), rounds(figure)) for name, figure in figures.get("diagnosis", {}).items()),
         ]
     )
     if figures.get("worst"):
         print()
         output.print_table(mistake_table(figures["worst"]), 4)
-
-
-def _gap(figures: dict[str, Any]) -> str:
-    if "sampled" not in figures:
-        return percent(figures["gap"])
-    return f"≈ {percent(figures['gap'])} (95% interval {percent(figures['gap_low'])} to {percent(figures['gap_high'])})"
 
 
 def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
@@ -154,16 +145,15 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
         if not all(Path(name).is_dir() for name in names):  # a bad game is refused once, and not in every row
             assessor.limit_on(game, shown.solving(game))
         for number, row in grade(
-            names, assessor.row, timeout if len(names) > 1 or options.timeout else None, run_bytes(game)
+            names, assessor, timeout if len(names) > 1 or options.timeout else None, run_bytes(game)
         ):
             found[number] = {"agent": names[number], "error": None} | row
-            shown.show("scoring", len(found), len(names), names[number])
-    rows = [found[number] for number in range(len(names))]
-    if options.csv:
-        diagnosed = list(dict.fromkeys(name for row in rows for name in row.get("diagnosis", ())))
-        write_atomically(
-            options.csv, csv_text([*COLUMNS, *diagnosed], (row | row.get("diagnosis", {}) for row in rows))
-        )
+            rows = [found[each] for each in sorted(found)]
+            if options.csv:  # now, so that stopping loses no row
+                diagnosed = dict.fromkeys(name for row in rows for name in row.get("diagnosis", ()))
+                cells = (row | row.get("diagnosis", {}) for row in rows)
+                write_atomically(options.csv, csv_text([*COLUMNS, *diagnosed], cells))
+            shown.show("scoring", len(found), len(names), plain(names[number]))
     if options.json:
         print(to_json(rows if len(rows) > 1 else rows[0]))
     else:
@@ -171,7 +161,7 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
         lines = [
             [
                 f"{row['agent']}, on {row['game']}" if games_differ and not row["error"] else row["agent"],
-                *(("", "") if row["error"] else (_gap(row), percent(row["pen_rate"]))),
+                *(("", "") if row["error"] else (gap_in_words(row), percent(row["pen_rate"]))),
                 row["error"] or row["worst_mistake"] or "",
             ]
             for row in rows

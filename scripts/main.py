@@ -8,9 +8,11 @@ import rodeo_env
 
 COMMANDS = {
     "compare": "solve, train the learners and score them all against T*",
+    "report": "merge studies, and draw them again",
     "solve": "T*, its proved bounds and the counts",
     "train": "train one agent",
     "evaluate": "the exact report for an agent",
+    "grade": "mark a folder of students' work, with a page of feedback for each",
     "watch": "an agent plays in a window, or into a GIF",
     "play": "you play in a window, with a coach",
     "answers": "the seven questions, answered for a corral",

@@ -10,12 +10,11 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import tyro
 
-from rodeo_agents.experiments import Plan, entrants
+from rodeo_agents.experiments import entrants_of, games_of, plan_of
 from rodeo_agents.own import DEFAULT_STEPS
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import LevelsPPOSettings, Settings
-from rodeo_env.envs import LevelSet
-from rodeo_env.utils import InputError, whole_number
+from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
 from rodeo_scripts.cli.options import GameOptions, Observation, RuleOptions
@@ -40,9 +39,12 @@ class Options(FolderOptions, GameOptions, Generic[AnySettings]):
 
 
 def run(options: Options[Any]) -> None:
-    kind = LEARNERS[type(options.settings)]
-    require_installed(kind)
-    run_and_print("train", partial(Plan.of, [options.game()], {kind: options.settings}, [options.seed]), options)
+    require_installed(LEARNERS[type(options.settings)])
+    _train([options.game()], entrants_of([options.settings]), options)
+
+
+def _train(games: Any, agents: Any, options: Any, test_levels: int | None = None) -> None:
+    run_and_print("train", partial(plan_of, games, agents, [options.seed], test_levels, None), options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,12 +55,12 @@ class OwnOptions(FolderOptions, GameOptions):
     """The budget in env steps, which is passed to its `learn`."""
     seed: int = 0
     """It is passed to your function, and seeds the envs and the global random generators."""
-    observation: Observation = "cells"
+    observation: Observation = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class LevelsOptions(FolderOptions, RuleOptions):
-    """Train PPO on a set of generated levels, save it in --out, and score it exactly on 1,000 that it never saw."""
+    """Train PPO on a set of generated levels, save it in --out, and score it exactly on others that it never saw."""
 
     levels: int
     """It trains on this many of RodeoProcgen-v0's levels, from level 0."""
@@ -66,6 +68,8 @@ class LevelsOptions(FolderOptions, RuleOptions):
     """The side of each level."""
     kind: tuple[str, ...] = ("open",)
     """One or more of open, rooms and maze, which the levels take in turn."""
+    test_levels: int | None = None
+    """How many levels of each kind are scored. By default 1,000, or fewer for a budget of under a million steps."""
     corral: str | None = None
     """Not with --levels. To play it on a corral afterwards, give this to rodeo evaluate or rodeo watch."""
     settings: Annotated[LevelsPPOSettings, tyro.conf.arg(name="")]
@@ -75,23 +79,22 @@ class LevelsOptions(FolderOptions, RuleOptions):
 
 def run_on_levels(kind: str, options: LevelsOptions) -> None:
     if kind != "ppo":
-        raise InputError(f"--levels is for ppo only: rodeo train ppo --levels {options.levels}")
-    if options.corral is not None:
-        raise InputError("--levels trains on generated corrals, so it takes no --corral; use --size and --kind")
+        raise InputError(
+            f"--levels is for ppo only; for a learner of your own, use rodeo compare --levels {options.levels}"
+        )
     require_installed("levels-ppo")
-    rules = options.game_on("classic").options
-    levels = LevelSet.of(whole_number("--levels", options.levels, 1), 0, options.size, options.kind, **rules)
-    run_and_print("train", partial(Plan.on_levels, levels, options.settings, options.seed), options)
+    corrals = None if options.corral is None else [options.corral]
+    levels = games_of(corrals, options.rules, None, options.levels, size=options.size, kind=options.kind)
+    _train(levels, entrants_of([options.settings], on_levels=True), options, options.test_levels)
 
 
 def run_own(name: str, options: OwnOptions) -> None:
-    agents = entrants([name], options.steps, options.observation)
-    run_and_print("train", partial(Plan.of, [options.game()], agents, [options.seed]), options)
+    _train([options.game()], entrants_of([name], options.steps, options.observation), options)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if arguments and re.search(r"\.py$|\.npy$|:\w+$", arguments[0], re.IGNORECASE):
+    if arguments and re.search(r"\.py$|\.ipynb$|\.npy$|:\w+$", arguments[0], re.IGNORECASE):
         run_command("train", OwnOptions, partial(run_own, arguments[0]), arguments, skipped=1)
         return
     if any(re.match(r"--levels($|=)", word) for word in arguments):

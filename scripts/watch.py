@@ -1,8 +1,7 @@
 """`rodeo watch`"""
 
-import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -50,14 +49,12 @@ def run(options: Options) -> None:
         whole_number("episodes", options.episodes, 1, MOST_EPISODES if options.record else None)
     output.require_new_file(options.record, (".gif",))
     game, chosen = choose(options.agent, options.rules, options.observation)
-    # What an agent of the user's prints, as it is built or as it plays, stays out of the results.
-    with redirect_stdout(sys.stderr):
-        players = Players(game, chosen, options.seed)
-        if not options.record:
-            require_display("use --record FILE.gif to record the game instead")
-            Watching(game, players, options.seed, options.speed, options.episodes).run()
-            return
-        episodes = _record(options.record, game, players, options)
+    players = Players(game, chosen, options.seed)
+    if not options.record:
+        require_display("use --record FILE.gif to record the game instead")
+        Watching(game, players, options.seed, options.speed, options.episodes).run()
+        return
+    episodes = _record(options.record, game, players, options)
     for matches in episodes:
         for title, match in zip(players.titles, matches, strict=True):
             print(plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))

@@ -1,4 +1,6 @@
 import os
+from concurrent.futures import Future
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,3 +24,33 @@ def rodeo(capsys, monkeypatch, tmp_path):
 @pytest.fixture
 def dummy_display(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+
+
+class InlinePool:
+    """Runs each segment at once in this process, so that a test can watch or break it."""
+
+    slots = 1
+
+    def submit(self, slot, owner, work, *arguments):
+        future = Future()
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def close(self):
+        pass
+
+    require_alive = close
+
+
+@pytest.fixture
+def inline(monkeypatch):
+    monkeypatch.setattr("rodeo_agents.experiments.experiment.open_pool", lambda *arguments: InlinePool())
+
+
+@pytest.fixture
+def tiny(rodeo):
+    Path("tiny.txt").write_text("B...\n.#X.\n...C")
+    return ["--corral", "tiny.txt"]

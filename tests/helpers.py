@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import subprocess
 import sys
 import time
@@ -32,6 +33,7 @@ EVERY_OPTION += [options | {"temper": (0.7, 0.0, 0.25)[at % 3]} for at, options 
 EVERY_ENV = [*itertools.product(IDS, KINDS), ("RodeoProcgen-v0", "grid")]
 
 needs_offline = pytest.mark.skipif(not find_spec("minari"), reason="needs the offline extra")
+needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals or fork")
 needs_train = pytest.mark.skipif(not find_spec("sb3_contrib"), reason="needs the train extra")
 
 
@@ -120,3 +122,9 @@ def plain_play(env, act, episodes):
             total, ended, done = total + reward, terminated or truncated, done + 1
         returns.append(total)
     return np.mean(returns), np.std(returns) / episodes**0.5
+
+
+def without_times(document):
+    if isinstance(document, dict):
+        return {key: without_times(value) for key, value in document.items() if not re.search("seconds|command", key)}
+    return [without_times(item) for item in document] if isinstance(document, list) else document

@@ -1,30 +1,35 @@
-"""Experiments as a library that prints nothing: it trains over games and seeds, scores, and writes the report."""
+"""Studies as a library that prints nothing: it trains over games and seeds, scores, and writes the report."""
 
-from rodeo_agents.experiments.assessment import COLUMNS, Assessment, Assessor
-from rodeo_agents.experiments.experiment import MOST_SEEDS, USUAL_AGENTS, compare, entrants, run_experiment
-from rodeo_agents.experiments.grading import grade
-from rodeo_agents.experiments.plan import Plan, run_bytes
+from rodeo_agents.experiments.arena import Arena, run_bytes
+from rodeo_agents.experiments.entrants import entrants_of
+from rodeo_agents.experiments.experiment import USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, compare, plan_of, run_experiment
+from rodeo_agents.experiments.merging import merge
+from rodeo_agents.experiments.plan import MOST_SEEDS, Plan
 from rodeo_agents.experiments.pools import SchedulerLost
+from rodeo_agents.experiments.publishing import publish, published
 from rodeo_agents.experiments.results import Results
-from rodeo_agents.experiments.suites import suite_games
-from rodeo_agents.experiments.summary import across_table, headline, table
+from rodeo_agents.experiments.suites import games_of
+from rodeo_agents.experiments.unseen import usual_count
+from rodeo_agents.experiments.worker import final_score, our_env
 
 __all__ = [
-    "COLUMNS",
     "MOST_SEEDS",
     "USUAL_AGENTS",
-    "Assessment",
-    "Assessor",
+    "USUAL_AGENTS_ON_LEVELS",
+    "Arena",
     "Plan",
     "Results",
     "SchedulerLost",
-    "across_table",
     "compare",
-    "entrants",
-    "grade",
-    "headline",
+    "entrants_of",
+    "final_score",
+    "games_of",
+    "merge",
+    "our_env",
+    "plan_of",
+    "publish",
+    "published",
     "run_bytes",
     "run_experiment",
-    "suite_games",
-    "table",
+    "usual_count",
 ]

@@ -1,31 +1,60 @@
-"""Figures over several games. Each takes an agent's gaps as a list with an array of runs for each game."""
+"""Figures over seeds and games. `Gaps` is an agent's gaps, as a list with an array of runs for each game."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 RESAMPLES = 2000
 TIE = 1e-9  # two gaps that are closer than this differ by rounding
+FEWEST_FOR_BOOTSTRAP = 10  # runs of each game; with fewer, its interval is too narrow
+RANGE, INTERVAL = "range", "95% interval"
 
 Gaps = Sequence[np.ndarray]
 
 
+class Spread(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    kind: str
+
+
+def median_spread(samples: np.ndarray) -> Spread:
+    """Over the first axis. From six seeds on, two of them enclose the true median at least 95% of the time."""
+    count, ordered = len(samples), np.sort(samples, axis=0)
+    usable = int((2 * special.bdtr(np.arange(count), count, 0.5) <= 0.05).sum())
+    return Spread(ordered[max(usable - 1, 0)], ordered[-max(usable, 1)], INTERVAL if usable else RANGE)
+
+
 def interquartile_mean(gaps: Gaps) -> np.ndarray:
-    """The mean of all the runs of all the games, without the lowest and the highest quarter. Runs are the last axis."""
-    pooled = np.sort(np.concatenate(gaps, axis=-1), axis=-1)
-    quarter = pooled.shape[-1] // 4
-    return pooled[..., quarter : pooled.shape[-1] - quarter].mean(axis=-1)
+    """The mean without the lowest and the highest quarter. Runs are the last axis, and every game weighs the same.
+
+    It is that of the smallest full table of runs by games, in which a game with fewer runs has each of them repeated.
+    """
+    counts = [runs.shape[-1] for runs in gaps]
+    rows, pooled = math.lcm(*counts), np.concatenate(gaps, axis=-1)
+    order, total = pooled.argsort(axis=-1), float(rows * len(gaps))
+    repeats = np.repeat([rows / count for count in counts], counts)[order]
+    ends = repeats.cumsum(axis=-1)
+    kept = np.diff(np.clip([ends - repeats, ends], total // 4, total - total // 4), axis=0)[0]
+    return np.average(np.take_along_axis(pooled, order, axis=-1), axis=-1, weights=kept)
 
 
-def interquartile_interval(gaps: Gaps) -> tuple[float, float] | None:
-    """Its 95% bootstrap interval, with each game's runs redrawn on their own. One run a game gives none."""
-    if all(len(runs) == 1 for runs in gaps):
+def interquartile_spread(gaps: Gaps) -> Spread | None:
+    """A bootstrap interval, with each game's runs redrawn on their own, or else from the best runs to the worst."""
+    if all(np.ptp(runs) <= TIE for runs in gaps):
         return None
+    fewest = min(map(len, gaps))
+    if fewest < FEWEST_FOR_BOOTSTRAP:
+        low, high = (interquartile_mean([np.full(len(runs), end(runs)) for runs in gaps]) for end in (min, max))
+        return Spread(low, high, RANGE)
     rng = np.random.default_rng(0)
-    low, high = np.percentile(
-        interquartile_mean([rng.choice(runs, (RESAMPLES, len(runs))) for runs in gaps]), (2.5, 97.5)
-    )
-    return float(low), float(high)
+    # Hesterberg's expanded percentiles, since plain ones cover too seldom with few runs.
+    tail = special.ndtr(math.sqrt(fewest / (fewest - 1)) * special.stdtrit(fewest - 1, 0.025))
+    redrawn = interquartile_mean([rng.choice(runs, (RESAMPLES, len(runs))) for runs in gaps])
+    return Spread(np.quantile(redrawn, tail), np.quantile(redrawn, 1 - tail), INTERVAL)
 
 
 def performance_profile(gaps: Gaps, thresholds: np.ndarray) -> np.ndarray:

@@ -1,24 +1,25 @@
-"""A worker's run of a user's own agent. The envs that it is handed count its steps, and score it along the way."""
+"""A worker's run of a user's own agent. Its steps are counted, and a copy of it is scored along the way."""
 
 import io
-import random
-import sys
 import tempfile
 import time
-import traceback
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rodeo_agents.experiments.plan import Run
-from rodeo_agents.experiments.scoring import score_policy
-from rodeo_agents.experiments.worker import Finished, curve_point, leg_steps, record_of
-from rodeo_agents.own import Built, OwnAgent
-from rodeo_env.adapters import Calling, as_table
-from rodeo_env.envs import StepCounter
+from rodeo_agents.experiments import worker
+from rodeo_agents.experiments.arena import Arena
+from rodeo_agents.experiments.fingerprint import digest
+from rodeo_agents.own import Built, Envs, Program
+from rodeo_env.adapters import Calling, as_table, copy_of, global_sources, held_normaliser, is_stock
+from rodeo_env.utils import InputError
+
+if TYPE_CHECKING:
+    from rodeo_agents.experiments.plan import Run
 
 CURVE_EPISODES = 100
 # A learner may finish its episode or its rollout. One that goes on past this is stopped, and scored as it stands.
@@ -34,85 +35,116 @@ class _BudgetSpent(BaseException):
     pass
 
 
-class _Meter(StepCounter):
-    def __init__(self, run: Run, budget: int) -> None:
-        self.built: Built | None = None
-        self.steps, self.curve = 0, list[dict[str, Any]]()
-        self._run, self._budget, self._next, self._envs = run, budget, leg_steps(0, budget, budget), 1
-        self._begun = time.process_time()
+class _Meter:
+    """It keeps a learner to its budget, and draws its curve."""
+
+    def __init__(self, arena: Arena, program: Program, envs: Envs, budget: int) -> None:
+        self.learner: Any = None  # while it is set, it is scored now and then
+        self.curve: list[dict[str, Any]] = []
+        self._arena, self._program, self._envs, self._budget = arena, program, envs, budget
+        self._next, self._width, self._begun = worker.segment_steps(0, budget, budget), 1, 0.0
+        self._begun = self.seconds
 
     @property
     def seconds(self) -> float:
-        return time.process_time() - self._begun
+        return time.process_time() - self._program.room.import_seconds - self._begun
 
-    def __call__(self, count: int) -> None:
-        """Before `count` more steps are taken."""
-        if self.steps >= self._next:
-            self._envs = max(self._envs, count)
-            if self.steps > self._budget * (1 + OVERRUN_SHARE) + OVERRUN_STEPS_PER_ENV * self._envs:
+    def before_steps(self, count: int) -> None:
+        steps, self._width = self._envs.steps, max(self._width, count, self._envs.members)
+        if steps >= self._next:
+            if steps > self._budget * (1 + OVERRUN_SHARE) + OVERRUN_STEPS_PER_ENV * self._width:
                 raise _BudgetSpent
-            self._next = self.steps + leg_steps(self.steps, self._budget, self._budget)
-            if self.built and self.steps < self._budget:
-                self._add_point(self.built)
-        self.steps += count
+            self._next = steps + worker.segment_steps(steps, self._budget, self._budget)
+            if self.learner is not None and steps < self._budget:
+                with suppress(Exception):  # it may be unable to act until it has finished learning
+                    self._add_point(self.learner, must_copy=True)
 
-    def _add_point(self, built: Built) -> None:
-        seconds, arena = self.seconds, self._run.arena
-        with suppress(Exception):  # it may be unable to act until it has finished learning
-            score = score_policy(arena.game, built.env, built.policy, arena.limit, episodes=CURVE_EPISODES)
-            self.curve.append(curve_point(self._run, built, score, self.steps, seconds, len(self.curve)))
-        self._begun += self.seconds - seconds
+    def score(self, policy: Any) -> Any:
+        """The policy's figures as it stands, which also become a point of its curve."""
+        return self._add_point(policy, must_copy=False)
+
+    def _add_point(self, policy: Any, must_copy: bool) -> Any:
+        with self._aside() as seconds:
+            built = self._program.as_played(policy, self._envs)
+            # Calling a learner may disturb it, as when it notes each action for its next update.
+            twin = built if is_stock(policy) else copy_of(built._replace(other_envs={}), global_sources())
+            if twin is None and must_copy:
+                return None
+            found, steps = worker.score_for_curve(self._arena, twin or built, CURVE_EPISODES), self._envs.steps or None
+            self.curve.append(worker.curve_point(self._arena, twin or built, found, steps, seconds, len(self.curve)))
+            return found.result
+
+    @contextmanager
+    def _aside(self) -> Iterator[float]:
+        """Neither steps nor seconds are counted meanwhile."""
+        seconds = self.seconds
+        try:
+            with self._envs.counting(False), self._program.room.undisturbed():
+                yield seconds
+        finally:
+            self._begun += self.seconds - seconds
 
 
-def run_own(run: Run) -> Finished:
-    agent = run.settings
-    assert isinstance(agent, OwnAgent)
+def run_own(run: "Run", _: object) -> worker.Finished:
+    entrant: Any = run.entrant
+    program = Program(entrant.agent, run.seed or 0)
     try:
-        with redirect_stdout(sys.stderr), threadpool_limits(1):
-            return _run(run, agent)
+        with program.room.entered(), threadpool_limits(1):
+            score, files = _run(run, program, entrant.steps, entrant.arguments)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # even a call of `exit` ends only this run
-        raise RunFailed(agent.explain(error)[0], "".join(traceback.format_exception(error))) from None
+        failure = program.explain(error)
+        raise RunFailed(failure.words, failure.traceback) from None
+    room = program.room
+    read = [path for path in room.inputs() if path.is_relative_to(room.folder) and str(path) != entrant.agent.path]
+    inputs = {path.relative_to(room.folder).as_posix(): digest(path.read_bytes()) for path in read}
+    return worker.Finished(score | {"inputs": inputs}, files)
 
 
-def _run(run: Run, agent: OwnAgent) -> Finished:
-    arena, seed = run.arena, run.seed or 0
-    is_builder = agent.is_builder  # which runs its file, and so imports what is to be seeded
-    _seed_generators(seed)
-    meter = _Meter(run, agent.steps)
-    try:
-        built = agent.build(arena.game, arena.limit, seed, meter)
-    except _BudgetSpent:
-        raise RuntimeError(f"it spent its {agent.steps:,} steps before it was built; give it more --steps") from None
-    if learns := is_builder and hasattr(built.policy, "learn"):
-        meter.built = built
-        with suppress(_BudgetSpent):
-            built.policy.learn(agent.steps)
-    seconds, score = meter.seconds, score_policy(arena.game, built.env, built.policy, arena.limit)
-    if learns or meter.steps:
-        meter.curve.append(curve_point(run, built, score, meter.steps, seconds, 0))
-    files = _files(built, score.why_sampled is None and arena.game.n_states <= MOST_STATES_SAVED) if learns else {}
-    return Finished(record_of(run, score, meter.curve) | {"digest": agent.digest}, files)
+def _run(run: "Run", program: Program, budget: int, arguments: dict[str, Any]) -> worker.Finished:
+    arena, envs = run.arena, program.envs(run.arena.source, run.arena.limit)
+    envs.warm_up()
+    meter = _Meter(arena, program, envs, budget)
+    envs.before_steps = meter.before_steps
+    with envs.counting():
+        try:
+            asked = {"steps": budget, "score": meter.score} if program.is_script else {}
+            policy = program.call(envs, **asked, **arguments)
+        except _BudgetSpent:
+            raise InputError(
+                f"it went far past its {budget:,} steps before it returned a policy; give it more --steps"
+            ) from None
+        if policy is None:
+            raise InputError("it returned None; it must return its policy")
+        if learns := program.is_builder and not program.is_script and hasattr(policy, "learn"):
+            meter.learner = policy
+            with suppress(_BudgetSpent):
+                policy.learn(budget)
+        elif not program.is_script:
+            program.require_trained(policy, envs)
+    seconds, learns = meter.seconds, learns or program.is_script
+    with envs.counting(False):
+        built = program.as_played(policy, envs)
+        built = built._replace(other_envs={}) if learns else built
+        found, curve = worker.final_score(arena, built), meter.curve
+        if learns or envs.steps:
+            curve = [point for point in curve if point["steps"] != envs.steps]
+            curve.append(worker.curve_point(arena, built, found, envs.steps or None, seconds, 0))
+        has_table = found.why_sampled is None and not arena.test and arena.game.n_states <= MOST_STATES_SAVED
+        return worker.Finished(worker.record_of(run, built, found, curve), _files(built, has_table) if learns else {})
 
 
-def _seed_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-
-
-def _files(built: Built, is_exact: bool) -> dict[str, bytes]:
+def _files(built: Built, has_table: bool) -> dict[str, bytes]:
     """What was learned: as a table that the commands take, and as the learner's own `save` writes it."""
     files = {}
     with suppress(Exception):  # the score is worth keeping whatever happens here
-        if is_exact:
-            np.save(table := io.BytesIO(), as_table(built.env, built.policy, Calling()))
+        if has_table:
+            np.save(table := io.BytesIO(), as_table(built.env, built.policy, Calling(**built.keywords)))
             files["policy.npy"] = table.getvalue()
     with suppress(Exception), tempfile.TemporaryDirectory() as folder:
         built.policy.save(str(Path(folder, "model")))
-        if normaliser := getattr(built.policy, "get_vec_normalize_env", lambda: None)():
+        if normaliser := held_normaliser(built.policy):
             normaliser.save(str(Path(folder, "model-normaliser.pkl")))
         files |= {
             str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()

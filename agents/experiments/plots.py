@@ -1,6 +1,8 @@
 """An experiment's plots, most of them a paper's column wide. Agents differ by line and marker as well as colour."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from rodeo_agents.experiments.aggregate import interquartile_interval, interquartile_mean, performance_profile
-from rodeo_agents.experiments.plan import Arena, Plan
-from rodeo_agents.experiments.summary import Group, complete, median_interval
+from rodeo_agents.experiments.aggregate import (
+    interquartile_mean,
+    interquartile_spread,
+    median_spread,
+    performance_profile,
+)
+from rodeo_agents.experiments.arena import Arena, slug_of
+from rodeo_agents.experiments.summary import Group, complete
+from rodeo_agents.experiments.unseen import CURVE_LEVELS
 from rodeo_env.evaluation import LossMap
 from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title
 
@@ -28,6 +36,7 @@ STYLES: dict[str, dict[str, Any]] = {
 OWN_COLOURS, OWN_MARKERS = ("#56B4E9", "#882255", "#999933", "#332288", "#44AA99"), "vPX*h<>"
 X_LABELS = {"steps": "environment steps", "seconds": "seconds of training"}
 SMALLEST_GAP = 1e-5
+OVER_SEEDS = "the median over seeds, and their range or, from six seeds on, its 95% interval."
 
 
 class Plot(NamedTuple):
@@ -38,16 +47,18 @@ class Plot(NamedTuple):
     group: Group | None = None  # for a plot of one agent there
 
 
-Styles = dict[str, dict[str, Any]]
+Styles = dict[str, dict[str, Any]]  # by the agent's name
 
 
-def plots(plan: Plan, groups: list[Group]) -> Iterator[Plot]:
-    styles = {
-        kind: STYLES.get(kind) or {"color": OWN_COLOURS[at % 5], "linestyle": "--", "marker": OWN_MARKERS[at % 7]}
-        for at, kind in enumerate(plan.agents)
-    }
-    if by_agent := complete(plan, groups):
-        caption = "The interquartile mean of the gap over all runs of all games, with its 95% bootstrap interval."
+def plots(groups: list[Group]) -> Iterator[Plot]:
+    styles, unused, others = Styles(), dict(STYLES), count()
+    for name, kind in {group.entrant.name: group.entrant.kind for group in groups}.items():
+        if not (style := unused.pop(kind or "", None)):
+            at = next(others)
+            style = {"color": OWN_COLOURS[at % 5], "linestyle": "--", "marker": OWN_MARKERS[at % 7]}
+        styles[name] = style
+    if by_agent := complete(groups):
+        caption = "The interquartile mean of the gap over all games, with the range or the interval of the table."
         yield Plot("all-games-gap", caption, _interquartile_means(by_agent, styles))
         caption = "Performance profiles: the share of the runs, over all games, that end within each gap."
         yield Plot("all-games-profiles", caption, _profiles(by_agent, styles))
@@ -56,17 +67,19 @@ def plots(plan: Plan, groups: list[Group]) -> Iterator[Plot]:
 
 
 def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plot]:
-    if any(group.learns and group.record["steps"] for group in groups):
-        for against in X_LABELS:
-            caption = f"Learning curves against {against}: the median over seeds, and its 95% bootstrap interval."
-            yield Plot(
-                f"{arena.slug}-learning-{against}", caption, _learning_curves(arena, groups, against, styles), arena
-            )
-        if critics := [group for group in groups if len(group.curves("critic_error", "steps")[0])]:
-            caption = (
-                "The critic's error beside the gap. It is left out where it is infinite, or not in the env's rewards."
-            )
-            yield Plot(f"{arena.slug}-critic", caption, _critic_errors(arena, critics, styles), arena)
+    for name in dict.fromkeys(name for group in groups for name in group.entrant.setting):
+        arms = [group for group in groups if name in group.entrant.setting]
+        caption = f"The final gap against {name}: {OVER_SEEDS}"
+        yield Plot(f"{arena.slug}-sweep-{slug_of(name)}", caption, _sweep(arena, arms, name, styles), arena)
+    for against in X_LABELS:
+        if any(getattr(group, f"equal_{against}") for group in groups):
+            caption = f"Learning curves against {against}: {OVER_SEEDS}"
+            caption += f" They are taken on the first {CURVE_LEVELS} test levels of each kind." * bool(arena.test)
+            figure = _learning_curves(arena, groups, against, styles)
+            yield Plot(f"{arena.slug}-learning-{against}", caption, figure, arena)
+    if critics := [group for group in groups if len(group.curves("critic_error", "steps")[0])]:
+        caption = "The critic's error beside the gap. It is left out where it is infinite, or not in the env's rewards."
+        yield Plot(f"{arena.slug}-critic", caption, _critic_errors(arena, critics, styles), arena)
     caption = "The distribution of the rounds to pen the bull, averaged over seeds."
     yield Plot(f"{arena.slug}-rounds", caption, _distributions(arena, groups, styles), arena)
     for group in groups:
@@ -82,14 +95,14 @@ def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plo
 
 
 def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
-    gaps = {kind: [group.gaps for group in groups] for kind, groups in by_agent.items()}
+    gaps = {kind: [group.by_seed["gap"] for group in groups] for kind, groups in by_agent.items()}
     means = {kind: max(float(interquartile_mean(own)), SMALLEST_GAP) for kind, own in gaps.items()}
     ranked = sorted(means, key=means.__getitem__, reverse=True)
     with paper_style():
         figure = Figure((1.5 * COLUMN, 2.7))
         axes = figure.subplots()
         for row, kind in enumerate(ranked):
-            ends = np.maximum(interquartile_interval(gaps[kind]) or (means[kind],) * 2, SMALLEST_GAP)
+            ends = np.maximum((interquartile_spread(gaps[kind]) or (means[kind],) * 2)[:2], SMALLEST_GAP)
             axes.plot(ends, (row, row), color=styles[kind]["color"], linewidth=6, alpha=0.35, solid_capstyle="butt")
             axes.plot(means[kind], row, color=styles[kind]["color"], marker=styles[kind].get("marker", "o"))
         axes.set_yticks(range(len(ranked)), [by_agent[kind][0].title for kind in ranked], parse_math=False)
@@ -100,13 +113,13 @@ def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Fi
 
 
 def _profiles(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
-    worst = max(group.gaps.max() for groups in by_agent.values() for group in groups)
+    worst = max(group.by_seed["gap"].max() for groups in by_agent.values() for group in groups)
     thresholds = np.geomspace(SMALLEST_GAP, max(2 * worst, 0.1), 400)
     with paper_style():
         figure = Figure((1.5 * COLUMN, 2.7))
         axes = figure.subplots()
         for number, (kind, groups) in enumerate(by_agent.items()):
-            shares = performance_profile([group.gaps for group in groups], thresholds)
+            shares = performance_profile([group.by_seed["gap"] for group in groups], thresholds)
             axes.plot(
                 thresholds, shares, label=groups[0].title, markersize=3, markevery=(7 * number, 40), **styles[kind]
             )
@@ -114,6 +127,34 @@ def _profiles(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
         _show_gaps(axes.xaxis)
         axes.grid(alpha=0.25, linewidth=0.5)
         _legend(figure, axes)
+    return figure
+
+
+def _sweep(arena: Arena, arms: list[Group], name: str, styles: Styles) -> Figure:
+    """A line for each agent and each combination of its other swept settings."""
+    values = list(dict.fromkeys(arm.entrant.setting[name] for arm in arms))
+    are_numbers = all(type(value) in (int, float) for value in values)
+    places = {value: value if are_numbers else at for at, value in enumerate(values)}
+    lines: dict[str, list[Group]] = {}
+    for arm in sorted(arms, key=lambda arm: places[arm.entrant.setting[name]]):
+        rest = replace(arm.entrant, setting={key: value for key, value in arm.entrant.setting.items() if key != name})
+        lines.setdefault(rest.title, []).append(arm)
+    with paper_style():
+        figure = Figure((COLUMN, 4.4))
+        axes = figure.subplots()
+        for title, line in lines.items():
+            x, style = [places[arm.entrant.setting[name]] for arm in line], styles[line[0].entrant.name]
+            gaps, lows, highs = np.maximum(
+                [[arm.record["gap"], *median_spread(arm.by_seed["gap"])[:2]] for arm in line], SMALLEST_GAP
+            ).T
+            axes.plot(x, gaps, label=title, markersize=4, **style)
+            axes.vlines(x, lows, highs, color=style["color"], alpha=0.35, linewidth=4)
+        set_title(axes, arena.label)
+        is_wide = are_numbers and 0 < 8 * min(values) <= max(values)
+        axes.set(xscale="log" if is_wide else "linear", yscale="log", ylabel="final gap to the optimum")
+        axes.set_xlabel(name, parse_math=False)
+        axes.set_xticks(list(places.values()), list(map(str, values)), parse_math=False)
+        _finish_curves(figure, axes, axes)
     return figure
 
 
@@ -138,7 +179,7 @@ def _learning_curves(arena: Arena, groups: list[Group], against: str, styles: St
         top, bottom = figure.subplots(2, sharex=True)
         top.axhline(arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}")
         for group in groups:
-            if group.kind != "value-iteration":
+            if group.entrant.kind != "value-iteration":
                 _curve(top, group, against, "capped_rounds", 0, styles)
                 _curve(bottom, group, against, "gap", SMALLEST_GAP, styles)
         set_title(top, arena.label)
@@ -171,7 +212,7 @@ def _gap_label(gap: float, _: int) -> str:
 
 
 def _curve(axes: Axes, group: Group, against: str, name: str, floor: float, styles: Styles) -> None:
-    style: dict[str, Any] = styles[group.kind] | {"label": group.title, "linewidth": 1.2}
+    style: dict[str, Any] = styles[group.entrant.name] | {"label": group.title, "linewidth": 1.2}
     if not group.learns:
         style.pop("marker", None)
         axes.axhline(max(group.record[name], floor), **style)
@@ -182,7 +223,7 @@ def _curve(axes: Axes, group: Group, against: str, name: str, floor: float, styl
     samples = np.maximum(samples, floor)
     axes.plot(x, np.median(samples, axis=0), markersize=3, markevery=0.12 if len(x) > 8 else 1, **style)
     if len(samples) > 1:
-        axes.fill_between(x, *median_interval(samples), color=style["color"], alpha=0.22, linewidth=0)
+        axes.fill_between(x, *median_spread(samples)[:2], color=style["color"], alpha=0.22, linewidth=0)
 
 
 def _distributions(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
@@ -194,7 +235,7 @@ def _distributions(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
             axes.axvline(arena.t_star, color="black", linestyle="--", linewidth=1, label=f"T* = {arena.t_star:.3f}")
             axes.grid(alpha=0.25, linewidth=0.5)
         for number, (group, chance) in enumerate(zip(groups, chances, strict=True)):
-            style = styles[group.kind] | {
+            style = styles[group.entrant.name] | {
                 "linewidth": 1.1,
                 "drawstyle": "steps-post",
                 "markersize": 3,

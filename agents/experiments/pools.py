@@ -1,4 +1,4 @@
-"""Where the legs run: joblib's worker processes on this machine, or a Dask cluster."""
+"""Where the segments run: joblib's worker processes on this machine, or a Dask cluster."""
 
 import os
 import signal
@@ -27,7 +27,7 @@ class SchedulerLost(ConnectionError):
 class Pool(Protocol):
     slots: int
 
-    def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
+    def submit(self, slot: int, owner: str | None, work: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
 
     def require_alive(self) -> None: ...
 
@@ -50,19 +50,26 @@ class LocalPool:
     def __init__(self, slots: int, share: int | None) -> None:
         self.slots, self._share = slots, share
         self._executors: dict[int, Any] = {}
+        self._owners: dict[int, str | None] = {}
         # joblib swaps a worker that has grown, as one does by loading torch. No work is lost by that.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
 
-    def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, slot: int, owner: str | None, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if self._owners.get(slot) not in (None, owner) and slot in self._executors:
+            self._executors.pop(slot).shutdown(kill_workers=True)  # a user's file may have changed anything in it
+        self._owners[slot] = owner
         if slot not in self._executors:
             self._executors[slot] = ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(os.getpid(), self._share), env={"OMP_NUM_THREADS": "1"}
+                1,
+                initializer=_serve,
+                initargs=(os.getpid(), self._share),
+                env={"OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"},
             )
         try:
             return self._executors[slot].submit(work, *arguments)
         except BrokenProcessPool:
             del self._executors[slot]
-            return self.submit(slot, work, *arguments)
+            return self.submit(slot, owner, work, *arguments)
 
     def require_alive(self) -> None:
         pass  # a worker that dies breaks its future, and is replaced
@@ -89,7 +96,7 @@ def _serve(parent: int, share: int | None) -> None:
 
 
 class ClusterPool:
-    """Dask runs a leg again elsewhere if its worker dies."""
+    """Dask runs a segment again elsewhere if its worker dies."""
 
     def __init__(self, address: str, slots: int, listener: Listener) -> None:
         try:
@@ -106,7 +113,7 @@ class ClusterPool:
             listener.note(f"The scheduler at {address} has no workers yet; waiting for one.")
         self._executor = self._client.get_executor(pure=False)
 
-    def submit(self, slot: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, slot: int, owner: str | None, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
         self.require_alive()
         return self._executor.submit(work, *arguments)
 

@@ -1,21 +1,38 @@
-"""Fixed lists of games to report on. A suite never changes, so that results on it can be compared."""
+"""What a study is made on. A suite never changes, so that results on it can be compared."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rodeo_env.core import Game
-from rodeo_env.utils import one_of
+from rodeo_env.envs import LevelSet
+from rodeo_env.utils import InputError, one_of, whole_number
 
-SUITES: dict[str, list[dict[str, Any]]] = {
-    "core": [
-        *(
-            {"corral": name}
-            for name in ("two-pens", "small", "classic", "rooms", "maze", "decoy", "spiral", "classic-25")
-        ),
-        {"corral": "classic", "lethal": True},
-        {"corral": "classic", "temper": 0.8},
-    ]
-}
+SUITE_NAMES = ("core", "unseen")
+CORE: list[dict[str, Any]] = [
+    *({"corral": name} for name in ("two-pens", "small", "classic", "rooms", "maze", "decoy", "spiral", "classic-25")),
+    {"corral": "classic", "lethal": True},
+    {"corral": "classic", "temper": 0.8},
+]
+UNSEEN: dict[str, Any] = {"num_levels": 20_000, "size": 11, "kind": ("open", "rooms", "maze")}
 
 
-def suite_games(name: str) -> list[Game]:
-    return [Game(**keywords) for keywords in SUITES[one_of("suite", name, SUITES)]]
+def games_of(
+    corrals: Sequence[Any] | None, rules: dict[str, Any], suite: str | None, levels: int | None = None, **of_levels: Any
+) -> list[Game] | LevelSet:
+    """`of_levels` are `size` and `kind`, where None means that it was left out."""
+    of_levels = {name: value for name, value in of_levels.items() if value is not None}
+    if suite is not None:
+        if corrals is not None or Game(**rules) != Game() or levels is not None or of_levels:
+            raise InputError("--suite sets the corrals and the rules, so leave those out")
+        is_core = one_of("suite", suite, SUITE_NAMES) == "core"
+        return [Game(**keywords) for keywords in CORE] if is_core else LevelSet.of(**UNSEEN)
+    if levels is None:
+        if of_levels:
+            raise InputError("--size and --kind describe generated corrals, so they need --levels")
+        return [
+            each if isinstance(each, Game) else Game(each, **rules)
+            for each in (["classic"] if corrals is None else corrals)
+        ]
+    if corrals is not None:
+        raise InputError("--levels trains on generated corrals, so it takes no --corral; use --size and --kind")
+    return LevelSet.of(whole_number("--levels", levels, 1), 0, **of_levels, **rules)

@@ -1,68 +1,43 @@
-"""The runs' scores, gathered over seeds, and the table in each of its forms."""
+"""The runs' scores, gathered over seeds and over games."""
 
 import math
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rodeo_agents.experiments import aggregate
-from rodeo_agents.experiments.plan import Arena, Plan
+from rodeo_agents.experiments import aggregate, budgets
+from rodeo_agents.experiments.arena import Arena
+from rodeo_agents.experiments.entrants import Entrant
+from rodeo_agents.experiments.plan import Run
 from rodeo_env.evaluation import REPORT_FIELDS
-from rodeo_env.utils import csv_text, percent, rounds
 
-RESAMPLES = 2000
 MILESTONES = {"steps_to_10_percent": 0.1, "steps_to_1_percent": 0.01}
-HEADER = (
-    "corral",
-    "agent",
-    "seeds",
-    "steps",
-    "seconds",
-    "expected rounds",
-    "capped rounds",
-    "penned",
-    "crushed",
-    "return",
-    "gap",
-    "95% interval",
-    "steps to 10%",
-    "steps to 1%",
-)
-LEGEND = (
-    "Figures are from the corral's own start, and exact unless the gap is marked ≈, which means that it is sampled. "
-    "For a learner they are medians over its seeds, with a bootstrap interval for the gap. The gap is how far the "
-    "return is below the best possible, and a crush costs its 1,000. Capped rounds count an episode that does not pen "
-    "the bull as the whole time limit. Expected rounds have no limit, so they are ∞ for an agent with any chance of "
-    "never finishing. The last columns give the steps after which the gap was first seen to be that small."
-)
+AT_EQUAL_BUDGETS = ("gap_at_equal_steps", "area", "gap_at_equal_seconds")
 
-
-def median_interval(samples: np.ndarray) -> np.ndarray:
-    """The 95% percentile bootstrap interval of the median over the first axis, which is the seeds."""
-    picks = np.random.default_rng(0).integers(len(samples), size=(RESAMPLES, len(samples)))
-    return np.percentile([np.median(samples[pick], axis=0) for pick in picks], (2.5, 97.5), axis=0)
+Scored = tuple[Run, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Group:
-    """One agent on one corral: a score for each seed that finished."""
+    """One agent on one game: a score for each seed that finished."""
 
     arena: Arena
-    kind: str
-    title: str
+    entrant: Entrant
     slug: str
     scores: list[dict[str, Any]]
+    equal_steps: float | None  # what every learner on this game had
+    equal_seconds: float | None
+
+    @property
+    def title(self) -> str:
+        return self.entrant.title
 
     @property
     def is_sampled(self) -> bool:
         return any(score.get("sampled") for score in self.scores)
-
-    @property
-    def gaps(self) -> np.ndarray:
-        return np.array([score["gap"] for score in self.scores])
 
     @property
     def learns(self) -> bool:
@@ -73,143 +48,124 @@ class Group:
         """The run with the median gap."""
         return sorted(self.scores, key=lambda score: score["gap"])[len(self.scores) // 2]
 
+    @cached_property
+    def by_seed(self) -> dict[str, np.ndarray]:
+        """Each run's gap, and its figures at equal budgets."""
+        rows = [
+            (
+                score["gap"],
+                budgets.gap_at(score["curve"], "steps", self.equal_steps),
+                budgets.area(score["curve"], self.equal_steps),
+                budgets.gap_at(score["curve"], "seconds", self.equal_seconds),
+            )
+            for score in self.scores
+        ]
+        return dict(zip(("gap", *AT_EQUAL_BUDGETS), np.array(rows).T, strict=True))
+
     def curves(self, name: str, against: str) -> tuple[np.ndarray, np.ndarray]:
-        """The x of the points that have this figure, and a row for each seed, read off at the first seed's steps."""
-        seeds = [[point for point in score["curve"] if name in point] for score in self.scores]
-        seeds = [points for points in seeds if points]
-        steps = [point["steps"] for point in seeds[0]] if seeds else []
-
-        def along(key: str) -> np.ndarray:
-            return np.array([np.interp(steps, [p["steps"] for p in own], [p[key] for p in own]) for own in seeds])
-
-        return (np.median(along(against), axis=0), along(name)) if seeds else (np.empty(0), np.empty((0, 0)))
+        """The x of the points that have this figure, and a row for each seed, read off at the first seed's points."""
+        along = "steps" if self.record["steps"] else "seconds"
+        seeds = [[budgets.points(score["curve"], along, each) for each in (against, name)] for score in self.scores]
+        seeds = [seed for seed in seeds if len(seed[1][0]) and np.isfinite(seed[0][1]).all()]
+        if not seeds:
+            return np.empty(0), np.empty((0, 0))
+        x, y = np.array([[np.interp(seeds[0][1][0], *line) for line in seed] for seed in seeds]).transpose(1, 0, 2)
+        return np.median(x, axis=0), y
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        medians = {
-            name: None if self.scores[0][name] is None else float(np.median([score[name] for score in self.scores]))
-            for name in ("seconds", *REPORT_FIELDS)
-        }
-        low, high = median_interval(self.gaps).tolist() if len(self.scores) > 1 else (None, None)
-        if self.is_sampled:  # each end allows for the sampling as well as for the seeds
-            lows, highs = (
-                np.array([score.get(end, score["gap"]) for score in self.scores]) for end in ("gap_low", "gap_high")
-            )
-            low, high = float(median_interval(lows)[0]), float(median_interval(highs)[1])
-        reached = [milestones(score) for score in self.scores]
+        scores, steps = self.scores, _median([score["steps"] or None for score in self.scores])
+        # Each end allows for any sampling as well as for the seeds.
+        low, high = (
+            aggregate.median_spread(np.array([score.get(end, score["gap"]) for score in scores]))
+            for end in ("gap_low", "gap_high")
+        )
+        has_spread = self.is_sampled or (len(scores) > 1 and (self.learns or high.high > low.low))
         return {
             "corral": self.arena.label,
-            "agent": self.kind,
-            "seeds": len(self.scores) if self.learns else None,
-            "steps": round(np.median([score["steps"] or 0 for score in self.scores])) if self.learns else None,
-            **medians,
-            "gap_low": low,
-            "gap_high": high,
+            "agent": self.entrant.name,
+            "seeds": len(scores) if self.learns else None,
+            "steps": steps and round(steps),
+            **{name: _median([score[name] for score in scores]) for name in ("seconds", *REPORT_FIELDS)},
+            "gap_low": float(low.low) if has_spread else None,
+            "gap_high": float(high.high) if has_spread else None,
+            "spread": None if not has_spread else low.kind if len(scores) > 1 else aggregate.INTERVAL,
             "sampled": self.is_sampled,
-            **{
-                name: float(np.median([each[name] for each in reached])) if self.learns else None for name in MILESTONES
-            },
+            **{name: _median([milestones(score)[name] for score in scores]) for name in MILESTONES},
             "t_star": self.arena.t_star,
             "limit": self.arena.limit,
+            "equal_steps": self.equal_steps if self.learns else None,
+            "equal_seconds": self.equal_seconds if self.learns else None,
+            **{name: float(np.median(self.by_seed[name])) if self.learns else None for name in AT_EQUAL_BUDGETS},
+            "published": self.entrant.is_published,
+            **{f"swept_{name}": value for name, value in self.entrant.setting.items()},
+            **{
+                f"{figure}_{kind}": float(np.median(self.on_kind(kind, figure)))
+                for kind in scores[0].get("kinds", ())
+                for figure in ("gap", "training_gap")
+            },
         }
 
-    def row(self) -> list[str]:
-        record = self.record
-        training = [f"{record[name]:,.0f}" if self.learns else "" for name in ("seeds", "steps", "seconds")]
-        interval = [percent(record[name]) for name in ("gap_low", "gap_high") if record[name] is not None]
-        return [
-            self.arena.label,
-            self.title,
-            *training,
-            *(rounds(record[name]) for name in ("expected_rounds", "capped_rounds")),
-            percent(record["pen_rate"]),
-            percent(record["crush_rate"]) if self.arena.game.lethal else "",
-            rounds(record["expected_return"]) if self.arena.game.lethal else "",
-            "≈ " * self.is_sampled + percent(record["gap"]),
-            " to ".join(interval),
-            *(
-                "" if not self.learns else "never" if record[name] == math.inf else f"{record[name]:,.0f}"
-                for name in MILESTONES
-            ),
-        ]
+    def on_kind(self, kind: str, figure: str) -> np.ndarray:
+        figures = (score["kinds"][kind][figure] for score in self.scores)
+        return np.array([each if isinstance(each, float) else math.nan for each in figures])
+
+
+def _median(values: Sequence[float | None]) -> float | None:
+    return None if None in values else float(np.median(np.array(values)))
 
 
 def milestones(score: dict[str, Any]) -> dict[str, Any]:
-    """The steps at a run's first checkpoint with each of two small gaps: infinite if none, and None with no curve."""
+    """The steps at a run's first checkpoint with each of two small gaps: infinite if none, and None with no steps."""
+    steps, gaps = budgets.points(score["curve"], "steps")
     return {
-        name: next((point["steps"] for point in score["curve"] if point.get("gap", math.inf) <= gap), math.inf)
-        if score["curve"]
-        else None
+        name: next(map(int, steps[gaps <= gap]), math.inf) if score["steps"] else None
         for name, gap in MILESTONES.items()
     }
 
 
-def gather(plan: Plan, scores: list[dict[str, Any]]) -> list[Group]:
-    groups = []
-    for arena in plan.arenas:
-        for kind in plan.agents:
-            own = [score for score in scores if (score["corral"], score["agent"]) == (arena.label, kind)]
-            if own and not own[0]["curve"] and len({score["gap"] for score in own}) == 1:
-                own = own[:1]  # it learns nothing, and its seed changes nothing
-            groups += [Group(arena, kind, plan.title(kind), plan.slugs[kind], own)] * bool(own)
+def machines(scored: Sequence[Scored]) -> list[str]:
+    """Those on which the timed runs were made. Seconds can be compared only if there is one."""
+    return sorted({score["machine"] for _, score in scored if score["seconds"] and "machine" in score})
+
+
+def gather(arenas: list[Arena], agents: list[Entrant], scored: Sequence[Scored]) -> list[Group]:
+    groups, is_timed = [], len(machines(scored)) <= 1
+    for arena in arenas:
+        here = sorted((each for each in scored if each[0].arena.slug == arena.slug), key=lambda each: each[0].seed or 0)
+        curves = [score["curve"] for _, score in here]
+        equal = budgets.shared_budget(curves, "steps"), budgets.shared_budget(curves, "seconds") if is_timed else None
+        for entrant in agents:
+            if own := [(run, score) for run, score in here if run.entrant.name == entrant.name]:
+                groups.append(Group(arena, entrant, own[0][0].slug, [score for _, score in own], *equal))
     return groups
 
 
-def complete(plan: Plan, groups: list[Group]) -> dict[str, list[Group]]:
+def complete(groups: list[Group]) -> dict[str, list[Group]]:
     """With several games, the groups of each agent that has finished a run on every one."""
-    by_agent = {kind: [group for group in groups if group.kind == kind] for kind in plan.agents}
-    return {kind: own for kind, own in by_agent.items() if len(own) == len(plan.arenas) > 1}
+    games = len({group.arena.slug for group in groups})
+    by_agent = {group.entrant.name: [each for each in groups if each.entrant is group.entrant] for group in groups}
+    return {name: own for name, own in by_agent.items() if len(own) == games > 1}
 
 
-def across_games(plan: Plan, groups: list[Group]) -> list[dict[str, Any]]:
-    gaps = {kind: [group.gaps for group in own] for kind, own in complete(plan, groups).items()}
-    return [
-        {
-            "agent": kind,
-            "iqm_gap": float(aggregate.interquartile_mean(own)),
-            **dict(zip(("iqm_low", "iqm_high"), aggregate.interquartile_interval(own) or (None, None), strict=True)),
-            "beats": {other: aggregate.probability_of_improvement(own, gaps[other]) for other in gaps if other != kind},
+def across_games(groups: list[Group]) -> list[dict[str, Any]]:
+    by_agent, records = complete(groups), []
+    gaps = {name: [group.by_seed["gap"] for group in own] for name, own in by_agent.items()}
+    for name, own in by_agent.items():
+        spread = aggregate.interquartile_spread(gaps[name])
+        record: dict[str, Any] = {
+            "agent": name,
+            "iqm_gap": float(aggregate.interquartile_mean(gaps[name])),
+            "iqm_low": spread and float(spread.low),
+            "iqm_high": spread and float(spread.high),
+            "spread": spread and spread.kind,
+            "beats": {
+                rival: aggregate.probability_of_improvement(gaps[name], gaps[rival]) for rival in gaps if rival != name
+            },
         }
-        for kind, own in gaps.items()
-    ]
-
-
-def across_table(plan: Plan, records: list[dict[str, Any]]) -> list[list[str]]:
-    """The header and a row for each agent, best first."""
-    ranked = sorted(records, key=lambda record: record["iqm_gap"])
-    rivals = [record["agent"] for record in ranked] * (len(ranked) > 1)
-    rows = [["agent", "interquartile mean gap", "95% interval", *(f"beats {plan.title(kind)}" for kind in rivals)]]
-    for record in ranked:
-        interval = " to ".join(percent(record[end]) for end in ("iqm_low", "iqm_high") if record[end] is not None)
-        beats = (f"{record['beats'][kind]:.0%}" if kind in record["beats"] else "" for kind in rivals)
-        rows.append([plan.title(record["agent"]), percent(record["iqm_gap"]), interval, *beats])
-    return rows
-
-
-def headline(arena: Arena) -> str:
-    return f"{arena.game.describe(arena.label)}: T* = {rounds(arena.t_star)}, time limit {arena.limit:,}"
-
-
-def table(groups: list[Group]) -> list[list[str]]:
-    """The header, then the rows, without the columns that are empty."""
-    columns = zip(HEADER, *(group.row() for group in groups), strict=True)
-    return [list(row) for row in zip(*(column for column in columns if any(column[1:])), strict=True)]
-
-
-def as_csv(groups: list[Group]) -> str:
-    return csv_text(list(groups[0].record), [group.record for group in groups])
-
-
-def as_markdown(plan: Plan, groups: list[Group], across: list[dict[str, Any]]) -> str:
-    overall = [*_markdown_table(across_table(plan, across), 1), ""] if across else []
-    games = (f"- {_escaped(headline(arena))}" for arena in plan.arenas)
-    return "\n".join([*overall, *games, "", *_markdown_table(table(groups), 2), "", LEGEND, ""])
-
-
-def _markdown_table(rows: list[list[str]], left: int) -> list[str]:
-    header, *body = ([_escaped(cell) for cell in row] for row in rows)
-    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * left + ["--:"] * (len(header) - left), *body)]
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|~&$#])", r"\\\1", text)
+        for figure in AT_EQUAL_BUDGETS:
+            runs = [group.by_seed[figure] for group in own]
+            mean = float(aggregate.interquartile_mean(runs)) if np.isfinite(np.concatenate(runs)).all() else math.nan
+            record[f"iqm_{figure}"] = mean if own[0].learns else None
+        records.append(record)
+    return records

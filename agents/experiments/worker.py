@@ -1,32 +1,41 @@
 """What a worker does. It touches no disk: a checkpoint comes in, and a checkpoint or a score goes out."""
 
 import math
+import platform
 import time
 from contextlib import suppress
-from dataclasses import asdict
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import psutil
+from llvmlite.binding import get_host_cpu_name
 from threadpoolctl import threadpool_limits
 
-from rodeo_agents.experiments.plan import FORMAT, Run
-from rodeo_agents.experiments.scoring import Score, score_policy
+import rodeo_env
+from rodeo_agents.experiments import unseen
+from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.learner import Learner
+from rodeo_agents.migrations import upgrade_curve
 from rodeo_agents.own import Built
 from rodeo_agents.registry import agent_class, revive
-from rodeo_agents.settings import Settings
+from rodeo_agents.scoring import EPISODES, Score, score_policy, score_undoubted
 from rodeo_agents.storage import Snapshot
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
-from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
+from rodeo_env.envs import RodeoProcgenEnv, RodeoProcgenVectorEnv, RodeoVectorEnv
 from rodeo_env.utils import InputError, PrecisionError
 
-LEGS = 20
-FIRST_LEG = 1 / 400  # of the budget; early legs grow from this, since most of the learning is early
+if TYPE_CHECKING:
+    from rodeo_agents.experiments.plan import Run
+
+SEGMENTS = 20
+FIRST_SEGMENT = 1 / 400  # of the budget; early segments grow from this, since most of the learning is early
 GROWTH = 0.5
-CURVE_LEVELS = 50  # of the unseen ones
+EARLIEST_POINT = 10_000  # steps; a large budget gets points from here on, where it can be compared with a small one
 WORST_POSITIONS = 10
+LIBRARIES = ("gymnasium", "numpy", "numba", "scipy", "torch", "stable-baselines3", "sb3-contrib")
 
 
 class Finished(NamedTuple):
@@ -36,91 +45,116 @@ class Finished(NamedTuple):
     files: dict[str, bytes]
 
 
-def train_leg(run: Run, checkpoint: Snapshot | None) -> Snapshot:
-    """Train up to the next checkpoint, and add an exact point to the learning curve."""
-    _compile(run.kind)
-    agent, game = _revived(checkpoint) if checkpoint else _new_learner(run), run.arena.game
-    usual = max(agent.settings.BUDGET, agent.settings_class().for_game(game).steps)
-    seconds, begun = agent.curve[-1]["seconds"] if agent.curve else 0.0, time.thread_time()
-    agent.train_until(agent.steps + leg_steps(agent.steps, agent.settings.steps, usual))
-    seconds += time.thread_time() - begun
-    with threadpool_limits(1):  # so that sums are taken in the same order on every machine
-        number = 0 if agent.steps == agent.schedule[1] else len(agent.curve)
-        found = score_policy(game, run.arena.env(CURVE_LEVELS), agent, run.arena.limit)
-        agent.curve.append(curve_point(run, Built(agent, game), found, agent.steps, seconds, number))
+def train_segment(run: "Run", checkpoint: Snapshot | None) -> Snapshot:
+    """Train up to the next checkpoint, and add exact points to the learning curve."""
+    _compile(run.entrant.kind)
+    agent, arena = _revived(checkpoint) if checkpoint else _new_learner(run), run.arena
+    budget, built = agent.settings.steps, Built(agent, our_env(arena))
+    usual = max(agent.settings.BUDGET, agent.settings_class().for_game(arena.game).steps)
+    first, end = segment_steps(0, budget, usual), agent.steps + segment_steps(agent.steps, budget, usual)
+    earlier = [
+        stop for halvings in range(40, 0, -1) if (stop := first >> halvings) >= EARLIEST_POINT and not checkpoint
+    ]
+    for stop in [*earlier, end]:
+        seconds, begun = agent.curve[-1]["seconds"] if agent.curve else 0.0, time.thread_time()
+        agent.train_until(stop)
+        seconds += time.thread_time() - begun
+        number = 0 if agent.steps == agent.schedule[1] else sum(point["steps"] >= first for point in agent.curve)
+        with threadpool_limits(1):  # so that sums are taken in the same order on every machine
+            found = score_for_curve(arena, built)
+            agent.curve.append(curve_point(arena, built, found, agent.steps, seconds, number if stop == end else 1))
     return agent.snapshot()
 
 
-def score(run: Run, checkpoint: Snapshot | None) -> Finished:
+def score(run: "Run", checkpoint: Snapshot | None) -> Finished:
     """A learner is scored as it ended, never as it peaked."""
-    game = run.arena.game
-    agent = _revived(checkpoint) if checkpoint else agent_class(run.kind)(game)
+    env = our_env(run.arena)
+    agent = _revived(checkpoint) if checkpoint else agent_class(run.entrant.kind or "")(env)
     with threadpool_limits(1):
-        return Finished(
-            record_of(run, score_policy(game, run.arena.env(), agent, run.arena.limit), getattr(agent, "curve", [])), {}
-        )
+        built = Built(agent, env)
+        return Finished(record_of(run, built, final_score(run.arena, built), getattr(agent, "curve", [])), {})
 
 
-def curve_point(run: Run, built: Built, found: Score, steps: int, seconds: float, number: int) -> dict[str, Any]:
+def our_env(arena: Arena) -> Any:
+    """What an agent of ours is scored on."""
+    return RodeoProcgenEnv(**arena.source.keywords) if arena.test else arena.game
+
+
+def final_score(arena: Arena, built: Built, **keywords: Any) -> Score:
+    if arena.test:
+        return unseen.score_on_levels(built, arena.test.numbers, arena.limit, **keywords)
+    return score_undoubted(built, arena.game.start, arena.limit, **keywords)
+
+
+def score_for_curve(arena: Arena, built: Built, episodes: int = EPISODES) -> Score:
+    if arena.test:
+        return unseen.score_on_levels(built, arena.test.first(unseen.CURVE_LEVELS), arena.limit, episodes=episodes)
+    return score_policy(built, arena.game.start, arena.limit, episodes=episodes)
+
+
+def curve_point(
+    arena: Arena, built: Built, found: Score, steps: int | None, seconds: float, number: int
+) -> dict[str, Any]:
     """The critic's error takes longer than the gap, so only some points have it: number 0 always does."""
-    game, point = run.arena.game, {"steps": steps, "seconds": seconds}
+    game, point = arena.game, {"steps": steps, "seconds": seconds}
     point |= {name: getattr(found.result, name) for name in ("capped_rounds", "expected_return", "gap")}
     if found.why_sampled:
         return point | {"sampled": True}
-    if not run.arena.levels and number % (2 if game.n_states < 100_000 else 6) == 0:
+    if not arena.test and number % (2 if game.n_states < 100_000 else 6) == 0:
         with suppress(InputError, PrecisionError):
-            error = diagnose(built.env, built.policy, start=game.start, bounded=True, gradient=False).critic_error
+            keywords: Any = built.keywords | {"start": game.start, "bounded": True, "gradient": False}
+            error = diagnose(built.env, built.policy, **keywords).critic_error
             point |= {"critic_error": error} if error < math.inf else {}
     return point
 
 
-def record_of(run: Run, found: Score, curve: list[dict[str, Any]]) -> dict[str, Any]:
+def record_of(run: "Run", built: Built, found: Score, curve: list[dict[str, Any]]) -> dict[str, Any]:
     """Everything that the results say of one run."""
-    losses = found.lost_rounds()
+    arena, losses = run.arena, found.lost_rounds()
     finite, infinite, limit = losses.by_cell() if losses else (np.empty(0), np.empty(0), None)
+    on_levels = partial(unseen.score_on_levels, built, limit=arena.limit)
     return {
-        "format": FORMAT,
-        "corral": run.arena.label,
-        "agent": run.kind,
+        "corral": arena.label,
+        "agent": run.entrant.name,
         "seed": run.seed,
         "steps": curve[-1]["steps"] if curve else None,
         "seconds": curve[-1]["seconds"] if curve else None,
         **found.figures(),
+        **(unseen.by_kind(arena.test, found, on_levels) if arena.test else {}),
         "curve": curve,
         "penned_in_round": found.penned_in_round(),
         "lost_rounds": {"finite": finite.tolist(), "infinite": infinite.tolist(), "limit": limit},
         "worst": [mistake.as_dict() for mistake in losses.worst(WORST_POSITIONS)] if losses else [],
+        "machine": f"{platform.machine()} {get_host_cpu_name()}, {psutil.cpu_count()} cores",
+        "versions": versions(),
     }
 
 
-def leg_steps(done: int, budget: int, usual_budget: int) -> int:
-    # However large the budget, a crash loses no more than a leg of the usual one.
-    return math.ceil(min(min(budget, usual_budget) / LEGS, max(budget * FIRST_LEG, done * GROWTH)))
+def segment_steps(done: int, budget: int, usual_budget: int) -> int:
+    # However large the budget, a crash loses no more than a segment of the usual one.
+    return math.ceil(min(min(budget, usual_budget) / SEGMENTS, max(budget * FIRST_SEGMENT, done * GROWTH)))
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"rodeo": rodeo_env.__version__, "python": platform.python_version()}
+    for library in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    return found
 
 
 def _revived(checkpoint: Snapshot) -> Learner:
     agent = revive(checkpoint)
-    for point in agent.curve:
-        if "expected_return" in point:
-            continue
-        # Format 1 took the gap on capped rounds. Only without `lethal` is that the gap on returns too.
-        if not agent.game.lethal:
-            point["expected_return"] = -point["capped_rounds"]
-        elif "gap" in point:
-            point["capped_gap"] = point.pop("gap")
+    upgrade_curve(agent.curve, agent.game)
     return agent
 
 
-def _new_learner(run: Run) -> Learner:
-    assert isinstance(run.settings, Settings)
-    game = run.arena.game
-    build, source = (
-        (RodeoProcgenVectorEnv, levels.keywords)
-        if (levels := run.arena.levels)
-        else (RodeoVectorEnv, {"corral": game.corral, **game.options})
-    )
-    env = build(1, run.arena.limit, **source)
-    agent = agent_class(run.kind)(env, seed=run.seed, **asdict(run.settings))
+def _new_learner(run: "Run") -> Learner:
+    arena = run.arena
+    source = arena.source.keywords if arena.test else {"corral": arena.game.corral, **arena.game.options}
+    env = (RodeoProcgenVectorEnv if arena.test else RodeoVectorEnv)(1, arena.limit, **source)
+    agent = agent_class(run.entrant.kind or "")(env, seed=run.seed, **run.entrant.settings_given)
     agent.plan(agent.settings.steps)
     return agent
 
@@ -130,4 +164,4 @@ def _compile(kind: str) -> None:
     """Keep the compiler's time off the curve against seconds."""
     small = {} if kind == "q-learning" else {"envs": 2, "rollout_steps": 2, "batch_size": 4}
     env = RodeoProcgenVectorEnv(num_levels=2) if kind == "levels-ppo" else Game("classic-5")
-    agent_class(kind)(env, seed=0, **small).learn(1)
+    agent_class(kind)(env, seed=0, **small).learn(8)

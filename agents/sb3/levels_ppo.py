@@ -10,6 +10,7 @@ import torch
 from sb3_contrib import MaskablePPO
 
 from rodeo_agents.base import Agent
+from rodeo_agents.bull_model import N_PLAN_FEATURES, BullModel
 from rodeo_agents.learner import fill
 from rodeo_agents.move_features import HIGHEST, LOWEST, N_FEATURES, move_features
 from rodeo_agents.sb3.move_policy import MovePolicy
@@ -18,25 +19,40 @@ from rodeo_agents.settings import LevelsPPOSettings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.adapters import Critic, WrappedEnv
 from rodeo_env.core import Game
-from rodeo_env.envs import BULLS, ROBOTS, Grid, LevelSet, RodeoProcgenVectorEnv, unseen_levels
+from rodeo_env.envs import BULLS, ENDED, ROBOTS, Grid, LevelSet, RodeoProcgenVectorEnv
 from rodeo_env.utils import InputError
 
 POSITIONS_PER_CALL = 1024
 
 
 class _MoveEnvs(RodeoProcgenVectorEnv):
-    """They show what `move_features` works out from each grid and mask."""
+    """They show what the agent works out from each grid and mask."""
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *arguments: Any, bull: BullModel | None, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self.single_observation_space = gym.spaces.Box(LOWEST, HIGHEST, (self.game.n_actions, N_FEATURES), np.float32)
+        self.bull, shape = bull, (self.game.n_actions, N_FEATURES + N_PLAN_FEATURES * bool(bull))
+        self.single_observation_space = gym.spaces.Box(LOWEST, HIGHEST, shape, np.float32)
+
+    def grids(self) -> np.ndarray:
+        return super().observe()
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return move_features(super().observe(chosen), self.action_masks()[chosen])
+        return _inputs(super().observe(chosen), self.action_masks()[chosen], self.bull)
+
+
+def _inputs(grids: np.ndarray, masks: np.ndarray, bull: BullModel | None) -> np.ndarray:
+    nearby = move_features(grids, masks)
+    if bull is None:
+        return nearby
+    planned = bull.features(grids, masks) if len(grids) else np.empty((*masks.shape, N_PLAN_FEATURES), np.float32)
+    return np.concatenate([nearby, planned], axis=2)
 
 
 class LevelsPPOAgent(PPOAgent):
     """Masked PPO with one small network that rates each move. It reads `"grid"` observations of any size.
+
+    It first plays at random and counts how the bull moves. On each corral it then plans with those counts, and the
+    network is told how each move fares in that plan, beside what the surroundings look like.
 
     Args:
         env: `RodeoProcgen-v0`, whose levels it trains on.
@@ -62,7 +78,7 @@ class LevelsPPOAgent(PPOAgent):
             raise InputError("this agent trains on a set of levels, such as RodeoProcgen-v0; for one game use PPOAgent")
         self.level_set: LevelSet = levels
         super().__init__(env, seed=seed, **settings)
-        self.game = levels.game_at(unseen_levels(levels).numbers[0])
+        self.game = levels.game_at(levels.first_unseen)
         self.observer = Grid(self.game)
 
     def critic(self) -> Critic:
@@ -79,7 +95,22 @@ class LevelsPPOAgent(PPOAgent):
         return replace(saved, header=saved.header | {"levels": self.level_set.keywords})
 
     def _training_envs(self) -> Any:
-        return _MoveEnvs(self.settings.envs, self._episode_steps, **self.level_set.keywords)
+        self._bull = BullModel(2 * self.settings.envs) if self.settings.model_share else None
+        return _MoveEnvs(self.settings.envs, self._episode_steps, bull=self._bull, **self.level_set.keywords)
+
+    def _train(self, count: int) -> None:
+        begin, end = self.schedule
+        if self._bull is None or begin or self.steps >= self.settings.model_share * end:
+            super()._train(count)
+            return
+        env: Any = self._env.vector_env
+        env.restart(np.full(env.num_envs, self.steps == 0))
+        rng = np.random.default_rng([self.seed, self.steps])
+        for _ in range(count // env.num_envs):
+            grids, masks = env.grids(), env.action_masks()
+            rewards, _ = env.advance((rng.random(masks.shape) + masks).argmax(axis=1))
+            self._bull.watch(grids, masks.astype(int), rewards, env.grids())
+            env.restart(env.episodes[ENDED] > 0)
 
     def _like(self, game: Game) -> Agent:
         agent = copy.copy(self)  # with the same network
@@ -88,10 +119,10 @@ class LevelsPPOAgent(PPOAgent):
 
     def _network_input(self, grids: np.ndarray) -> np.ndarray:
         agent = self._for_level(grids[0])
-        return move_features(grids, agent.game.action_masks(*agent.observer.read(grids)[:2]))
+        return _inputs(np.asarray(grids), agent.game.action_masks(*agent.observer.read(grids)[:2]), self._bull)
 
     def _inputs_at(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        return move_features(self.observer.batch(bulls, robots), self.game.action_masks(bulls, robots))
+        return _inputs(self.observer.batch(bulls, robots), self.game.action_masks(bulls, robots), self._bull)
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         parts = [slice(at, at + POSITIONS_PER_CALL) for at in range(0, len(bulls), POSITIONS_PER_CALL)]
@@ -104,10 +135,17 @@ class LevelsPPOAgent(PPOAgent):
     def _arrays(self) -> dict[str, np.ndarray]:
         env: Any = self._env.vector_env
         episodes = np.vstack([env.own_cells(), env.episodes[ROBOTS + 1 :]])
-        return super()._arrays() | {"episodes": episodes, "level": env.level, "spares": env.spares}
+        return super()._arrays() | {"episodes": episodes, "level": env.level, "spares": env.spares} | self._counts()
+
+    def _counts(self) -> dict[str, np.ndarray]:
+        return {f"bull/{name}": getattr(self._bull, name) for name in ("moves", "corners", "worst_cost") if self._bull}
 
     def _restore_cells(self, arrays: dict[str, np.ndarray]) -> None:
         env: Any = self._env.vector_env
+        for name, counts in self._counts().items():
+            fill(counts, arrays[name])
+        if self._bull:
+            self._bull.forget_plans()
         fill(env.spares, arrays["spares"])
         fill(env.level, arrays["level"])
         cells = env.episodes[BULLS : ROBOTS + 1].copy()

@@ -1,7 +1,7 @@
 """The Gymnasium envs and their kinds of observation."""
 
 from rodeo_env.envs.hooks import ON_READ, Hooks, Log, Round, Setup, StepCounter, clock
-from rodeo_env.envs.levels import LevelPack, LevelSet, unseen_levels
+from rodeo_env.envs.levels import LevelPack, LevelSet
 from rodeo_env.envs.observations import KINDS, Features, Grid, Observer, corral_in, make_observer
 from rodeo_env.envs.procgen import RodeoProcgenEnv
 from rodeo_env.envs.procgen_vector import RodeoProcgenVectorEnv
@@ -52,5 +52,4 @@ __all__ = [
     "clock",
     "corral_in",
     "make_observer",
-    "unseen_levels",
 ]

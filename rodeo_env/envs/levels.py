@@ -1,7 +1,7 @@
 """A set of corrals of one shape, and their tables packed side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -21,7 +21,7 @@ FIRST_UNSEEN = 1_000_000
 class LevelSet:
     """Level k is `corrals[k]` or, with no such list, `Corral.generate(seed=k)` of the kinds taken in turn."""
 
-    numbers: range
+    numbers: Sequence[int]  # a range, or a tuple of the levels that an agent is scored on
     size: int | Cell
     kinds: tuple[str, ...]
     density: float | None
@@ -70,7 +70,7 @@ class LevelSet:
             size = list(self.size) if isinstance(self.size, tuple) else self.size
             source = {"size": size, "kind": list(self.kinds), "density": self.density}
         count = len(self.numbers) % UNLIMITED
-        return {"num_levels": count, "start_level": self.numbers.start, **source, **dict(self.rules)}
+        return {"num_levels": count, "start_level": self.numbers[0], **source, **dict(self.rules)}
 
     def game_at(self, level: int) -> Game:
         if self.corrals:
@@ -78,7 +78,12 @@ class LevelSet:
         level = whole_number("level", level)
         return _level(level, self.size, self.kinds[level % len(self.kinds)], self.density, self.rules)
 
-    def finite_numbers(self) -> range:
+    @property
+    def first_unseen(self) -> int:
+        """Where the levels to report on begin, after training on this set. A list of corrals has no others."""
+        return self.numbers[0] if self.corrals else max(FIRST_UNSEEN, self.numbers[-1] + 1)
+
+    def finite_numbers(self) -> Sequence[int]:
         if len(self.numbers) == UNLIMITED:
             raise InputError("num_levels=0 is an endless set; give a number of levels to score")
         return self.numbers
@@ -124,9 +129,3 @@ class LevelPack:
         self.boards[slot], self.starts[slot] = (game.corral.walls, game.corral.pens), np.add(game.start_cells, first)
         self.slots[level] = slot
         return slot
-
-
-def unseen_levels(levels: LevelSet, count: int = 1000) -> LevelSet:
-    """The levels to report on after training on a set. A list of corrals has no others, so it is its own."""
-    first = max(FIRST_UNSEEN, levels.numbers.stop)
-    return levels if levels.corrals else replace(levels, numbers=range(first, first + count))

@@ -1,5 +1,6 @@
 """`RodeoProcgen-v0`: a new corral each episode."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -40,9 +41,14 @@ class RodeoProcgenEnv(RodeoEnv):
         refuse_keywords(keywords, KEYWORDS)
         one_of("observation", observation, ("grid",))
         self.level_set: LevelSet = LevelSet.of(**keywords)
-        self.levels, self.level = self.level_set.numbers, self.level_set.numbers[0]
+        self.level = self.levels[0]
         game = self.game_at(self.level)
         super().__init__(game.corral, observation=observation, render_mode=render_mode, **game.options)
+
+    @property
+    def levels(self) -> Sequence[int]:
+        """The numbers of the set's levels."""
+        return self.level_set.numbers
 
     def game_at(self, level: int) -> Game:
         """The game of any level, in the set or not."""
@@ -59,7 +65,7 @@ class RodeoProcgenEnv(RodeoEnv):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         level, states = self.pin(options) if self.pin else self.choose(options)
         gym.Env.reset(self, seed=seed)
-        self.level = self.levels[self.np_random.integers(len(self.levels))] if level is None else int(level)
+        self.level = self.levels[int(self.np_random.integers(len(self.levels)))] if level is None else int(level)
         self._use(self.game_at(self.level), self.observer.kind, False)
         observation, info = self._begin(self.starts.states if states is None else states)
         return observation, info | {"level": self.level}

@@ -1,5 +1,6 @@
 """The native vector environment of `RodeoProcgen-v0`."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Game
-from rodeo_env.envs.levels import LevelPack
+from rodeo_env.envs.levels import LevelPack, LevelSet
 from rodeo_env.envs.procgen import RodeoProcgenEnv
 from rodeo_env.envs.vector import BULLS, ENDED, ROBOTS, ROUNDS, RodeoVectorEnv
 from rodeo_env.utils.jit import compiled
@@ -30,15 +31,20 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
     single_class = RodeoProcgenEnv
     usual_limit = 600
     _single: RodeoProcgenEnv
+    level_set: LevelSet
 
     def __init__(self, num_envs: int = 1, *arguments: Any, **keywords: Any) -> None:
         super().__init__(num_envs, *arguments, **keywords)
         self.level_set = self._levels = self._single.level_set
-        self.levels, self.game_at = self._levels.numbers, self._levels.game_at
+        self.game_at = self._levels.game_at
         fits = len(self.levels) * np.prod(self.game.corral.shape) <= MOST_PACKED_CELLS
         self._pack = _shared_pack(self._levels) if fits else LevelPack(self._levels)
         self.level = np.full(self.num_envs, self.levels[0])
         self.spares = np.full(self.num_envs, NO_SPARE)  # with `streams`, the state of each member's generator
+
+    @property
+    def levels(self) -> Sequence[int]:
+        return self.level_set.numbers
 
     @property
     def rules(self) -> r.Rules:
@@ -89,7 +95,9 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
         if len(self._pack.slots) * self._pack.span > max(MOST_PACKED_CELLS, 2 * self.num_envs * self._pack.span):
             cells, self._pack = self.own_cells(), LevelPack(self._levels)
             self.put(slice(None), self.level, cells)
-        self.put(chosen, self.levels[0] + _draws(self.streams, self.spares, np.flatnonzero(chosen), len(self.levels)))
+        levels = self.levels
+        draws = _draws(self.streams, self.spares, np.flatnonzero(chosen), len(levels))
+        self.put(chosen, levels[0] + draws if isinstance(levels, range) else np.take(levels, draws))
 
     def _reseed(self, members: Any, seeds: list[Any]) -> None:
         super()._reseed(members, seeds)

@@ -161,7 +161,9 @@ def _is_corral(word: str) -> bool:
     """A saved agent's folder may have a corral's name, and an agent's source may hold a grid."""
     path = Path(word)
     with contextlib.suppress(InputError, OSError):
-        return path.suffix != ".py" and (path.is_file() or not path.exists()) and bool(Corral.load(word))
+        return (
+            path.suffix not in (".py", ".ipynb") and (path.is_file() or not path.exists()) and bool(Corral.load(word))
+        )
     return False
 
 

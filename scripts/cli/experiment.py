@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_agents.experiments import Plan, Results, SchedulerLost, across_table, headline, run_experiment, table
+from rodeo_agents.experiments import Plan, Results, SchedulerLost, run_experiment
 from rodeo_env.utils import InputError, fresh_folder, plain, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
@@ -18,7 +18,7 @@ class FolderOptions:
     out: Path | None = None
     """A new or empty folder for the results. By default, a new one under runs/."""
     resume: Switch = False
-    """Go on from the checkpoints in --out. The other options must be as they were."""
+    """Go on from the checkpoints in --out. There may be more seeds, agents and games than before."""
     json: Switch = False
     """Print one JSON document."""
 
@@ -28,24 +28,31 @@ class FolderOptions:
 
 
 def run_and_print(
-    job: str, plan: Callable[[Bars], Plan], options: FolderOptions, jobs: int | None = 1, scheduler: str | None = None
+    job: str,
+    plan: Callable[[Bars], Plan],
+    options: FolderOptions,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+    baselines: bool = False,
 ) -> None:
     folder = options.out or fresh_folder(job)
     advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
     with bars() as shown:
         planned = plan(shown)
         try:
-            results = run_experiment(planned, folder, job, command_line(), shown, options.resume, jobs, scheduler)
+            results = run_experiment(
+                planned, folder, job, command_line(), shown, options.resume, jobs, scheduler, baselines
+            )
         except Stopped as stopped:
             stopped.advice = advice
             raise
         except SchedulerLost as error:
             raise CommandFailed(f"{error}{advice}") from None
-    if options.json:
-        print(to_json(results.document))
-    elif results.groups:
-        _print_tables(results)
-        print(plain(f"Saved in {folder}. Open {folder / 'report.html'} for the plots."))
+        except OSError as error:
+            if not (folder / "settings.json").exists():
+                raise
+            raise CommandFailed(f"cannot write in {folder}: {error.strerror}{advice}") from None
+    print_results(results, options.json)
     if failures := results.document["failures"]:
         for traceback in dict.fromkeys(failure["traceback"] for failure in failures if failure["traceback"]):
             print(traceback, file=sys.stderr)
@@ -55,13 +62,14 @@ def run_and_print(
         )
 
 
-def _print_tables(results: Results) -> None:
-    for arena in results.plan.arenas:
-        if rows := table([group for group in results.groups if group.arena == arena]):
-            print(f"{headline(arena)}\n")
-            output.print_table(row[1:] for row in rows)
+def print_results(results: Results, as_json: bool) -> None:
+    if as_json:
+        print(to_json(results.document))
+    elif results.tables:
+        for title, rows, _ in results.tables:
+            print(f"{title}\n")
+            output.print_table(rows)
             print()
-    if results.across_games:
-        print(f"Over all {len(results.plan.arenas)} games\n")
-        output.print_table(across_table(results.plan, results.across_games))
-        print()
+        for note in results.document["notes"]:
+            print(note)
+        print(plain(f"Saved in {results.folder}. Open {results.folder / 'report.html'} for the plots."))

@@ -10,12 +10,15 @@ from rodeo_env.rules import OPTIONS
 from rodeo_env.solver import Solution, solve
 from rodeo_scripts.cli.progress import bars
 
+USUAL_TIMEOUT = 300.0
+
 Switch = Annotated[bool, tyro.conf.FlagCreatePairsOff]
 Observation = Annotated[
-    str,
+    str | None,
     tyro.conf.arg(
         metavar="KIND",
-        help="What agents of your own are shown, unless their file says: cells, index, features or grid.",
+        help="What agents of your own are shown, unless their file says: cells, index, features or grid. "
+        "By default cells.",
     ),
 ]
 
@@ -37,8 +40,12 @@ _RulesOrAgents: Any = _rule_options(from_agent=True)
 
 @dataclass(frozen=True, kw_only=True)
 class RuleOptions(_Rules):
+    @property
+    def rules(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
     def game_on(self, corral: CorralLike) -> Game:
-        return Game(corral, **{name: getattr(self, name) for name in OPTIONS})
+        return Game(corral, **self.rules)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +80,7 @@ class AgentGameOptions(_RulesOrAgents):
     corral: str | None = None
     """A built-in name, classic-N for odd N, or a file. By default the saved agent's, or classic."""
 
-    observation: Observation = "cells"
+    observation: Observation = None
 
     @property
     def rules(self) -> dict[str, Any]:

@@ -3,15 +3,20 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+
+import numpy as np
 
 from rodeo_agents.choice import Chosen
-from rodeo_agents.own import OwnAgent
-from rodeo_env.adapters import Player
+from rodeo_agents.own import OwnAgent, Program
+from rodeo_env.adapters import Calling, Player
 from rodeo_env.core import Game
+from rodeo_env.envs import Round
 from rodeo_env.evaluation import SHORTEST_LIMIT, time_limit
 from rodeo_env.heuristics import Estimate
 from rodeo_env.solver import Progress, Solution, cached_solution
 from rodeo_env.utils import TooLargeError
+from rodeo_scripts.cli.own import running
 
 OPTIMAL = "value-iteration"
 MOST_STATES_FOR_EXACT_LIMIT = 1_000_000
@@ -36,8 +41,27 @@ class Players:
         return players if len(players) == len(self._players) else None
 
     def _player(self, chosen: Chosen) -> Player:
-        policy, env = chosen.build(self._game, self._limit, self._seed)
-        return Player(env, policy, self._limit, self._seed + 1)
+        if isinstance(chosen.agent, OwnAgent):
+            return _OwnPlayer(Program(chosen.agent, self._seed), self._game, self._limit)
+        return Player(self._game, chosen.ours(self._game, self._seed).policy, self._limit, self._seed + 1)
+
+
+class _OwnPlayer(Player):
+    """Two users' files take turns in one window, each in its own room."""
+
+    def __init__(self, program: Program, game: Game, limit: int) -> None:
+        self._running = partial(running, program)
+        with self._running():
+            built = program.build(game, limit)
+            super().__init__(built.env, built.policy, limit, program.seed + 1, Calling(**built.keywords))
+
+    def next_round(self) -> Round | None:
+        with self._running():
+            return super().next_round()
+
+    def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
+        with self._running():
+            return super().preview(states, rounds_done)
 
 
 def episode_limit(game: Game, progress: Progress | None = None) -> int:

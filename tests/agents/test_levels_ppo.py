@@ -54,7 +54,7 @@ def test_it_learns_is_saved_and_plays_a_corral_of_any_size(rodeo):
         ("evaluate agent --worst 2", "add --corral"),
         ("evaluate agent --plot lost.png", "add --corral"),
         ("evaluate agent --diagnose", "add --corral"),
-        ("train q-learning --levels 5", "rodeo train ppo --levels 5"),
+        ("train q-learning --levels 5", "rodeo compare --levels 5"),
         ("train ppo --levels 5 --corral maze", "use --size and --kind"),
     ],
 )

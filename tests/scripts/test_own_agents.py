@@ -90,11 +90,11 @@ def test_grading_a_class():
         "--csv",
         "grades.csv",
         "--timeout",
-        "15",
+        "2",
         "--json",
     ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    rows = {row["agent"]: row for row in csv.DictReader(Path("grades.csv").read_text().splitlines())}
+    rows = {row["agent"]: row for row in csv.DictReader(Path("grades.csv").read_text("utf-8-sig").splitlines())}
     assert (done.returncode, [row["agent"] for row in json.loads(done.stdout)]) == (
         1,
         [*FILES, "noisy.py", "heuristic"],

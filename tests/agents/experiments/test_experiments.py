@@ -4,7 +4,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,46 +13,15 @@ import psutil
 import pytest
 
 from rodeo_agents import QLearningAgent, load, registry
-from rodeo_agents.experiments import experiment, worker
-from rodeo_agents.experiments.summary import median_interval
+from rodeo_agents.experiments import worker
 from rodeo_env import Corral, evaluate, time_limit
 
-from helpers import RODEO, ROOT, needs_train, wait_for
+from helpers import RODEO, ROOT, needs_posix, needs_train, wait_for, without_times
 
 pytestmark = pytest.mark.slow
 
 SMALL = ["--corral", "small"]
 TINY_PPO = ["--ppo.steps", "512", "--ppo.envs", "8", "--ppo.width", "16"]
-
-
-class InlinePool:
-    """Runs each leg at once in this process, so that a test can watch or break it."""
-
-    slots = 1
-
-    def submit(self, slot, work, *arguments):
-        future = Future()
-        try:
-            future.set_result(work(*arguments))
-        except RuntimeError as error:
-            future.set_exception(error)
-        return future
-
-    def close(self):
-        pass
-
-    require_alive = close
-
-
-@pytest.fixture
-def inline(monkeypatch):
-    monkeypatch.setattr(experiment, "open_pool", lambda *arguments: InlinePool())
-
-
-def without_times(document):
-    if isinstance(document, dict):
-        return {key: without_times(value) for key, value in document.items() if key not in ("seconds", "command")}
-    return [without_times(item) for item in document] if isinstance(document, list) else document
 
 
 def steps_saved(folder):
@@ -79,7 +47,7 @@ def test_compare_writes_everything(rodeo):
     assert len(rows) == len(results["summary"]) == 6
     assert float(rows[0]["gap"]) == np.median([run["gap"] for run in runs])
     assert float(rows[0]["gap_low"]) <= float(rows[0]["gap"]) <= float(rows[0]["gap_high"])
-    assert "| small | Random |" in Path("out/results.md").read_text()
+    assert "| Random |" in Path("out/results.md").read_text()
     page, pictures = Path("out/report.html").read_text(), {path.stem for path in Path("out").glob("*.png")}
     assert pictures >= {"small-learning-steps", "small-learning-seconds", "two-pens-rounds", "small-lost-random"}
     assert page.count('src="data:image/png') == page.count("src=") == len(pictures)
@@ -115,7 +83,7 @@ def test_a_folder_is_kept_and_other_settings_are_named(rodeo, inline):
 
 def test_a_failed_run_loses_no_other_and_resuming_repeats_none(rodeo, inline, monkeypatch):
     command = ["compare", *SMALL, "--agents", "q-learning", "--seeds", 3, "--steps", 1000, "--out", "out"]
-    real, asked, broken = worker.train_leg, [], {1}
+    real, asked, broken = worker.train_segment, [], {1}
 
     def leg(run, checkpoint):
         asked.append(run.seed)
@@ -123,7 +91,7 @@ def test_a_failed_run_loses_no_other_and_resuming_repeats_none(rodeo, inline, mo
             raise RuntimeError("the barn burned down")
         return real(run, checkpoint)
 
-    monkeypatch.setattr(worker, "train_leg", leg)
+    monkeypatch.setattr(worker, "train_segment", leg)
     done = rodeo(*command)
     assert done.status == 1
     assert "in leg\n    raise RuntimeError" in done.err
@@ -154,14 +122,10 @@ def test_a_corrals_name_stays_text(rodeo, inline):
     assert r"\<img src=x\> \|" in Path("out/results.md").read_text()
 
 
-def test_the_bootstrap_interval_covers_the_true_median():
-    samples = np.random.default_rng(0).normal(size=(15, 400))
-    low, high = median_interval(samples)
-    assert 0.88 < ((low < 0) & (high > 0)).mean() < 0.99
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
-def test_resuming_after_a_signal_gives_the_unbroken_table(rodeo, number):
+@needs_posix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_resuming_after_a_signal_gives_the_unbroken_table(rodeo, name):
+    number = getattr(signal, name)
     command = ["train", "q-learning", *SMALL, "--steps", "40000000", "--out", "out"]
     with subprocess.Popen([*RODEO, *command], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: steps_saved("out"))

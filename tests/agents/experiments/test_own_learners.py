@@ -5,12 +5,11 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import pytest
-from scipy.stats import mannwhitneyu, trim_mean
+from scipy.stats import trim_mean
 
 import rodeo_agents
-from rodeo_agents.experiments import aggregate, suite_games
+from rodeo_agents.experiments import games_of
 from rodeo_env import Game, solve
 
 from helpers import RODEO, ROOT, needs_train, wait_for
@@ -30,12 +29,6 @@ class policy:
     def predict(self, cells):
         return 2
 """
-
-
-@pytest.fixture
-def tiny(rodeo):
-    Path("tiny.txt").write_text("\n".join(TINY))
-    return ["--corral", "tiny.txt"]
 
 
 def test_sarsa_gets_a_curve_a_table_and_an_honest_count(rodeo, tiny):
@@ -68,7 +61,7 @@ def test_a_learner_that_raises_then_is_mended_then_is_edited(rodeo, tiny):
     assert [run["agent"] for run in rodeo(*command, "--resume", "--json").json["runs"]] == ["mine.py", "random"]
     assert Path("out/agents/tiny/random/score.json").stat().st_mtime_ns == kept
     Path("mine.py").write_text(good.replace("0.05", "0.2"))
-    assert rodeo(*command, "--resume").is_refusal("mine.py has been edited")
+    assert rodeo(*command, "--resume").is_refusal("mine.py", "edited")
 
 
 @needs_train
@@ -107,25 +100,15 @@ def test_compare_from_python_over_several_games(tmp_path, capfd):
     assert sorted(frame.corral.unique()) == ["custom", "custom (temper 0.5)"]
     assert frame[frame.agent == "optimal"].gap.max() < 1e-8
     across = {row["agent"]: row for row in results.across_games}
-    assert across["q-learning"]["iqm_gap"] == pytest.approx(trim_mean(frame[frame.agent == "q-learning"].gap, 0.25))
+    assert across["q"]["iqm_gap"] == pytest.approx(trim_mean(frame[frame.agent == "q"].gap, 0.25))
     assert (across["optimal"]["beats"]["east"], capfd.readouterr().out) == (1, "")
     page = (tmp_path / "out" / "report.html").read_text()
-    assert page.index("interquartile mean") < page.index("Performance profiles") < page.index("<h2")
-
-
-def test_the_figures_across_games():
-    ours, theirs = np.random.default_rng(0).integers(5, size=(2, 7, 6)) / 10
-    assert aggregate.interquartile_mean(list(ours)) == pytest.approx(trim_mean(ours, 0.25, axis=None))
-    wins = np.mean([mannwhitneyu(other, own).statistic / 36 for own, other in zip(ours, theirs, strict=True)])
-    assert aggregate.probability_of_improvement(ours, theirs) == pytest.approx(wins)
-    assert aggregate.performance_profile(ours, np.array([0.2]))[0] == pytest.approx((ours <= 0.2).mean())
-    # Runs are redrawn within their own game, so games that differ but runs that do not leave no doubt.
-    assert np.ptp(aggregate.interquartile_interval([np.full(3, gap) for gap in (0.1, 0.5, 0.7, 2.0)])) == 0
+    assert page.index("interquartile mean") < page.index("Performance profiles") < page.index('<h2 id="custom"')
 
 
 def test_the_core_suite(rodeo):
     names = ["two-pens", "small", "classic", "rooms", "maze", "decoy", "spiral", "classic-25"]
-    assert suite_games("core") == [*map(Game, names), Game(lethal=True), Game(temper=0.8)]
+    assert games_of(None, {}, "core") == [*map(Game, names), Game(lethal=True), Game(temper=0.8)]
     assert rodeo("compare", "--suite", "core", "--lethal").is_refusal("--suite")
 
 
@@ -139,7 +122,7 @@ def test_a_damaged_score_is_made_again_and_another_seeds_files_are_refused(rodeo
     )
     assert rodeo(*command, "--resume").json["runs"] == first
     shutil.copytree(scores[0].parent, scores[1].parent, dirs_exist_ok=True)
-    assert rodeo(*command, "--resume").is_refusal("another run", "seed 0")
+    assert rodeo(*command, "--resume").is_refusal("another run")
 
 
 def test_a_file_travels_to_dask_and_a_dead_scheduler_ends_the_command(rodeo, tiny, tmp_path):

@@ -1,0 +1,165 @@
+"""What a learner works out about the bull by watching it, and the plan that this gives on any corral.
+
+A position's surroundings cannot tell a network that the bull must first be lured away from the pen, as where the pen
+lies at the end of a dead end. A plan over the whole corral can. All of it comes from observations, rewards and masks:
+nothing here reads the rules, `P` or a solution.
+
+Here a cell is its index in a flat copy of the grid that has a margin of one wall.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+
+from rodeo_agents.move_features import BULL, PENS, ROBOT, WALLS
+from rodeo_env.rules import STEPS
+from rodeo_env.utils import require_memory
+from rodeo_env.utils.jit import compiled
+
+REACH = 3  # a robot that is farther from the bull, in rows or columns, counts as just far away
+SIDE = 2 * REACH + 1
+FAR_AWAY = SIDE * SIDE
+N_PLAN_FEATURES = 3
+SWEEPS_PER_CELL = 1.5
+_NEVER = np.float32(1e9)
+_STEPS = np.array(STEPS)
+_BULL_STEPS = _STEPS[::2]  # north, east, south, west and the stay
+
+
+class BullModel:
+    """Counts of the bull's moves, by where the robot stands and by which of the bull's four neighbours are wall."""
+
+    def __init__(self, plans_kept: int) -> None:
+        self.moves = np.zeros((FAR_AWAY + 1, 16, len(_BULL_STEPS)), np.int64)
+        self.corners = np.zeros(2, np.int64)  # how often a step past a wall's corner was blocked, and open
+        self.worst_cost = np.ones(1)  # of one round
+        self._plan = lru_cache(plans_kept)(self._planned)
+        self._chances: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_plan": self._plan.cache_parameters()["maxsize"]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _plan=lru_cache(state["_plan"])(self._planned))
+
+    def watch(self, grids: np.ndarray, masks: np.ndarray, rewards: np.ndarray, onward: np.ndarray) -> None:
+        """Learn from one step of each member of a vector env."""
+        walls, rows = np.pad(grids[:, WALLS] > 0, ((0, 0), (1, 1), (1, 1)), constant_values=True), np.arange(len(grids))
+        bull, robot = _places(grids, BULL), _places(grids, ROBOT)
+
+        def is_wall(places: np.ndarray) -> np.ndarray:
+            return walls[rows, places[:, 0], places[:, 1]]
+
+        around = np.sum([is_wall(bull + step) << side for side, step in enumerate(_BULL_STEPS[:4])], axis=0)
+        made = ((_places(onward, BULL) - bull)[:, None] == _BULL_STEPS).all(axis=2).argmax(axis=1)
+        np.add.at(self.moves, (_offset_number(_places(onward, ROBOT) - bull), around, made), 1)
+        for action in range(1, 8, 2):
+            target, sides = robot + _STEPS[action], (robot + _STEPS[action - 1], robot + _STEPS[(action + 1) % 8])
+            passes = (is_wall(sides[0]) | is_wall(sides[1])) & ~is_wall(target) & (target != bull).any(axis=1)
+            self.corners += np.bincount(masks[passes, action], minlength=2)
+        self.worst_cost[0] = max(self.worst_cost[0], -rewards.min())
+        self.forget_plans()
+
+    def forget_plans(self) -> None:
+        self._chances = None
+        self._plan.cache_clear()
+
+    def features(self, grids: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """For each open move: how much worse than the best it is by the plan, on two scales, and the rounds to come."""
+        width, costs = grids.shape[3] + 2, np.empty(masks.shape, np.float32)
+        bulls, robots = (_places(grids, plane) @ (width, 1) for plane in (BULL, ROBOT))
+        moved = robots[:, None] + _STEPS[: masks.shape[1]] @ (width, 1)
+        for part, board in _boards(grids):
+            costs[part] = self._plan(board, grids.shape[2:], masks.shape[1] > 8)[moved[part], bulls[part, None]]
+        costs = np.where(masks, costs, _NEVER)
+        regrets = costs - costs.min(axis=1, keepdims=True)
+        features = [3 * regrets / (regrets + 0.002), 3 * regrets / (regrets + 0.5), np.minimum(costs / 40, 3)]
+        return np.stack(features, axis=2) * (masks[:, :, None] > 0)
+
+    def _planned(self, board: bytes, shape: tuple[int, int], can_wait: bool) -> np.ndarray:
+        """By [robot, bull], the rounds that are expected once the robot has moved there."""
+        walls, pens = np.frombuffer(board, bool).reshape(2, *shape)
+        walls, pens = np.pad(walls, 1, constant_values=True).ravel(), np.pad(pens, 1).ravel()
+        require_memory(28 * len(walls) ** 2, f"Planning on {shape[0]} × {shape[1]} cells")
+        if self._chances is None:
+            self._chances = _chances(self.moves)
+        sweeps, cuts_corners = int(SWEEPS_PER_CELL * (~walls).sum()) + 20, self.corners[1] >= self.corners[0]
+        return _plan(walls, pens, shape[1] + 2, self._chances, cuts_corners, can_wait, self.worst_cost[0], sweeps)
+
+
+def _places(grids: np.ndarray, plane: int) -> np.ndarray:
+    return np.stack(np.divmod(grids[:, plane].reshape(len(grids), -1).argmax(axis=1), grids.shape[3]), axis=1) + 1
+
+
+def _offset_number(offsets: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(offsets).max(axis=-1) <= REACH, (offsets + REACH) @ (SIDE, 1), FAR_AWAY)
+
+
+def _boards(grids: np.ndarray) -> Iterator[tuple[slice, bytes]]:
+    """The runs of positions that have the same walls and pens."""
+    boards = (grids[:, [WALLS, PENS]] > 0).reshape(len(grids), -1)
+    edges = [0, *(np.flatnonzero((boards[1:] != boards[:-1]).any(axis=1)) + 1).tolist(), len(grids)]
+    return ((slice(first, end), boards[first].tobytes()) for first, end in pairwise(edges))
+
+
+def _chances(moves: np.ndarray) -> np.ndarray:
+    """Counts are pooled over the square's eight symmetries. In a case that was never seen, the bull stays."""
+    offsets, pooled = np.argwhere(np.ones((SIDE, SIDE))) - REACH, np.zeros(moves.shape)
+    is_wall = np.arange(16)[:, None] >> np.arange(4) & 1
+    for axes, signs in product(((0, 1), (1, 0)), product((1, -1), repeat=2)):
+        turned = ((_BULL_STEPS[:, axes] * signs)[:, None] == _BULL_STEPS).all(axis=2).argmax(axis=1)
+        places = np.append(_offset_number(offsets[:, axes] * signs), FAR_AWAY)
+        pooled[np.ix_(places, is_wall @ (1 << turned[:4]), turned)] += moves
+    pooled[..., -1] += pooled.sum(axis=2) == 0
+    return (pooled / pooled.sum(axis=2, keepdims=True)).astype(np.float32)
+
+
+@compiled
+def _plan(
+    walls: np.ndarray,
+    pens: np.ndarray,
+    width: int,
+    chances: np.ndarray,
+    cuts_corners: bool,
+    can_wait: bool,
+    crush_cost: float,
+    sweeps: int,
+) -> np.ndarray:
+    """Value iteration on the counted chances, in place, down the corral and up again."""
+    size, floor, steps = len(walls), np.flatnonzero(~walls), _STEPS[:, 0] * width + _STEPS[:, 1]
+    by_cell, after = np.zeros((size, 5, size), np.float32), np.zeros((size, size), np.float32)
+    for bull in floor:
+        around = walls[bull - width] + 2 * walls[bull + 1] + 4 * walls[bull + width] + 8 * walls[bull - 1]
+        after[bull, bull] = _NEVER
+        for robot in floor:
+            down, right = robot // width - bull // width, robot % width - bull % width
+            offset = (down + REACH) * SIDE + right + REACH if max(abs(down), abs(right)) <= REACH else FAR_AWAY
+            for move in range(5):
+                by_cell[robot, move, bull] = chances[offset, around, move]
+    values, goes_on = np.empty(size, np.float32), (~pens & ~walls).astype(np.float32)
+    inner = size - 2 * width
+    for sweep in range(sweeps):
+        for robot in floor if sweep % 2 else floor[::-1]:
+            values[:] = _NEVER
+            for action in range(8 + can_wait):
+                is_past_wall = action % 2 and (
+                    walls[robot + steps[action - 1]] or walls[robot + steps[(action + 1) % 8]]
+                )
+                if not walls[robot + steps[action]] and (cuts_corners or not is_past_wall):
+                    onward = after[robot + steps[action]]
+                    for at in range(size):
+                        values[at] = onward[at] if onward[at] < values[at] else values[at]
+            own = after[robot]
+            for at in range(size):  # a robot with no open move stays
+                values[at] = goes_on[at] * (np.float32(1) + (values[at] if values[at] < _NEVER else own[at]))
+            values[robot], mean = crush_cost, own[width:]
+            mean[:inner] = 0
+            for move in range(5):
+                chance, value = by_cell[robot, move, width:], values[width + steps[2 * move] :]
+                for at in range(inner):
+                    mean[at] += chance[at] * value[at]
+            own[robot] = _NEVER
+    return after

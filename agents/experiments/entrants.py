@@ -1,0 +1,312 @@
+"""The agents of a study. Our learners, our fixed agents and users' agents all enter it in the same way."""
+
+import inspect
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Self
+
+from rodeo_agents.choice import open_agent
+from rodeo_agents.experiments import own_run, worker
+from rodeo_agents.experiments.arena import Arena
+from rodeo_agents.experiments.fingerprint import digest, fingerprint
+from rodeo_agents.own import DEFAULT_STEPS, GIVEN, OwnAgent, Program
+from rodeo_agents.registry import AGENTS, require_installed
+from rodeo_agents.settings import NetworkSettings, Settings
+from rodeo_agents.storage import Snapshot
+from rodeo_env.envs import KINDS
+from rodeo_env.utils import InputError, one_of, plain, whole_number
+
+MOST_ARMS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entrant:
+    """As it stands, one of our agents that does not learn."""
+
+    family: str  # its name before any sweep
+    kind: str | None = None  # one of `AGENTS`, or None for a user's own
+    setting: dict[str, Any] = field(default_factory=dict)  # what a sweep has set
+    is_published: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.family + self._suffix
+
+    @property
+    def title(self) -> str:
+        is_plain = self.kind and self.family in (self.kind, self.kind.removeprefix("levels-"))
+        return plain((AGENTS[self.kind].title if self.kind and is_plain else self.family) + self._suffix)
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether it is run once for each seed."""
+        return False
+
+    @property
+    def budget(self) -> int | None:
+        return None
+
+    @property
+    def settings_given(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def rank(self) -> int:
+        """The longest runs are begun first."""
+        return 2
+
+    @property
+    def owner(self) -> str | None:
+        """A worker process serves the code of only one user's file."""
+        return None
+
+    def identity(self, arena: Arena) -> dict[str, Any]:
+        """All about the agent that could change a run's result."""
+        return {"kind": self.kind}
+
+    def takes(self, name: str) -> bool:
+        """Whether a sweep can set this."""
+        return False
+
+    def with_setting(self, values: dict[str, Any]) -> Self:
+        return replace(self, setting=values)
+
+    def next_work(self, checkpoint: Snapshot | None) -> Callable[[Any, Snapshot | None], Any]:
+        """What a worker does next with a run and its checkpoint."""
+        return worker.score
+
+    def described(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("name", "kind", "family", "setting")}
+        return own | {"settings": self.settings_given}
+
+    @property
+    def _suffix(self) -> str:
+        remarks = [f"{name}={value}" for name, value in self.setting.items()] + ["published"] * self.is_published
+        return f" ({', '.join(remarks)})" * bool(remarks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learning(Entrant):
+    """One of our learners."""
+
+    settings: Settings
+
+    @property
+    def is_seeded(self) -> bool:
+        return True
+
+    @property
+    def budget(self) -> int | None:
+        return self.settings.steps or self.settings.BUDGET
+
+    @property
+    def settings_given(self) -> dict[str, Any]:
+        return asdict(self.settings)
+
+    @property
+    def rank(self) -> int:
+        return 0 if isinstance(self.settings, NetworkSettings) else 1
+
+    def identity(self, arena: Arena) -> dict[str, Any]:
+        return {"kind": self.kind} | asdict(self.settings.for_game(arena.game))
+
+    def takes(self, name: str) -> bool:
+        return name in [each.name for each in fields(self.settings)]
+
+    def with_setting(self, values: dict[str, Any]) -> Self:
+        return replace(self, setting=values, settings=replace(self.settings, **values))
+
+    def next_work(self, checkpoint: Snapshot | None) -> Callable[[Any, Snapshot | None], Any]:
+        is_trained = checkpoint and checkpoint.header["steps"] >= checkpoint.header["schedule"][1]
+        return worker.score if is_trained else worker.train_segment
+
+
+@dataclass(frozen=True, kw_only=True)
+class Own(Entrant):
+    """A user's agent."""
+
+    agent: OwnAgent
+    steps: int
+    code: str  # a digest
+    defaults: dict[str, Any] | None  # the fingerprint of each of a builder's further keywords; None if it is no builder
+
+    @classmethod
+    def of(cls, family: str, agent: OwnAgent, steps: int) -> "Own":
+        """Its file is run here, to see what it asks for. If that raises, so will its run, and the others go on."""
+        program, defaults, code = Program(agent), None, digest(agent.content or b"")
+        try:
+            with program.room.entered():
+                if program.is_builder:
+                    defaults = {
+                        name: fingerprint(each.default)
+                        for name, each in program.parameters.items()
+                        if name not in GIVEN
+                    }
+                if agent.content is None:
+                    code = (
+                        digest(inspect.getsource(program.module).encode())
+                        if program.module
+                        else fingerprint([agent.thing, agent.stated])
+                    )
+        except InputError:
+            raise
+        except (Exception, SystemExit):
+            pass
+        return cls(family=family, agent=agent, steps=steps, code=code, defaults=defaults)
+
+    @property
+    def is_seeded(self) -> bool:
+        return self.defaults is not None
+
+    @property
+    def budget(self) -> int | None:
+        return self.steps if self.is_seeded else None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in self.setting.items() if name != "steps"}
+
+    @property
+    def settings_given(self) -> dict[str, Any]:
+        return {"steps": self.steps, "observation": self.agent.observation or "cells"}
+
+    @property
+    def rank(self) -> int:
+        return 1
+
+    @property
+    def owner(self) -> str | None:
+        return self.agent.path or self.agent.module
+
+    def identity(self, arena: Arena) -> dict[str, Any]:
+        changed = {k: v for k, v in self.arguments.items() if fingerprint(v) != (self.defaults or {}).get(k)}
+        own = {"code": self.code, "name": self.agent.attribute, "arguments": changed, **self.settings_given}
+        return {name: value for name, value in own.items() if name != "steps" or self.is_seeded}
+
+    def takes(self, name: str) -> bool:
+        return self.defaults is not None and name in ("steps", *self.defaults)
+
+    def with_setting(self, values: dict[str, Any]) -> Self:
+        return replace(self, setting=values, steps=_budget(values.get("steps", self.steps)))
+
+    def next_work(self, checkpoint: Snapshot | None) -> Callable[[Any, Snapshot | None], Any]:
+        return own_run.run_own
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recorded(Entrant):
+    """A user's agent of which only the finished runs are at hand."""
+
+    known: dict[str, Any]
+    given: dict[str, Any]
+
+    @property
+    def settings_given(self) -> dict[str, Any]:
+        return self.given
+
+    def identity(self, arena: Arena) -> dict[str, Any]:
+        return self.known
+
+
+def entrant_in(record: dict[str, Any]) -> Entrant:
+    """The agent of a stored run, from its `run.json`."""
+    kind, given = record["agent"]["kind"], record["agent"]["settings"]
+    shared = {name: record["agent"][name] for name in ("family", "kind", "setting")}
+    if kind is None:
+        return Recorded(**shared, known=record["identity"]["agent"], given=given)
+    settings_class = AGENTS[kind].settings_class
+    return Learning(**shared, settings=settings_class(**given)) if settings_class else Entrant(**shared)
+
+
+def entrants_of(
+    agents: Sequence[Any] | Mapping[str, Any],
+    steps: int | None = None,
+    observation: str | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    on_levels: bool = False,
+) -> list[Entrant]:
+    """`steps` is the budget of those that have none."""
+    steps, observation = (
+        None if steps is None else _budget(steps),
+        observation and one_of("observation", observation, KINDS),
+    )
+    listed = [agents] if isinstance(agents, str) or not isinstance(agents, Mapping | Sequence) else agents
+    found: dict[str, Entrant] = {}
+    for name, agent in listed.items() if isinstance(listed, Mapping) else ((None, each) for each in listed):
+        entrant = _entrant(
+            name, os.fspath(agent) if isinstance(agent, os.PathLike) else agent, steps, observation, on_levels
+        )
+        if entrant.name in found and isinstance(agent, str):
+            continue
+        while entrant.name in found:
+            entrant = replace(entrant, family=f"{entrant.family} ({len(found) + 1})")
+        found[entrant.name] = entrant
+    if not found:
+        raise InputError("there must be at least one agent")
+    return _arms(list(found.values()), sweep or {})
+
+
+def _entrant(name: str | None, agent: Any, steps: int | None, observation: str | None, on_levels: bool) -> Entrant:
+    if isinstance(agent, str) and agent in AGENTS:
+        kind = "levels-ppo" if on_levels and agent == "ppo" else agent
+        require_installed(kind)
+        if not (settings_class := AGENTS[kind].settings_class):
+            return Entrant(family=str(name or agent), kind=kind)
+        name, agent = name or agent, settings_class()
+    if isinstance(agent, Settings):
+        kind = next(kind for kind, entry in AGENTS.items() if entry.settings_class is type(agent))
+        if on_levels and kind != "levels-ppo":
+            raise InputError(f"{kind} needs one game, not a set of levels; there, use ppo or a learner of your own")
+        if kind == "levels-ppo" and not on_levels:
+            raise InputError("levels-ppo trains on a set of levels; give --levels N, or --suite unseen")
+        return Learning(family=str(name or kind), kind=kind, settings=replace(agent, steps=agent.steps or steps))
+    if isinstance(agent, str):
+        name, agent = name or agent, open_agent(agent, observation)
+        if isinstance(agent, str):
+            return Entrant(family=str(name), kind=agent)
+    name = str(name or getattr(getattr(agent, "func", agent), "__name__", type(agent).__name__))
+    return Own.of(
+        name, agent if isinstance(agent, OwnAgent) else OwnAgent.of(name, agent, observation), steps or DEFAULT_STEPS
+    )
+
+
+def _arms(agents: list[Entrant], sweep: Mapping[str, Sequence[Any]]) -> list[Entrant]:
+    """An agent has an arm for each combination of the swept settings that it takes. `ppo.width` is for `ppo` alone."""
+    grids: list[dict[str, list[Any]]] = [{} for _ in agents]
+    for key, values in sweep.items():
+        family, _, name = key.rpartition(".")
+        name, listed = (
+            name.replace("-", "_"),
+            [getattr(each, "item", lambda each=each: each)() for each in values]
+            if isinstance(values, Iterable)
+            else [],
+        )
+        if (
+            isinstance(values, str)
+            or not listed
+            or not all(isinstance(each, int | float | str | None) for each in listed)
+        ):
+            raise InputError(f"the sweep of {key} needs a list of numbers or words, not {values!r:.60}")
+        takers = [
+            grid for each, grid in zip(agents, grids, strict=True) if each.takes(name) and family in ("", each.family)
+        ]
+        if not takers:
+            raise InputError(f"no agent here has a setting or a keyword {key!r} to sweep")
+        for grid in takers:
+            if name in grid:
+                raise InputError(f"{name} is swept twice; give all of its values at once")
+            grid[name] = list(dict.fromkeys(listed))
+    if sum(math.prod(map(len, grid.values())) for grid in grids) > MOST_ARMS:
+        raise InputError(f"a study can have at most {MOST_ARMS:,} arms")
+    return [
+        each.with_setting(dict(zip(grid, values, strict=True)))
+        for each, grid in zip(agents, grids, strict=True)
+        for values in itertools.product(*grid.values())
+    ]
+
+
+def _budget(steps: Any) -> int:
+    return whole_number("steps", int(steps) if isinstance(steps, float) and steps.is_integer() else steps, 1)

@@ -1,0 +1,96 @@
+"""Find each student's work in a folder, as a learning platform hands it out."""
+
+import os
+import re
+import shutil
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from rodeo_agents.own import DEFAULT_NAME, SUFFIXES, imported_names, python_of
+from rodeo_env.utils import InputError
+
+LARGEST_BYTES = 2**30
+_CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "site-packages", "node_modules"}
+_DEFINES = re.compile(
+    rf"(?m)^(?:(?:def|class)\s+{DEFAULT_NAME}\b|\s*(?:\w+,\s*)*{DEFAULT_NAME}\s*(?:,\s*\w+\s*)*(?::[^=\n]+)?=[^=])"
+)
+_IMPORTS = re.compile(rf"(?m)^from\s.*\simport\s.*\b{DEFAULT_NAME}\b")
+
+
+class Submission(NamedTuple):
+    student: str
+    entry: Path  # their folder, or their one file
+
+
+def submissions_in(folder: Path) -> list[Submission]:
+    """In the order of the students' names."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is no folder; unpack the platform's download, and give that")
+    entries = [entry for entry in folder.iterdir() if not _is_clutter(entry)]
+    if not entries:
+        raise InputError(f"{folder} holds no submissions")
+    short = {entry: entry.name if entry.is_dir() else entry.stem for entry in entries}
+    uses = Counter(short.values())
+    named = [
+        Submission(unicodedata.normalize("NFC", name if uses[name] == 1 else e.name), e) for e, name in short.items()
+    ]
+    return sorted(named, key=lambda each: (unicodedata.normalize("NFD", each.student).casefold(), each.student))
+
+
+def fresh_copy(entry: Path, scratch: Path) -> Path:
+    """Copy a submission into an empty folder, and give the file there that is to be scored."""
+    root, files = (entry, _files_in(entry)) if entry.is_dir() else (entry.parent, [entry])
+    if sum(file.stat().st_size for file in files) > LARGEST_BYTES:
+        raise InputError(f"it holds more than {LARGEST_BYTES // 2**30} GiB")
+    work = _work_among(files, root)
+    for file in files:
+        (scratch / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, scratch / file.relative_to(root))
+    return scratch / work.relative_to(root)
+
+
+def _work_among(files: list[Path], root: Path) -> Path:
+    """The file that defines the policy. A module that it imports, and a table that it mentions, are its parts."""
+    tables = [file for file in files if file.suffix.lower() == ".npy"]
+    code = {file: _code_in(file) for file in files if file.suffix.lower() in SUFFIXES and file not in tables}
+    defining = [file for file in code if _DEFINES.search(code[file])]
+    defining = (
+        [
+            file
+            for file in defining
+            if not any(file.stem in imported_names(code[other]) for other in defining if other != file)
+        ]
+        or defining
+        or [file for file in code if _IMPORTS.search(code[file])]
+    )
+    is_data = defining and any(re.search(r"\.npy|\b(np|numpy)\.(load|save)\b", text) for text in code.values())
+    candidates = defining + tables * (not is_data) or list(code)
+    if len(candidates) == 1:
+        return candidates[0]
+    names = ", ".join(str(file.relative_to(root)) for file in (candidates or files)[:6])
+    if defining or tables:
+        raise InputError(f"it holds several candidates, and only one can be scored: {names}")
+    if code:
+        raise InputError(f"it holds no candidate, since none of these defines `{DEFAULT_NAME}`: {names}")
+    raise InputError("it holds no candidate: no .py, .ipynb or .npy file" + f", only {names}" * bool(names))
+
+
+def _code_in(file: Path) -> str:
+    with suppress(InputError):  # if it is the only candidate, its row will say what is wrong
+        return python_of(str(file), file.read_bytes())
+    return ""
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _is_clutter(Path(parent, name))]
+        files += [path for name in names if (path := Path(parent, name)).is_file() and not _is_clutter(path)]
+    return sorted(files)
+
+
+def _is_clutter(path: Path) -> bool:
+    return path.name.startswith(".") or path.name.lower() in _CLUTTER or (path / "pyvenv.cfg").exists()

@@ -1,0 +1,120 @@
+"""Read what earlier releases stored. No other file knows of an earlier format.
+
+| format | release | what it lacks |
+|---|---|---|
+| 1 | 0.1.0 | `temper`, two of PPO's settings, the limits of a study, and returns in its scores and curves |
+| 2 | 0.2.0 | `model_share`, and the `run.json` that says what each run is. Its unseen levels were other ones |
+"""
+
+import hashlib
+import inspect
+from contextlib import suppress
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from rodeo_agents.settings import Settings
+from rodeo_env.core import Game
+from rodeo_env.envs import LevelSet
+from rodeo_env.evaluation import SMALLEST_TOTAL, safe_limit
+from rodeo_env.utils import refuse_keywords
+
+Document = dict[str, Any]
+
+_ADDED_SETTINGS = {"episode_share": 0.25, "crush_cost": 0.0, "model_share": 0.0}  # at values that train as before
+_DEFAULTS_OF_FORMAT_1 = ("steps", "patience", "entropy", "episode_share", "crush_cost")
+_LEVELS_DEFAULTS_OF_FORMAT_2 = ("steps", "width", "layers", "epochs", "gae_lambda", "entropy", "model_share")
+_LEVELS_STEPS_OF_FORMAT_2 = 6_000_000
+
+
+def saved_settings(kind: Any, saved: Document) -> Settings:
+    names = [field.name for field in fields(kind)]
+    refuse_keywords(saved, names)
+    return kind(**{name: value for name, value in _ADDED_SETTINGS.items() if name in names} | saved)
+
+
+def upgrade_curve(curve: list[Document], game: Game) -> None:
+    """Format 1 took the gap on capped rounds. Only without `lethal` is that the gap on returns too."""
+    for point in (point for point in curve if "expected_return" not in point):
+        if not game.lethal:
+            point["expected_return"] = -point["capped_rounds"]
+        elif "gap" in point:
+            point["capped_gap"] = point.pop("gap")
+
+
+def upgraded_score(score: Document, identity: Document) -> Document | None:
+    """None if it must be worked out again from the saved agent."""
+    if score["format"] == 1 or (score["format"] == 2 and "num_levels" in identity["game"]):
+        return None
+    if score["format"] == 2 and np.sum(score["lost_rounds"]["finite"]) < 2 * SMALLEST_TOTAL:
+        return score | {"worst": [each for each in score["worst"] if each["lost"] is None]}  # the rest is rounding
+    return score
+
+
+def earlier_defaults(study: Document, classes: dict[str, Any]) -> dict[str, Document]:
+    """By kind of learner, the settings whose defaults have changed since a study began, as they were in it."""
+    if study["format"] > 2:
+        return study["earlier_defaults"]
+    kept = {}
+    for kind in study["agents"].keys() & classes.keys():
+        was = _settings_in(study, kind, classes)
+        changed = (
+            _DEFAULTS_OF_FORMAT_1 if study["format"] == 1 else _LEVELS_DEFAULTS_OF_FORMAT_2 * (kind == "levels-ppo")
+        )
+        kept[kind] = {name: value for name, value in asdict(was).items() if name in changed}
+    return kept
+
+
+def described_run(study: Document, slug: str, found: Document, classes: dict[str, Any]) -> Document | None:
+    """A run's `run.json`, from its study's settings and from its score or its saved agent. None for a stranger."""
+    name, keywords = str(found.get("agent")), study["corrals"].get(slug)
+    if keywords is None or name not in study["agents"]:
+        return None
+    if "num_levels" in keywords:
+        levels = LevelSet.of(**keywords)
+        game, keywords = levels.game_at(levels.numbers[0]), levels.keywords | {"test_levels": None}
+    else:
+        keywords = (game := Game(**keywords)).keywords
+    # Format 1 stored no limits, and its own had no floor of 4 × T*.
+    limit = study["limits"][slug] if "limits" in study else safe_limit(game)
+    given, agent = study["agents"][name], {"kind": name}
+    if name in classes:
+        given = asdict(settings := _settings_in(study, name, classes))
+        agent |= asdict(settings.for_game(game))
+    elif given:  # a user's own
+        attribute = tail if (tail := name.rpartition(":")[2]) != name and tail.isidentifier() else "policy"
+        agent = {"code": found.get("digest"), "name": attribute, "arguments": {}, "observation": given["observation"]}
+        agent |= {"steps": given["steps"]} if found["seed"] is not None else {}
+    label = found.get("corral") or found["corral_name"]
+    return {
+        "identity": {"game": keywords | {"limit": limit}, "agent": agent, "seed": found["seed"]},
+        "corral_name": label.partition(" (")[0],
+        "agent": {"name": name, "kind": agent.get("kind"), "family": name, "setting": {}, "settings": given},
+        "is_upgraded": True,
+    }
+
+
+def _settings_in(study: Document, kind: str, classes: dict[str, Any]) -> Settings:
+    saved = study["agents"][kind]
+    if kind == "levels-ppo":
+        saved = saved | {"steps": saved["steps"] or _LEVELS_STEPS_OF_FORMAT_2}
+    return saved_settings(classes[kind], saved)
+
+
+def completed_identity(stored: Document, planned: Document, thing: Any) -> Document:
+    """Fill in what format 2 did not record, from the planned run of the same name. `thing` is its agent, if an object.
+
+    An object was known by its source alone. That says all about a plain function or class, and nothing about the
+    arguments in a closure, a `partial` or an instance, so the run of such an agent is never taken for the planned one.
+    """
+    game, agent = dict(stored["game"]), dict(stored["agent"])
+    if "test_levels" in game:
+        game["test_levels"] = planned["game"].get("test_levels")
+    content = thing.tobytes() if isinstance(thing, np.ndarray) else None
+    if isinstance(thing, type) or (inspect.isfunction(thing) and not thing.__closure__):
+        with suppress(TypeError, OSError):
+            content = inspect.getsource(thing).encode()
+    if content and agent.get("code") == hashlib.sha256(content).hexdigest()[:16]:
+        agent["code"] = planned["agent"]["code"]
+    return stored | {"game": game, "agent": agent}

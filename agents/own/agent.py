@@ -1,0 +1,66 @@
+"""A user's own agent, as it was named or given. None of its code is run here."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rodeo_env.adapters import Supposed, is_users
+from rodeo_env.utils import InputError
+
+FORMS = "file.py, file.py:name, notebook.ipynb, package.module:name or table.npy"
+SUFFIXES = (".py", ".ipynb", ".npy")
+DEFAULT_NAME, DEFAULT_STEPS = "policy", 1_000_000
+
+
+@dataclass(frozen=True)
+class OwnAgent:
+    """It holds a file's content and not only its path, so that it can be sent to another machine."""
+
+    name: str  # as it was given
+    path: str | None = None
+    content: bytes | None = field(default=None, repr=False)
+    module: str | None = None
+    attribute: str = DEFAULT_NAME
+    thing: Any = field(default=None, repr=False, compare=False)
+    observation: str | None = None  # as stated by the command; its file's word wins
+    stated: dict[str, Any] = field(default_factory=dict)  # for an object, what the file that defines it says
+    folder: Path = field(default_factory=Path.cwd)
+
+    @classmethod
+    def named(cls, name: str, observation: str | None = None) -> "OwnAgent | None":
+        """None if the name has none of the forms."""
+        source, _, attribute = name.rpartition(":")
+        if Path(name).is_file() or not attribute.isidentifier() or not source:
+            source, attribute = name, ""
+        if source.lower().endswith(SUFFIXES):
+            if not (path := Path(source).resolve()).is_file():
+                raise InputError(f"{source}: no such file")
+            return cls(
+                name, str(path), path.read_bytes(), None, attribute or DEFAULT_NAME, None, observation, {}, path.parent
+            )
+        is_module = attribute and all(part.isidentifier() for part in source.split("."))
+        return cls(name, module=source, attribute=attribute, observation=observation) if is_module else None
+
+    @classmethod
+    def of(cls, name: str, thing: Any, observation: str | None = None) -> "OwnAgent":
+        module = inspect.getmodule(getattr(thing, "func", thing))
+        stated = statements(module) if module and is_users(module) else {}
+        if module and module.__name__ == "__main__":  # a study's own script, whose variables are about the study
+            stated = {name: value for name, value in stated.items() if name == "observation" and not observation}
+        return cls(name, thing=thing, observation=observation, stated=stated)
+
+
+def statements(module: ModuleType) -> dict[str, Any]:
+    """What a file says of how its policy is called. A variable that only happens to have such a name says nothing."""
+    kinds: dict[str, Any] = {"observation": str, "batched": bool, "reset": bool | Callable}
+    said = {name: value for name, value in vars(module).items() if name in kinds and isinstance(value, kinds[name])}
+    if getattr(reset := said.get("reset"), "__name__", "") == "reset" and inspect.isfunction(reset):
+        del said["reset"]  # a function that is defined under this name may be meant for anything
+        with suppress(TypeError):
+            inspect.signature(reset).bind()
+            said["reset"] = Supposed(reset)
+    return said

@@ -1,0 +1,104 @@
+"""A course, as a learning platform hands it out."""
+
+import csv
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rodeo_env import Game, solve
+
+from helpers import RODEO, needs_posix, wait_for
+
+pytestmark = pytest.mark.slow
+BEST = solve(Game("small")).policy
+LOADS = "import numpy as np\nQ = np.load('q.npy')\nnp.save('q.npy', 0 * Q)\n"
+LOADS += "observation = 'index'\npolicy = lambda s: Q[s]\n"
+
+
+def notebook(*sources):
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    return json.dumps(
+        {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [cell | {"source": each} for each in sources]}
+    )
+
+
+COURSE = {
+    "Émile, Zoë/work/agent.py": LOADS,
+    "Émile, Zoë/work/utils.py": "",
+    "=cmd <b>.py": "policy = lambda cells: 0\n",
+    "Magic/hw.ipynb": notebook(
+        "%matplotlib inline\n!pip install nothing",
+        "%%time\nimport rodeo_env\npolicy = rodeo_env.solve(rodeo_env.Game('small'))",
+    ),
+    "Magic/.ipynb_checkpoints/hw-checkpoint.ipynb": notebook("policy = 1"),
+    "Broken notebook.ipynb": notebook("x = 1", "\n%time y = 2\npolicy = x / 0"),
+    "Helper/main.py": "import tools\npolicy = tools.pick\n",
+    "Helper/tools.py": "def pick(cells):\n    return [][0]\n",
+    "Two/a.py": "policy = lambda cells: 0\n",
+    "Two/b.py": "def policy(cells):\n    return 2\n",
+    "None/essay.pdf": "",
+    "Slow.py": "import time\ntime.sleep(60)\npolicy = 1\n",
+    "__MACOSX/._Two": "",
+}
+
+
+def write_course(files):
+    for name, text in files.items():
+        Path("course", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("course", name).write_text(text)
+
+
+def rows_in(path):
+    return {row["student"]: row for row in csv.DictReader(Path(path).read_text("utf-8-sig").splitlines())}
+
+
+@needs_posix
+def test_a_course(rodeo):
+    pytest.importorskip("nbformat", reason="needs the notebooks extra")
+    write_course(COURSE)
+    for path in ("course/Émile, Zoë/work/q.npy", "course/table.npy"):
+        np.save(path, BEST)
+    before = {path: path.read_bytes() for path in Path("course").rglob("*") if path.is_file()}
+    assert rodeo("grade", "course", "--corral", "small", "--timeout", 3, "--out", "out").status == 1
+    assert {path: path.read_bytes() for path in Path("course").rglob("*") if path.is_file()} == before
+    assert Path("out/grades.csv").read_bytes().startswith(b"\xef\xbb\xbfstudent,agent,gap,")
+    rows = rows_in("out/grades.csv")
+    assert list(rows) == [
+        "'=cmd <b>",
+        "Broken notebook",
+        "Émile, Zoë",
+        "Helper",
+        "Magic",
+        "None",
+        "Slow",
+        "table",
+        "Two",
+    ]
+    for student in ("Émile, Zoë", "Magic", "table"):
+        assert (float(rows[student]["gap"]) < 1e-8, rows[student]["worst_mistake"]) == (True, "")
+    assert [student for student, row in rows.items() if row["calls_ours"]] == ["Magic"]
+    errors = {
+        "Broken notebook": "cell 2, line 3: ZeroDivisionError",
+        "Helper": "tools.py, line 2: IndexError",
+        "None": "no candidate",
+        "Slow": "line 2: it timed out after 3 seconds",
+        "Two": "several candidates",
+    }
+    assert [student for student, words in errors.items() if words not in rows[student]["error"]] == []
+    assert "return [][0]" in Path("out/feedback/Helper.html").read_text()
+    page = Path("out/feedback/_cmd _b_.html").read_text()
+    assert (page.count("<svg"), "1067.9%" in page, "=cmd &lt;b&gt;" in page) == (4, True, True)
+    assert "no sandbox" in Path("out/class.html").read_text()
+
+
+@needs_posix
+def test_stopping_keeps_the_finished_rows(rodeo):
+    write_course({"a.py": "policy = lambda cells: 0\n", "b.py": "import time\ntime.sleep(200)\npolicy = 0\n"})
+    with subprocess.Popen([*RODEO, "grade", "course", "--corral", "small", "--out", "out"]) as process:
+        wait_for(Path("out/grades.csv").exists)
+        process.terminate()
+    assert (process.returncode, list(rows_in("out/grades.csv"))) == (143, ["a"])
+    assert "stopped before 1" in Path("out/class.html").read_text()

@@ -1,0 +1,188 @@
+"""Each user's file runs as it would under Python in its own folder, and a learner is scored as it played."""
+
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rodeo_agents
+from rodeo_env import Game, solve
+
+from helpers import needs_train
+
+pytestmark = pytest.mark.usefixtures("inline")
+
+SMALL = ["--corral", "small"]
+BEST = solve(Game("small")).policy
+LEARNER = """
+import gymnasium as gym, numpy as np
+from rodeo_env import Game, solve
+observation, BEST = "index", solve(Game("small")).policy
+class Reversed(gym.ObservationWrapper):
+    def observation(self, state):
+        return len(BEST) - 1 - state
+def play(env, steps):
+    env.reset()
+    for _ in range(steps):
+        if any(env.step(0)[2:4]):
+            env.reset()
+"""
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("rodeo_agents.experiments.plots.plots", lambda groups: ())
+
+
+def gap_of(rodeo, *arguments):
+    return rodeo("evaluate", *arguments, *SMALL, "--json").json["gap"]
+
+
+def trained(rodeo, name, steps=200):
+    return rodeo("train", name, *SMALL, "--steps", steps, "--json").json["runs"][0]
+
+
+def test_two_folders_with_the_same_modules_and_data(rodeo):
+    late = "observation = 'index'\ndef policy(state):\n    from statistics import table\n    return table[state]\n"
+    for folder, table in {"a": BEST, "b": 0 * BEST}.items():
+        write({f"{folder}/agent.py": late, f"{folder}/statistics.py": "from lib.utils import table\n"})
+        write({f"{folder}/lib/utils.py": "import numpy\ntable = numpy.load('q.npy')\n"})
+        np.save(f"{folder}/q.npy", table)
+    np.save("q.npy", 0 * BEST + 4)
+    both, before = ["a/agent.py", "b/agent.py"], (Path.cwd(), list(sys.path), sys.modules["statistics"])
+    gaps = [run["gap"] for run in rodeo("compare", "--agents", *both, *SMALL, "--json").json["runs"]]
+    assert gaps == [gap_of(rodeo, name) for name in both] == pytest.approx([0, 10.679], abs=1e-3)
+    first, second, _ = rodeo("watch", "--agent", *both, *SMALL, "--record", "both.gif").out.splitlines()
+    assert (first.split(": ")[1] != second.split(": ")[1], Path("both.gif").exists()) == (True, True)
+    assert (Path.cwd(), sys.path, sys.modules["statistics"]) == before
+
+
+def test_an_empty_command_line_and_a_class_pickled_by_the_script(rodeo):
+    script = """
+import argparse, pickle
+argparse.ArgumentParser().parse_args()
+class Agent:
+    def predict(self, cells):
+        return self.action
+if __name__ == "__main__":
+    agent = Agent()
+    agent.action = 0
+    pickle.dump(agent, open("agent.pkl", "wb"))
+policy = pickle.load(open("agent.pkl", "rb"))
+"""
+    write({"work/agent.py": script})
+    subprocess.run([sys.executable, "agent.py"], cwd="work", check=True)
+    assert b"__main__" in Path("work/agent.pkl").read_bytes()
+    assert gap_of(rodeo, "work/agent.py") == pytest.approx(10.679, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "draw", ["np.random.rand(1722)", "np.random.default_rng().random(1722)", "[random.random() for _ in range(1722)]"]
+)
+def test_an_unseeded_file_gives_the_same_twice(rodeo, draw):
+    write({"mine.py": f"import random, numpy as np\npolicy = (8 * np.array({draw})).astype(int)\n"})
+    assert gap_of(rodeo, "mine.py") == gap_of(rodeo, "mine.py")
+
+
+@pytest.mark.parametrize(
+    "builder",
+    [
+        "def policy(env):\n    env = Reversed(env)\n    return lambda seen: BEST[::-1][seen]\n",
+        "def policy(make_env):\n    play(Reversed(make_env()), 5)\n    return lambda seen: BEST[::-1][seen]\n",
+        "class policy:\n    def __init__(self, env):\n        self.envs = [Reversed(env)]\n"
+        "    def learn(self, steps):\n        play(self.envs[0], steps)\n"
+        "    def predict(self, seen):\n        return BEST[::-1][seen]\n",
+        "class policy:\n    def __init__(self, env):\n        self.world = env\n"
+        "    def learn(self, steps):\n        play(self.world, steps)\n"
+        "    def predict(self, _):\n        return BEST[self.world.unwrapped.state]\n",
+    ],
+)
+def test_a_learner_is_scored_as_it_played(rodeo, builder):
+    write({"mine.py": LEARNER + builder})
+    run = rodeo("train", "mine.py", *SMALL, "--steps", 20, "--json").json["runs"][0]
+    assert max([run["gap"], *(point["gap"] for point in run["curve"])]) < 1e-8
+
+
+def test_the_curve_does_not_disturb_training(rodeo):
+    noting = """
+import random
+class policy:
+    def __init__(self, env):
+        self.env, self.notes = env, []
+    def predict(self, state):
+        self.notes.append(random.random())
+        return 0
+    def learn(self, steps):
+        for _ in range(steps):
+            self.env.step(self.predict(0))
+        random.seed(0)
+        assert self.notes == [random.random() for _ in range(steps)]
+"""
+    write({"mine.py": noting})
+    assert len(rodeo("train", "mine.py", "--corral", "classic-5", "--steps", 3, "--json").json["runs"][0]["curve"]) == 3
+
+
+def test_steps_are_counted_in_its_own_envs_or_shown_as_not_counted(rodeo):
+    learner = "class policy:\n    def __init__(self, env): pass\n"
+    learner += "    def predict(self, state): return 0\n    def learn(self, steps): "
+    write({"own.py": LEARNER + learner + "play(gym.make('RodeoSmall-v0'), 7)\n", "idle.py": learner + "pass\n"})
+    assert trained(rodeo, "own.py")["steps"] == 7
+    assert "not counted" in rodeo("train", "idle.py", *SMALL).out
+    assert rodeo("evaluate", "idle.py", *SMALL).is_refusal("untrained", "rodeo train")
+
+
+@needs_train
+@pytest.mark.slow
+def test_a_builder_that_loads_a_trained_model(rodeo):
+    from stable_baselines3 import A2C
+
+    Path("work").mkdir()
+    A2C("MlpPolicy", "RodeoSmall-v0", seed=0).learn(10).save("work/model")
+    write({"work/a.py": "from stable_baselines3 import A2C\npolicy = lambda env: A2C.load('model', env)\n"})
+    assert gap_of(rodeo, "work/a.py") > 0
+
+
+@pytest.mark.parametrize("policy", ["Q[s].argmax()", "int(Q.argmax(1)[s])", "dict(enumerate(Q.argmax(1))).get(s, 0)"])
+def test_the_wrong_observation_is_no_low_mark(rodeo, policy):
+    np.save("q.npy", np.eye(8)[BEST])
+    write({"mine.py": f"import numpy as np\nQ = np.load('q.npy')\npolicy = lambda s: {policy} % 8\n"})
+    done = rodeo("evaluate", "mine.py", *SMALL)
+    assert (done.out, 'observation = "index"' in done.err.splitlines()[-1]) == ("", True)
+    assert gap_of(rodeo, "mine.py", "--observation", "index") < 1e-8
+    assert 'observation = "index"' not in rodeo("evaluate", "mine.py", *SMALL, "--observation", "cells").err
+
+
+def test_a_file_says_how_it_is_called_also_for_its_objects(rodeo, monkeypatch):
+    write({"stating.py": LEARNER + "class Agent:\n    def predict(self, state):\n        return BEST[state]\n"})
+    monkeypatch.syspath_prepend(".")
+    assert rodeo_agents.compare([importlib.import_module("stating").Agent], ["small"])[0]["gap"] < 1e-8
+    forgetting = (
+        LEARNER + "table = dict(enumerate(BEST))\ndef reset():\n    table.clear()\npolicy = lambda s: table.get(s, 0)\n"
+    )
+    write({"forgetting.py": forgetting, "saying.py": forgetting + "reset = False\n"})
+    assert rodeo("evaluate", "forgetting.py", *SMALL).is_refusal("reset=False")
+    assert gap_of(rodeo, "saying.py") < 1e-8
+
+
+def test_messages_name_the_cause(rodeo):
+    acting = "class Agent:\n    def act(self, cells):\n        return 0\n"
+    write(
+        {
+            "acting.py": acting,
+            "mended.py": acting + "policy = Agent().act\n",
+            "exported.py": "get_ipython().system('ls')\n",
+        }
+    )
+    assert rodeo("evaluate", "acting.py").is_refusal("`policy = Agent().act`")
+    assert gap_of(rodeo, "mended.py") > 0
+    said = rodeo("evaluate", "exported.py", *SMALL).err
+    assert (said.count('  File "'), "only in a notebook" in said) == (1, True)
