@@ -45,5 +45,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -c constraints.txt -e ".[train,duel,cluster,offline,notebooks,dev]"
+	$(BIN)/python -m pip install -c constraints.txt -e ".[train,duel,cluster,offline,notebooks,jax,dev]"
 	touch $@

@@ -154,11 +154,16 @@ def test_a_change_to_the_rules_reaches_the_solver_and_the_evaluator(tmp_path):
     # A bull that does not see the robot never goes north.
     rules.write_text(rules.read_text().replace(line, f"{line} & ~(0 if sees(rules, down, right) else 1)"))
     code = """
+from importlib.util import find_spec
 from rodeo_env import Game, evaluate, solve
 from plain_solver import PlainModel
 game = Game("small")
 solution = solve(game)
 print(solution.t_star, PlainModel(game).t_star()[game.start], evaluate(game, solution, limit=2000).capped_rounds)
+if find_spec("jax"):
+    from rodeo_env.jax import make
+    env, params = make("RodeoSmall-v0", max_episode_steps=2000)
+    assert abs(env.best_return(params) / solution.t_star + 1) < 1e-5
 """
     found = run_python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")})
     solved, plain, scored = map(float, found.split())

@@ -1,0 +1,47 @@
+"""Rejax's PPO, unchanged, with the exact gap logged from inside its compiled loop.
+
+Rejax needs an older Gymnasium than our pinned one, so give it an environment of its own: pip install rejax ".[jax]"
+"""
+
+import jax
+import tyro
+from rejax import PPO
+
+from rodeo_env.jax import make
+
+
+def policy_of(ppo, weights, is_greedy=False):
+    """From one observation, the probability of each action."""
+
+    def policy(observation):
+        logits = ppo.actor.apply(weights, observation[None], method="_action_dist").logits[0]
+        return jax.nn.one_hot(logits.argmax(), len(logits)) if is_greedy else jax.nn.softmax(logits)
+
+    return policy
+
+
+def new_ppo(env, params, steps):
+    settings = {"learning_rate": 2e-3, "gae_lambda": 0.3, "ent_coef": 0.05, "num_epochs": 4, "normalize_rewards": True}
+    return PPO.create(env=env, env_params=params, total_timesteps=steps, eval_freq=steps // 10, **settings)
+
+
+def show(steps, gap):
+    print(f"{int(steps):>10,} steps: gap {gap:.3%}", flush=True)
+
+
+def main(corral: str = "small", steps: int = 1_000_000, seed: int = 0) -> None:
+    env, params = make("Rodeo-v0", corral=corral, observation="features", random_start=True)
+    scoring_env, scoring_params = make("Rodeo-v0", corral=corral, observation="features")  # from the corral's own start
+    best = scoring_env.best_return(scoring_params)
+
+    def log_gap(ppo, state, key):
+        gap = scoring_env.expected_return(policy_of(ppo, state.actor_ts.params, True), scoring_params) / best - 1
+        jax.debug.callback(show, state.global_step, gap, ordered=True)
+        return gap
+
+    ppo = new_ppo(env, params, steps).replace(eval_callback=log_gap)
+    jax.block_until_ready(jax.jit(ppo.train)(jax.random.key(seed)))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
