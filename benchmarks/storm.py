@@ -5,6 +5,7 @@ Needs the `bench` extra. Storm is under the GPL, and only this file imports it.
 
 import multiprocessing
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from rodeo_env.solver import write_drn
 
 from timing import machine, print_header, print_row, race, seconds
 
-TOLERANCE = 1e-6
+TOLERANCE, GENERATED = 1e-6, 50
 SOUND_METHODS = ("OPTIMISTIC_VALUE_ITERATION", "TOPOLOGICAL", "SOUND_VALUE_ITERATION", "INTERVAL_ITERATION")
 
 
@@ -55,28 +56,57 @@ def _report_time(sender: Any, model: Any, method: str) -> None:
     sender.send(seconds(partial(check, model, method)))
 
 
-def compare(game: Game) -> None:
+def generated(count: int) -> Iterator[Game]:
+    """Each kind and both sizes in turn, under rule options that are drawn at random."""
+    rng = np.random.default_rng(0)
+    for seed in range(count):
+        options = {
+            "sight": int(rng.choice([0, 1, 2, 3, 6])),
+            "can_wait": bool(rng.random() < 0.5),
+            "cut_corners": bool(rng.random() < 0.5),
+            "lethal": bool(rng.random() < 0.3),
+            "temper": float(rng.choice([1, 1, 0.8, 0.3, 0.05])),
+        }
+        yield Game(Corral.generate((11, 13)[seed % 2], seed, ("open", "rooms", "maze")[seed % 3], **options), **options)
+
+
+def compare(game: Game, repeats: int = 3) -> tuple[float, list[str]]:
+    """The ratio, and a row of the table."""
     with tempfile.TemporaryDirectory() as folder:
         write_drn(game, Path(folder, "game.drn"))
         model = stormpy.build_model_from_drn(Path(folder, "game.drn"))
     method = fastest_method(model)
-    ours, theirs = solve(game, TOLERANCE).values, np.array(check(model, method).get_value_vector())[: game.n_states]
+    results = []
+    # A new Game each time, so that building its tables is timed too.
+    own, peer = race(
+        lambda: solve(Game(game.corral, **game.options), TOLERANCE),
+        lambda: results.append(check(model, method)),
+        repeats,
+    )
+    ours, theirs = solve(game, TOLERANCE).values, np.array(results[0].get_value_vector())[: game.n_states]
     np.testing.assert_allclose(ours, theirs, rtol=2 * TOLERANCE)
     positive = (ours > 0) & np.isfinite(ours)
-    # A new Game each time, so that building its tables is timed too.
-    own, peer = race(lambda: solve(Game(game.corral), TOLERANCE), partial(check, model, method), repeats=3)
-    print_row(
-        f"`{game.corral.name}`",
+    changed = [f"`{name}={value}`" for name, value in game.options.items() if value != getattr(Game(), name)]
+    return peer / own, [
+        ", ".join([f"`{game.corral.name}`", *changed]),
         f"{game.n_states:,}",
         f"{own * 1e3:,.1f} ms",
         f"{peer * 1e3:,.0f} ms, {method.lower().replace('_', ' ')}",
         f"{peer / own:.1f}×",
         f"{np.abs(theirs[positive] / ours[positive] - 1).max():.0e}",
-    )
+    ]
 
 
 if __name__ == "__main__":
     print(f"{machine()}, stormpy {stormpy.__version__}")
-    print_header("corral", "states", "`solve`", "Storm's fastest", "ratio", "largest difference")
-    for corral in ("classic", "classic-25", Corral.generate(25, 0, "maze"), "spectator", spectator(13)):
-        compare(Game(corral))
+    print_header("game", "states", "`solve`", "Storm's fastest", "ratio", "largest difference")
+    for game in (
+        *map(Game, ("classic", "classic-25", Corral.generate(25, 0, "maze"), "spectator", spectator(13))),
+        Game("maze", cut_corners=False),
+        Game("classic-13", sight=0),
+        Game("classic-15", temper=0.05),
+    ):
+        print_row(*compare(game)[1])
+    ranked = sorted(compare(game, 1) for game in generated(GENERATED))
+    for name, (_, (game, *row)) in {"worst": ranked[0], "median": ranked[GENERATED // 2], "best": ranked[-1]}.items():
+        print_row(f"the {name} of {GENERATED} generated games: {game}", *row)
