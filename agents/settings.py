@@ -167,15 +167,15 @@ class LevelsPPOSettings(PPOSettings):
     """Always 0, since each level starts at its own B and C."""
     episode_steps: int | None = 100
     """Cut training episodes off here, with bootstrapping."""
-    model_share: float = 0.4
+    model_share: float = 0.2
     """This share of the budget goes on watching the bull, to plan with. With 0 the network has no plan to go by."""
     width: int = 32
     """Units in each hidden layer."""
     layers: int = 2
     """Hidden layers."""
-    epochs: int = 2
+    epochs: int = 1
     """Passes over each rollout."""
-    gae_lambda: float = 0.0
+    gae_lambda: float = 0.7
     """How far ahead an advantage looks."""
     entropy: float | None = 0.1
     """The entropy bonus at first; it falls to zero."""

@@ -187,6 +187,10 @@ def _learning_curves(arena: Arena, groups: list[Group], against: str, styles: St
         top.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
         top.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         bottom.set(yscale="log", xlabel=X_LABELS[against], ylabel="gap to the optimum")
+        if np.divide(*bottom.get_xlim()[::-1]) < 30:  # else it might have no label at all
+            bottom.xaxis.set(
+                major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=FuncFormatter(lambda x, _: f"{x:,.10g}")
+            )
         _finish_curves(figure, top, bottom)
     return figure
 

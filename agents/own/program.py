@@ -1,6 +1,7 @@
 """A user's agent once its code has been run, and the policy that it builds."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from functools import cached_property
@@ -36,7 +37,8 @@ class Program:
 
     def __init__(self, agent: OwnAgent, seed: int = 0) -> None:
         self.agent, self.seed, self._locals = agent, seed, list[FrameType]()
-        source = (agent.content or b"").decode(errors="replace").replace('"', "\n")  # a notebook quotes its lines
+        self._source = (agent.content or b"").decode(errors="replace")
+        source = self._source.replace('"', "\n")  # a notebook quotes its lines
         self.room = Room(agent.folder, agent.path or agent.module, seed, source)
 
     @cached_property
@@ -137,7 +139,11 @@ class Program:
         else:
             return None, agent.thing
         if not hasattr(module, agent.attribute):
-            raise InputError(f"{agent.name} defines nothing called {agent.attribute!r}{_what_to_name(module)}")
+            is_guarded = re.search(rf"(?s)__main__.*\n\s+(def )?{agent.attribute}\b", self._source)
+            advice = (
+                "; what stands under `if __name__ == '__main__'` is not run" if is_guarded else _what_to_name(module)
+            )
+            raise InputError(f"{agent.name} defines nothing called {agent.attribute!r}{advice}")
         return module, getattr(module, agent.attribute)
 
 

@@ -1,5 +1,6 @@
 """Build a policy's chain by short cuts, and check it against plain play."""
 
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -141,6 +142,8 @@ def build_chain(
         states = np.append(played, np.setdiff1d(chain.states(), played))
         if (odd := v.first_draw(Asker(actor, probe), states, suspects)) is not None:
             _refuse(found, f"the policy samples: it drew a random number for {v.named(probe, odd)}")
+        if suspects and threading.active_count() == 1:  # so nothing else can have drawn
+            _refuse(found, "the policy samples: it drew random numbers when it first met some observations")
     odd = v.first_misstep(chain, probe, steps)
     if odd is not None and asker.way is not Way.PLAIN and not isinstance(actor.policy, ByState):
         asker.way = Way.PLAIN  # the short cut may be what is wrong

@@ -229,4 +229,4 @@ def gap_of(expected_return: float, best_return: float) -> float:
             f"a return of {expected_return!r} beats the optimum of {best_return!r}, so the solver and the "
             "evaluator do not play the same game. This is a fault in Rodeo; please report it"
         )
-    return max(gap, 0.0)
+    return gap if gap > 1e-12 else 0.0

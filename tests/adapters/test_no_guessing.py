@@ -7,6 +7,7 @@ import random
 import sqlite3
 import threading
 from collections import Counter, defaultdict
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -335,3 +336,10 @@ def test_what_a_reset_draws_is_put_back():
 def test_an_unknown_keyword_is_refused(score):
     with pytest.raises(TypeError, match=r"'limt'.*limit"):
         score(indexed(), BEST, limt=5)
+
+
+def test_a_table_that_draws_its_rows_when_they_are_first_met(monkeypatch):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)  # whatever earlier tests have left running
+    table = defaultdict(partial(np.random.default_rng(0).random, 8))
+    with pytest.raises(NotExactError, match="samples"):
+        evaluate(indexed(), lambda state: table[state].argmax())

@@ -36,6 +36,7 @@ def by_cells(observation):
     "policy",
     [
         BEST.tolist(),
+        dict(enumerate(BEST)),
         SOLUTION,
         np.tile(BEST, (200, 1)),
         lambda state: np.argmax(Q[state]),

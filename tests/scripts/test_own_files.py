@@ -184,5 +184,7 @@ def test_messages_name_the_cause(rodeo):
     )
     assert rodeo("evaluate", "acting.py").is_refusal("`policy = Agent().act`")
     assert gap_of(rodeo, "mended.py") > 0
+    write({"guarded.py": "if __name__ == '__main__':\n    policy = print\n"})
+    assert rodeo("evaluate", "guarded.py").is_refusal("__main__", "is not run")
     said = rodeo("evaluate", "exported.py", *SMALL).err
     assert (said.count('  File "'), "only in a notebook" in said) == (1, True)
