@@ -1,8 +1,12 @@
-"""Time and peak memory against states, up to `classic-101`. Pass a file name to draw the plot."""
+"""Time and peak memory against states, up to `classic-101`. Pass a file name to draw the plot.
+
+With `--billion`, it solves `classic-179` once instead, which takes 18 GiB.
+"""
 
 import multiprocessing
 import resource
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 from rodeo_env import Game, solve
@@ -16,8 +20,9 @@ TOLERANCE = 1e-6
 def measure(size: int) -> tuple[int, float, float, float, float]:
     solve(Game("small"))  # compile
     game = Game(f"classic-{size}")
-    taken = min(seconds(lambda: solve(game, TOLERANCE)) for _ in range(3))
-    solution = solve(game, TOLERANCE)
+    times = [seconds(lambda: solve(game, TOLERANCE)) for _ in range(2 * (size in SIZES))]
+    begun, solution = time.perf_counter(), solve(game, TOLERANCE)
+    taken = min([*times, time.perf_counter() - begun])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     return game.n_states, taken, peak, solution.sweeps, solution.t_star
 
@@ -47,11 +52,13 @@ if __name__ == "__main__":
     print(machine())
     print_header("corral", "states", "seconds", "peak GiB", "backups a state", "T\\*")
     results = {}
-    for size in SIZES:
+    for size in [179] if "--billion" in sys.argv else SIZES:
         # A fresh process each, so that the peak is that solve's own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             states, taken, peak, sweeps, t_star = results[size] = pool.submit(measure, size).result()
         print_row(f"`classic-{size}`", f"{states:,}", f"{taken:.3g}", f"{peak:.2f}", f"{sweeps:.0f}", f"{t_star:.3f}")
+    if "--billion" in sys.argv:
+        sys.exit()
     print(f"\nclassic-101 takes {results[101][1] / results[51][1]:.1f} times as long as classic-51.")
     if len(sys.argv) > 1:
         plot(list(results.values()), sys.argv[1])

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import resource
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
+import numba
 import numpy as np
 
 from rodeo_env import Corral, Game, evaluate, ground_truth, solve, time_limit
@@ -42,6 +44,32 @@ def tables() -> None:
 
         times = race(score, lambda game=game, limit=limit: solve(game, horizon=limit), repeats=3)
         print_race(f"random probabilities on `{game.corral.name}`", f"`solve(horizon={limit})`", times)
+
+
+def _scoring_seconds(threads: int) -> list[float]:
+    numba.config.NUMBA_NUM_THREADS, times = threads, []
+    for game in (Game("classic-25"), Game(ROOMS)):
+        table, limit = random_table(game), time_limit(game)
+        score = partial(evaluate, game, table, limit=limit)
+        times += race(lambda score=score: forget_optima() or score(), partial(solve, game, horizon=limit), repeats=3)
+    return times
+
+
+def threads() -> None:
+    usual, names = numba.config.NUMBA_NUM_THREADS, ("classic-25", ROOMS.name)
+    times = _scoring_seconds(1)
+    for at, name in enumerate(names):
+        print_race(
+            f"random probabilities on `{name}`, on one thread", "the solve, on one thread", times[2 * at : 2 * at + 2]
+        )
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        two, one = _scoring_seconds(2), _scoring_seconds(1)
+        other.kill()
+    for at, name in enumerate(names):
+        print_race(
+            f"the same on `{name}`, on two threads beside a busy program", "on one thread", (two[2 * at], one[2 * at])
+        )
+    numba.config.NUMBA_NUM_THREADS = usual
 
 
 def truths() -> None:
@@ -167,6 +195,6 @@ def largest() -> None:
 if __name__ == "__main__":
     print(machine())
     print_header("what is scored", "ours", "peer", "the peer's", "ratio")
-    for part in (tables, truths, storm, commands, grading, course, episodes, callback, largest):
+    for part in (tables, threads, truths, storm, commands, grading, course, episodes, callback, largest):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

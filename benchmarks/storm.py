@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import stormpy
 
-from rodeo_env import Corral, Game, solve
+from rodeo_env import Corral, Game, Solution, solve
 from rodeo_env.solver import write_drn
 
 from timing import machine, print_header, print_row, race, seconds
@@ -70,43 +70,55 @@ def generated(count: int) -> Iterator[Game]:
         yield Game(Corral.generate((11, 13)[seed % 2], seed, ("open", "rooms", "maze")[seed % 3], **options), **options)
 
 
-def compare(game: Game, repeats: int = 3) -> tuple[float, list[str]]:
-    """The ratio, and a row of the table."""
+def compare(game: Game, repeats: int = 3) -> tuple[float, float, list[str]]:
+    """The ratio with the policy read and without, and a row of the table."""
     with tempfile.TemporaryDirectory() as folder:
         write_drn(game, Path(folder, "game.drn"))
         model = stormpy.build_model_from_drn(Path(folder, "game.drn"))
     method = fastest_method(model)
     results = []
-    # A new Game each time, so that building its tables is timed too.
-    own, peer = race(
-        lambda: solve(Game(game.corral, **game.options), TOLERANCE),
-        lambda: results.append(check(model, method)),
-        repeats,
-    )
+
+    def whole() -> Solution:
+        return solve(Game(game.corral, **game.options), TOLERANCE)  # a new Game, so that its tables are timed too
+
+    own, peer = race(lambda: whole().policy, lambda: results.append(check(model, method)), repeats)
+    alone = min(seconds(whole) for _ in range(repeats + 1))
     ours, theirs = solve(game, TOLERANCE).values, np.array(results[0].get_value_vector())[: game.n_states]
     np.testing.assert_allclose(ours, theirs, rtol=2 * TOLERANCE)
     positive = (ours > 0) & np.isfinite(ours)
     changed = [f"`{name}={value}`" for name, value in game.options.items() if value != getattr(Game(), name)]
-    return peer / own, [
-        ", ".join([f"`{game.corral.name}`", *changed]),
-        f"{game.n_states:,}",
-        f"{own * 1e3:,.1f} ms",
-        f"{peer * 1e3:,.0f} ms, {method.lower().replace('_', ' ')}",
-        f"{peer / own:.1f}×",
-        f"{np.abs(theirs[positive] / ours[positive] - 1).max():.0e}",
-    ]
+    return (
+        peer / own,
+        peer / alone,
+        [
+            ", ".join([f"`{game.corral.name}`", *changed]),
+            f"{game.n_states:,}",
+            f"{own * 1e3:,.1f} ms",
+            f"{peer * 1e3:,.0f} ms, {method.lower().replace('_', ' ')}",
+            f"{peer / own:.1f}×",
+            f"{peer / alone:.1f}×",
+            f"{np.abs(theirs[positive] / ours[positive] - 1).max():.0e}",
+        ],
+    )
 
 
 if __name__ == "__main__":
     print(f"{machine()}, stormpy {stormpy.__version__}")
-    print_header("game", "states", "`solve`", "Storm's fastest", "ratio", "largest difference")
+    print_header("game", "states", "`solve`", "Storm's fastest", "ratio", "for the values alone", "largest difference")
     for game in (
         *map(Game, ("classic", "classic-25", Corral.generate(25, 0, "maze"), "spectator", spectator(13))),
         Game("maze", cut_corners=False),
         Game("classic-13", sight=0),
         Game("classic-15", temper=0.05),
     ):
-        print_row(*compare(game)[1])
-    ranked = sorted(compare(game, 1) for game in generated(GENERATED))
-    for name, (_, (game, *row)) in {"worst": ranked[0], "median": ranked[GENERATED // 2], "best": ranked[-1]}.items():
+        print_row(*compare(game, 5)[2])
+    ranked = sorted(compare(game, 2) for game in generated(GENERATED))
+    for name, (_, _, (game, *row)) in {
+        "worst": ranked[0],
+        "median": ranked[GENERATED // 2],
+        "best": ranked[-1],
+    }.items():
         print_row(f"the {name} of {GENERATED} generated games: {game}", *row)
+    slower, alone = (sum(each[at] < 1 for each in ranked) for at in (0, 1))
+    least = min(each[1] for each in ranked)
+    print(f"\nSlower than Storm on {slower} of {GENERATED}. For the values alone on {alone}, at {least:.1f}× at worst.")

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -108,7 +108,8 @@ def adapt(agent: Any, env: BorrowedEnv, deterministic: bool) -> Policy:
 
 
 def _function(agent: Any, env: BorrowedEnv, deterministic: bool) -> Function:
-    function, reader = getattr(agent, "predict", agent), env.reader
+    function = agent.__getitem__ if isinstance(agent, Mapping) else getattr(agent, "predict", agent)
+    reader = env.reader
     forward = getattr(function, "forward", function)
     has_no_forward = getattr(forward, "__name__", "") == "_forward_unimplemented"
     if isinstance(agent, type) or not callable(function) or has_no_forward:

@@ -196,64 +196,42 @@ def _arrive(
     cells: np.ndarray, table: PolicyTable, here: np.ndarray, is_live: np.ndarray, robot: int, arrived: np.ndarray
 ) -> bool:
     """The robot's move, forwards: fill `arrived` with the probability that it comes to this cell, by bull cell."""
-    is_reached = False
-    # Four moves a pass: the weights are too many for the cache, and streams that are read together overlap.
-    for group in range(0, MOVES, 4):
-        first, end = len(arrived), 0
-        for move in range(group, min(group + 4, MOVES)):
-            origin = cells[robot].next[r.OPPOSITE[move]]
-            if origin >= 0 and is_live[origin]:
-                first, end = min(first, table.spans[origin, move, 0]), max(end, table.spans[origin, move, 1])
-        if first >= end:
+    is_reached, has_all = False, len(table.weights) > 0
+    for move in range(r.STAY):
+        origin = cells[robot].next[r.OPPOSITE[move]]
+        has_all &= origin < 0 or is_live[origin]
+    if has_all:
+        # Eight moves in one pass. Where there is a wall, the weights are 0 and any finite plane will do.
+        w, (a, b, c, d, e, f, g, h) = table.weights[robot], _origins(cells, here, robot)
+        for at in range(len(arrived)):
+            first = (a[at] * w[0, at] + b[at] * w[1, at]) + (c[at] * w[2, at] + d[at] * w[3, at])
+            arrived[at] = first + (e[at] * w[4, at] + f[at] * w[5, at]) + (g[at] * w[6, at] + h[at] * w[7, at])
+        is_reached = True
+    for move in range(r.STAY * has_all, MOVES):
+        origin = cells[robot].next[r.OPPOSITE[move]]
+        first, end = table.spans[origin, move]
+        if origin < 0 or not is_live[origin] or first >= end:
             continue
         if not is_reached:
             arrived[:], is_reached = 0.0, True
-        target = arrived[first:end]
-        if len(table.weights) and group < r.STAY:
-            a, wa, fa = _stream(cells, table, here, is_live, robot, group, first, end)
-            b, wb, fb = _stream(cells, table, here, is_live, robot, group + 1, first, end)
-            c, wc, fc = _stream(cells, table, here, is_live, robot, group + 2, first, end)
-            d, wd, fd = _stream(cells, table, here, is_live, robot, group + 3, first, end)
+        source, target = here[origin, first:end], arrived[first:end]
+        if len(table.weights):
+            weights = table.weights[robot, move, first:end]
             for at in range(len(target)):
-                target[at] += (fa * a[at] * wa[at] + fb * b[at] * wb[at]) + (fc * c[at] * wc[at] + fd * d[at] * wd[at])
-            continue
-        for move in range(group, min(group + 4, MOVES)):
-            origin = cells[robot].next[r.OPPOSITE[move]]
-            if origin < 0 or not is_live[origin]:
-                continue
-            first, end = table.spans[origin, move]
-            source, target, moves, wanted = (
-                here[origin, first:end],
-                arrived[first:end],
-                table.moves[origin, first:end],
-                np.int8(move),
-            )
-            if len(table.weights):
-                weights = table.weights[robot, move, first:end]
-                for at in range(len(target)):
-                    target[at] += weights[at] * source[at]
-            else:
-                for at in range(len(target)):
-                    target[at] += source[at] * np.float64(np.int32(moves[at] == wanted))
+                target[at] += weights[at] * source[at]
+        else:
+            moves, wanted = table.moves[origin, first:end], np.int8(move)
+            for at in range(len(target)):
+                target[at] += source[at] * np.float64(np.int32(moves[at] == wanted))
     return is_reached
 
 
 @inlined
-def _stream(
-    cells: np.ndarray,
-    table: PolicyTable,
-    here: np.ndarray,
-    is_live: np.ndarray,
-    robot: int,
-    move: int,
-    first: int,
-    end: int,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The probabilities and the weights of the plane from which a move comes, and 0 if there is none, or else 1."""
-    origin = cells[robot].next[r.OPPOSITE[move]]
-    if origin < 0 or not is_live[origin]:
-        return here[robot, first:end], here[robot, first:end], 0.0
-    return here[origin, first:end], table.weights[robot, move, first:end], 1.0
+def _origins(cells: np.ndarray, here: np.ndarray, robot: int) -> tuple[np.ndarray, ...]:
+    """The plane from which each of the eight moves comes to this cell."""
+    o, back = cells[robot].next, r.OPPOSITE
+    a, b, c, d = here[o[back[0]]], here[o[back[1]]], here[o[back[2]]], here[o[back[3]]]
+    return a, b, c, d, here[o[back[4]]], here[o[back[5]]], here[o[back[6]]], here[o[back[7]]]
 
 
 @inlined

@@ -9,11 +9,11 @@ Only `after` is stored.
 import numpy as np
 
 from rodeo_env.rules import bull_replies, expectation
-from rodeo_env.solver.planes import Layout, best_move, mark_readers, near_bulls, near_rows
+from rodeo_env.solver.planes import Layout, best_move, mark_readers, near_bulls, near_pairs, near_rows
 from rodeo_env.utils.jit import compiled, inlined
 
-# A backup rounds at most eight times in a row, each by half an epsilon of its result.
-ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# A backup rounds at most nine times in a row, each by half an epsilon of its result.
+ROUNDING = 4.5 * float(np.finfo(np.float64).eps)
 
 
 @inlined
@@ -44,6 +44,10 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray
     for bull in range(len(fresh)):
         a, b, c, d = wander[bull, 0], wander[bull, 1], wander[bull, 2], wander[bull, 3]
         fresh[bull] = ((rounds[a] + rounds[b]) + (rounds[c] + rounds[d])) * share[bull]
+    for pair in layout.near[near_pairs(layout, robot)]:
+        to, p = pair.to, pair.chances
+        first, second = p[0] * rounds[to[0]] + p[1] * rounds[to[1]], p[2] * rounds[to[2]] + p[3] * rounds[to[3]]
+        fresh[pair.bull] = (first + second) + p[4] * rounds[to[4]]
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             fresh[bull] = expectation(rules, bull, bull_replies(rules, bull, robot), rounds)

@@ -26,7 +26,7 @@ def cached_solution(game: Game, progress: Progress | None = None) -> Solution:
         if solution.game == game:
             return solution
     solution = solve(game, progress=progress)
-    solution.values.flags.writeable = solution.policy.flags.writeable = False
+    solution.values.flags.writeable = False  # and so is its policy
     _latest.append(solution)
     return solution
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rodeo_env.core import Game
 from rodeo_env.rules import COUNT, bull_replies, nth_step, possible, state_number
-from rodeo_env.solver.planes import Layout, best_move, build_layout, mark_readers, near_bulls, near_rows
+from rodeo_env.solver.planes import Layout, best_move, build_layout, mark_readers, near_bulls, near_pairs, near_rows
 from rodeo_env.solver.sweeps import Sweeper
 from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled, inlined
@@ -74,6 +74,9 @@ def _any_reply(layout: Layout, robot: int, bits: np.ndarray, found: np.ndarray) 
     for bull in range(len(found)):
         a, b, c, d = wander[bull, 0], wander[bull, 1], wander[bull, 2], wander[bull, 3]
         found[bull] = bits[a] | bits[b] | bits[c] | bits[d]
+    for pair in layout.near[near_pairs(layout, robot)]:
+        to = pair.to
+        found[pair.bull] = bits[to[0]] | bits[to[1]] | bits[to[2]] | bits[to[3]] | bits[to[4]]
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             moves = possible(bull_replies(rules, bull, robot))

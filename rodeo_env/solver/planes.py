@@ -12,6 +12,7 @@ import numpy as np
 from rodeo_env.core import Game
 from rodeo_env.rules import (
     COUNT,
+    MOST_REPLIES,
     NTH,
     PENNED,
     PLAYING,
@@ -30,6 +31,9 @@ from rodeo_env.rules import (
 )
 from rodeo_env.utils.jit import compiled, inlined, inlined_without_nan
 
+MOST_NEAR_PAIRS = 100_000  # with more, a table of them would add to the memory, and the rules are asked in each sweep
+NEAR = np.dtype((np.record, [("to", np.uint32, MOST_REPLIES), ("bull", np.uint32), ("chances", float, MOST_REPLIES)]))
+
 
 class Layout(NamedTuple):
     """Tables over the cells that spare the sweeps from asking the rules about distant bulls."""
@@ -41,6 +45,8 @@ class Layout(NamedTuple):
     share: np.ndarray  # the probability of each of a cell's `wander`
     pens: np.ndarray  # the pens' numbers
     cells_before: np.ndarray  # by row and column: how many cells come earlier in reading order
+    near: np.ndarray  # the replies of each bull within reach of a robot, padded likewise; or none
+    near_ends: np.ndarray  # where each robot's begin, and the last one's end
 
 
 def build_layout(game: Game) -> Layout:
@@ -50,7 +56,33 @@ def build_layout(game: Game) -> Layout:
     cells_before: np.ndarray = np.cumsum(free).reshape(free.shape) - free
     wander, sources, share, fits = _distant_replies(game.rules)
     reach = influence(game.rules) if fits else max(game.corral.shape)
-    return Layout(game.rules, reach, wander, sources, share, np.flatnonzero(game.pens), cells_before)
+    room = game.n_cells * min(game.n_cells, (2 * reach + 1) ** 2)
+    near, near_ends = np.empty(room * (room <= MOST_NEAR_PAIRS), NEAR), np.zeros(game.n_cells + 1, np.int64)
+    layout = Layout(game.rules, reach, wander, sources, share, np.flatnonzero(game.pens), cells_before, near, near_ends)
+    if len(near):
+        _fill_near(layout)
+    return layout
+
+
+@compiled
+def _fill_near(layout: Layout) -> None:
+    rules, filled = layout.rules, 0
+    for robot in range(len(rules.cells)):
+        for row in range(*near_rows(layout, robot)):
+            for bull in range(*near_bulls(layout, robot, row)):
+                pair, replies = layout.near[filled], bull_replies(rules, bull, robot)
+                pair.bull, moves, filled = bull, possible(replies), filled + 1
+                for nth in range(MOST_REPLIES):
+                    is_made = nth < COUNT[moves]
+                    pair.to[nth] = nth_step(rules, bull, moves, nth) if is_made else len(rules.cells)
+                    pair.chances[nth] = probability(replies, NTH[moves, nth]) if is_made else 0.0
+        layout.near_ends[robot + 1] = filled
+
+
+@inlined
+def near_pairs(layout: Layout, robot: int) -> slice:
+    """The part of `layout.near` that is for this robot."""
+    return slice(layout.near_ends[robot], layout.near_ends[robot + 1])
 
 
 @compiled
@@ -79,7 +111,9 @@ def _distant_replies(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
 
 @inlined
 def near_rows(layout: Layout, robot: int) -> tuple[int, int]:
-    """The range of rows in which a bull reacts to this robot."""
+    """The range of rows in which a bull reacts to this robot. It is empty once `near_pairs` has those bulls."""
+    if layout.near_ends[-1]:
+        return 0, 0
     row = layout.rules.cells[robot].row
     return max(row - layout.reach, 0), min(row + layout.reach + 1, len(layout.cells_before))
 
@@ -124,15 +158,22 @@ def best_move(layout: Layout, after: np.ndarray, robot: int, best: np.ndarray) -
 def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.ndarray, after: np.ndarray) -> None:
     """The bull's move, forwards: from the probability of each bull cell `before` it, fill `after`."""
     rules, sources = layout.rules, layout.sources
+    pairs = layout.near[near_pairs(layout, robot)]
     for bull in range(len(after)):
         scratch[bull] = before[bull] * layout.share[bull]
     scratch[len(after)] = 0.0
+    for pair in pairs:
+        scratch[pair.bull] = 0.0
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             scratch[bull] = 0.0
     for bull in range(len(after)):
         a, b, c, d = sources[bull, 0], sources[bull, 1], sources[bull, 2], sources[bull, 3]
         after[bull] = (scratch[a] + scratch[b]) + (scratch[c] + scratch[d])
+    for pair in pairs:
+        for nth in range(MOST_REPLIES):
+            if pair.chances[nth]:
+                after[pair.to[nth]] += before[pair.bull] * pair.chances[nth]
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             if before[bull]:

@@ -3,13 +3,14 @@
 import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rodeo_env.core import UNREACHABLE, Cell, Game, bull_distances
 from rodeo_env.rules import Action
-from rodeo_env.solver.best_chance import BestChances
+from rodeo_env.solver.best_chance import BestChances, play_for_chance
 from rodeo_env.solver.greedy import WIDEST_TIE
 from rodeo_env.solver.horizon import action_costs
 from rodeo_env.utils import InputError
@@ -28,24 +29,35 @@ class Solution:
     Attributes:
         game: The game that was solved.
         values: The least expected rounds, by state number.
-        policy: A best action, by state number.
         tolerance: The bound on each value's relative error that was asked for.
         residual: The most that one more backup would move a finite value, rounding included.
         sweeps: The backups that it took, per state.
         discount: As given to `solve`, or 1.
         horizon: As given to `solve`.
+        is_plain: Whether the values are T* itself, with no discount and no horizon.
     """
 
     game: Game
     values: np.ndarray
-    policy: np.ndarray
     tolerance: float
     residual: float
     sweeps: float
     discount: float
     horizon: int | None
+    is_plain: bool
     _after: np.ndarray
-    _chances: BestChances | None
+    _greedy: np.ndarray
+
+    @property
+    def policy(self) -> np.ndarray:
+        """A best action, by state number. The moves in hopeless states are worked out when this is first read."""
+        return self._with_chances[0]
+
+    @cached_property
+    def _with_chances(self) -> tuple[np.ndarray, BestChances | None]:
+        chances = play_for_chance(self.game, self.values, self._greedy) if self.is_plain else None
+        self._greedy.flags.writeable = self.values.flags.writeable
+        return self._greedy, chances
 
     @property
     def t_star(self) -> float:
@@ -56,11 +68,6 @@ class Solution:
     def bounds(self) -> tuple[float, float]:
         """Proved lower and upper bounds on `t_star`."""
         return self.t_star / (1 + self.residual), self.t_star / (1 - self.residual)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the values are T* itself, with no discount and no horizon."""
-        return self._chances is not None
 
     @property
     def hopeless_states(self) -> int:
@@ -129,10 +136,10 @@ class Solution:
         Raises:
             ValueError: The solve had a discount or a horizon.
         """
-        if self._chances is None:
+        if (chances := self._with_chances[1]) is None:
             raise InputError("the best chance comes from a solve with no discount and no horizon")
         state = self.game.encode(bull, robot)
-        return 1.0 if self.values[state] < math.inf else self._chances.of(state)
+        return 1.0 if self.values[state] < math.inf else chances.of(state)
 
     def why_hopeless(self) -> str | None:
         """Why the corral's own start has an infinite T*, or None if it has not."""

@@ -5,23 +5,24 @@ carries a value along all of it, whatever the bull does. Routes run to the pen o
 gives two orders. Play near the pen goes round in circles, so those few planes are swept more often.
 """
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import cycle
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
+from itertools import chain, repeat
 from typing import Any
 
 import numba
 import numpy as np
 
 from rodeo_env.core import UNREACHABLE, Game, robot_distances
-from rodeo_env.utils import threads_apart
+from rodeo_env.utils import Crew
 from rodeo_env.utils.jit import Kernel
 
 STATES_PER_CALL = 20_000_000  # about a tenth of a second, which is how long Ctrl-C has to wait
 STATES_PER_THREAD = 500_000  # below this, starting a thread costs more than it saves
 FOCUS_RADIUS = 4
-FOCUS_TRIPS = 8
+FOCUS_TRIPS = 6
+MOST_PASSES = 64  # in one list of planes
 
 Batch = list[np.ndarray]  # orders that touch no common plane, and so may run at the same time
 Progress = Callable[[str, float], None]  # called with a stage's name, and the sweeps done in it
@@ -40,58 +41,65 @@ class Sweeper:
         self._axis = game.coordinates[:, int(np.argmax(game.corral.shape))]
         self._chunk = max(1, STATES_PER_CALL // (work * game.n_cells))
         self._runs = self._in_chunks(np.array_split(np.arange(self._n_cells), self._threads))
-        self._pool: ThreadPoolExecutor | None = None
+        self._crew, self._rounds = Crew(self._threads), dict[int, list[Batch]]()
         self.begin(stage)
 
     def begin(self, stage: str) -> None:
         self._stage, self.sweeps = stage, 0.0
 
-    def settle(self, kernel: Kernel, *arguments: Any, focus: bool = True) -> None:
-        """Call `kernel(order, stale, *arguments)`, which returns the planes that it worked on, until none is stale."""
+    def settle(
+        self, kernel: Kernel, *arguments: Any, focus: bool = True, between: Callable[[np.ndarray], int] | None = None
+    ) -> None:
+        """Call `kernel(order, stale, *arguments)`, which returns the planes that it worked on, until none is stale.
+
+        `between` is given `stale` after each round. It may ask for a number of passes without the trips near the pen.
+        """
+        stale, passes = np.ones(self._n_cells, bool), 0
+        with self.threads_kept():
+            while True:
+                for batch in self._round(passes or int(not focus)):
+                    self._count(sum(self._run(kernel, batch, stale, *arguments)))
+                    if not stale.any():
+                        return
+                passes = between(stale) if between else 0
+
+    def _round(self, passes: int) -> Iterable[Batch]:
+        """With 0, the trips near the pen and then one pass."""
+        trips, outward = self._orders
+        passes, times = min(passes, MOST_PASSES), passes // MOST_PASSES or 1
+        if passes not in self._rounds:
+            if self._threads == 1:
+                orders = [trips] * (not passes) + [outward, outward[::-1]] * (passes or 1)
+                self._rounds[passes] = self._in_chunks([np.concatenate(orders)])
+            else:
+                strips = self._in_strips(outward) + self._in_strips(outward[::-1])
+                self._rounds[passes] = self._in_chunks([trips]) * (not passes) + strips * (passes or 1)
+        return chain.from_iterable(repeat(self._rounds[passes], times))
+
+    @cached_property
+    def _orders(self) -> tuple[np.ndarray, np.ndarray]:
+        """The trips near the pen, and the way outwards."""
         distance = robot_distances(self._game, self._game.pens)
         outward = np.argsort(distance, kind="stable")
         # A robot that is shut away from the pens can only circle too.
-        circling = (distance <= FOCUS_RADIUS) | (distance == UNREACHABLE)
-        near = outward[circling[outward]]
-        trips = np.tile(np.concatenate([near, near[::-1]]), FOCUS_TRIPS if focus else 0)
-        orders = [trips, outward, outward[::-1]]
-        if self._threads == 1:
-            batches = self._in_chunks([np.concatenate(orders)])
-        else:
-            batches = self._in_chunks([trips]) + self._in_strips(orders[1]) + self._in_strips(orders[2])
-        stale = np.ones(self._n_cells, bool)
-        # The threads end with the call, so that a later fork finds none.
-        with ThreadPoolExecutor(self._threads) as pool:
-            for own, *others in cycle(batches):
-                helpers = [pool.submit(kernel, order, stale, *arguments) for order in others]
-                self._count(kernel(own, stale, *arguments) + sum(helper.result() for helper in helpers))
-                if not stale.any():
-                    return
+        near = outward[((distance <= FOCUS_RADIUS) | (distance == UNREACHABLE))[outward]]
+        return np.concatenate([near, near[::-1]] * FOCUS_TRIPS), outward
 
     def each_plane(self, kernel: Kernel, *arguments: Any) -> None:
         """Call `kernel(planes, *arguments)` on runs of planes that cover the table once."""
-        if self._threads == 1:
-            for [planes] in self._runs:
-                kernel(planes, *arguments)
-                self._count(len(planes))
-            return
-        with self.threads_kept() as pool:
+        with self.threads_kept():
             for runs in self._runs:
-                for done in [pool.submit(kernel, planes, *arguments) for planes in runs]:
-                    done.result()
+                self._run(kernel, runs, *arguments)
                 self._count(sum(map(len, runs)))
 
-    @contextmanager
-    def threads_kept(self) -> Iterator[ThreadPoolExecutor]:
-        """Within this, calls of `each_plane` share their threads. They end with it, so that a later fork finds none."""
-        if self._pool:
-            yield self._pool
-            return
-        try:
-            with threads_apart(self._threads) as self._pool:
-                yield self._pool
-        finally:
-            self._pool = None
+    def threads_kept(self) -> AbstractContextManager[Any]:
+        """Within this, all calls share their threads. They end with it, so that a later fork finds none."""
+        return self._crew if self._threads > 1 else nullcontext()
+
+    def _run(self, kernel: Kernel, batch: Batch, *arguments: Any) -> list[Any]:
+        if len(batch) == 1:
+            return [kernel(batch[0], *arguments)]
+        return self._crew.run([partial(kernel, order, *arguments) for order in batch])
 
     def _count(self, planes: int) -> None:
         self.sweeps += planes / self._n_cells

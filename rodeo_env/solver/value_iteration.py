@@ -8,8 +8,8 @@ import numpy as np
 
 from rodeo_env.core import Game, game_of
 from rodeo_env.rules import CRUSH_COST
+from rodeo_env.solver.acceleration import Accelerator
 from rodeo_env.solver.bellman import ROUNDING, improve
-from rodeo_env.solver.best_chance import play_for_chance
 from rodeo_env.solver.greedy import read_greedy
 from rodeo_env.solver.hopeless import DOOMED, find_doomed
 from rodeo_env.solver.horizon import MAX_HORIZON, Induction
@@ -84,8 +84,7 @@ def solve(
     sweeper.begin("policy")
     values, policy = np.empty(game.n_states), np.empty(game.n_states, np.int8)
     sweeper.each_plane(read_greedy, layout, after, gamma, tolerance, values, policy)
-    chances = play_for_chance(game, values, policy) if is_plain else None
-    return Solution(game, values, policy, tolerance, error, sweeps, gamma, horizon, after, chances)
+    return Solution(game, values, tolerance, error, sweeps, gamma, horizon, is_plain, after, policy)
 
 
 def _iterate(
@@ -119,7 +118,16 @@ def _iterate(
 
     sweeper.begin("value iteration")
     residuals, largest = np.zeros(n_cells), np.zeros(n_cells)
-    sweeper.settle(improve, layout, after, residuals, discount, crush / discount, tolerance / 10)
+    sweeper.settle(
+        improve,
+        layout,
+        after,
+        residuals,
+        discount,
+        crush / discount,
+        tolerance / 10,
+        between=Accelerator(layout, after, sweeper),
+    )
     sweeper.each_plane(_largest_finite, after, largest)
     rounding = 3 * ROUNDING * (1 + discount * largest.max())
     _check_provable(tolerance, rounding)

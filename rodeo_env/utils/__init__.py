@@ -8,10 +8,11 @@ from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError,
 from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
 from rodeo_env.utils.text import UNKNOWN, csv_text, html_image, html_table, percent, plain, rounds, to_json
-from rodeo_env.utils.threads import threads_apart
+from rodeo_env.utils.threads import Crew
 
 __all__ = [
     "UNKNOWN",
+    "Crew",
     "InputError",
     "MissingExtraError",
     "NotExactError",
@@ -35,7 +36,6 @@ __all__ = [
     "require_empty_folder",
     "require_memory",
     "rounds",
-    "threads_apart",
     "to_json",
     "whole_number",
     "write_atomically",

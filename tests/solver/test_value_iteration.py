@@ -228,3 +228,47 @@ def test_it_works_with_nowhere_to_cache(tmp_path):
     code = "import rodeo_env as r; print(r.__file__, round(r.solve().t_star, 6))"
     assert run_python(code, cwd=tmp_path, env=os.environ | places) == f"{package / '__init__.py'} 24.014853"
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(
+    "game",
+    [
+        Game("maze", cut_corners=False),
+        Game("small", sight=0, temper=0.05),
+        Game(Corral.generate(5, 1, "maze"), sight=0, can_wait=True, cut_corners=False),
+    ],
+    ids=repr,
+)
+def test_jumps_save_sweeps_and_stay_within_the_bounds(game, monkeypatch):
+    quick, truth = solve(game), PlainModel(game).t_star()
+    np.testing.assert_allclose(quick.values, truth, rtol=quick.residual + 1e-11)
+    monkeypatch.setattr("rodeo_env.solver.acceleration.Accelerator._fits", lambda self: False)
+    assert quick.sweeps < solve(game).sweeps / 1.5
+
+
+def test_a_game_that_mixes_quickly_keeps_no_copies(monkeypatch):
+    monkeypatch.setattr(
+        "rodeo_env.solver.acceleration.Accelerator._fits", lambda self: pytest.fail("it asked for room")
+    )
+    assert solve(Game("classic-37")).sweeps < 40
+
+
+def test_the_ways_for_large_corrals_give_the_same(monkeypatch):
+    game, table = Game("maze", lethal=True, temper=0.6), np.full((Game("maze").n_states, 8), 1 / 8)
+
+    def figures():
+        solution = solve(game)
+        chances = [solution.best_chance(*game.decode(state)) for state in np.flatnonzero(np.isinf(solution.values))]
+        assert 0 < max(chances) < 1
+        return [*solution.values, *chances, evaluate(game, table, limit=30).expected_return]
+
+    usual = figures()
+    monkeypatch.setattr("rodeo_env.solver.planes.MOST_NEAR_PAIRS", 0)
+    monkeypatch.setattr("rodeo_env.solver.best_chance.MOST_ELIMINATED", 0)
+    np.testing.assert_allclose(figures(), usual, rtol=2e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("tolerance", [5e-12, 2e-11, 1e-10])
+def test_a_table_that_rounding_keeps_swinging_still_settles(tolerance):
+    solution = solve(Game("spectator"), tolerance)
+    assert (solution.residual <= tolerance, solution.t_star) == (True, pytest.approx(509.197, abs=1e-3))
