@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: compare test lint docs benchmarks images install
+.PHONY: compare test lint docs benchmarks baselines images install
 
 compare: install
 	$(BIN)/rodeo compare $(ARGS)
@@ -17,8 +17,9 @@ lint: install build/typed
 	PYTHONPATH=build/typed:. $(BIN)/lint-imports --no-cache
 	MYPYPATH=build/typed $(BIN)/mypy
 
-docs: install build/typed
-	$(BIN)/mkdocs build --strict
+docs: install
+	$(BIN)/python docs/site/pages.py build/pages
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --conf-dir docs/site build/pages build/site
 
 # Tools that read the source find a package by its folder's name, so the two renamed ones are linked under theirs.
 build/typed:
@@ -32,6 +33,12 @@ benchmarks: install
 	$(BIN)/python benchmarks/envs.py
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/scale.py docs/images/scale.png
+	$(PYTHON) -m venv build/rejax
+	build/rejax/bin/python -m pip install --quiet rejax -e ".[jax]"
+	build/rejax/bin/python benchmarks/in_jax.py
+
+baselines: install
+	$(BIN)/python benchmarks/baselines.py
 
 images: install
 	rm -rf docs/images/rodeo.gif docs/images/values.png docs/images/answers
@@ -39,7 +46,7 @@ images: install
 	$(BIN)/rodeo solve --plot docs/images/values.png
 	$(BIN)/rodeo answers --plots docs/images/answers > /dev/null
 	$(BIN)/python docs/draw_corrals.py
-	$(BIN)/python docs/run_tutorial.py
+	$(BIN)/python docs/run_notebooks.py
 
 install: $(VENV)/installed
 

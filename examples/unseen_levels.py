@@ -1,4 +1,4 @@
-"""How far does an agent carry over? Score one that was trained on open 7 × 7 levels on other corrals, exactly."""
+"""How far do agents carry over? Score those that were trained on one set of levels on other corrals, exactly."""
 
 import statistics
 from pathlib import Path
@@ -14,33 +14,29 @@ FIRST_UNSEEN = 1_000_000
 
 
 def main(
-    folder: tyro.conf.Positional[Path],
-    levels: tuple[tuple[int, int], ...] = ((7, 100), (13, 10)),
+    folders: tyro.conf.Positional[tuple[Path, ...]],
+    levels: tuple[tuple[int, int], ...] = ((15, 30),),
     corrals: tuple[str, ...] = ("small", "two-pens", "classic", "rooms", "maze", "decoy", "spiral"),
 ) -> None:
-    """Print its gap on each kind of level, and on some corrals.
+    """Print their median gap and its range, on each kind of level and on some corrals.
 
     Args:
-        folder: What `rodeo train ppo --levels N` wrote.
+        folders: What `rodeo train ppo --levels N` wrote, for one seed or several.
         levels: Pairs of a size and how many levels of each kind to score at that size.
         corrals: Built-in names or files.
     """
     torch.set_num_threads(1)
-    agent = rodeo_agents.load(folder)
-    print("| corrals | time limit | gap | median level | penned |\n|---|--:|--:|--:|--:|")
+    agents, envs = [rodeo_agents.load(folder) for folder in folders], {}
     for size, count in levels:
         for kind in ("open", "rooms", "maze"):
             env = gym.make("RodeoProcgen-v0", start_level=FIRST_UNSEEN, num_levels=count, size=size, kind=kind)
-            report = rodeo_env.evaluate(env, agent)
-            median = statistics.median(level.gap for level in report.levels.values())
-            print_row(f"{count} {kind} levels of {size} × {size}", report, f"{median:.1%}")
+            envs[f"{count} {kind} levels of {size} × {size}"] = env, env.spec.max_episode_steps
     for name in corrals:
-        game = rodeo_env.Game(name)
-        print_row(f"`{name}`", rodeo_env.evaluate(game, agent, limit=rodeo_env.time_limit(game)))
-
-
-def print_row(name: str, report: rodeo_env.Report, median: str = "") -> None:
-    print(f"| {name} | {report.limit} | {report.gap:.1%} | {median} | {report.pen_rate:.1%} |", flush=True)
+        envs[f"`{name}`"] = (game := rodeo_env.Game(name)), rodeo_env.time_limit(game)
+    print("| corrals | time limit | median gap | range |\n|---|--:|--:|--:|")
+    for name, (env, limit) in envs.items():
+        gaps = [rodeo_env.evaluate(env, agent, limit=limit).gap for agent in agents]
+        print(f"| {name} | {limit} | {statistics.median(gaps):.2%} | {min(gaps):.2%} to {max(gaps):.2%} |", flush=True)
 
 
 if __name__ == "__main__":

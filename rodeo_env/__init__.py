@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rodeo_env.adapters import ExactAgent as ExactAgent
     from rodeo_env.adapters import RegretWrapper as RegretWrapper
     from rodeo_env.adapters import capped_score as capped_score
+    from rodeo_env.adapters import combine_datasets as combine_datasets
     from rodeo_env.adapters import diagnose as diagnose
     from rodeo_env.adapters import evaluate as evaluate
     from rodeo_env.adapters import ground_truth as ground_truth
@@ -43,13 +44,14 @@ if TYPE_CHECKING:
     from rodeo_env.utils import PrecisionError as PrecisionError
     from rodeo_env.utils import TooLargeError as TooLargeError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is loaded from its layer on first use, so that registering the ids costs neither numba nor scipy.
 _OFFERED = {
     "adapters": [
         "ExactAgent",
         "RegretWrapper",
+        "combine_datasets",
         "capped_score",
         "diagnose",
         "evaluate",
@@ -84,6 +86,8 @@ __all__ = list(_LAYERS)
 IDS: dict[str, tuple[dict[str, Any], int, float]] = {
     "Rodeo-v0": ({}, 200, -25.0),
     "RodeoSmall-v0": ({"corral": "small"}, 200, -16.0),
+    "RodeoFeatures-v0": ({"observation": "features"}, 200, -25.0),
+    "RodeoSmallFeatures-v0": ({"corral": "small", "observation": "features"}, 200, -16.0),
     "RodeoLarge-v0": ({"corral": "classic-25"}, 200, -47.5),
     "RodeoKiller-v0": ({"lethal": True}, 200, -29.5),
 }

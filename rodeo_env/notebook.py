@@ -108,8 +108,9 @@ def picture_of(shown: Corral | Game) -> bytes | str:
 
 
 def corral_png(corral: Corral, **rules: Any) -> bytes:
-    buffer = io.BytesIO()
-    next(_frames(Game(corral, **rules), [(corral.bull, corral.robot, 0)])).save(buffer, "PNG")
+    """With its rows and columns numbered."""
+    buffer, frame = io.BytesIO(), Viewer(False, FIELD).numbered_frame(Game(corral, **rules))
+    Image.fromarray(frame).save(buffer, "PNG")
     return buffer.getvalue()
 
 

@@ -56,7 +56,7 @@ class Options(AgentGameOptions):
     plot: Path | None = None
     """Draw where it loses its rounds into this .png, .pdf or .svg file."""
     diagnose: Switch = False
-    """Hold a learner's critic to the truth, too."""
+    """Compare a learner's critic with the truth, too."""
     csv: Path | None = None
     """Write a row for each agent to this new file."""
     timeout: float | None = None

@@ -1,4 +1,5 @@
 import os
+import sys
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -54,3 +55,15 @@ def inline(monkeypatch):
 def tiny(rodeo):
     Path("tiny.txt").write_text("B...\n.#X.\n...C")
     return ["--corral", "tiny.txt"]
+
+
+@pytest.fixture(autouse=True)
+def only_slow_tests_train_networks(request):
+    """So that `-m "not slow"` stays quick."""
+    if "torch" not in sys.modules or request.node.get_closest_marker("slow"):
+        yield
+        return
+    from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+    with register_optimizer_step_pre_hook(lambda *_: pytest.fail("this test trains a network, so mark it slow")):
+        yield

@@ -30,7 +30,7 @@ EVERY_OPTION = [
 EVERY_OPTION += [options | {"temper": (0.7, 0.0, 0.25)[at % 3]} for at, options in enumerate(EVERY_OPTION[8::3])]
 
 # Each id with each kind of observation that it has.
-EVERY_ENV = [*itertools.product(IDS, KINDS), ("RodeoProcgen-v0", "grid")]
+EVERY_ENV = [*itertools.product([each for each in IDS if "Features" not in each], KINDS), ("RodeoProcgen-v0", "grid")]
 
 needs_offline = pytest.mark.skipif(not find_spec("minari"), reason="needs the offline extra")
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals or fork")

@@ -1,7 +1,11 @@
 """The docs' code runs, their links lead somewhere, and their exact figures are the program's."""
 
+import csv
 import inspect
 import re
+import runpy
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +24,10 @@ def blocks(page):
     return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def printed_in(notebook):
+    return "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", ()))
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -27,9 +35,12 @@ def anchors(page):
 
 @needs_train
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     if page.name == "offline.md":
         pytest.importorskip("minari")
+    if page.name == "jax.md":
+        pytest.importorskip("jax")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -52,8 +63,31 @@ def test_the_tutorial_runs_in_a_fresh_kernel_and_shows_what_is_saved_in_it(tmp_p
     )
     assert [set(each) for each in shown] == [set(each) for each in expected]
     assert all(each.keys() & {"image/png", "text/html"} for each in shown)
+    before, after = (float(gap) for gap in re.findall(r"(?:steps|ent_coef 0.1): gap ([\d.]+)%", printed_in(fresh))[-2:])
+    assert after < before
     untrained = slice(-2)  # a network's figures differ between machines
     assert [each["text/plain"] for each in shown[untrained]] == [each["text/plain"] for each in expected[untrained]]
+
+
+@pytest.mark.slow
+def test_the_lessons_solution_is_graded_by_the_teaching_pages_command(rodeo):
+    nbformat = pytest.importorskip("nbformat")
+    shutil.copytree(ROOT / "docs" / "lesson", "submissions")
+    command = re.search(r"^rodeo (grade .*)", (ROOT / "docs" / "teaching.md").read_text("utf-8"), re.MULTILINE)[1]
+    assert rodeo(*command.split()).status == 1
+    blank, solved = csv.DictReader(Path("marks/grades.csv").read_text("utf-8-sig").splitlines())
+    assert ("NotImplementedError" in blank["error"], solved["calls_ours"]) == (True, "")
+    exercises, solution = (nbformat.read(f"submissions/{name}.ipynb", 4) for name in ("exercises", "solution"))
+    assert f"The gap is {float(solved['gap']):.2%}." in printed_in(solution)
+    assert float(solved["gap"]) < 0.01
+    for given, worked in zip(exercises.cells, solution.cells, strict=True):
+        if given.cell_type == "code":
+            assert set(given.source.splitlines()) - set(worked.source.splitlines()) <= {"    raise NotImplementedError"}
+
+
+def test_the_results_are_the_published_ones():
+    rows = runpy.run_path(ROOT / "benchmarks" / "baselines.py")["rows"]()
+    assert [row for row in rows if row not in (ROOT / "docs" / "results.md").read_text("utf-8")] == []
 
 
 @pytest.mark.parametrize("package", [rodeo_env, rodeo_agents], ids=lambda package: package.__name__)

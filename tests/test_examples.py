@@ -49,7 +49,7 @@ def test_an_agent_for_levels_is_scored_on_other_kinds(tmp_path):
     agent.save(tmp_path / "agent")
     text = printed("unseen_levels.py", "agent", "--levels", "5", "2", "--corrals", "small", folder=tmp_path)
     assert re.findall(r"\| 2 (\w+) levels of 5 × 5", text) == ["open", "rooms", "maze"]
-    assert f"| `small` | 200 | {evaluate(Game('small'), agent, limit=200).gap:.1%} |" in text
+    assert f"| `small` | 200 | {evaluate(Game('small'), agent, limit=200).gap:.2%} |" in text
 
 
 def table(text, columns):
@@ -81,3 +81,16 @@ def test_fitted_q_is_nearer_the_exact_value_than_importance_sampling(tmp_path):
     exact, mean, _, _, error = table(text, 5).T
     assert error[0] > error[1] > error[2]
     assert mean[2] == pytest.approx(exact[2], rel=0.05)
+
+
+def test_the_training_script_learns_and_draws_its_curve(rodeo, inline):
+    [run] = rodeo("train", ROOT / "examples" / "torch_ppo.py", "--corral", "small", "--steps", 163_840, "--json").json[
+        "runs"
+    ]
+    assert (run["steps"], len(run["curve"]), run["gap"] < 1 < run["curve"][0]["gap"]) == (163_840, 20, True)
+
+
+def test_the_search_prunes(tmp_path):
+    pytest.importorskip("optuna")
+    text = printed("optuna_search.py", "--trials", "6", "--steps", "20000", folder=tmp_path)
+    assert 0 < int(text.split()[0]) < 6

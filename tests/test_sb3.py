@@ -31,6 +31,7 @@ def test_the_checker(env_id, kind):
 
 @pytest.mark.parametrize("algorithm", SHORT)
 @pytest.mark.parametrize(("policy", "kind"), [*(("MlpPolicy", kind) for kind in KINDS), ("CnnPolicy", "grid")])
+@pytest.mark.slow
 def test_models_train_on_the_env_and_are_scored(algorithm, policy, kind):
     env = gym.make("Rodeo-v0", corral="classic-5", observation=kind)
     arguments = CNN_ARGUMENTS if policy == "CnnPolicy" else None
@@ -43,6 +44,7 @@ def test_models_train_on_the_env_and_are_scored(algorithm, policy, kind):
 
 
 @pytest.mark.parametrize("algorithm", [*SHORT, PPOAgent])
+@pytest.mark.slow
 def test_sampled_play_agrees_with_the_stochastic_score(algorithm):
     keywords, count = {"corral": ["B..", ".#.", "X.C"], "max_episode_steps": 8}, 1500
     env = gym.make("Rodeo-v0", **keywords)
@@ -90,6 +92,7 @@ def test_the_adapter_returns_what_a_dummy_vec_env_would(name, keywords, options)
 
 
 @pytest.mark.parametrize("algorithm", [PPO, MaskablePPO])
+@pytest.mark.slow
 def test_models_train_on_the_adapter(algorithm):
     model = algorithm("MlpPolicy", RodeoVecEnv("RodeoSmall-v0", 8, max_episode_steps=5), n_steps=16).learn(128)
     assert {episode["l"] for episode in model.ep_info_buffer} == {5}
@@ -112,6 +115,7 @@ def test_our_agents_work_with_evaluate_policy():
     assert mean == pytest.approx(-24.015, abs=4 * spread / 200**0.5)
 
 
+@pytest.mark.slow
 def test_the_callback_logs_the_exact_gap_to_tensorboard(tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     env = gym.make("RodeoSmall-v0")

@@ -4,7 +4,7 @@ from rodeo_env.adapters.critics import as_table, diagnose, ground_truth
 from rodeo_env.adapters.games import solve, transition_matrices
 from rodeo_env.adapters.generators import generators_among, global_sources
 from rodeo_env.adapters.objects import copy_of, is_users, reachable
-from rodeo_env.adapters.offline import record_dataset
+from rodeo_env.adapters.offline import combine_datasets, record_dataset
 from rodeo_env.adapters.player import Player
 from rodeo_env.adapters.protocol import Critic, ExactAgent
 from rodeo_env.adapters.regret import RegretWrapper
@@ -25,6 +25,7 @@ __all__ = [
     "WrappedEnv",
     "as_table",
     "capped_score",
+    "combine_datasets",
     "copy_of",
     "critic_of",
     "diagnose",

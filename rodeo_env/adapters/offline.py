@@ -3,7 +3,7 @@
 import copy
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from rodeo_env.adapters.play import play
 from rodeo_env.adapters.scoring import evaluate
 from rodeo_env.adapters.session import Calling, Reset, Session, session
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
+from rodeo_env.core import Corral
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.utils import InputError, MissingExtraError, refuse_keywords, whole_number
 
@@ -113,6 +114,41 @@ def _require_text(metadata: dict[str, Any]) -> None:
             raise InputError(f"{name} must be a string, not {value!r:.60}")
 
 
+def combine_datasets(datasets: Sequence["MinariDataset"], dataset_id: str) -> "MinariDataset":
+    """Join datasets of one env. Minari's own function of this name drops the reference scores, and this keeps them.
+
+    Args:
+        datasets: Those that `record_dataset` made, or parts of them.
+        dataset_id: Minari's name for the new one.
+
+    Returns:
+        The new dataset. Its `behaviour_score` is the mean of theirs, weighted by their episodes.
+
+    Raises:
+        ValueError: They are not of one game, start, observation and time limit, or the id is taken.
+    """
+    import minari
+
+    folder, scores = _free_folder(dataset_id), [each.storage.metadata for each in datasets]
+    if not scores or not all("behaviour_score" in each for each in scores):
+        raise InputError("give one or more datasets that `record_dataset` made")
+    datasets = [copy.copy(each) for each in datasets]
+    for each in datasets:
+        each._env_spec = _remade(
+            WrappedEnv(each.recover_environment())
+        ).spec  # an earlier Rodeo kept the user's spelling
+        if each.env_spec != datasets[0].env_spec:
+            raise InputError(
+                f"{each.id} and {datasets[0].id} differ in their game, start, observation, wrappers or limit"
+            )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    combined = minari.combine_datasets(datasets, dataset_id)
+    behaviour = np.average([each["behaviour_score"] for each in scores], weights=list(map(len, datasets)))
+    kept = {name: scores[0][name] for name in ("ref_min_score", "ref_max_score", "requirements")}
+    combined.storage.update_metadata(kept | {"behaviour_score": float(behaviour), "num_episodes_average_score": 0})
+    return combined
+
+
 def _free_folder(dataset_id: str) -> Any:
     from minari.dataset.minari_dataset import parse_dataset_id
     from minari.storage import get_dataset_path
@@ -141,16 +177,19 @@ def _remade(wrapped: WrappedEnv) -> gym.Env[Any, Any]:
         raise InputError(
             "this env has no spec from which a dataset could give it back; pass a single one from gym.make"
         )
-    if spec is None:
+    wrappers = tuple(wrapper for wrapper in (spec.additional_wrappers if spec else ()) if wrapper.name in kept)
+    # One spelling for each env, since Minari combines only datasets whose specs are equal.
+    if setup.level_set:
+        name, keywords = "RodeoProcgen-v0", setup.level_set.keywords
+    else:
         game = setup.observer.game
-        keywords = {"corral": game.corral, "observation": setup.observer.kind, "random_start": setup.starts.random}
-        spec = replace(gym.spec("Rodeo-v0"), kwargs=keywords | game.options, reward_threshold=None)
-    spec = replace(
-        spec,
-        kwargs={name: value for name, value in spec.kwargs.items() if name != "render_mode"},
-        max_episode_steps=wrapped.limit,
-        additional_wrappers=tuple(wrapper for wrapper in spec.additional_wrappers if wrapper.name in kept),
-    )
+        corral = next((name for name in Corral.names() if Corral.load(name) == game.corral), list(game.corral.rows))
+        name, keywords = "Rodeo-v0", {"corral": corral, **game.options}
+        keywords |= {"observation": setup.observer.kind, "random_start": setup.starts.random}
+    if spec is None or spec.entry_point == gym.spec(name).entry_point:  # and not a subclass of the user's
+        spec = replace(gym.spec(name), kwargs=keywords, reward_threshold=None)
+    kwargs = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+    spec = replace(spec, kwargs=kwargs, max_episode_steps=wrapped.limit, additional_wrappers=wrappers)
     try:
         return gym.make(EnvSpec.from_json(spec.to_json()))
     except (TypeError, ValueError, AttributeError, ImportError) as error:

@@ -82,6 +82,7 @@ def test_a_q_network_that_is_the_optimum_plus_a_known_error(algorithm, tmp_path)
     assert len(found.plot(tmp_path / "found.png").axes) >= 3
 
 
+@pytest.mark.slow
 def test_a_normaliser_is_undone_and_a_clip_is_refused(tmp_path):
     envs = VecNormalize(make_vec_env(plain, 4), norm_obs=False, gamma=0.9)
     model = tabular(A2C, envs).learn(400)
@@ -114,6 +115,7 @@ def test_our_own_learners(rodeo):
 
 
 @pytest.mark.parametrize("build", [PPOAgent, MaskablePPOAgent, DQNAgent])
+@pytest.mark.slow
 def test_our_networks_are_read_in_the_envs_rewards(build):
     own = {"target_interval": 500, "warm_up": 1000} if build is DQNAgent else {}
     agent = build(plain(), seed=0, envs=32, reward_scale=0.05, gamma=0.9, **own).learn(40_000)
@@ -122,12 +124,14 @@ def test_our_networks_are_read_in_the_envs_rewards(build):
     assert (found.gradient_cosine is None) == (build is DQNAgent)
 
 
+@pytest.mark.slow
 def test_the_callback_logs_the_diagnosis():
     callback = ExactGapCallback(plain(), every=1000, diagnose=True)
     model = A2C("MlpPolicy", plain(), seed=0).learn(100, callback)
     assert callback.history[-1].items() >= diagnose(plain(), model).as_dict().items()
 
 
+@pytest.mark.slow
 def test_a_scale_that_cannot_be_seen_is_asked_for(tmp_path):
     envs = VecNormalize(make_vec_env(plain, 4), norm_obs=False, gamma=0.9)
     model = tabular(A2C, envs).learn(400)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
-from rodeo_env import Corral, Game, InputError, NotExactError, evaluate, record_dataset, solve
+from rodeo_env import Corral, Game, InputError, NotExactError, combine_datasets, evaluate, record_dataset, solve
 from rodeo_env.envs.observations import KINDS
 from rodeo_env.utils import MissingExtraError
 
@@ -154,6 +154,7 @@ def test_wrappers_that_change_observations_stay_and_the_rest_go():
 
 
 @needs_train
+@pytest.mark.slow
 def test_a_model_under_a_normaliser_is_recorded_with_raw_observations():
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import VecNormalize
@@ -208,3 +209,22 @@ def test_without_minari_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "minari", None)
     with pytest.raises(MissingExtraError, match=r"\[offline\]"):
         record_dataset(yard(), lambda _: 0, "yard-v0")
+
+
+def test_datasets_of_one_game_combine_and_keep_their_scores():
+    envs = (
+        gym.make("RodeoSmallFeatures-v0"),
+        gym.make("Rodeo-v0", corral=list(Game("small").corral.rows), sight=2, observation="features"),
+    )
+    first, second = (record_dataset(env, lambda _, a=at: 2 * a, f"part{at}-v0", 1 + at) for at, env in enumerate(envs))
+    assert len(minari.combine_datasets([first, second], "theirs-v0")) == 3
+    first._env_spec = envs[0].spec  # as 0.2.0 stored it
+    combine_datasets([first, second], "both/ours-v0")
+    whole, (a, b) = minari.load_dataset("both/ours-v0"), (each.storage.metadata for each in (first, second))
+    assert minari.get_normalized_score(whole, np.array([a["ref_min_score"], a["ref_max_score"]])).tolist() == [0, 1]
+    assert whole.storage.metadata["behaviour_score"] == pytest.approx(
+        (a["behaviour_score"] + 2 * b["behaviour_score"]) / 3
+    )
+    other = record_dataset(gym.make("RodeoSmallFeatures-v0", max_episode_steps=50), lambda _: 0, "short-v0", 1)
+    with pytest.raises(ValueError, match="limit"):
+        combine_datasets([first, other], "mixed-v0")

@@ -18,8 +18,10 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNo
 from rodeo_env import NotExactError, evaluate, lost_rounds, simulate
 from rodeo_env.sb3 import ExactGapCallback, RodeoVecEnv
 
+from helpers import needs_posix
+
 KEYWORDS = {"corral": ["B...", ".#X.", "...C"], "observation": "features", "max_episode_steps": 30}
-pytestmark = pytest.mark.filterwarnings("ignore:Evaluation environment")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Evaluation environment")]
 
 
 def plain():
@@ -125,7 +127,7 @@ def test_a_frame_stack_is_refused_and_simulated():
     assert_as_played(result, model, envs, result.standard_error * -result.best_return)
 
 
-@pytest.mark.slow
+@needs_posix
 def test_members_in_other_processes_are_simulated():
     model, envs = (
         trained(A2C, plain()),
@@ -171,6 +173,7 @@ def test_a_loaded_dqn_never_had_a_normaliser(seed, tmp_path):
     assert evaluate(make(), DQN.load(tmp_path / "model")) == evaluate(make(), model)
 
 
+@needs_posix
 def test_a_normaliser_in_other_processes_is_the_models_own():
     def make():
         return gym.wrappers.NormalizeObservation(plain())

@@ -94,6 +94,7 @@ def test_networks_learn_the_small_corral(kind):
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
+@pytest.mark.slow
 def test_stopping_and_resuming_changes_nothing(kind):
     unbroken, broken = quick(kind).learn(1280), quick(kind)
     broken.plan(1280)
@@ -106,6 +107,7 @@ def test_stopping_and_resuming_changes_nothing(kind):
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
+@pytest.mark.slow
 def test_saving_and_loading(kind, tmp_path):
     env = gym.make("RodeoSmall-v0", observation="index", can_wait=True)
     agent = quick(kind, env=env).learn(640)
@@ -127,6 +129,7 @@ def test_saving_and_loading(kind, tmp_path):
         *(("format-2", kind) for kind in ("q-learning", "ppo", "levels-ppo")),
     ],
 )
+@pytest.mark.slow
 def test_every_format_keeps_opening(folder, kind):
     """These folders were written once, and must never be written again."""
     if kind != "q-learning":

@@ -13,6 +13,7 @@ from rodeo_env import Game, diagnose, evaluate
 TINY = {"envs": 8, "rollout_steps": 8, "batch_size": 16, "width": 16}
 
 
+@pytest.mark.slow
 def test_stopping_and_resuming_changes_nothing():
     env = gym.make("RodeoProcgen-v0", num_levels=9, lethal=True)
     unbroken, broken = LevelsPPOAgent(env, seed=0, **TINY).learn(640), LevelsPPOAgent(env, seed=0, **TINY)

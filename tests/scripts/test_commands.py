@@ -12,7 +12,7 @@ from scipy import sparse
 from rodeo_env import Corral, Game, solve
 from rodeo_scripts.main import COMMANDS
 
-from helpers import CLASSIC_T_STAR, RISKY, RODEO, ROOT, SEALED
+from helpers import CLASSIC_T_STAR, RISKY, RODEO, ROOT, SEALED, needs_posix
 from plain_solver import PlainModel
 
 
@@ -156,6 +156,7 @@ def test_a_script_runs_by_its_path(tmp_path):
 
 
 @pytest.mark.slow
+@needs_posix
 @pytest.mark.parametrize("work", ["solve --horizon 100000", "evaluate random --limit 100000"])
 def test_long_work_shows_progress_and_stops_on_ctrl_c(work):
     command = [*RODEO, *work.split(), "--corral", "classic-37", "--sight", "0"]

@@ -12,7 +12,7 @@ from rodeo_env import Action, Corral, Game, TooLargeError, evaluate, solve, time
 from rodeo_env.solver import sweeps
 from rodeo_env.solver.hopeless import hopeless_states
 
-from helpers import CORRIDOR, EVERY_OPTION, RISKY, SEALED, games, option_id, rough_corral, run_python
+from helpers import CORRIDOR, EVERY_OPTION, RISKY, SEALED, games, needs_posix, option_id, rough_corral, run_python
 from plain_solver import PlainModel
 
 # corral, options, states, T*, hopeless states, largest finite value, sum of the finite values
@@ -198,6 +198,7 @@ def test_what_cannot_fit_is_refused_with_its_size():
 
 
 @pytest.mark.slow
+@needs_posix
 def test_forking_after_a_threaded_solve():
     code = """
 import multiprocessing, gymnasium as gym

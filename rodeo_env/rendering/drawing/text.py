@@ -43,6 +43,7 @@ def label(words: str, size: int, colour: Colour, bold: bool = False, room: int =
     for (run, file), width in zip(runs, widths(), strict=True):
         ImageDraw.Draw(image).text((left, ascent), run, fill=colour, font=_font(size, bold, file), anchor="ls")
         left += width
+    image = image.resize((max(1, min(image.width, room + 1)), image.height))  # the smallest letters may yet be too wide
     return pygame.image.frombytes(image.tobytes(), image.size, "RGBA")
 
 

@@ -1,5 +1,6 @@
 """An env's `rgb_array` frames and `human` window. Neither needs a solve."""
 
+import math
 import time
 
 import gymnasium as gym
@@ -7,11 +8,15 @@ import numpy as np
 import pygame
 
 from rodeo_env.core import Cell, Game
+from rodeo_env.rendering.drawing.board import RIM
+from rodeo_env.rendering.drawing.palette import PAPER
 from rodeo_env.rendering.drawing.panel import FIELD, Panel, natural_size
 from rodeo_env.rendering.drawing.scene import Scene, in_motion
+from rodeo_env.rendering.drawing.text import label, put
 from rodeo_env.rendering.drawing.window import Window, has_display
 
 FRAME_RATE = 60
+NUMBERS = 22  # pixels of room for one
 
 
 class Viewer:
@@ -23,6 +28,23 @@ class Viewer:
 
     def frame(self, game: Game, bull: Cell, robot: Cell, rounds: int) -> np.ndarray:
         return self._draw(game, natural_size(game, self._field), Scene.at(game, bull, robot, rounds, self._free_bull))
+
+    def numbered_frame(self, game: Game) -> np.ndarray:
+        """The start, with the columns' numbers below the board and the rows' beside it."""
+        frame = self.frame(game, game.corral.bull, game.corral.robot, 0)
+        pixels = np.pad(frame, ((0, NUMBERS), (NUMBERS, 0), (0, 0)), "edge")
+        assert self._prepared
+        board, surface = self._prepared[2].board, _as_surface(pixels)
+        for axis, count in enumerate(game.corral.shape):
+            for number in range(0, count, math.ceil(NUMBERS / board.camera.cell)):
+                x, y = board.camera.centre((number, number))
+                place = (
+                    (x + NUMBERS, board.field.bottom + RIM + NUMBERS / 2)
+                    if axis
+                    else (board.field.left - RIM + NUMBERS / 2 - 2, y)
+                )
+                put(surface, label(str(number), 13, PAPER), center=place)
+        return pixels
 
     def show(self, game: Game, bull: Cell, robot: Cell, rounds: int, seconds: float) -> None:
         """Animate the move from the position last shown. Once the window is closed, this does nothing."""

@@ -7,7 +7,7 @@ import pytest
 
 from rodeo_agents.choice import Chosen
 from rodeo_env import Action, Game, RodeoEnv, solve
-from rodeo_env.rendering.drawing import overlays, palette
+from rodeo_env.rendering.drawing import overlays, palette, panel
 from rodeo_scripts.window.commentary import comment
 from rodeo_scripts.window.duelling import Duelling
 from rodeo_scripts.window.match import Match
@@ -237,3 +237,11 @@ def test_no_number_is_written_over_another(keys, monkeypatch):
     distinct = list(map(pygame.Rect, set(map(tuple, written))))  # two mistakes may share a cell
     assert len(distinct) > 150
     assert [box for box in distinct if len(box.collidelistall(distinct)) > 1] == []
+
+
+def test_the_figures_of_two_boards_stay_apart_in_a_small_window(monkeypatch):
+    screen, written, put = watching(Game(), "random", "heuristic"), [], panel.put
+    monkeypatch.setattr(panel, "put", lambda *arguments, **anchor: written.append(put(*arguments, **anchor)))
+    screen.paint(pygame.Surface((500, 400)))
+    captions = written[::2]
+    assert (len(captions), [box for box in captions if len(box.collidelistall(captions)) > 1]) == (8, [])
