@@ -78,7 +78,8 @@ def described_run(study: Document, slug: str, found: Document, classes: dict[str
         keywords = (game := Game(**keywords)).keywords
     # Format 1 stored no limits, and its own had no floor of 4 × T*.
     limit = study["limits"][slug] if "limits" in study else safe_limit(game)
-    given, agent = study["agents"][name], {"kind": name}
+    given = study["agents"][name]
+    agent: Document = {"kind": name}
     if name in classes:
         given = asdict(settings := _settings_in(study, name, classes))
         agent |= asdict(settings.for_game(game))

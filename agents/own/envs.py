@@ -61,7 +61,7 @@ class Envs(StepCounter):
         keywords = self._keywords | {"observation": self._default}
         for env in (self.plain(), gym.make_vec(self._id, 1, **keywords)):
             env.reset(seed=0)
-            env.step(np.zeros(env.action_space.shape, int))
+            env.step(np.zeros(env.action_space.shape or (), int))
 
     def plain(self, observation: str | None = None) -> Any:
         """A single env, by default with the kind of observation that was last asked for."""

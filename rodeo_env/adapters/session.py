@@ -163,7 +163,7 @@ class Session:
         except Exception:  # it cannot play without its `reset`
             return player, self._takes_batches(subject)
         self._note_draws(untouched, batched)
-        player.reset()  # type: ignore[misc]
+        player.reset()
         # `evaluate` goes on to compare every state. Sampled play can only try for longer, where something is lost.
         has_lost = self._is_played and self._amount(player.agent) < self._amount(subject.agent)
         count = LONG_TRIAL_EPISODES if has_lost else TRIAL_EPISODES
@@ -176,7 +176,7 @@ class Session:
         """The items in its containers, and the numbers other than 0 in its arrays."""
         held = self.held(agent)
         items = sum(len(each) for each in held if isinstance(each, dict | list | set))
-        return items + sum(np.count_nonzero(each) for each in held if isinstance(each, np.ndarray))
+        return items + sum(int(np.count_nonzero(each)) for each in held if isinstance(each, np.ndarray))
 
     def _after_one_reset(self, subject: Subject, batched: bool, episodes: int) -> list[Any]:
         """A copy's rounds in several episodes. With no `reset` between them it may fail, and all copies fail alike."""

@@ -78,7 +78,7 @@ def _outcomes(rules: Rules, n_actions: int, states: np.ndarray, values: np.ndarr
                 probabilities[at, action, nth] = probability(replies, NTH[moves, nth])
                 if outcome(rules, reply, step) != CRUSHED:
                     onward = state_number(n_cells, reply, step)
-                    place = min(np.searchsorted(states, onward), count - 1)
+                    place = min(int(np.searchsorted(states, onward)), count - 1)
                     targets[at, action, nth] = place if states[place] == onward else count + (values[onward] == np.inf)
     return targets, probabilities
 

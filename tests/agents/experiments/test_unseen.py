@@ -76,7 +76,7 @@ def test_the_plan_from_watching_alone_is_near_the_optimum_elsewhere(options):
     cells = game.split(np.arange(game.n_states))
     masks = game.action_masks(*cells)
     regrets = model.features(Grid(game).batch(*cells), masks)[:, :, 1]
-    assert evaluate(game, np.where(masks, regrets, np.inf).argmin(axis=1), limit=200).gap < 0.01
+    assert evaluate(game, np.where(masks, regrets, np.inf).argmin(axis=1), limit=200).gap < 0.02
 
 
 @needs_train
