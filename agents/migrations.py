@@ -10,6 +10,7 @@ import hashlib
 import inspect
 from contextlib import suppress
 from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,9 @@ def earlier_defaults(study: Document, classes: dict[str, Any]) -> dict[str, Docu
     return kept
 
 
-def described_run(study: Document, slug: str, found: Document, classes: dict[str, Any]) -> Document | None:
+def described_run(
+    study: Document, folder: Path, slug: str, found: Document, classes: dict[str, Any]
+) -> Document | None:
     """A run's `run.json`, from its study's settings and from its score or its saved agent. None for a stranger."""
     name, keywords = str(found.get("agent")), study["corrals"].get(slug)
     if keywords is None or name not in study["agents"]:
@@ -87,6 +90,8 @@ def described_run(study: Document, slug: str, found: Document, classes: dict[str
         attribute = tail if (tail := name.rpartition(":")[2]) != name and tail.isidentifier() else "policy"
         agent = {"code": found.get("digest"), "name": attribute, "arguments": {}, "observation": given["observation"]}
         agent |= {"steps": given["steps"]} if found["seed"] is not None else {}
+        if not study["command"].startswith("rodeo "):  # it may be an object, whose arguments were not recorded
+            agent["known_only_in"] = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
     label = found.get("corral") or found["corral_name"]
     return {
         "identity": {"game": keywords | {"limit": limit}, "agent": agent, "seed": found["seed"]},
@@ -110,6 +115,7 @@ def completed_identity(stored: Document, planned: Document, thing: Any) -> Docum
     arguments in a closure, a `partial` or an instance, so the run of such an agent is never taken for the planned one.
     """
     game, agent = dict(stored["game"]), dict(stored["agent"])
+    agent.pop("known_only_in", None)
     if "test_levels" in game:
         game["test_levels"] = planned["game"].get("test_levels")
     content = thing.tobytes() if isinstance(thing, np.ndarray) else None

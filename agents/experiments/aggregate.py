@@ -31,10 +31,10 @@ def median_spread(samples: np.ndarray) -> Spread:
 def interquartile_mean(gaps: Gaps) -> np.ndarray:
     """The mean without the lowest and the highest quarter. Runs are the last axis, and every game weighs the same.
 
-    It is that of the smallest full table of runs by games, in which a game with fewer runs has each of them repeated.
+    It is that of the full table of runs by games, in which the runs of a game with fewer are stretched to fill it.
     """
     counts = [runs.shape[-1] for runs in gaps]
-    rows, pooled = math.lcm(*counts), np.concatenate(gaps, axis=-1)
+    rows, pooled = max(counts), np.concatenate(gaps, axis=-1)
     order, total = pooled.argsort(axis=-1), float(rows * len(gaps))
     repeats = np.repeat([rows / count for count in counts], counts)[order]
     ends = repeats.cumsum(axis=-1)

@@ -18,14 +18,16 @@ def points(curve: Curve, against: str, name: str = "gap") -> tuple[np.ndarray, n
 
 
 def shared_budget(curves: Sequence[Curve], against: str) -> float | None:
-    """The most that every run with such a curve had."""
-    return min((float(x[-1]) for x, _ in (points(curve, against) for curve in curves) if len(x)), default=None)
+    """The most that every run with such a curve had. A lone point from before the others begin does not count."""
+    lines = [x for x, _ in (points(curve, against) for curve in curves) if len(x)]
+    begun = max((x[0] for x in lines if len(x) > 1), default=0)
+    return min((float(x[-1]) for x in lines if len(x) > 1 or x[0] >= begun), default=None)
 
 
 def gap_at(curve: Curve, against: str, budget: float | None) -> float:
-    """Between two checkpoints it is read off the line that joins them on a logarithmic axis. NaN before the first."""
+    """Between two checkpoints it is read off the line that joins them on a logarithmic axis. NaN outside them."""
     x, gaps = points(curve, against)
-    return float(np.interp(math.log(budget), np.log(x), gaps, left=math.nan)) if budget and len(x) else math.nan
+    return float(np.interp(np.log(budget), np.log(x), gaps, math.nan, math.nan)) if budget and len(x) else math.nan
 
 
 def area(curve: Curve, steps: float | None) -> float:

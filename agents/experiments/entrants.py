@@ -132,9 +132,10 @@ class Own(Entrant):
     steps: int
     code: str  # a digest
     defaults: dict[str, Any] | None  # the fingerprint of each of a builder's further keywords; None if it is no builder
+    usual_observation: str
 
     @classmethod
-    def of(cls, family: str, agent: OwnAgent, steps: int) -> "Own":
+    def of(cls, family: str, agent: OwnAgent, steps: int, on_levels: bool) -> "Own":
         """Its file is run here, to see what it asks for. If that raises, so will its run, and the others go on."""
         program, defaults, code = Program(agent), None, digest(agent.content or b"")
         try:
@@ -155,7 +156,8 @@ class Own(Entrant):
             raise
         except (Exception, SystemExit):
             pass
-        return cls(family=family, agent=agent, steps=steps, code=code, defaults=defaults)
+        usual = "grid" if on_levels else "cells"
+        return cls(family=family, agent=agent, steps=steps, code=code, defaults=defaults, usual_observation=usual)
 
     @property
     def is_seeded(self) -> bool:
@@ -171,7 +173,7 @@ class Own(Entrant):
 
     @property
     def settings_given(self) -> dict[str, Any]:
-        return {"steps": self.steps, "observation": self.agent.observation or "cells"}
+        return {"steps": self.steps, "observation": self.agent.observation or self.usual_observation}
 
     @property
     def rank(self) -> int:
@@ -268,9 +270,8 @@ def _entrant(name: str | None, agent: Any, steps: int | None, observation: str |
         if isinstance(agent, str):
             return Entrant(family=str(name), kind=agent)
     name = str(name or getattr(getattr(agent, "func", agent), "__name__", type(agent).__name__))
-    return Own.of(
-        name, agent if isinstance(agent, OwnAgent) else OwnAgent.of(name, agent, observation), steps or DEFAULT_STEPS
-    )
+    own = agent if isinstance(agent, OwnAgent) else OwnAgent.of(name, agent, observation)
+    return Own.of(name, own, steps or DEFAULT_STEPS, on_levels)
 
 
 def _arms(agents: list[Entrant], sweep: Mapping[str, Sequence[Any]]) -> list[Entrant]:

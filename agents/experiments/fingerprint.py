@@ -27,13 +27,13 @@ def fingerprint(thing: Any) -> str:
         while pending:
             part = pending.pop()
             if isinstance(part, int | float | complex | str | bytes | np.generic | None):
-                total.update(repr(part).encode())
+                total.update(f"{part!r},".encode())
             elif id(part) in seen and not isinstance(part, tuple):
-                total.update(b"#%d" % seen[id(part)][0])
+                total.update(b"#%d," % seen[id(part)][0])
             else:
                 seen[id(part)] = len(seen), part
                 parts = list(_parts(part))
-                total.update(f"{type(part).__name__}{len(parts)}".encode())
+                total.update(f"{type(part).__name__}:{len(parts)},".encode())
                 pending += parts
     except Exception:  # a user's `__reduce__` may raise anything
         return uuid.uuid4().hex[:16]

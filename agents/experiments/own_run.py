@@ -1,6 +1,7 @@
 """A worker's run of a user's own agent. Its steps are counted, and a copy of it is scored along the way."""
 
 import io
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -96,9 +97,14 @@ def run_own(run: "Run", _: object) -> worker.Finished:
     except BaseException as error:  # even a call of `exit` ends only this run
         failure = program.explain(error)
         raise RunFailed(failure.words, failure.traceback) from None
-    room = program.room
-    read = [path for path in room.inputs() if path.is_relative_to(room.folder) and str(path) != entrant.agent.path]
-    inputs = {path.relative_to(room.folder).as_posix(): digest(path.read_bytes()) for path in read}
+    folder = program.room.folder
+    inputs = {
+        Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix(): (
+            "edited during the run" if content is None else digest(content)
+        )
+        for path, content in program.room.inputs().items()
+        if str(path) != entrant.agent.path
+    }
     return worker.Finished(score | {"inputs": inputs}, files)
 
 
@@ -130,7 +136,8 @@ def _run(run: "Run", program: Program, budget: int, arguments: dict[str, Any]) -
         found, curve = worker.final_score(arena, built), meter.curve
         if learns or envs.steps:
             curve = [point for point in curve if point["steps"] != envs.steps]
-            curve.append(worker.curve_point(arena, built, found, envs.steps or None, seconds, 0))
+            last = worker.score_for_curve(arena, built) if arena.test else found
+            curve.append(worker.curve_point(arena, built, last, envs.steps or None, seconds, 0))
         has_table = found.why_sampled is None and not arena.test and arena.game.n_states <= MOST_STATES_SAVED
         return worker.Finished(worker.record_of(run, built, found, curve), _files(built, has_table) if learns else {})
 

@@ -72,7 +72,11 @@ class Study:
         for at, each in enumerate(agents):
             if isinstance(each, Learning):
                 earlier = self.earlier_defaults.get(each.kind or "", {}).items()
-                kept = {k: v for k, v in earlier if getattr(each.settings, k) == getattr(type(each.settings), k)}
+                kept = {
+                    k: v
+                    for k, v in earlier
+                    if k not in each.setting and getattr(each.settings, k) == getattr(type(each.settings), k)
+                }
                 agents[at] = replace(each, settings=replace(each.settings, **kept))
         return replace(plan, arenas=arenas, agents=agents)
 
@@ -105,7 +109,7 @@ class Study:
         if (place / RUN).exists():
             record = read_document(place / RUN)
         else:
-            record = migrations.described_run(self.settings, slug, found[0], _CLASSES) if found else None
+            record = migrations.described_run(self.settings, self.folder, slug, found[0], _CLASSES) if found else None
         if record is None or any(each.get("seed") != record["identity"]["seed"] for each in found):
             raise InputError(f"{place} holds the files of another run; move them away to run it anew")
         return record
@@ -164,7 +168,11 @@ def differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
         for key in was | now:
             yield from differences(was.get(key, "left out"), now.get(key, "left out"), key)
     elif was != now:
-        words = {"corral": "its corral has other rows", "code": "its code or its arguments have been edited"}
+        words = {
+            "corral": "its corral has other rows",
+            "code": "its code or its arguments have been edited",
+            "known_only_in": "an earlier release did not record its arguments, so resume each study first",
+        }
         yield words.get(name, f"{name} was {was}, now {now}")
 
 
@@ -202,4 +210,6 @@ def _require_same_inputs(stored: StoredRun, run: Run) -> None:
         for name, was in stored.score.get("inputs", {}).items():
             path = run.entrant.agent.folder / name
             if not path.is_file() or digest(path.read_bytes()) != was:
-                raise InputError(f"{path} has been edited since {stored.folder} ran; undo that, or use another folder")
+                raise InputError(
+                    f"{path} has been edited since {stored.folder} began; undo that, or use another folder"
+                )

@@ -126,7 +126,7 @@ def milestones(score: dict[str, Any]) -> dict[str, Any]:
 
 def machines(scored: Sequence[Scored]) -> list[str]:
     """Those on which the timed runs were made. Seconds can be compared only if there is one."""
-    return sorted({score["machine"] for _, score in scored if score["seconds"] and "machine" in score})
+    return sorted({score.get("machine", "one that was not recorded") for _, score in scored if score["seconds"]})
 
 
 def gather(arenas: list[Arena], agents: list[Entrant], scored: Sequence[Scored]) -> list[Group]:
@@ -150,7 +150,12 @@ def complete(groups: list[Group]) -> dict[str, list[Group]]:
 
 def across_games(groups: list[Group]) -> list[dict[str, Any]]:
     by_agent, records = complete(groups), []
-    gaps = {name: [group.by_seed["gap"] for group in own] for name, own in by_agent.items()}
+    # An agent with no seed has the same run for each, so that the same share of its table is trimmed.
+    seeds = max((len(group.scores) for group in groups), default=1)
+    gaps = {
+        name: [np.repeat(group.by_seed["gap"], 1 if group.scores[0]["seed"] is not None else seeds) for group in own]
+        for name, own in by_agent.items()
+    }
     for name, own in by_agent.items():
         spread = aggregate.interquartile_spread(gaps[name])
         record: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """Find each student's work in a folder, as a learning platform hands it out."""
 
+import ast
 import os
 import re
 import shutil
@@ -9,15 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rodeo_agents.own import DEFAULT_NAME, SUFFIXES, imported_names, python_of
+from rodeo_agents.own import DEFAULT_NAME, SUFFIXES, python_of
 from rodeo_env.utils import InputError
 
 LARGEST_BYTES = 2**30
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "site-packages", "node_modules"}
-_DEFINES = re.compile(
-    rf"(?m)^(?:(?:def|class)\s+{DEFAULT_NAME}\b|\s*(?:\w+,\s*)*{DEFAULT_NAME}\s*(?:,\s*\w+\s*)*(?::[^=\n]+)?=[^=])"
-)
-_IMPORTS = re.compile(rf"(?m)^from\s.*\simport\s.*\b{DEFAULT_NAME}\b")
+_MAGIC = re.compile(r"(?m)^([ \t]*)(?:%%?time +|[%!].*)")
+_NAMES_IT = re.compile(rf"(?m)^\s*(?:def |class |from .* import .*)?\b{DEFAULT_NAME}\b")
 
 
 class Submission(NamedTuple):
@@ -53,19 +52,12 @@ def fresh_copy(entry: Path, scratch: Path) -> Path:
 
 
 def _work_among(files: list[Path], root: Path) -> Path:
-    """The file that defines the policy. A module that it imports, and a table that it mentions, are its parts."""
+    """The file that defines the policy. A table that it mentions is its part."""
     tables = [file for file in files if file.suffix.lower() == ".npy"]
     code = {file: _code_in(file) for file in files if file.suffix.lower() in SUFFIXES and file not in tables}
-    defining = [file for file in code if _DEFINES.search(code[file])]
-    defining = (
-        [
-            file
-            for file in defining
-            if not any(file.stem in imported_names(code[other]) for other in defining if other != file)
-        ]
-        or defining
-        or [file for file in code if _IMPORTS.search(code[file])]
-    )
+    defining = [file for file in code if _defines(code[file])]
+    if not defining and not tables:  # running one that names it will show what is wrong
+        defining = [file for file in code if _NAMES_IT.search(code[file])]
     is_data = defining and any(re.search(r"\.npy|\b(np|numpy)\.(load|save)\b", text) for text in code.values())
     candidates = defining + tables * (not is_data) or list(code)
     if len(candidates) == 1:
@@ -78,6 +70,25 @@ def _work_among(files: list[Path], root: Path) -> Path:
     raise InputError("it holds no candidate: no .py, .ipynb or .npy file" + f", only {names}" * bool(names))
 
 
+def _defines(code: str) -> bool:
+    """Whether it sets the policy at its top level. Code that does not parse is given the benefit of the doubt."""
+    try:
+        pending: list[ast.AST] = [ast.parse(_MAGIC.sub(r"\1pass;", code.removeprefix("\ufeff")))]
+    except (SyntaxError, ValueError, RecursionError):
+        return bool(_NAMES_IT.search(code))
+    for node in pending:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            if node.name == DEFAULT_NAME:
+                return True
+        elif isinstance(node, ast.Name) and node.id == DEFAULT_NAME and isinstance(node.ctx, ast.Store):
+            return True
+        elif isinstance(node, ast.If) and "__main__" in ast.dump(node.test):
+            pending += node.orelse
+        elif not isinstance(node, ast.comprehension):
+            pending += ast.iter_child_nodes(node)
+    return False
+
+
 def _code_in(file: Path) -> str:
     with suppress(InputError):  # if it is the only candidate, its row will say what is wrong
         return python_of(str(file), file.read_bytes())
@@ -87,10 +98,14 @@ def _code_in(file: Path) -> str:
 def _files_in(folder: Path) -> list[Path]:
     files = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _is_clutter(Path(parent, name))]
+        folders[:] = [name for name in folders if not _is_clutter(path := Path(parent, name)) and not _is_venv(path)]
         files += [path for name in names if (path := Path(parent, name)).is_file() and not _is_clutter(path)]
     return sorted(files)
 
 
 def _is_clutter(path: Path) -> bool:
-    return path.name.startswith(".") or path.name.lower() in _CLUTTER or (path / "pyvenv.cfg").exists()
+    return path.name.startswith(".") or path.name.lower() in _CLUTTER
+
+
+def _is_venv(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").exists()

@@ -4,7 +4,6 @@ from rodeo_agents.own.agent import DEFAULT_NAME, DEFAULT_STEPS, FORMS, SUFFIXES,
 from rodeo_agents.own.envs import Envs
 from rodeo_agents.own.errors import Failure, explain
 from rodeo_agents.own.program import GIVEN, Built, Program
-from rodeo_agents.own.room import imported_names
 from rodeo_agents.own.sources import python_of
 
 __all__ = [
@@ -19,6 +18,5 @@ __all__ = [
     "OwnAgent",
     "Program",
     "explain",
-    "imported_names",
     "python_of",
 ]

@@ -99,9 +99,10 @@ class Program:
         return self.as_played(policy, envs)
 
     def require_trained(self, policy: Any, envs: Envs) -> None:
-        """One that the file holds ready may have learned, and so may one that stepped an env as it was built."""
-        has_learned = steps_trained(policy) if is_model(policy) else isinstance(policy, Learner) and policy.steps
-        if policy is not self._loaded[1] and hasattr(policy, "learn") and not has_learned and not envs.steps:
+        """One that stepped an env as it was built may have learned, and so may a ready one that keeps no count."""
+        count = steps_trained(policy) if is_model(policy) else policy.steps if isinstance(policy, Learner) else None
+        is_ready = policy is self._loaded[1] and (count is None or self.module is None)
+        if hasattr(policy, "learn") and not (is_ready or count or envs.steps):
             raise self._untrained("it has a method `learn`, which nothing has called")
 
     def explain(self, error: BaseException) -> Failure:

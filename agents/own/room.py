@@ -1,16 +1,17 @@
 """The process as a file finds it when Python runs it in its own folder. Every command runs users' code so."""
 
 import builtins
-import importlib
+import importlib.util
 import os
 import random
 import re
 import sys
+import sysconfig
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -40,9 +41,9 @@ class Room:
         others = [entry for entry in sys.path if Path(entry).resolve() != Path.cwd()]
         self._path = [str(self.folder), *others] if script else list(sys.path)
         self._modules: dict[str, ModuleType] = {}
-        self._shadowing = {name for name in imported_names(source) if self._shadows(name)}
+        self._shadowing = {name for name in _imported_names(source) if self._shadows(name)}
         self._entropy, self._states = random.Random(seed), list[Any]()  # for generators that are made with no seed
-        self._read, self._written = set[Path](), set[Path]()
+        self._read, self._written, self._made = set[Path](), set[Path](), time.time()
         self.is_importing = self._has_seeded_torch = False
 
     @contextmanager
@@ -72,15 +73,29 @@ class Room:
         """Whether a file is one of the user's, and not of a library."""
         return name.startswith(f"{self.folder}{os.sep}") and "-packages" not in name and not name.startswith(_OURS)
 
-    def inputs(self) -> list[Path]:
-        """The modules and the data files that the code has read from its folder, and has not written itself."""
-        files = {Path(file) for module in self._modules.values() if (file := vars(module).get("__file__"))}
-        return sorted(file for file in files | self._read - self._written if file.suffix != ".pyc" and file.is_file())
+    def inputs(self) -> dict[Path, bytes | None]:
+        """The user's modules and data files that the code has read and has not written. None for one edited since."""
+        modules = {Path(file) for module in self._modules.values() if (file := vars(module).get("__file__"))}
+        files = sorted(
+            file for file in modules | self._read - self._written if file.suffix != ".pyc" and file.is_file()
+        )
+        return {file: None if self._is_new(file) else file.read_bytes() for file in files}
+
+    def _is_new(self, file: Path) -> bool:
+        return file.is_file() and self._made < file.stat().st_mtime <= time.time()
 
     def _shadows(self, name: str) -> bool:
         """Whether a neighbour has the name of a library that this process happens to have loaded already."""
         is_beside = (self.folder / f"{name}.py").is_file() or (self.folder / name / "__init__.py").is_file()
         return is_beside and not name.startswith("rodeo_")
+
+    def _is_library(self, package: str) -> bool:
+        spec = (
+            getattr(sys.modules[package], "__spec__", None)
+            if package in sys.modules
+            else importlib.util.find_spec(package)
+        )
+        return bool(spec and spec.origin and _is_installed(spec.origin))
 
     @contextmanager
     def _own_modules(self) -> Iterator[None]:
@@ -114,16 +129,16 @@ class Room:
             undo.callback(lambda: setattr(self, "_states", [each.get() for each in generators_among(global_sources())]))
             yield
 
-    def _timed(self, load: Any) -> Any:
+    def _timed(self, plain_import: Any) -> Any:
         """`__import__`, which also seeds torch as soon as it has been loaded."""
 
-        def timed(name: str, *arguments: Any, **keywords: Any) -> Any:
-            is_library = not self.is_importing and name not in sys.modules and not self._shadows(name.split(".")[0])
-            if not is_library:
-                return load(name, *arguments, **keywords)
+        def timed(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+            load = partial(plain_import, name, globals, locals, fromlist, level)
+            if self.is_importing or level or name in sys.modules or not self._is_library(name.partition(".")[0]):
+                return load()
             begun, self.is_importing = time.process_time(), True
             try:
-                return load(name, *arguments, **keywords)
+                return load()
             finally:
                 self.import_seconds, self.is_importing = self.import_seconds + time.process_time() - begun, False
                 if not self._has_seeded_torch and "torch" in sys.modules:
@@ -134,9 +149,19 @@ class Room:
 
 
 _OURS = tuple(str(Path(__file__).parents[2] / name) + os.sep for name in ("agents", "scripts", "rodeo_env"))
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", "/System/", "/Library/")
 
 
-def imported_names(source: str) -> set[str]:
+def _is_installed(name: str) -> bool:
+    return "-packages" in name or name.startswith((*_OURS, sysconfig.get_path("stdlib")))
+
+
+def _is_data(name: str) -> bool:
+    """Whether a file outside the user's folder is theirs all the same. Caches are in hidden folders."""
+    return not (_is_installed(name) or name.startswith(_SYSTEM) or f"{os.sep}." in name or "__pycache__" in name)
+
+
+def _imported_names(source: str) -> set[str]:
     """The top-level modules that some Python imports. It need not parse."""
     found = re.findall(r"(?m)^\s*(?:from\s+(\w+)|import\s+([\w., \t]+))", source)
     return {re.split(r"\W", each.strip())[0] for pair in found for each in "".join(pair).split(",")}
@@ -152,7 +177,11 @@ def _is_from(module: Any, places: tuple[str, ...]) -> bool:
 def _listen_for_opens() -> None:
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         room = Room._present if event == "open" and isinstance(arguments[0], str | Path) else None
-        if room and room.holds(name := os.path.abspath(arguments[0])):  # noqa: PTH100
-            (room._written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else room._read).add(Path(name))
+        if room and not room.is_importing and (room.holds(name := os.path.abspath(arguments[0])) or _is_data(name)):  # noqa: PTH100
+            # A file that is new when it is first read was written by a library, out of Python's sight.
+            is_output = arguments[2] & (os.O_WRONLY | os.O_RDWR) or (
+                Path(name) not in room._read and room._is_new(Path(name))
+            )
+            (room._written if is_output else room._read).add(Path(name))
 
     sys.addaudithook(note)

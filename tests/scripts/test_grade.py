@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rodeo_agents.grading.course import fresh_copy
 from rodeo_env import Game, solve
 
 from helpers import RODEO, needs_posix, wait_for
@@ -41,6 +42,9 @@ COURSE = {
     "Two/b.py": "def policy(cells):\n    return 2\n",
     "None/essay.pdf": "",
     "Slow.py": "import time\ntime.sleep(60)\npolicy = 1\n",
+    "Slow part/agent.py": "from src.train import policy\n",
+    "Slow part/pyvenv.cfg": "",
+    "Slow part/src/train.py": "import time\ntime.sleep(60)\nglobals()['policy'] = 1\n",
     "__MACOSX/._Two": "",
 }
 
@@ -74,6 +78,7 @@ def test_a_course(rodeo):
         "Magic",
         "None",
         "Slow",
+        "Slow part",
         "table",
         "Two",
     ]
@@ -85,6 +90,7 @@ def test_a_course(rodeo):
         "Helper": "tools.py, line 2: IndexError",
         "None": "no candidate",
         "Slow": "line 2: it timed out after 3 seconds",
+        "Slow part": "train.py, line 2: it timed out",
         "Two": "several candidates",
     }
     assert [student for student, words in errors.items() if words not in rows[student]["error"]] == []
@@ -102,3 +108,24 @@ def test_stopping_keeps_the_finished_rows(rodeo):
         process.terminate()
     assert (process.returncode, list(rows_in("out/grades.csv"))) == (143, ["a"])
     assert "stopped before 1" in Path("out/class.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("other", "is_candidate"),
+    [
+        ("import solution\ndef test():\n    policy = solution.policy\n", False),
+        ("model = PPO(\n    policy='MlpPolicy',\n)\n", False),
+        ("if __name__ == '__main__':\n    policy = 1\n", False),
+        ("from solution import policy\n", False),
+        ("import solution\npolicy = lambda cells: 0\n", True),
+        ("%time Q, policy = train()\n", True),
+        ("def policy(cells:\n", True),
+    ],
+)
+def test_only_a_policy_at_the_top_level_makes_a_candidate(rodeo, other, is_candidate):
+    write_course({"solution.py": "policy = lambda cells: 2\n", "other.py": other})
+    if is_candidate:
+        with pytest.raises(ValueError, match="several candidates"):
+            fresh_copy(Path("course"), Path("copy"))
+    else:
+        assert fresh_copy(Path("course"), Path("copy")).name == "solution.py"

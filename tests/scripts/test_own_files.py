@@ -188,3 +188,11 @@ def test_messages_name_the_cause(rodeo):
     assert rodeo("evaluate", "guarded.py").is_refusal("__main__", "is not run")
     said = rodeo("evaluate", "exported.py", *SMALL).err
     assert (said.count('  File "'), "only in a notebook" in said) == (1, True)
+
+
+@needs_train
+def test_a_ready_model_that_never_learned_is_refused(rodeo):
+    Path("ready.py").write_text(
+        "import stable_baselines3\npolicy = stable_baselines3.A2C('MlpPolicy', 'RodeoSmall-v0')\n"
+    )
+    assert rodeo("evaluate", "ready.py", *SMALL).is_refusal("untrained")

@@ -41,3 +41,5 @@ def test_curves_are_read_at_equal_budgets():
     assert budgets.gap_at(curve, "steps", 1000) == pytest.approx(1)
     assert np.isnan(budgets.gap_at(curve, "steps", 5))
     assert budgets.area(curve, 100) == pytest.approx((10 * 4 + 90 * 3) / 100)
+    assert budgets.shared_budget([curve, [{"steps": 1, "gap": 9.0}]], "steps") == 10_000
+    assert np.isnan(budgets.gap_at([{"steps": 1, "gap": 9.0}], "steps", 10_000))

@@ -111,6 +111,16 @@ def test_a_script_is_swept_and_its_modules_are_part_of_it(rodeo, tiny, script):
     assert rodeo(*command, "--resume").is_refusal("helper.py has been edited")
 
 
+def test_data_outside_its_folder_is_part_of_an_agent(rodeo, tiny):
+    Path("mine").mkdir()
+    Path("mine/agent.py").write_text("ACTION = int(open('../action.txt').read())\npolicy = lambda cells: ACTION\n")
+    Path("action.txt").write_text("2")
+    command = ["compare", *tiny, "--agents", "mine/agent.py", "--out", "out", "--resume"]
+    assert rodeo(*command).status == rodeo(*command).status == 0
+    Path("action.txt").write_text("4")
+    assert rodeo(*command).is_refusal("action.txt has been edited")
+
+
 def test_named_settings_each_get_a_row_and_the_recorded_call_repeats_them(rodeo):
     agents = {"a": QLearningSettings(epsilon=0.1), "b": QLearningSettings(epsilon=0.4), "c": "random"}
     first = rodeo_agents.compare(agents, [TINY], steps=40, observation="index", sweep={"gamma": [0.5, 1]}, sight=1)
@@ -140,6 +150,7 @@ print(fingerprint(make(0.1)), fingerprint(make(0.1)), fingerprint(make(0.2)))
     first, again, other = (printed := run_python(code)).split()
     assert (first == again != other, run_python(code)) == (True, printed)
     assert fingerprint(Constant(None, 1)) == fingerprint(Constant(None, 1)) != fingerprint(Constant(None, 2))
+    assert fingerprint((1, 11)) != fingerprint((11, 1))
 
 
 def test_equal_runs_count_as_often_as_any(rodeo):
@@ -149,6 +160,12 @@ def test_equal_runs_count_as_often_as_any(rodeo):
     games = [rodeo_env.Game(TINY, sight=sight, temper=temper) for sight in (0, 2) for temper in (1, 0.5)]
     results = rodeo_agents.compare([by_seed], games, seeds=3)
     assert results.across_games[0]["iqm_gap"] == pytest.approx(sum(sorted(row["gap"] for row in results)[3:9]) / 6)
+
+
+def test_an_agent_with_no_seed_is_trimmed_as_one_with_equal_runs(rodeo):
+    games = [rodeo_env.Game(TINY, temper=temper) for temper in (1, 0.9, 0.5)]
+    fixed, seeded = rodeo_agents.compare([Constant(None), lambda env: Constant(env)], games, seeds=2).across_games
+    assert fixed["iqm_gap"] == pytest.approx(seeded["iqm_gap"])
 
 
 def test_a_failed_write_names_resume(rodeo, tiny, monkeypatch):
@@ -178,6 +195,18 @@ def test_a_study_of_format_2_opens_grows_and_merges(rodeo):
     grown = rodeo(*command, "--resume", "--json").json["runs"]
     assert [run for run in grown if run["seed"] != 2] == redrawn
     assert rodeo("report", "redrawn", "study", "--out", "both", "--json").json["runs"] == grown
+
+
+def test_objects_of_format_2_are_not_taken_for_each_other(rodeo):
+    released("study")
+    settings = json.loads(Path("study/settings.json").read_text())
+    settings["command"], settings["agents"]["heuristic"] = (
+        "rodeo_agents.compare(...)",
+        {"steps": 1, "observation": "cells"},
+    )
+    Path("study/settings.json").write_text(json.dumps(settings))
+    shutil.copytree("study", "other")
+    assert rodeo("report", "study", "other", "--out", "both").is_refusal("did not record its arguments")
 
 
 def test_a_study_of_format_1_is_drawn_again_and_resumes_twice(rodeo):
