@@ -13,6 +13,7 @@ from rodeo_env.utils import InputError, NotExactError, TooLargeError
 EPISODES, TRIAL_EPISODES = 1000, 20
 MOST_LEVELS_WITH_NO_LIMIT = 100  # the figures with no time limit take a linear solve on each level
 CLEARLY_BETTER = 0.85  # times the rounds
+UNTRAINED_GAP = 1.0
 
 
 class Score(NamedTuple):
@@ -58,24 +59,35 @@ def score_policy(
 
 
 def score_undoubted(built: Built, start: int | None, limit: int, **keywords: Any) -> Score:
-    """A policy for one kind of observation often runs on another, and must not get a low mark for that."""
+    """A policy that is not played as its author meant often runs all the same, and must not get a low mark for that."""
     try:
         score = score_policy(built, start, limit, **keywords)
     except Exception as error:
-        if kind := _better_observation(built, limit, math.inf):
+        if kind := _better_env(built, built.other_envs, limit, math.inf):
             error.add_note(f"It was shown 'cells', and runs without this error on {kind!r}; {_advice(kind)}.")
         raise
-    if kind := _better_observation(built, limit, CLEARLY_BETTER * (1 + score.result.gap) - 1):
+    if built.blank and score.result.gap > UNTRAINED_GAP:
+        raise InputError(
+            f"it would be scored untrained, since {built.blank} is still blank: what stands under "
+            "`if __name__ == '__main__'` is not run. Train outside of that, or load what was learned"
+        )
+    better = CLEARLY_BETTER * (1 + score.result.gap) - 1
+    if kind := _better_env(built, built.other_envs, limit, better):
         raise InputError(
             f"nothing says which observation this policy reads, and it plays far better on {kind!r} "
             f"than on 'cells'; {_advice(kind)}"
         )
+    if built.bare_env and _better_env(built, {"bare": built.bare_env}, limit, better):
+        raise InputError(
+            "it is scored through the wrappers that it trained under, and plays far better without them; let the "
+            "policy take what the wrapped env returns, and not apply the wrappers again"
+        )
     return score
 
 
-def _better_observation(built: Built, limit: int, gap: float) -> str | None:
+def _better_env(built: Built, envs: dict[str, Any], limit: int, gap: float) -> str | None:
     found = {}
-    for kind, env in built.other_envs.items() if gap > 0 else ():
+    for kind, env in envs.items() if gap > 0 else ():
         with suppress(Exception):
             trial = simulate(env, built.policy, TRIAL_EPISODES, limit=limit, **built.keywords)
             found[kind] = trial.gap + 2 * trial.standard_error
@@ -83,4 +95,4 @@ def _better_observation(built: Built, limit: int, gap: float) -> str | None:
 
 
 def _advice(kind: str) -> str:
-    return f'if that is what it reads, write `observation = "{kind}"` in its file, or pass --observation {kind}'
+    return f'if that is what it reads, end its file with `observation = "{kind}"`, or pass --observation {kind}'

@@ -68,7 +68,8 @@ class _Meter:
         with self._aside() as seconds:
             built = self._program.as_played(policy, self._envs)
             # Calling a learner may disturb it, as when it notes each action for its next update.
-            twin = built if is_stock(policy) else copy_of(built._replace(other_envs={}), global_sources())
+            shared = [*global_sources(), self._envs.make]
+            twin = built if is_stock(policy) else copy_of(Built(built.policy, built.env, built.keywords), shared)
             if twin is None and must_copy:
                 return None
             found, steps = worker.score_for_curve(self._arena, twin or built, CURVE_EPISODES), self._envs.steps or None
@@ -132,7 +133,7 @@ def _run(run: "Run", program: Program, budget: int, arguments: dict[str, Any]) -
     seconds, learns = meter.seconds, learns or program.is_script
     with envs.counting(False):
         built = program.as_played(policy, envs)
-        built = built._replace(other_envs={}) if learns else built
+        built = built._replace(other_envs={}, blank=None) if learns else built
         found, curve = worker.final_score(arena, built), meter.curve
         if learns or envs.steps:
             curve = [point for point in curve if point["steps"] != envs.steps]

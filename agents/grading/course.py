@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rodeo_agents.own import DEFAULT_NAME, SUFFIXES, python_of
+from rodeo_agents.own import DEFAULT_NAME, SUFFIXES, is_main_guard, python_of
 from rodeo_env.utils import InputError
 
 LARGEST_BYTES = 2**30
@@ -56,6 +56,10 @@ def _work_among(files: list[Path], root: Path) -> Path:
     tables = [file for file in files if file.suffix.lower() == ".npy"]
     code = {file: _code_in(file) for file in files if file.suffix.lower() in SUFFIXES and file not in tables}
     defining = [file for file in code if _defines(code[file])]
+    if len(defining) == 1:  # a file that imports the policy may go on to train it
+        names = rf"\*|(\([^)]*|.*)\b{DEFAULT_NAME}\b"
+        imports = rf"(?m)^from +[\w.]*\b{re.escape(defining[0].stem)} +import +({names})"
+        defining = [file for file in code if re.search(imports, code[file])] or defining
     if not defining and not tables:  # running one that names it will show what is wrong
         defining = [file for file in code if _NAMES_IT.search(code[file])]
     is_data = defining and any(re.search(r"\.npy|\b(np|numpy)\.(load|save)\b", text) for text in code.values())
@@ -82,9 +86,7 @@ def _defines(code: str) -> bool:
                 return True
         elif isinstance(node, ast.Name) and node.id == DEFAULT_NAME and isinstance(node.ctx, ast.Store):
             return True
-        elif isinstance(node, ast.If) and "__main__" in ast.dump(node.test):
-            pending += node.orelse
-        elif not isinstance(node, ast.comprehension):
+        elif not (isinstance(node, ast.comprehension) or is_main_guard(node)):
             pending += ast.iter_child_nodes(node)
     return False
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 import gymnasium as gym
 import numpy as np
 
+from rodeo_agents.own.doubts import require_no_change
 from rodeo_env.adapters import WrappedEnv, is_model, is_normaliser, is_vec_normalize, reachable
 from rodeo_env.core import Game
 from rodeo_env.envs import Hooks, LevelSet, StepCounter
@@ -35,6 +36,7 @@ class Envs(StepCounter):
         self._source, self._default = source, observation
         self._seeds, self._process, self._calls, self._is_paused = np.random.SeedSequence(seed), os.getpid(), 0, False
         self._made, self._stepped, self._votes = list[Any](), dict[int, Any](), Counter[int]()
+        self._stand_ins = dict[int, Any]()  # by the env that each steps
         self.make = _Maker(self)
 
     def __call__(self, count: int) -> None:
@@ -71,6 +73,9 @@ class Envs(StepCounter):
         """The env through which most steps were taken. If none were, the one under most wrappers that is still held."""
         stepped = [self._stepped[key] for key, _ in self._votes.most_common()]
         wrapped = next(filter(None, map(self._wrapped, stepped)), None)
+        stand_in = self._stand_ins.get(id(stepped[0])) if stepped else None
+        if stand_in is not None and stand_in is not getattr(policy, "__self__", policy):
+            require_no_change(stand_in, stepped[0])
         if wrapped is None or not wrapped.active():
             roots = [policy] if wrapped else [policy, *others, *self._made[::-1]]
             held = filter(None, map(self._wrapped, filter(_is_env, reachable(roots))))
@@ -98,13 +103,16 @@ class Envs(StepCounter):
 
     def _look(self, count: int) -> None:
         """The outermost env whose `step` is under way. A wrapper in a local variable can be found in no other way."""
-        frame, outermost = sys._getframe(), None
+        frame, outermost, stand_in = sys._getframe(), None, None
         while frame := frame.f_back:  # type: ignore[assignment]
             code = frame.f_code
             if code.co_argcount and code.co_name in ("step", "step_wait", "advance"):
                 owner = frame.f_locals.get(code.co_varnames[0])
-                outermost = owner if _is_env(owner) else outermost
-        self._stepped[id(outermost)] = outermost
+                if _is_env(owner):
+                    outermost, stand_in = owner, None
+                elif code.co_argcount == 2 and hasattr(type(owner), "reset"):
+                    stand_in = owner
+        self._stepped[id(outermost)], self._stand_ins[id(outermost)] = outermost, stand_in
         self._votes[id(outermost)] += count
 
     def _wrapped(self, env: Any) -> WrappedEnv | None:

@@ -32,7 +32,7 @@ def explain(error: BaseException, room: Room, path: str | None) -> Failure:
         cause += ", since that exists only in a notebook; remove the line, or hand in the notebook itself"
     words = " ".join([f"{cause}.", *notes]) if (notes := getattr(error, "__notes__", ())) else cause
     if not places:
-        return Failure(plain(words)[:700], None, "", "".join(shown.format()))
+        return Failure(plain(words)[:700], None, "", "" if isinstance(error, InputError) else "".join(shown.format()))
     file, line = places[-1]
     where = "" if file == path else f"cell {file.rpartition(CELL)[2]}, " if CELL in file else f"{Path(file).name}, "
     source = linecache.getline(file, line or 0).rstrip()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from rodeo_agents.learner import Learner
 from rodeo_agents.own import sources
 from rodeo_agents.own.agent import OwnAgent, statements
+from rodeo_agents.own.doubts import left_blank
 from rodeo_agents.own.envs import Envs
 from rodeo_agents.own.errors import Failure, explain
 from rodeo_agents.own.room import Room
@@ -30,6 +31,8 @@ class Built(NamedTuple):
     env: Any
     keywords: dict[str, Any] = {}  # noqa: RUF012
     other_envs: dict[str, Any] = {}  # noqa: RUF012  # by kind of observation, where nothing says which it reads
+    bare_env: Any = None  # without the wrappers, which a policy may apply by itself
+    blank: str | None = None  # a variable that only the code under the main guard would have filled
 
 
 class Program:
@@ -86,7 +89,16 @@ class Program:
         env = envs.played_by(policy, [dict(frame.f_locals) for frame in self._locals])
         is_open = not (self._observation or envs.steps or envs.observation != "cells" or WrappedEnv(env).active())
         others = [kind for kind in KINDS if kind != "cells"] * (is_open and not hasattr(policy, "__array__"))
-        return Built(policy, env, keywords, {kind: envs.plain(kind) for kind in others})
+        is_wrapped = bool(WrappedEnv(env).active()) and not is_model(policy)
+        is_script_file = self.module and not envs.steps and (self.agent.path or "").lower().endswith(".py")
+        return Built(
+            policy,
+            env,
+            keywords,
+            {kind: envs.plain(kind) for kind in others},
+            envs.plain() if is_wrapped else None,
+            left_blank(self.module, self.agent.content, policy) if is_script_file else None,
+        )
 
     def build(self, game: Game, limit: int) -> Built:
         """For the commands that do not train."""

@@ -2,6 +2,7 @@
 
 import builtins
 import importlib.util
+import multiprocessing
 import os
 import random
 import re
@@ -57,6 +58,8 @@ class Room:
                 undo.enter_context(patch.dict(os.environ, self._environ, clear=True))
                 undo.callback(lambda: setattr(self, "_environ", dict(os.environ)))
                 undo.enter_context(patch.object(builtins, "__import__", self._timed(builtins.__import__)))
+                undo.callback(multiprocessing.set_start_method, multiprocessing.get_start_method(True), True)
+                multiprocessing.set_start_method(None, True)  # the platform's own, and not that of our workers
                 undo.enter_context(redirect_stdout(sys.stderr))
                 _listen_for_opens()
             yield

@@ -1,5 +1,6 @@
 """Between a user's objects and the mathematics. A score is the mean of what `play.play` gives."""
 
+from rodeo_env.adapters.batches import are_same
 from rodeo_env.adapters.critics import as_table, diagnose, ground_truth
 from rodeo_env.adapters.games import solve, transition_matrices
 from rodeo_env.adapters.generators import generators_among, global_sources
@@ -23,6 +24,7 @@ __all__ = [
     "Reset",
     "Supposed",
     "WrappedEnv",
+    "are_same",
     "as_table",
     "capped_score",
     "combine_datasets",

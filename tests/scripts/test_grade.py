@@ -3,6 +3,7 @@
 import csv
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +117,6 @@ def test_stopping_keeps_the_finished_rows(rodeo):
         ("import solution\ndef test():\n    policy = solution.policy\n", False),
         ("model = PPO(\n    policy='MlpPolicy',\n)\n", False),
         ("if __name__ == '__main__':\n    policy = 1\n", False),
-        ("from solution import policy\n", False),
         ("import solution\npolicy = lambda cells: 0\n", True),
         ("%time Q, policy = train()\n", True),
         ("def policy(cells:\n", True),
@@ -129,3 +129,18 @@ def test_only_a_policy_at_the_top_level_makes_a_candidate(rodeo, other, is_candi
             fresh_copy(Path("course"), Path("copy"))
     else:
         assert fresh_copy(Path("course"), Path("copy")).name == "solution.py"
+
+
+@pytest.mark.parametrize("names", ["policy", "*", "(\n    train,\n    policy,\n)"])
+def test_a_file_that_imports_the_policy_may_train_it(rodeo, names):
+    write_course({"agent.py": "policy = lambda cells: 2\n", "main.py": f"from agent import {names}\ntrain()\n"})
+    assert fresh_copy(Path("course"), Path("copy")).name == "main.py"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or sys.version_info >= (3, 14), reason="needs workers that are forked")
+def test_a_pool_of_processes_works_as_under_python(rodeo):
+    pool = "import multiprocessing\ndef f(x): return x\n"
+    write_course(
+        {"a.py": pool + "with multiprocessing.Pool(1) as pool: [A] = pool.map(f, [0])\npolicy = lambda _: A\n"}
+    )
+    assert rodeo("grade", "course", "--corral", "small", "--timeout", 9, "--out", "out").status == 0

@@ -196,3 +196,52 @@ def test_a_ready_model_that_never_learned_is_refused(rodeo):
         "import stable_baselines3\npolicy = stable_baselines3.A2C('MlpPolicy', 'RodeoSmall-v0')\n"
     )
     assert rodeo("evaluate", "ready.py", *SMALL).is_refusal("untrained")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Q = 0 * BEST\ndef policy(s): return Q[s]\ndef main(): Q[:] = BEST\n",
+        "Q = {}\ndef policy(s): return Q.get(s, 0)\ndef main(): Q.update(enumerate(BEST))\n",
+        "class Agent:\n    def act(self, s): return self.q[s]\nagent = Agent()\nagent.q = [0] * len(BEST)\n"
+        "policy = agent.act\ndef main(): agent.q = BEST\n",
+    ],
+)
+def test_training_under_the_main_guard_never_becomes_a_low_mark(rodeo, source):
+    write(
+        {"guarded.py": f"{LEARNER}{source}if __name__ == '__main__':\n    main()\n", "a.py": f"{LEARNER}{source}main()"}
+    )
+    assert rodeo("evaluate", "guarded.py", *SMALL).is_refusal("untrained", "__main__")
+    assert "0.000%" in rodeo("evaluate", "a.py", *SMALL).out
+
+
+@pytest.mark.parametrize(
+    ("world", "table", "words"),
+    [
+        ("Reversed(env)", "BEST", "not apply the wrappers again"),
+        ("StandIn(Reversed(env).observation, env)", "BEST[::-1]", "gymnasium.Wrapper"),
+        ("StandIn(int, env)", "BEST", "0.000%"),
+    ],
+)
+def test_a_script_that_would_be_shown_other_observations_is_refused(rodeo, world, table, words):
+    script = f"""
+class StandIn:
+    def __init__(self, change, env): self.change, self.env = change, env
+    def reset(self): return self.change(self.env.reset()[0]), {{}}
+    def step(self, action):
+        state, *rest = self.env.step(action)
+        return self.change(state), *rest
+def policy(env, steps):
+    play({world}, steps)
+    return lambda state: {table}[state]
+"""
+    write({"mine.py": LEARNER + script})
+    done = rodeo("train", "mine.py", *SMALL, "--steps", 20)
+    assert (words in done.out + done.err, "Traceback" in done.err) == (True, False)
+
+
+def test_a_learner_that_keeps_make_env_has_a_curve(rodeo):
+    learner = "class policy:\n    def __init__(self, make_env): self.make = make_env\n"
+    learner += "    def predict(self, state): return 0\n    def learn(self, steps): play(self.make(), steps)\n"
+    write({"mine.py": LEARNER + learner})
+    assert len(rodeo("train", "mine.py", *SMALL, "--steps", 3, "--json").json["runs"][0]["curve"]) == 3
