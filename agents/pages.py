@@ -30,7 +30,7 @@ figure { margin: 0; min-width: 0 }
 img { width: 100% }
 figcaption, .legend { color: #555; font-size: .85rem; max-width: 60rem }
 summary { cursor: pointer; font-size: .9rem }
-pre { background: #f5f3ee; padding: .7rem; overflow-x: auto }
+pre { background: #f5f3ee; padding: .7rem; white-space: pre-wrap; overflow-wrap: anywhere }
 .failed { color: #a12a00 }
 .boards { display: grid; gap: 1.2rem; margin: 1rem 0; grid-template-columns: repeat(auto-fill, minmax(15rem, 1fr)) }
 svg { width: 100%; max-height: 24rem; font: .42px system-ui, sans-serif; text-anchor: middle }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from rodeo_agents.experiments.aggregate import (
     interquartile_mean,
@@ -17,7 +17,7 @@ from rodeo_agents.experiments.aggregate import (
     performance_profile,
 )
 from rodeo_agents.experiments.arena import Arena, slug_of
-from rodeo_agents.experiments.summary import Group, complete
+from rodeo_agents.experiments.summary import Group, complete, gap_tables
 from rodeo_agents.experiments.unseen import CURVE_LEVELS
 from rodeo_env.evaluation import LossMap
 from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title
@@ -95,7 +95,7 @@ def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plo
 
 
 def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
-    gaps = {kind: [group.by_seed["gap"] for group in groups] for kind, groups in by_agent.items()}
+    gaps = gap_tables(by_agent)
     means = {kind: max(float(interquartile_mean(own)), SMALLEST_GAP) for kind, own in gaps.items()}
     ranked = sorted(means, key=means.__getitem__, reverse=True)
     with paper_style():
@@ -198,15 +198,22 @@ def _learning_curves(arena: Arena, groups: list[Group], against: str, styles: St
 def _finish_curves(figure: Figure, top: Axes, bottom: Axes) -> None:
     _show_gaps(bottom.yaxis)
     for axes in (top, bottom):
-        if np.divide(*axes.get_ylim()[::-1]) < 30:
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        _fill_in_ticks(axes.yaxis)
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25, linewidth=0.5)
     _legend(figure, top)
 
 
+def _fill_in_ticks(axis: Axis) -> None:
+    """A short logarithmic axis might have one label, or none."""
+    low, high = axis.get_view_interval()
+    if high < 100 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(4))
+
+
 def _show_gaps(axis: Axis) -> None:
+    _fill_in_ticks(axis)
     axis.set_major_formatter(FuncFormatter(_gap_label))
     axis.set_minor_formatter(NullFormatter())
 

@@ -148,14 +148,18 @@ def complete(groups: list[Group]) -> dict[str, list[Group]]:
     return {name: own for name, own in by_agent.items() if len(own) == games > 1}
 
 
-def across_games(groups: list[Group]) -> list[dict[str, Any]]:
-    by_agent, records = complete(groups), []
-    # An agent with no seed has the same run for each, so that the same share of its table is trimmed.
-    seeds = max((len(group.scores) for group in groups), default=1)
-    gaps = {
-        name: [np.repeat(group.by_seed["gap"], 1 if group.scores[0]["seed"] is not None else seeds) for group in own]
+def gap_tables(by_agent: dict[str, list[Group]]) -> dict[str, list[np.ndarray]]:
+    """An agent with no seed has the same run for each, so that the same share of its table is trimmed."""
+    seeds = max((len(group.scores) for own in by_agent.values() for group in own), default=1)
+    return {
+        name: [np.repeat(group.by_seed["gap"], seeds if group.scores[0]["seed"] is None else 1) for group in own]
         for name, own in by_agent.items()
     }
+
+
+def across_games(groups: list[Group]) -> list[dict[str, Any]]:
+    by_agent, records = complete(groups), []
+    gaps = gap_tables(by_agent)
     for name, own in by_agent.items():
         spread = aggregate.interquartile_spread(gaps[name])
         record: dict[str, Any] = {

@@ -148,7 +148,7 @@ def _spread(kind: str | None, low: float, high: float) -> dict[str, str]:
 
 
 def _count(number: float | None) -> str:
-    return "" if number is None else "never" if number == math.inf else f"{number:,.0f}"
+    return "" if number is None else "never" if number == math.inf else f"{number:,.{2 * (number < 1)}f}"
 
 
 def _filled(rows: list[dict[str, str]]) -> list[list[str]]:
