@@ -10,7 +10,7 @@ import numpy as np
 from rodeo_agents.experiments import aggregate
 from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.summary import AT_EQUAL_BUDGETS, MILESTONES, Group
-from rodeo_agents.experiments.unseen import TRAINING_LEVELS_SCORED
+from rodeo_agents.experiments.unseen import CURVE_LEVELS, TRAINING_LEVELS_SCORED
 from rodeo_env.utils import percent, rounds
 
 LEGEND = (
@@ -122,7 +122,8 @@ def _by_kind(groups: list[Group]) -> Table:
             )
     legend = (
         f"Each kind has {test.count:,} test levels. The gap on training levels is that on the first "
-        f"{min(test.count, TRAINING_LEVELS_SCORED):,} of the kind, or as many as there are."
+        f"{min(test.count, TRAINING_LEVELS_SCORED):,} of the kind, or as many as there are. The curves, and so the "
+        f"figures at equal budgets, are on the first {min(test.count, CURVE_LEVELS)} test levels of each kind."
     )
     return Table(
         "By kind", _filled(rows), legend + " No test level has the walls of a training level." * (not test.repeating)
