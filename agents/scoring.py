@@ -10,7 +10,7 @@ from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report
 from rodeo_env.solver import Progress
 from rodeo_env.utils import InputError, NotExactError, TooLargeError
 
-EPISODES, TRIAL_EPISODES = 1000, 20
+EPISODES, TRIAL_EPISODES, FIRST_EPISODES = 1000, 20, 5
 MOST_LEVELS_WITH_NO_LIMIT = 100  # the figures with no time limit take a linear solve on each level
 CLEARLY_BETTER = 0.85  # times the rounds
 UNTRAINED_GAP = 1.0
@@ -89,8 +89,9 @@ def _better_env(built: Built, envs: dict[str, Any], limit: int, gap: float) -> s
     found = {}
     for kind, env in envs.items() if gap > 0 else ():
         with suppress(Exception):
-            trial = simulate(env, built.policy, TRIAL_EPISODES, limit=limit, **built.keywords)
-            found[kind] = trial.gap + 2 * trial.standard_error
+            if simulate(env, built.policy, FIRST_EPISODES, limit=limit, **built.keywords).pen_rate:
+                trial = simulate(env, built.policy, TRIAL_EPISODES, limit=limit, **built.keywords)
+                found[kind] = trial.gap + 2 * trial.standard_error
     return min((kind for kind in found if found[kind] < gap), key=found.__getitem__, default=None)
 
 

@@ -107,14 +107,7 @@ class Features(Observer):
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         parts = _coordinates(self.game.coordinates, bulls, robots)
-        offsets = parts[:, 2:] - parts[:, :2]
-        features = np.zeros((len(parts), self.size), np.float32)
-        np.put_along_axis(features, np.hstack([parts, offsets + self._last[:2]]) + self._edges[:-1], 1.0, axis=1)
-        near = np.flatnonzero(np.abs(offsets).max(axis=1) <= self.NEAR)
-        features[near, self._edges[-1] + (offsets[near] + self.NEAR) @ (2 * self.NEAR + 1, 1)] = 1.0
-        features[:, -6:-4] = np.sign(offsets)
-        features[:, -4:] = 2 * parts / np.maximum(self._last, 1) - 1
-        return features
+        return _features(parts, self._edges, self._last, self.NEAR, self.size)
 
     def locate(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = [observations[:, self._edges[at] : self._edges[at + 1]].argmax(axis=1) for at in range(4)]
@@ -160,6 +153,22 @@ KINDS: dict[str, type[Observer]] = {"cells": Cells, "index": Index, "features": 
 
 def make_observer(game: Game, kind: str) -> Observer:
     return KINDS[one_of("observation", kind, KINDS)](game)
+
+
+@compiled
+def _features(parts: np.ndarray, edges: np.ndarray, last: np.ndarray, near: int, size: int) -> np.ndarray:
+    features = np.zeros((len(parts), size), np.float32)
+    for at in range(len(parts)):
+        row, part = features[at], parts[at]
+        down, right = part[2] - part[0], part[3] - part[1]
+        for nth in range(4):
+            row[edges[nth] + part[nth]] = 1.0
+            row[size - 4 + nth] = 2 * part[nth] / max(last[nth], 1) - 1
+        row[edges[4] + down + last[0]] = row[edges[5] + right + last[1]] = 1.0
+        if max(abs(down), abs(right)) <= near:
+            row[edges[6] + (down + near) * (2 * near + 1) + right + near] = 1.0
+        row[size - 6], row[size - 5] = np.sign(down), np.sign(right)
+    return features
 
 
 @compiled

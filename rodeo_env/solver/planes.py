@@ -171,7 +171,7 @@ def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.nda
         a, b, c, d = sources[bull, 0], sources[bull, 1], sources[bull, 2], sources[bull, 3]
         after[bull] = (scratch[a] + scratch[b]) + (scratch[c] + scratch[d])
     for pair in pairs:
-        for nth in range(MOST_REPLIES):
+        for nth in range(MOST_REPLIES if before[pair.bull] else 0):
             if pair.chances[nth]:
                 after[pair.to[nth]] += before[pair.bull] * pair.chances[nth]
     for row in range(*near_rows(layout, robot)):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import Any
 
-BATCHES_PER_VERDICT, VERDICTS_PER_RETRY = 8, 16
+BATCHES_PER_VERDICT, LONGEST_PAUSE = 4, 256
 LEAST_GAIN = 1.15  # the pieces' processor time over the time that passed, below which threads do not pay
 
 
@@ -18,7 +18,7 @@ class Crew:
     """
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._depth, self._in_turn = threads, 0, 0
+        self._threads, self._depth, self._in_turn, self._pause = threads, 0, 0, 0
         self._pool: ThreadPoolExecutor | None = None
         self._batches, self._worked, self._waited = 0, 0.0, 0.0
 
@@ -40,7 +40,9 @@ class Crew:
         self._batches, self._worked = self._batches + 1, self._worked + sum(seconds)
         self._waited += time.perf_counter() - begun
         if self._batches == BATCHES_PER_VERDICT:
-            self._in_turn = BATCHES_PER_VERDICT * VERDICTS_PER_RETRY * (self._worked < LEAST_GAIN * self._waited)
+            # The first pauses are short, since the first rounds of play may give one thread all the work.
+            pays = self._worked >= LEAST_GAIN * self._waited
+            self._in_turn = self._pause = 0 if pays else min(3 * self._pause or BATCHES_PER_VERDICT, LONGEST_PAUSE)
             self._batches, self._worked, self._waited = 0, 0.0, 0.0
         return list(results)
 
