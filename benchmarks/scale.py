@@ -1,6 +1,6 @@
 """Time and peak memory against states, up to `classic-101`. Pass a file name to draw the plot.
 
-With `--billion`, it solves `classic-179` once instead, which takes 18 GiB.
+With `--billion`, it solves `classic-179` once instead, which takes 17 GiB.
 """
 
 import multiprocessing
