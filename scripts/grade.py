@@ -68,7 +68,7 @@ def run(options: Options) -> None:
         if done := sorted(rows):
             page = class_page([rows[each] for each in done], [links[each] for each in done], game, len(submissions))
             write_atomically(out / "class.html", page)
-    print(plain(f"Graded {len(rows)} submissions into {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
+    print(plain(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
     if failed := [rows[number]["student"] for number in sorted(rows) if rows[number]["error"]]:
         raise CommandFailed(f"{len(failed)} of {len(rows)} submissions could not be scored: {'; '.join(failed)}")
 

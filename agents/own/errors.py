@@ -28,6 +28,8 @@ def explain(error: BaseException, room: Room, path: str | None) -> Failure:
         shown.stack[is_own.index(True) :] if any(is_own) else shown.stack * (not places)
     )
     cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+    if not str(error) and shown.stack:  # as in an exercise that is not done yet
+        cause = f"{type(error).__name__} in {shown.stack[-1].name}"
     if isinstance(error, NameError) and error.name == "get_ipython":
         cause += ", since that exists only in a notebook; remove the line, or hand in the notebook itself"
     words = " ".join([f"{cause}.", *notes]) if (notes := getattr(error, "__notes__", ())) else cause
