@@ -169,7 +169,13 @@ class Chain:
     def lasting_luck(self) -> Callable[[Callable[[], float], int, int, int], float]:
         """From a source of draws, the two cells and an action: a draw that lets the episode last for ever, if any."""
         lasting, rules = t.lasting_states(self.game.rules, self.table, self.states()), tuple(self.game.rules)
-        return lambda draw, bull, robot, action: t.lasting_draw(bull, robot, action, draw(), lasting, *rules)
+
+        def luck(draw: Callable[[], float], bull: int, robot: int, action: int) -> float:
+            if max(bull, robot) >= len(lasting):  # a member that has finished may have gone on to a larger level
+                return draw()
+            return t.lasting_draw(bull, robot, action, draw(), lasting, *rules)
+
+        return luck
 
     def _follow_to_limit(self, progress: Progress | None) -> Endings:
         assert self.limit

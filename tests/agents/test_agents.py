@@ -168,7 +168,7 @@ def test_a_save_that_is_cut_off_leaves_the_old_one(tmp_path, monkeypatch):
         ("agent.json", lambda data: data[:50], "damaged"),
         ("agent.json", lambda data: b"[]", "damaged"),
         ("agent.json", lambda data: data.replace(b'"sight": 2', b'"sight": 3'), "damaged"),
-        ("agent.json", lambda data: data.replace(b'"format": 1', b'"format": 3'), "newer format 3"),
+        ("agent.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "newer format 99"),
         ("agent.json", None, "not a saved agent"),
         ("*.npz", lambda data: data[:-9], "damaged"),
         ("*.npz", lambda data: data[:300] + b"!" + data[301:], "damaged"),
