@@ -54,7 +54,11 @@ def tables_of(groups: list[Group]) -> Iterator[Table]:
     if learners:
         steps, seconds = learners[0].equal_steps, learners[0].equal_seconds
         names = f"gap at {steps or 0:,.0f} steps", "area under the curve", f"gap at {seconds or 0:.3g} seconds"
-        yield Table("At equal budgets, with ranks in brackets", _ranked(names, [(each.title, each.record) for each in learners], ""), EQUAL)
+        yield Table(
+            "At equal budgets, with ranks in brackets",
+            _ranked(names, [(each.title, each.record) for each in learners], ""),
+            EQUAL,
+        )
 
 
 def tables_across(groups: list[Group], records: list[dict[str, Any]]) -> Iterator[Table]:
