@@ -14,7 +14,7 @@ from rodeo_agents.experiments.suites import SUITE_NAMES
 from rodeo_agents.experiments.summary import Scored
 from rodeo_env.utils import InputError, one_of, to_json, write_atomically
 
-FOLDER = Path(__file__).with_name("published")
+FOLDER = Path(__file__).with_name("published_runs")
 
 
 def published(suite: str = "core") -> list[dict[str, Any]]:
