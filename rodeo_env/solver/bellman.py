@@ -46,8 +46,10 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray
         fresh[bull] = ((rounds[a] + rounds[b]) + (rounds[c] + rounds[d])) * share[bull]
     for pair in layout.near[near_pairs(layout, robot)]:
         to, p = pair.to, pair.chances
-        first, second = p[0] * rounds[to[0]] + p[1] * rounds[to[1]], p[2] * rounds[to[2]] + p[3] * rounds[to[3]]
-        fresh[pair.bull] = (first + second) + p[4] * rounds[to[4]]
+        mean = p[0] * rounds[to[0]] + p[1] * rounds[to[1]]
+        if p[2]:  # seldom, for a bull that charges or is in a corridor
+            mean = (mean + (p[2] * rounds[to[2]] + p[3] * rounds[to[3]])) + p[4] * rounds[to[4]]
+        fresh[pair.bull] = mean
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             fresh[bull] = expectation(rules, bull, bull_replies(rules, bull, robot), rounds)

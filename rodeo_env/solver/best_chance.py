@@ -25,9 +25,10 @@ from rodeo_env.rules import (
 from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled
 
-BYTES_PER_STATE = 2000
+BYTES_PER_STATE = 2000  # the moves, and the elimination's rows or the iteration's matrices
 SWEEPS_PER_SOLVE = 20
-MOST_ELIMINATED = 4000  # states; more are solved by iteration
+MOST_FILL = 100  # entries a state; where elimination would make more, as on open ground, iteration is quicker
+BLOCK = 16
 REAL_GAIN = 1e-10  # a move must beat the present one by more than the linear solve's error
 
 
@@ -42,6 +43,16 @@ class BestChances(NamedTuple):
         return float(self.chances[at]) if at < len(self.states) and self.states[at] == state else 0.0
 
 
+class _Moves(NamedTuple):
+    """The open moves of the hopeless states and the bull's replies to each, as compressed rows."""
+
+    first_moves: np.ndarray  # by state, and then the last one's end
+    actions: np.ndarray  # by move
+    first_replies: np.ndarray  # by move, and then the last one's end
+    targets: np.ndarray  # by reply: a place among the states, or the next two for an escape to a finite state and doom
+    probabilities: np.ndarray
+
+
 def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestChances:
     """Find the chances by policy iteration, and write the moves into `policy`."""
     by_bull = (values == np.inf).reshape(game.n_cells, -1)
@@ -52,95 +63,112 @@ def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestC
     if not _any_escape(game.rules, game.n_actions, states, values):
         return BestChances(np.empty(0, np.int64), np.empty(0))
     require_memory(BYTES_PER_STATE * len(states), work)
-    targets, probabilities = _outcomes(game.rules, game.n_actions, states, values)
-    # The two entries after the states' own are for an escape to a finite state, and for doom.
-    chances, actions = np.append(np.zeros(len(states)), (1.0, 0.0)), np.full(len(states), -1)
-    while _improve(targets, probabilities, chances, actions):
-        chances[:-2] = _chances_of(targets, probabilities, actions)
-    policy[states[actions >= 0]] = actions[actions >= 0]
+    moves = _moves_from(game.rules, game.n_actions, states, values)
+    chances, chosen = np.append(np.zeros(len(states)), (1.0, 0.0)), np.full(len(states), -1)
+    while _improve(moves, chances, chosen):
+        chances[:-2] = _chances_of(moves, chosen)
+    policy[states[chosen >= 0]] = moves.actions[chosen[chosen >= 0]]
     return BestChances(states, np.minimum(chances[:-2], 1.0))
 
 
 @compiled
-def _outcomes(rules: Rules, n_actions: int, states: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By state, action and reply: where among `states` it leads, and its probability. A blocked action has none."""
+def _moves_from(rules: Rules, n_actions: int, states: np.ndarray, values: np.ndarray) -> _Moves:
     n_cells, count = len(rules.cells), len(states)
-    targets = np.full((count, n_actions, MOST_REPLIES), count + 1, np.int32)
-    probabilities = np.zeros(targets.shape)
+    first_moves, actions = np.zeros(count + 1, np.int64), np.empty(count * n_actions, np.int8)
+    first_replies, targets = np.zeros(len(actions) + 1, np.int64), np.empty(len(actions) * MOST_REPLIES, np.uint32)
+    probabilities, move, filled = np.empty(len(targets)), 0, 0
     for at in range(count):
         bull, robot = state_cells(n_cells, states[at])
-        for action in np.flatnonzero(MASKS[robot_moves(rules, bull, robot), :n_actions]):
+        for action in range(n_actions):
+            if not MASKS[robot_moves(rules, bull, robot), action]:
+                continue
             step = robot_step(rules, bull, robot, action)
             replies = bull_replies(rules, bull, step)
             moves = possible(replies)
             for nth in range(COUNT[moves]):
-                reply = nth_step(rules, bull, moves, nth)
-                probabilities[at, action, nth] = probability(replies, NTH[moves, nth])
+                reply, target = nth_step(rules, bull, moves, nth), count + 1
                 if outcome(rules, reply, step) != CRUSHED:
                     onward = state_number(n_cells, reply, step)
                     place = min(int(np.searchsorted(states, onward)), count - 1)
-                    targets[at, action, nth] = place if states[place] == onward else count + (values[onward] == np.inf)
-    return targets, probabilities
+                    target = place if states[place] == onward else count + (values[onward] == np.inf)
+                targets[filled], probabilities[filled] = target, probability(replies, NTH[moves, nth])
+                filled += 1
+            actions[move], first_replies[move + 1], move = action, filled, move + 1
+        first_moves[at + 1] = move
+    return _Moves(first_moves, actions[:move], first_replies[: move + 1], targets[:filled], probabilities[:filled])
 
 
 @compiled
-def _improve(targets: np.ndarray, probabilities: np.ndarray, chances: np.ndarray, actions: np.ndarray) -> bool:
-    """Sweep to and fro, and say whether any action changed. One changes only for a real gain, which closes no loop."""
-    count, has_changed = len(actions), False
+def _improve(moves: _Moves, chances: np.ndarray, chosen: np.ndarray) -> bool:
+    """Sweep to and fro, and say whether any move changed. One changes only for a real gain, which closes no loop."""
+    first_moves, _, first_replies, targets, probabilities = moves
+    count, has_changed = len(chosen), False
     for sweep in range(SWEEPS_PER_SOLVE):
         for place in range(count):
             at = count - 1 - place if sweep % 2 else place
-            for action in range(targets.shape[1]):
+            for move in range(first_moves[at], first_moves[at + 1]):
                 chance = 0.0
-                for nth in range(MOST_REPLIES):
-                    chance += probabilities[at, action, nth] * chances[targets[at, action, nth]]
-                if chance > chances[at] + REAL_GAIN * (actions[at] >= 0 and action != actions[at]):
-                    has_changed |= action != actions[at]
-                    chances[at], actions[at] = chance, action
+                for reply in range(first_replies[move], first_replies[move + 1]):
+                    chance += probabilities[reply] * chances[targets[reply]]
+                if chance > chances[at] + REAL_GAIN * (chosen[at] >= 0 and move != chosen[at]):
+                    has_changed |= move != chosen[at]
+                    chances[at], chosen[at] = chance, move
         if not has_changed:
             break
     return has_changed
 
 
-def _chances_of(targets: np.ndarray, probabilities: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """A policy's exact chances. A state with no action has none."""
-    count, every = len(actions), np.arange(len(actions))
-    targets, probabilities = targets[every, actions], probabilities[every, actions] * (actions >= 0)[:, None]
-    if count <= MOST_ELIMINATED:
-        return _by_elimination(targets, probabilities)
+def _chances_of(moves: _Moves, chosen: np.ndarray) -> np.ndarray:
+    """A policy's exact chances. A state with no move chosen has none."""
+    count = len(chosen)
+    if len(chances := _by_elimination(moves, chosen, MOST_FILL * count)):
+        return chances
     # Imported late: few games get here, and scipy takes longer to load than most take to solve.
     from scipy import sparse
 
     from rodeo_env.markov import LeakyChain
 
-    rows = sparse.csr_array((probabilities.ravel(), (every.repeat(MOST_REPLIES), targets.ravel())), (count, count + 2))
+    every = sparse.csr_array((moves.probabilities, moves.targets, moves.first_replies), (len(moves.actions), count + 2))
+    rows = sparse.csr_array(every[chosen].multiply((chosen >= 0)[:, None]))
     escapes, dooms = rows[:, count:].toarray().T
-    return LeakyChain(rows[:, :count], escapes + dooms, actions >= 0).total(escapes)
+    return LeakyChain(rows[:, :count], escapes + dooms, chosen >= 0).total(escapes)
 
 
 @compiled
-def _by_elimination(targets: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Row by row, pass each jump to an earlier state on to where that state leads. No sum cancels."""
-    count = len(targets)
+def _by_elimination(moves: _Moves, chosen: np.ndarray, room: int) -> np.ndarray:
+    """Row by row, pass each jump to an earlier state on to where that state leads. No sum cancels.
+
+    The result is empty if the rows need more than `room` entries.
+    """
+    count = len(chosen)
     row, ends = np.zeros(count + 2), np.zeros(count + 1, np.int64)
-    columns, shares = np.empty(16 * count, np.int32), np.empty(16 * count)
+    is_used = np.zeros(len(row) // BLOCK + 1, np.bool_)  # the other blocks of `row` are empty, and are skipped
+    columns, shares = np.empty(room + len(row), np.uint32), np.empty(room + len(row))
     for at in range(count):
-        for nth in range(MOST_REPLIES):
-            row[targets[at, nth]] += probabilities[at, nth]
-        for earlier in range(min(at, targets[at].min()), at):
-            if row[earlier]:
-                for entry in range(ends[earlier], ends[earlier + 1]):
-                    row[columns[entry]] += row[earlier] * shares[entry]
-                row[earlier] = 0.0
-        row[at], filled = 0.0, ends[at]
-        leaving = row[at:].sum()
-        if filled + count + 2 > len(columns):
-            columns, shares = np.concatenate((columns, columns)), np.concatenate((shares, shares))
-        row[count + 1] += leaving == 0
-        for later in range(at + 1, count + 2):
-            if row[later]:
-                columns[filled], shares[filled] = later, row[later] / (leaving or 1.0)
-                row[later], filled = 0.0, filled + 1
+        filled, leaving = ends[at], 0.0
+        if filled >= room:
+            return np.empty(0)
+        if chosen[at] >= 0:
+            for reply in range(moves.first_replies[chosen[at]], moves.first_replies[chosen[at] + 1]):
+                row[moves.targets[reply]] += moves.probabilities[reply]
+                is_used[moves.targets[reply] // BLOCK] = True
+        for block in range(len(is_used)):
+            if not is_used[block]:
+                continue
+            for column in range(block * BLOCK, min((block + 1) * BLOCK, len(row))):
+                share, row[column] = row[column], 0.0
+                if share > 0 and column > at:
+                    columns[filled], shares[filled] = column, share
+                    filled, leaving = filled + 1, leaving + share
+                elif share > 0 and column < at:
+                    for entry in range(ends[column], ends[column + 1]):
+                        row[columns[entry]] += share * shares[entry]
+                        is_used[columns[entry] // BLOCK] = True
+            is_used[block] = False
+        if not leaving:
+            columns[filled], shares[filled], filled, leaving = count + 1, 1.0, filled + 1, 1.0
+        for entry in range(ends[at], filled):
+            shares[entry] /= leaving
         ends[at + 1] = filled
     chances = np.zeros(count + 2)
     chances[count] = 1.0

@@ -265,7 +265,7 @@ def test_the_ways_for_large_corrals_give_the_same(monkeypatch):
 
     usual = figures()
     monkeypatch.setattr("rodeo_env.solver.planes.MOST_NEAR_PAIRS", 0)
-    monkeypatch.setattr("rodeo_env.solver.best_chance.MOST_ELIMINATED", 0)
+    monkeypatch.setattr("rodeo_env.solver.best_chance.MOST_FILL", 0)
     np.testing.assert_allclose(figures(), usual, rtol=2e-9, atol=1e-9)
 
 
