@@ -42,8 +42,10 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray
     rules, wander, share = layout.rules, layout.wander, layout.share
     rounds[len(fresh)] = 0.0
     for bull in range(len(fresh)):
-        a, b, c, d = wander[bull, 0], wander[bull, 1], wander[bull, 2], wander[bull, 3]
-        fresh[bull] = ((rounds[a] + rounds[b]) + (rounds[c] + rounds[d])) * share[bull]
+        total = rounds[wander[bull, 0]] + rounds[wander[bull, 1]]
+        if wander[bull, 2] < len(fresh):  # not in a corridor
+            total += rounds[wander[bull, 2]] + rounds[wander[bull, 3]]
+        fresh[bull] = total * share[bull]
     for pair in layout.near[near_pairs(layout, robot)]:
         to, p = pair.to, pair.chances
         mean = p[0] * rounds[to[0]] + p[1] * rounds[to[1]]
@@ -59,8 +61,12 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray
 
 
 @inlined
-def _largest_change(old: np.ndarray, fresh: np.ndarray) -> float:
-    """How far a backup moved any finite value, beyond what rounding explains."""
+def _largest_change(old: np.ndarray, fresh: np.ndarray, slack: float) -> float:
+    """How far a backup moved any finite value, beyond what rounding explains. Above `slack`, it may be too low."""
+    for bull in range(0, len(old), 8):  # most planes move, and a few values show it
+        change = abs(fresh[bull] - old[bull]) - ROUNDING * old[bull]
+        if change > slack:
+            return change
     # Floats from zero up sort as their bits do, and an integer maximum vectorises.
     largest = np.int64(0)
     for bull in range(len(old)):
@@ -93,7 +99,7 @@ def improve(
             done += 1
             backup(layout, after, robot, discount, crush, rounds, fresh)
             plane = after[robot]
-            residuals[robot] = _largest_change(plane, fresh)
+            residuals[robot] = _largest_change(plane, fresh, slack)
             if residuals[robot] > slack:
                 for bull in range(len(plane)):
                     plane[bull] = fresh[bull]
