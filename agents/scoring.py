@@ -44,7 +44,7 @@ def score_policy(
     built: Built,
     start: int | None,
     limit: int,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     episodes: int = EPISODES,
     progress: Progress | None = None,
 ) -> Score:

@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 
 from rodeo_env import rules as r
-from rodeo_env.adapters import FROM_ENV, Calling, Reset, play_episodes
+from rodeo_env.adapters import FROM_ENV, Calling, EnvLike, Limit, PolicyLike, Reset, Start, play_episodes
 from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, Viewer, as_gif
 from rodeo_env.utils import InputError, html_image, write_atomically
@@ -69,13 +69,13 @@ class Replay:
 
 
 def replay(
-    env: Any,
-    agent: Any,
+    env: EnvLike,
+    agent: PolicyLike,
     seed: int = 0,
     *,
-    start: Any = None,
-    limit: Any = FROM_ENV,
-    deterministic: bool = True,
+    start: Start = None,
+    limit: Limit = FROM_ENV,
+    deterministic: bool | None = None,
     batched: bool | None = None,
     reset: Reset = None,
 ) -> Replay:
@@ -87,9 +87,9 @@ def replay(
         seed: As for `simulate`, which works out the env's own seed from it.
         start: As for `evaluate`.
         limit: A time limit in place of the env's.
-        deterministic: Passed to a policy that takes it.
+        deterministic: As for `evaluate`.
         batched: As for `evaluate`.
-        reset: As for `evaluate`.
+        reset: As for `simulate`.
 
     Returns:
         The episode. As the last line of a notebook's cell, it plays.

@@ -235,10 +235,21 @@ class ExactGapCallback(BaseCallback):
         names = ("gap", "capped_rounds", "pen_rate")
         if not self._is_sampled:
             try:
-                report = evaluate(self._env, self.model, deterministic=self._deterministic)
+                report = evaluate(self._env, self.model, deterministic=self._deterministic, progress=_silently)
                 return {name: getattr(report, name) for name in names}
             except NotExactError:
                 self._is_sampled = True
-        result = simulate(self._env, self.model, self._episodes, len(self.history), deterministic=self._deterministic)
+        result = simulate(
+            self._env,
+            self.model,
+            self._episodes,
+            len(self.history),
+            deterministic=self._deterministic,
+            progress=_silently,
+        )
         low, high = result.interval
         return {name: getattr(result, name) for name in names} | {"gap_low": low, "gap_high": high}
+
+
+def _silently(*_: object) -> None:
+    """A line of progress would break into the model's own log."""

@@ -78,7 +78,7 @@ def run(options: Options) -> None:
         options.rules,
         options.observation and one_of("--observation", options.observation, KINDS),
         options.limit,
-        not options.sampled,
+        False if options.sampled else None,
         whole_number("--worst", options.worst),
         bool(in_rows or options.worst or options.plot),
         options.diagnose,

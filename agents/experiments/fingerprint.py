@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from rodeo_agents.learner import Learner
-from rodeo_env.adapters import is_users
+from rodeo_env.adapters import held_by_code
 from rodeo_env.core import Corral, Game
+from rodeo_env.utils import is_users
 
 
 def digest(content: bytes) -> str:
@@ -44,7 +45,7 @@ def _parts(thing: Any) -> Iterator[Any]:
     if isinstance(thing, type | ModuleType) or inspect.isfunction(thing):
         yield getattr(thing, "__qualname__", thing.__name__)
         yield from (
-            _code_of(thing)
+            held_by_code(thing)
             if is_users(thing)
             else [getattr(thing, "__module__", None), inspect.isfunction(thing) and thing.__closure__]
         )
@@ -69,18 +70,3 @@ def _parts(thing: Any) -> Iterator[Any]:
         yield from (
             [made] if isinstance(made, str) else (list(each) if isinstance(each, Iterator) else each for each in made)
         )
-
-
-def _code_of(thing: Any) -> list[Any]:
-    if not inspect.isfunction(thing):
-        members = {
-            name: each
-            for name, each in vars(thing).items()
-            if inspect.isfunction(each) or not name.startswith(("__", "_abc_"))
-        }
-        return [members, getattr(thing, "__bases__", ())]
-    codes = [thing.__code__]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    used = {name: thing.__globals__[name] for code in codes for name in code.co_names if name in thing.__globals__}
-    return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, thing.__closure__, used]

@@ -1,7 +1,9 @@
 """A worker's run of a user's own agent. Its steps are counted, and a copy of it is scored along the way."""
 
+import copy
 import io
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,7 +18,7 @@ from rodeo_agents.experiments import worker
 from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.fingerprint import digest
 from rodeo_agents.own import Built, Envs, Program
-from rodeo_env.adapters import Calling, as_table, copy_of, global_sources, held_normaliser, is_stock
+from rodeo_env.adapters import Calling, as_table, held_normaliser, is_stock
 from rodeo_env.utils import InputError
 
 if TYPE_CHECKING:
@@ -68,13 +70,20 @@ class _Meter:
         with self._aside() as seconds:
             built = self._program.as_played(policy, self._envs)
             # Calling a learner may disturb it, as when it notes each action for its next update.
-            shared = [*global_sources(), self._envs.make]
-            twin = built if is_stock(policy) else copy_of(Built(built.policy, built.env, built.keywords), shared)
+            twin = built if is_stock(policy) else self._copy(built)
             if twin is None and must_copy:
                 return None
             found, steps = worker.score_for_curve(self._arena, twin or built, CURVE_EPISODES), self._envs.steps or None
             self.curve.append(worker.curve_point(self._arena, twin or built, found, steps, seconds, len(self.curve)))
             return found.result
+
+    def _copy(self, built: Built) -> Built | None:
+        shared = {id(each): each for each in [*sys.modules.values(), self._envs.make]}
+        try:
+            twin = copy.deepcopy(Built(built.policy, built.env, built.keywords), shared)
+        except Exception:  # a user's `__getstate__` may raise anything
+            return None
+        return built if twin.policy is built.policy else twin  # a function is not copied, and may read the env
 
     @contextmanager
     def _aside(self) -> Iterator[float]:

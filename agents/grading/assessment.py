@@ -56,7 +56,7 @@ class Assessor:
     rules: dict[str, Any] = field(default_factory=dict)  # keywords of `Game`, over a saved agent's own
     observation: str | None = None
     limit: int | None = None
-    deterministic: bool = True
+    deterministic: bool | None = None
     worst: int = 0
     wants_losses: bool = False
     wants_diagnosis: bool = False

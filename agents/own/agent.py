@@ -2,14 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rodeo_env.adapters import Supposed, is_users
-from rodeo_env.utils import InputError
+from rodeo_env.utils import InputError, is_users
 
 FORMS = "file.py, file.py:name, notebook.ipynb, package.module:name or table.npy"
 SUFFIXES = (".py", ".ipynb", ".npy")
@@ -60,7 +58,4 @@ def statements(module: ModuleType) -> dict[str, Any]:
     said = {name: value for name, value in vars(module).items() if name in kinds and isinstance(value, kinds[name])}
     if getattr(reset := said.get("reset"), "__name__", "") == "reset" and inspect.isfunction(reset):
         del said["reset"]  # a function that is defined under this name may be meant for anything
-        with suppress(TypeError):
-            inspect.signature(reset).bind()
-            said["reset"] = Supposed(reset)
     return said

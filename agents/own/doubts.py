@@ -1,14 +1,15 @@
 """Signs that a user's policy is not being scored as its author played it."""
 
 import ast
+import copy
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from rodeo_env.adapters import are_same, copy_of, is_model, is_users, reachable, steps_trained
-from rodeo_env.utils import InputError
+from rodeo_env.adapters import are_same, is_model, reachable, steps_trained
+from rodeo_env.utils import InputError, is_users
 
 TRIAL_STEPS = 16
 
@@ -42,7 +43,7 @@ def _is_blank(value: Any) -> bool:
 
 def require_no_change(stand_in: Any, env: Any) -> None:
     """`stand_in` has `reset` and `step` and steps `env`, but is no wrapper that a score could be taken through."""
-    outer, inner = copy_of(stand_in), copy_of(env)
+    outer, inner = copy.deepcopy(stand_in), copy.deepcopy(env)
     with suppress(TypeError, AttributeError, LookupError):  # it is then no stand-in for an env
         for each in (outer, inner):
             each.reset()

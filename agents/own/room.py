@@ -20,7 +20,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from rodeo_env.adapters import generators_among, global_sources, is_users
+from rodeo_env.adapters import generators_among, global_sources
+from rodeo_env.utils import is_users
 
 _TURN = threading.RLock()  # a process has one working folder
 

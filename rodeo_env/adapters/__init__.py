@@ -1,46 +1,52 @@
-"""Between a user's objects and the mathematics. A score is the mean of what `play.play` gives."""
+"""Between a user's objects and the mathematics. A score is the mean of what `play.play` gives.
+
+A user's code is called, and is never cloned, patched, seeded or reset unasked. To follow a policy to its figure, begin
+at `scoring.evaluate`, and read `chains`, which has the three steps. The call itself is in `policies.Function.call`.
+"""
 
 from rodeo_env.adapters.batches import are_same
 from rodeo_env.adapters.critics import as_table, diagnose, ground_truth
-from rodeo_env.adapters.games import solve, transition_matrices
 from rodeo_env.adapters.generators import generators_among, global_sources
-from rodeo_env.adapters.objects import copy_of, is_users, reachable
+from rodeo_env.adapters.holdings import held_by_code, reachable
 from rodeo_env.adapters.offline import combine_datasets, record_dataset
 from rodeo_env.adapters.player import Player
-from rodeo_env.adapters.protocol import Critic, ExactAgent
+from rodeo_env.adapters.policies import is_table
+from rodeo_env.adapters.protocol import FROM_ENV, Calling, Critic, EnvLike, ExactAgent, Limit, PolicyLike, Reset, Start
 from rodeo_env.adapters.regret import RegretWrapper
-from rodeo_env.adapters.sb3_models import critic_of, held_env, held_normaliser, is_model, is_stock, steps_trained
+from rodeo_env.adapters.sb3_models import critic_of, held_normaliser, is_model, is_stock, steps_trained
 from rodeo_env.adapters.scoring import capped_score, evaluate, lost_rounds, play_episodes, rounds_distribution, simulate
-from rodeo_env.adapters.session import Calling, Reset, Supposed
-from rodeo_env.adapters.wrapped_env import FROM_ENV, WrappedEnv, is_normaliser, is_vec_normalize
+from rodeo_env.adapters.solving import solve, transition_matrices
+from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
 
 __all__ = [
     "FROM_ENV",
     "Calling",
     "Critic",
+    "EnvLike",
     "ExactAgent",
+    "Limit",
     "Player",
+    "PolicyLike",
     "RegretWrapper",
     "Reset",
-    "Supposed",
+    "Start",
     "WrappedEnv",
     "are_same",
     "as_table",
     "capped_score",
     "combine_datasets",
-    "copy_of",
     "critic_of",
     "diagnose",
     "evaluate",
     "generators_among",
     "global_sources",
     "ground_truth",
-    "held_env",
+    "held_by_code",
     "held_normaliser",
     "is_model",
     "is_normaliser",
     "is_stock",
-    "is_users",
+    "is_table",
     "is_vec_normalize",
     "lost_rounds",
     "play_episodes",

@@ -1,47 +1,59 @@
-"""A policy as the plain loop calls it. All is decided before it is made, and its state is passed in and out."""
+"""A policy as the plain loop calls it. It never changes, and the agent's memory is passed in and out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
-from rodeo_env.adapters.batches import are_same, brief, member, stacked
+from rodeo_env.adapters.answers import Answer, Answers
+from rodeo_env.adapters.batches import are_same, member, shortened, stacked
 from rodeo_env.adapters.borrowed_env import BorrowedEnv
-from rodeo_env.adapters.policies import ByState, Policy
+from rodeo_env.adapters.policies import MASKS, ByState, Policy
+from rodeo_env.adapters.protocol import EnvAction, Observation, PolicyLike
+from rodeo_env.core import Game
 from rodeo_env.envs import make_observer
 from rodeo_env.utils import NotExactError
+
+
+class Way(Enum):
+    """How a function is asked about chosen states."""
+
+    PLAIN = auto()  # reset the env to each state, and hand over what it returns
+    ROWS = auto()  # make the observations first, and hand over one state's in each call
+    BATCHES = auto()  # hand over thousands in each call
 
 
 @dataclass(frozen=True)
 class Actor:
     env: BorrowedEnv
+    agent: PolicyLike  # as the user gave it
     policy: Policy
-    rng: np.random.Generator
-    batched: bool = True
-    reset: Callable[[], Any] | None = None
-    normalise: Callable[[Any], Any] | None = None  # a model's own normaliser, where the env does not apply it
+    rng: np.random.Generator  # ours, for the draws from returned probabilities
+    reset: Callable[[], object] | None = None
+    normalise: Callable[[Observation], Observation] | None = None  # a model's own, where the env does not apply it
+    batched: bool = True  # whether plain play hands it a batch
+    way: Way = Way.PLAIN
 
-    @property
+    @cached_property
     def width(self) -> int:
-        """What takes one observation may remember, so it must not be shown several members in turn."""
+        """The env's members that count. What takes one observation may remember, so it is not shown several in turn."""
         return self.env.wrapped.size if self.batched else 1
 
-    @property
+    @cached_property
     def wants_masks(self) -> bool:
-        return "action_masks" in self.policy.names
+        return bool(self.policy.names & MASKS)
 
-    def initial_state(self) -> Any:
-        if self.reset:
-            self.reset()
-
-    def act(self, observation: Any, state: Any) -> tuple[Sequence[Any], Any]:
+    def act(self, observation: Observation, memory: object) -> tuple[Answers, object]:
         """An answer for each member that counts, to what the env has just returned."""
         env = self.env
-        return self.answer(observation, state, env.limit and max(1, env.limit - env.rounds), env.rounds == 0)
+        return self.answer(observation, memory, env.limit and max(1, env.limit - env.rounds), env.rounds == 0)
 
-    def answer(self, observation: Any, state: Any, rounds_left: int | None, is_first: bool) -> tuple[Any, Any]:
+    def answer(
+        self, observation: Observation, memory: object, rounds_left: int | None, is_first: bool
+    ) -> tuple[Answers, object]:
         policy, wrapped = self.policy, self.env.wrapped
         if isinstance(policy, ByState):
             return self._by_state(policy, observation, rounds_left), None
@@ -49,21 +61,23 @@ class Actor:
             observation = stacked(wrapped.observation_space, [observation])
         elif not self.batched and not wrapped.is_single:
             observation = member(wrapped.observation_space, observation, 0)
-        masks = self.env.masks()[slice(None) if self.batched else 0] if self.wants_masks else None
+        masks = None
+        if self.wants_masks:
+            masks = self.env.masks() if self.batched else self.env.masks()[0]
         shown = self.normalise(observation) if self.normalise else observation
-        return policy.ask(shown, wrapped.size if self.batched else None, masks, rounds_left, state, is_first)
+        return policy.call(shown, wrapped.size if self.batched else None, masks, rounds_left, memory, is_first)
 
-    def draw(self, answers: Sequence[Any]) -> Any:
+    def draw(self, answers: Answers) -> EnvAction:
         """The action for the env's `step`."""
         env = self.env
         if env.wrapped.is_single:
             return env.reader.action(answers[0], self.rng.random())
         return env.for_all(list(map(env.reader.action, answers, self.rng.random(env.wrapped.size).tolist())))
 
-    def _by_state(self, policy: ByState, observation: Any, rounds_left: int | None) -> Sequence[Any]:
-        positions, members, answers = self.env.positions(), defaultdict(list), dict[int, Any]()
-        if policy.observer_for and not self.env.is_bare:
-            self._require_plain(observation, *positions[0])
+    def _by_state(self, policy: ByState, observation: Observation, rounds_left: int | None) -> Answers:
+        positions, members, answers = self.env.positions(), defaultdict(list), dict[int, Answer]()
+        if not self.env.is_bare:
+            self._require_one_reading(policy, observation, *positions[0])
         for number, (game, state) in enumerate(positions):
             # A member whose episode is over is stepped all the same, and a crush has no row in a table.
             members[game].append((number, game.start if game.is_finished(state) else state))
@@ -72,14 +86,29 @@ class Actor:
             answers.update(zip(numbers, policy.answers(game, np.array(states), rounds_left), strict=True))
         return [answers[number] for number in range(len(positions))]
 
-    def _require_plain(self, observation: Any, game: Any, state: int) -> None:
-        """An agent that reads another kind of observation than the env's would never meet what the wrappers show."""
+    def _require_one_reading(self, policy: ByState, observation: Observation, game: Game, state: int) -> None:
+        """A policy that is read by state number never meets what the wrappers show, which it may be meant for."""
         wrapped, kind = self.env.wrapped, self.env.wrapped.setup.observer.kind
         [shown] = self.env.members(wrapped.observation_space, observation, 1)
-        plain = make_observer(game, kind).batch(*game.split(np.array([state])))[0]
-        if not game.is_finished(state) and not are_same(shown, plain):
+        if game.is_finished(state):
+            return
+        if policy.is_table and _is_one_number(shown) and not are_same(np.ravel(shown), [state]):
             raise NotExactError(
-                f"this agent does not read {kind!r} observations, so it cannot be shown what the env's wrappers make "
-                f"of them, such as {brief(shown)}",
-                f"build or load the agent on an env with `observation={kind!r}`",
+                f"a table is read by state number, and the env's wrappers show state {state} as {shortened(shown)}",
+                "pass `lambda obs: table[obs]` if it is by what they show, or `lambda _: table[env.unwrapped.state]` "
+                "if it is by state number",
             )
+        if policy.observer_for:
+            unwrapped = make_observer(game, kind).batch(*game.split(np.array([state])))[0]
+            if not are_same(shown, unwrapped):
+                raise NotExactError(
+                    f"this agent does not read {kind!r} observations, so it cannot be shown what the env's wrappers "
+                    f"make of them, such as {shortened(shown)}",
+                    f"build or load the agent on an env with `observation={kind!r}`",
+                )
+
+
+def _is_one_number(shown: Observation) -> bool:
+    if isinstance(shown, np.ndarray):
+        return shown.size == 1 and shown.dtype.kind in "iu"
+    return isinstance(shown, int | np.integer)

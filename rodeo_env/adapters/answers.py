@@ -1,12 +1,13 @@
 """Read what a policy or a critic returns."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
 
-from rodeo_env.adapters.batches import brief, member
+from rodeo_env.adapters.batches import member, shortened
+from rodeo_env.adapters.protocol import EnvAction
 from rodeo_env.utils import InputError
 
 
@@ -14,26 +15,32 @@ class BadAnswer(InputError):
     pass
 
 
+class BadNumbers(BadAnswer):
+    """The answer has the right shape, and so shows that the policy took what it was handed."""
+
+
 class AsGiven:
     """An action that only the env's wrappers can read, such as a word or a pair."""
 
     __slots__ = ("action",)
 
-    def __init__(self, action: Any) -> None:
+    def __init__(self, action: EnvAction) -> None:
         self.action = action
 
 
-class ActionReader:
-    """An answer is the number of an action, counted from 0, a row of probabilities, or an `AsGiven`."""
+Answer: TypeAlias = int | np.ndarray | AsGiven  # an action's number, counted from 0, or a row of probabilities
+Answers: TypeAlias = np.ndarray | list[Answer]
 
+
+class ActionReader:
     who = "policy"
 
-    def __init__(self, space: Any, is_wrapped: bool) -> None:
+    def __init__(self, space: spaces.Space[Any], is_wrapped: bool) -> None:
         self.space, self._is_wrapped = space, is_wrapped
         self.first, self.count = (int(space.start), int(space.n)) if isinstance(space, spaces.Discrete) else (0, 0)
 
-    def one(self, answer: Any) -> Any:
-        if (type(answer) is int or isinstance(answer, np.integer)) and 0 <= answer - self.first < self.count:
+    def one(self, answer: object) -> Answer:
+        if (type(answer) is int or isinstance(answer, np.integer)) and 0 <= int(answer) - self.first < self.count:
             return int(answer) - self.first
         array = as_numbers(answer)
         if (
@@ -45,10 +52,12 @@ class ActionReader:
             return self._numbers(array.reshape(1, -1))[0]
         if self._is_wrapped and answer is not None:
             return AsGiven(array if hasattr(answer, "detach") else answer)
-        advice = "; return the action alone" * (isinstance(answer, tuple) and len(answer) > 1)
-        raise BadAnswer(f"must return an action or {self.count} probabilities, not {brief(answer)}{advice}")
+        words = f"must return an action or {self.count} probabilities, not {shortened(answer)}"
+        if isinstance(answer, tuple) and len(answer) > 1:
+            words += "; pass on the action alone, as in `lambda obs: policy(obs)[0]`"
+        raise BadAnswer(words)
 
-    def many(self, answer: Any, count: int) -> Any:
+    def many(self, answer: object, count: int) -> Answers:
         array = as_numbers(answer)
         if array is not None and self.count and array.shape in ((count,), (count, 1), (count, self.count)):
             return self._numbers(array.reshape(count, -1))
@@ -58,24 +67,27 @@ class ActionReader:
             batch: Any = array if hasattr(answer, "detach") else answer
             if isinstance(self.space, spaces.Dict | spaces.Tuple) or len(batch) == count:
                 return [AsGiven(member(self.space, batch, number)) for number in range(count)]
-        raise BadAnswer(f"must return {count} actions or {count} rows of probabilities, not {brief(answer)}")
+        raise BadAnswer(f"must return {count} actions or {count} rows of probabilities, not {shortened(answer)}")
 
-    def joined(self, parts: Sequence[Sequence[Any]]) -> Any:
+    def joined(self, parts: Sequence[Answers]) -> Answers:
         """One array, of numbers or of probabilities. It is a list if any answer is an `AsGiven`."""
-        if all(isinstance(part, np.ndarray) for part in parts) and len({np.ndim(part) for part in parts}) == 1:
-            return parts[0] if len(parts) == 1 else np.concatenate(parts)
-        answers = [answer for part in parts for answer in part]
+        arrays = [part for part in parts if isinstance(part, np.ndarray)]
+        if len(arrays) == len(parts) and len({array.ndim for array in arrays}) == 1:
+            return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        answers: list[Any] = [answer for part in parts for answer in part]
         kinds = set(map(type, answers))
         if AsGiven in kinds:
             return answers
-        sure = np.eye(self.count)
-        return np.array([each if np.ndim(each) else sure[each] for each in answers] if np.ndarray in kinds else answers)
+        if np.ndarray in kinds:
+            sure = np.eye(self.count)
+            answers = [each if np.ndim(each) else sure[each] for each in answers]
+        return np.array(answers)
 
-    def action(self, answer: Any, draw: float) -> Any:
+    def action(self, answer: Answer, draw: float) -> EnvAction:
         """What the env is given. `draw`, uniform in [0, 1), picks among probabilities."""
         if isinstance(answer, np.ndarray):
             below = answer.cumsum()
-            answer = below.searchsorted(draw * below[-1], "right")
+            answer = int(below.searchsorted(draw * below[-1], "right"))
         return answer.action if isinstance(answer, AsGiven) else int(answer) + self.first
 
     def _numbers(self, rows: np.ndarray) -> np.ndarray:
@@ -84,14 +96,14 @@ class ActionReader:
             bad = ~((actions >= 0) & (actions < self.count) & (actions == np.floor(actions))) | (rows.dtype == bool)
             if bad.any():
                 last = self.first + self.count - 1
-                raise BadAnswer(f"gave the action {rows[bad][0, 0]}; actions run from {self.first} to {last}")
+                raise BadNumbers(f"gave the action {rows[bad][0, 0]}; actions run from {self.first} to {last}")
             return actions.astype(np.int64)
         probabilities = np.asarray(rows, np.float64)
         totals = probabilities @ np.ones(self.count)
         if not (probabilities.min() >= 0 and np.abs(totals - 1).max() < 1e-4):
-            raise BadAnswer(
-                "gave action probabilities that are not at least 0 with a sum of 1 in each row; if these are "
-                "Q-values or logits, pass their argmax, as in `q.argmax(axis=-1)`"
+            raise BadNumbers(
+                f"gave {self.count} numbers that look like Q-values, so give their best action, `q.argmax(axis=-1)`; "
+                "probabilities would be at least 0 with a sum of 1, as `scipy.special.softmax(logits, axis=-1)` is"
             )
         return np.ascontiguousarray(probabilities / totals[:, None])
 
@@ -104,20 +116,23 @@ class ValueReader:
     def __init__(self, n_actions: int) -> None:
         self._sizes = 1, n_actions
 
-    def one(self, answer: Any) -> np.ndarray:
+    def one(self, answer: object) -> np.ndarray:
         array = as_numbers(answer)
         if array is None or array.size not in self._sizes:
-            raise BadAnswer(f"must return a value or {self._sizes[1]} Q-values, not {brief(answer)}")
+            raise BadAnswer(f"must return a value or {self._sizes[1]} Q-values, not {shortened(answer)}")
         return array.astype(float).ravel()
 
-    def many(self, answer: Any, count: int) -> np.ndarray:
+    def many(self, answer: object, count: int) -> np.ndarray:
         array = as_numbers(answer)
         if array is None or array.shape[:1] != (count,) or array.size // count not in self._sizes:
-            raise BadAnswer(f"must return {count} values or {count} rows of Q-values, not {brief(answer)}")
+            raise BadAnswer(f"must return {count} values or {count} rows of Q-values, not {shortened(answer)}")
         return array.astype(float).reshape(count, -1)
 
-    def joined(self, parts: Sequence[Sequence[Any]]) -> np.ndarray:
+    def joined(self, parts: Sequence[Answers]) -> np.ndarray:
         return np.concatenate([np.array(part) for part in parts])
+
+
+Reader: TypeAlias = ActionReader | ValueReader
 
 
 def as_numbers(answer: Any) -> np.ndarray | None:

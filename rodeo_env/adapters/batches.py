@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rodeo_env.adapters.protocol import Observation
 
-def stacked(space: Any, items: Sequence[Any]) -> Any:
+
+def stacked(space: spaces.Space[Any] | None, items: Sequence[Observation]) -> Observation:
     """A batch as a vector env would give it. The items keep their own dtype, since wrappers often misstate theirs."""
     first = items[0]
     if isinstance(first, Mapping):
@@ -17,7 +19,7 @@ def stacked(space: Any, items: Sequence[Any]) -> Any:
     return tuple(items) if isinstance(first, str) else np.array(items)
 
 
-def member(space: Any, batch: Any, number: int) -> Any:
+def member(space: spaces.Space[Any] | None, batch: Observation, number: int) -> Observation:
     """One item of a batch, in the form that a single env has."""
     if isinstance(batch, Mapping):
         return {key: member(_part(space, key), part, number) for key, part in batch.items()}
@@ -27,7 +29,7 @@ def member(space: Any, batch: Any, number: int) -> Any:
     return item.item() if isinstance(item, np.generic) else item
 
 
-def are_same(left: Any, right: Any) -> bool:
+def are_same(left: Observation, right: Observation) -> bool:
     """Equal but for rounding."""
     if isinstance(left, Mapping) and isinstance(right, Mapping):
         return left.keys() == right.keys() and all(are_same(left[key], right[key]) for key in left)
@@ -40,12 +42,12 @@ def are_same(left: Any, right: Any) -> bool:
     return is_rounded and np.allclose(left, right, atol=1e-6, equal_nan=True)
 
 
-def brief(value: Any) -> str:
+def shortened(value: object) -> str:
     """An observation or an answer, short enough for a message."""
     with np.printoptions(threshold=12, precision=3):
         text = " ".join(repr(value).split())
     return text if len(text) <= 90 else f"{text[:87]}..."
 
 
-def _part(space: Any, key: Any) -> Any:
+def _part(space: spaces.Space[Any] | None, key: str) -> spaces.Space[Any] | None:
     return space.get(key) if isinstance(space, spaces.Dict) else None

@@ -10,20 +10,23 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.vector import AutoresetMode
 
 from rodeo_env import rules as r
 from rodeo_env.adapters.answers import ActionReader
 from rodeo_env.adapters.batches import member, stacked
 from rodeo_env.adapters.generators import generators_among, global_sources
-from rodeo_env.adapters.objects import LARGEST_COPIED, is_users, reachable
+from rodeo_env.adapters.holdings import reachable
+from rodeo_env.adapters.protocol import EnvAction, Observation
 from rodeo_env.adapters.wrapped_env import METHODS, ONLOOKERS, WrappedEnv, authors, is_vec_normalize
 from rodeo_env.core import Game, layers_of
 from rodeo_env.envs import Hooks, Log, clock
 from rodeo_env.evaluation import Episode
-from rodeo_env.utils import NotExactError
+from rodeo_env.utils import NotExactError, is_users
 
 _READER = "borrower"
+LARGEST_KEPT = 2**25  # bytes; a larger array that a wrapper holds is taken to be constant
 
 
 class BorrowedEnv:
@@ -32,14 +35,13 @@ class BorrowedEnv:
     A vector env's members begin together and are all played to their end, so that short episodes are not favoured.
     """
 
-    def __init__(self, wrapped: WrappedEnv, limit: int | None, parts: list[Any], undo: ExitStack) -> None:
-        self.wrapped, self.limit, self.parts, self.undo = wrapped, limit, parts, undo
-        self.width = wrapped.size  # the members that count; the others repeat their actions
-        self.episodes: list[Episode] = []
+    def __init__(self, wrapped: WrappedEnv, limit: int | None, parts: list[object]) -> None:
+        self.wrapped, self.limit, self.parts = wrapped, limit, parts
+        self.episodes: list[Episode] = []  # since the last reset, for each member that counts
         self.rounds = 0
-        self.flaw: str | None = None  # the first way in which a step was not one round of the game
+        self.flaw: str | None = None  # the first way in which a step of theirs was not one round of the game
         self.cut_at: int | None = None  # the round in which an episode was cut off early
-        self.was_read = False  # by the policy
+        self.reads = self.copies = 0  # how often the policy has looked at an env, and how often it has copied one
         self.is_bare = not wrapped.active() and not wrapped.is_remote
         self.changes_actions = bool(wrapped.active(observations=False)) or wrapped.is_remote
         self.reader = ActionReader(wrapped.action_space, self.changes_actions)
@@ -49,18 +51,26 @@ class BorrowedEnv:
         mode = getattr(holder, "autoreset_mode", None) or getattr(holder, "metadata", {}).get("autoreset_mode")
         self._needs_resets = not wrapped.is_single and mode is AutoresetMode.DISABLED
 
-    def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, members: int, seed: int | None = None) -> tuple[Observation, dict[str, Any]]:
+        """Only the first `members` of a vector env count. The others repeat their actions."""
         env = self.wrapped.env
         if self.wrapped.is_sb3 and seed is not None:
             env.seed(seed)
         observation, info = (env.reset(), {}) if self.wrapped.is_sb3 else env.reset(seed=seed)
         self.wrapped.each("take_log", _READER)
-        self.episodes = [Episode(*position) for position in self.positions()]
+        self.episodes = [Episode(*position) for position in self.wrapped.each("positions")[:members]]
         self._cells = [r.state_cells(each.game.n_cells, each.start) for each in self.episodes]
-        self.rounds = 0
+        self.rounds, self.flaw, self.cut_at = 0, None, None
         return observation, info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
+    def seed_wrappers(self, seed: np.random.SeedSequence) -> None:
+        """Seed the spaces and generators that the layers hold, which a seeded reset does not reach."""
+        spaces = [part for part in self.parts if isinstance(part, Space)]
+        seeders = [each.seed for each in generators_among(self.parts)] + [each.seed for each in spaces]
+        for seeder, number in zip(seeders, seed.generate_state(len(seeders)).tolist(), strict=True):
+            seeder(number)
+
+    def step(self, action: EnvAction) -> tuple[Observation, Any, bool, bool, Any]:
         wrapped = self.wrapped
         truncated: Any
         if wrapped.is_sb3:
@@ -81,7 +91,7 @@ class BorrowedEnv:
         return observation, reward, is_over, False, info
 
     def positions(self) -> list[tuple[Game, int]]:
-        return self.wrapped.each("positions")[: self.width]
+        return self.wrapped.each("positions")[: len(self.episodes)]
 
     def masks(self) -> np.ndarray:
         """A row for each member, from the outermost layer that has any."""
@@ -93,23 +103,25 @@ class BorrowedEnv:
         whole = next((layer for layer in wrapped.outer if hasattr(layer, "action_masks")), None)
         return np.array(whole.action_masks() if whole else wrapped.call("action_masks"), bool)
 
-    def members(self, space: Any, batch: Any, count: int = 0) -> list[Any]:
+    def members(self, space: Space[Any], batch: Observation, count: int = 0) -> list[Observation]:
         """From what the env returns or takes, the part of each member that counts, or of the first `count`."""
-        return [batch] if self.wrapped.is_single else [member(space, batch, at) for at in range(count or self.width)]
+        if self.wrapped.is_single:
+            return [batch]
+        return [member(space, batch, at) for at in range(count or len(self.episodes))]
 
-    def for_all(self, actions: Sequence[Any]) -> Any:
+    def for_all(self, actions: Sequence[EnvAction]) -> EnvAction:
         """What `step` takes, with the actions repeated for any further members."""
         if self.wrapped.is_single:
             return actions[0]
         return stacked(self.wrapped.action_space, list(islice(cycle(actions), self.wrapped.size)))
 
-    def bypass(self, layer: Any) -> None:
+    def bypass(self, layer: object) -> None:
         inner = layers_of(layer)[1]
         vars(layer).update({name: getattr(inner, name) for name in METHODS if hasattr(type(layer), name)})
 
     def note_read(self, base: Hooks, is_copy: bool) -> None:
         """A policy has looked at an env. One that has stood still since before this was borrowed tells it nothing."""
-        self.was_read = True
+        self.reads, self.copies = self.reads + 1, self.copies + is_copy
         for episode in self.episodes:
             episode.may_be_foreseen |= is_copy
         if base.reset_at < self._borrowed_at:
@@ -147,25 +159,34 @@ class BorrowedEnv:
 
 
 @contextmanager
-def borrowed(wrapped: WrappedEnv, limit: int | None, agent: Any = None) -> Iterator[BorrowedEnv]:
-    """Freeze the normalisers, silence what records or draws, and set the time limit. All is put back afterwards."""
+def borrowed(
+    wrapped: WrappedEnv, limit: int | None, agent: object = None, starts: np.ndarray | None = None
+) -> Iterator[BorrowedEnv]:
+    """Freeze the normalisers, silence what records or draws, and set the time limit. All is put back afterwards.
+
+    A wrapper may hold the `agent`, which is no part of the env. `starts` are state numbers, in place of the env's own.
+    """
     held = reachable([agent], wrapped.layers)
     agents = [each for each in held if is_users(type(each)) or hasattr(type(each), "predict")]
     parts = reachable(wrapped.layers, [*agents, *global_sources()], through_code=False)
     with ExitStack() as undo:
         for part in parts:
             _keep(part, undo)
-        env = BorrowedEnv(wrapped, limit, parts, undo)
-        _prepare(env)
+        env = BorrowedEnv(wrapped, limit, parts)
+        _prepare(env, undo)
+        if starts is not None:
+            for base in wrapped.bases:
+                base.starts = copy.copy(wrapped.setup.starts)
+                base.starts.states = starts
         yield env
 
 
-def _keep(part: Any, undo: ExitStack) -> None:
+def _keep(part: object, undo: ExitStack) -> None:
     for generator in generators_among([part]):
         undo.callback(generator.set, generator.get())
     if isinstance(part, dict | list | set | deque):
         undo.callback(_refill, part, copy.copy(part) if isinstance(part, dict) else list(part))
-    elif isinstance(part, np.ndarray) and part.flags.writeable and part.nbytes <= LARGEST_COPIED:
+    elif isinstance(part, np.ndarray) and part.flags.writeable and part.nbytes <= LARGEST_KEPT:
         undo.callback(lambda saved: None if np.array_equal(part, saved) else np.copyto(part, saved), part.copy())
 
 
@@ -178,13 +199,15 @@ def _refill(container: Any, saved: Any) -> None:
         (container.update if isinstance(container, dict | set) else container.extend)(saved)
 
 
-def _prepare(env: BorrowedEnv) -> None:
-    wrapped, undo, steps = env.wrapped, env.undo, env.limit or sys.maxsize
+def _prepare(env: BorrowedEnv, undo: ExitStack) -> None:
+    wrapped, steps = env.wrapped, env.limit or sys.maxsize
     for layer in wrapped.layers[::-1]:
         changes: dict[str, Any] = {"_max_episode_steps": steps, "_update_running_mean": False}
         changes |= {"results_writer": None, "allow_early_resets": True}  # those of a `Monitor`
-        changes |= {"training": False} if is_vec_normalize(layer) else {}
-        changes |= {"_seeds": [None] * wrapped.size, "_options": [{}] * wrapped.size} if wrapped.is_sb3 else {}
+        if is_vec_normalize(layer):
+            changes["training"] = False
+        if wrapped.is_sb3:
+            changes |= {"_seeds": [None] * wrapped.size, "_options": [{}] * wrapped.size}
         vars(layer).update({name: value for name, value in changes.items() if name in vars(layer)})
         if authors(layer) & ONLOOKERS:
             env.bypass(layer)
@@ -199,7 +222,7 @@ def _prepare(env: BorrowedEnv) -> None:
             wrapped.call("set_wrapper_attr", name, value)
 
 
-def remote_normaliser(wrapped: WrappedEnv) -> Any:
+def remote_normaliser(wrapped: WrappedEnv) -> SimpleNamespace | None:
     """The statistics of the first member's normaliser, if the members are in other processes and have one."""
     if not wrapped.is_remote or not wrapped.has("obs_rms"):
         return None

@@ -1,73 +1,87 @@
 """The truth about a user's policy, and any critic beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rodeo_env.adapters import reward_scale as scales
 from rodeo_env.adapters import sb3_models
-from rodeo_env.adapters.answers import ValueReader, as_numbers
-from rodeo_env.adapters.asking import BATCH_SIZES, Asker, Way, answers_batches_alike
+from rodeo_env.adapters.actor import Actor, Way
+from rodeo_env.adapters.adapting import takes_tensors
+from rodeo_env.adapters.answers import Answers, ValueReader, as_numbers
+from rodeo_env.adapters.asking import ask, shown_to
 from rodeo_env.adapters.batches import member
-from rodeo_env.adapters.chains import build_chain, exact_session, quickest_asker
-from rodeo_env.adapters.objects import reachable
-from rodeo_env.adapters.policies import Function, agent_of, is_table
-from rodeo_env.adapters.probe import probing
-from rodeo_env.adapters.protocol import Critic
-from rodeo_env.adapters.session import Calling, Reset, Session
+from rodeo_env.adapters.batching import first_accepted, quickest_way
+from rodeo_env.adapters.borrowed_env import borrowed
+from rodeo_env.adapters.chains import checked_chain, exact_actor
+from rodeo_env.adapters.gradients import gradient_of, in_batches
+from rodeo_env.adapters.policies import AS_TENSOR, Function, agent_of
+from rodeo_env.adapters.probe import Probe, probing
+from rodeo_env.adapters.protocol import Calling, Critic, EnvLike, Observation, PolicyLike, Reset, Start
+from rodeo_env.adapters.verification import Opening
 from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import game_of, unfinished_states
-from rodeo_env.evaluation import LONGEST_LIMIT, SHORTEST_LIMIT, Diagnosis, Gradient, GroundTruth, diagnosis_of
+from rodeo_env.envs import RodeoEnv
+from rodeo_env.evaluation import LONGEST_LIMIT, SHORTEST_LIMIT, Diagnosis, GroundTruth, as_probabilities, diagnosis_of
 from rodeo_env.utils import InputError, number_between, require_memory, whole_number
 
+if TYPE_CHECKING:
+    from rodeo_env.markov import Effort
+
 BYTES_PER_STATE = 600
+CriticLike: TypeAlias = np.ndarray | list[Any] | Callable[[Observation], object]
+
+
+class _Opened(NamedTuple):
+    actor: Actor
+    probe: Probe
+    opening: Opening
 
 
 @dataclass(frozen=True)
 class _Source:
     """A user's env and policy, which a `GroundTruth` may come back to."""
 
-    env: Any
-    policy: Any
+    env: EnvLike
+    policy: PolicyLike
     calling: Calling
-    start: Any = None
+    start: Start = None
     limit: int | None = None
     reward_scale: float | None = None
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Session, Asker]]:
-        with exact_session(self.env, self.policy, self.start, self.limit, self.calling) as found:
+    def opened(self) -> Iterator[_Opened]:
+        with exact_actor(self.env, self.policy, self.start, self.limit, self.calling) as (actor, opening):
             game = game_of(self.env)
             require_memory(BYTES_PER_STATE * game.n_states, f"The ground truth of {game.n_states:,} states")
-            whole_number("limit", found.env.limit or 1, 1, LONGEST_LIMIT)
-            with probing(found.env, None, self.start is not None) as probe:
-                yield found, quickest_asker(found, probe)
+            whole_number("limit", actor.env.limit or 1, 1, LONGEST_LIMIT)
+            with probing(actor.env, any_start=self.start is not None) as probe:
+                yield _Opened(actor, probe, opening)
 
-    def observations(self, states: np.ndarray, is_one: bool) -> Any:
-        with self.opened() as (found, asker):
-            batch = asker.shown(states)[0]
-            return member(found.env.wrapped.observation_space, batch, 0) if is_one else batch
+    def observations(self, states: np.ndarray, is_one: bool) -> Observation:
+        with self.opened() as (actor, probe, _):
+            batch = shown_to(actor, probe, states)[0]
+            return member(actor.env.wrapped.observation_space, batch, 0) if is_one else batch
 
     def estimates(
-        self, critic: Any, states: np.ndarray, batched: bool | None, reward_scale: float | None
+        self, critic: CriticLike, states: np.ndarray, batched: bool | None, reward_scale: float | None
     ) -> np.ndarray:
         scale = _checked(reward_scale) or self.reward_scale or scales.of_plain_critic(WrappedEnv(self.env))
-        with self.opened() as (found, asker):
-            return _read(critic, found, asker, states, batched) / scale
+        with self.opened() as (actor, probe, _):
+            return _read(critic, actor, probe, states, batched) / scale
 
 
 def ground_truth(
-    env: Any,
-    policy: Any,
+    env: EnvLike,
+    policy: PolicyLike,
     discount: float = 0.99,
     *,
-    start: Any = None,
+    start: Start = None,
     limit: int | None = None,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     batched: bool | None = None,
     reset: Reset = None,
     reward_scale: float | None = None,
@@ -80,7 +94,7 @@ def ground_truth(
         discount: From 0 to 1.
         start: Where the visits begin, in place of the env's start.
         limit: A time limit of up to a million. The env's own is not used, since a critic usually looks past it.
-        deterministic: Follow a model's greedy actions; if False, the distribution that it samples from.
+        deterministic: As for `evaluate`.
         batched: As for `evaluate`.
         reset: As for `evaluate`.
         reward_scale: For `critic_error`, as for `diagnose`.
@@ -95,18 +109,18 @@ def ground_truth(
     """
     discount = number_between("discount", discount, 0, 1)
     source = _Source(env, policy, Calling(deterministic, batched, reset), start, limit, _checked(reward_scale))
-    with source.opened() as (found, asker):
-        return _truth(source, found, asker, discount, everywhere=True)
+    with source.opened() as opened:
+        return _truth(source, opened, discount, everywhere=True)
 
 
 def diagnose(
-    env: Any,
-    model: Any,
+    env: EnvLike,
+    model: PolicyLike,
     *,
-    critic: Any = None,
+    critic: CriticLike | None = None,
     discount: float | None = None,
     reward_scale: float | None = None,
-    start: Any = None,
+    start: Start = None,
     deterministic: bool | None = None,
     batched: bool | None = None,
     reset: Reset = None,
@@ -122,7 +136,7 @@ def diagnose(
         discount: The one that the critic was trained for. By default the model's own.
         reward_scale: What the game's rewards were multiplied by in training. It is needed where that cannot be seen.
         start: Where the visits begin, in place of the env's start.
-        deterministic: By default an actor-critic's sampled policy is followed, and any other's greedy one.
+        deterministic: As for `evaluate`, but by default an actor-critic's sampled policy is followed.
         batched: As for `evaluate`.
         reset: As for `evaluate`.
         gradient: Work out `gradient_cosine`, which takes most of the time for a large network.
@@ -147,48 +161,53 @@ def diagnose(
         scale = _checked(reward_scale) or own.reward_scale or scales.of_model(model, wrapped)
     else:
         scale = _checked(reward_scale) or scales.of_plain_critic(wrapped)
-    deterministic = (not own or own.is_greedy) if deterministic is None else deterministic
+    if own and deterministic is None:
+        deterministic = own.is_greedy
     source = _Source(env, model, Calling(deterministic, batched, reset), start)
-    with source.opened() as (found, asker):
-        truth = _truth(source, found, asker, discount, False, Effort.bounded() if bounded else None)
+    with source.opened() as opened:
+        actor, probe, _ = opened
+        truth = _truth(source, opened, discount, False, Effort.bounded() if bounded else None)
         states, reader = truth.chain.states(), ValueReader(truth.policy.shape[1])
-        if own and critic is None:
-            parts = (own.estimates(asker.shown(part)[0]) for part in _in_batches(states))
-            estimates = np.concatenate([reader.many(part, len(part)) for part in parts])
-        else:
-            estimates = _read(critic, found, asker, states, None)
-        slope = _gradient_of(found, asker, own, truth) if gradient else None
+        if critic is not None:
+            estimates = _read(critic, actor, probe, states, None)
+        elif own:
+            parts = in_batches(states)
+            estimates = reader.joined(
+                [reader.many(own.estimates(shown_to(actor, probe, each)[0]), len(each)) for each in parts]
+            )
+        slope = gradient_of(actor, probe, own, truth) if gradient else None
         return diagnosis_of(truth, estimates / scale, slope, wrapped.limit or SHORTEST_LIMIT)
 
 
-def as_table(env: Any, policy: Any, calling: Calling) -> np.ndarray:
+def as_table(env: EnvLike, policy: PolicyLike, calling: Calling) -> np.ndarray:
     """A policy as an array by state number, of the game's own actions or their probabilities."""
-    with _Source(env, policy, calling, {}).opened() as (_, asker):
-        game = asker.probe.game
+    with _Source(env, policy, calling, {}).opened() as (actor, probe, _):
+        game = probe.game
         states = unfinished_states(game)
-        answers = asker.probe.bare_answers(states, asker.answers(states))
+        answers = probe.bare_answers(states, ask(actor, probe, states))
     table = np.zeros(game.n_states, np.int8) if answers.ndim == 1 else np.eye(game.n_actions)[[0] * game.n_states]
     table[states] = answers
     return table
 
 
 def _truth(
-    source: _Source, found: Session, asker: Asker, discount: float, everywhere: bool, effort: Any = None
+    source: _Source, opened: _Opened, discount: float, everywhere: bool, effort: "Effort | None" = None
 ) -> GroundTruth:
     """Its actions are the env's own if those are `Discrete`, and otherwise the game's."""
-    probe, game, is_own = asker.probe, asker.probe.game, asker.probe.reader.count > 0
+    actor, probe, opening = opened
+    game, is_own = probe.game, probe.reader.count > 0
     count = probe.reader.count or game.n_actions
     policy = np.full((game.n_states, count), 1 / count)
 
-    def on_answers(states: np.ndarray, answers: Any) -> None:
+    def on_answers(states: np.ndarray, answers: Answers) -> None:
         if not is_own:
             answers = probe.bare_answers(states, answers)
         elif isinstance(answers, list):
             raise InputError(f"the policy's actions must be of the env's `action_space`, which is {probe.reader.space}")
-        policy[states] = np.eye(count)[answers] if answers.ndim == 1 else answers
+        policy[states] = as_probabilities(answers, count)
 
-    chain, bare_actions = build_chain(found, asker, everywhere=everywhere, on_answers=on_answers), None
-    if is_own and found.env.changes_actions:
+    chain, bare_actions = checked_chain(actor, probe, opening, everywhere=everywhere, on_answers=on_answers), None
+    if is_own and actor.env.changes_actions:
         bare_actions, states = np.zeros(policy.shape, np.int64), chain.states()
         for action in range(count):
             bare_actions[states, action] = probe.bare_answers(states, np.full(len(states), action))
@@ -208,82 +227,34 @@ def _own_critic(model: Any, is_needed: bool) -> Critic | None:
         return None
 
 
-def _read(critic: Any, found: Session, asker: Asker, states: np.ndarray, batched: bool | None) -> np.ndarray:
-    """A row for each state. A function is called as a policy would be: on one observation, if it takes one."""
-    probe, game = asker.probe, asker.probe.game
-    reader = ValueReader(probe.reader.count or game.n_actions)
+def _read(critic: CriticLike, actor: Actor, probe: Probe, states: np.ndarray, batched: bool | None) -> np.ndarray:
+    """A row for each state. A function is shown what the policy is."""
+    game, reader = probe.game, ValueReader(probe.reader.count or probe.game.n_actions)
     if not callable(critic):
         table = as_numbers(critic)
         if table is None or table.shape[:1] not in ((game.n_states,), (game.n_states + game.lethal,)):
             raise InputError(f"a critic's table needs a row for each of {game.n_states:,} states, not {critic!r:.60}")
         return reader.many(table[states], len(states))
-    function = Function(critic, reader, found.env.note_read)
-    if observer_for := found.actor.policy.observer_for:  # it is shown what the agent is, which no env returns
-        found.env.is_bare, probe.observer = True, observer_for(game)
-    errors = []
-    for is_batched in (False, True) if batched is None else (batched,):
-        actor = replace(found.actor, policy=function, batched=is_batched)
-        width, found.env.width = found.env.width, actor.width
-        try:
-            Asker(actor, probe).answers(states[:1])
-        except Exception as error:
-            errors.append(error)
-        else:
-            trial: Any = critic if is_batched else batched is None and found.copy(critic)
-            twin, tried = replace(function, function=trial), np.resize(states, BATCH_SIZES[0])
-            is_alike = callable(trial) and answers_batches_alike(actor, twin, probe, tried)
-            return Asker(actor, probe, Way.BATCHES if is_alike else None, twin).answers(states)
-        finally:
-            found.env.width = width
-    raise errors[0]
+    actor = replace(actor, agent=critic, way=Way.PLAIN)
+    if not (observer_for := actor.policy.observer_for):
+        return _call(replace(actor, policy=Function(critic, reader, actor.env.note_read)), probe, states, batched)
+    own = RodeoEnv(game.corral, observation=observer_for(game).kind, **game.options)  # it shows what the agent reads
+    with borrowed(WrappedEnv(own), None) as lent, probing(lent) as own_probe:
+        return _call(replace(actor, env=lent, policy=Function(critic, reader)), own_probe, states, batched)
 
 
-def _gradient_of(found: Session, asker: Asker, own: Critic | None, truth: GroundTruth) -> Gradient | None:
-    """Over the weights of a torch network, or over a logit for each entry of a table of probabilities."""
-    if is_table(found.agent):
-        return lambda states, weights: (truth.policy[states] * weights).ravel()
-    held = reachable([found.agent], found.env.parts)
-    parameters = [each for each in held if getattr(each, "requires_grad", False) is True and each.is_leaf]
-    policy = found.actor.policy
-    if own and own.probabilities:
-        return partial(_torch_gradient, asker, own.probabilities, parameters)
-    if not parameters or not isinstance(policy, Function) or policy.names - {"action_masks"}:
-        return None
-
-    def probabilities(shown: Any, masks: np.ndarray | None) -> Any:
-        import torch
-
-        def ask(observation: Any, mask: Any) -> Any:
-            answer = policy.function(observation, **policy.fixed, **({} if mask is None else {"action_masks": mask}))
-            return torch.as_tensor(getattr(answer, "probs", answer))
-
-        if found.actor.batched:
-            return ask(shown, masks)
-        rows = shown.tolist() if shown.ndim == 1 else shown
-        return torch.stack([ask(row, None if masks is None else masks[at]).ravel() for at, row in enumerate(rows)])
-
-    shown = asker.shown(truth.chain.starts[:1].repeat(2), found.actor.wants_masks)
-    if not isinstance(shown[0], np.ndarray) or policy.returns_pair or not probabilities(*shown).requires_grad:
-        return None
-    return partial(_torch_gradient, asker, probabilities, parameters)
-
-
-def _torch_gradient(
-    asker: Asker, probabilities: Any, parameters: list[Any], states: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    import torch
-
-    total = np.zeros(sum(each.numel() for each in parameters))
-    for part, rows in zip(_in_batches(states), _in_batches(weights), strict=True):
-        with torch.enable_grad():
-            chances = probabilities(*asker.shown(part, asker.actor.wants_masks))
-            slopes = torch.autograd.grad((chances * chances.new_tensor(rows)).sum(), parameters, materialize_grads=True)
-        total += torch.cat([slope.flatten() for slope in slopes]).cpu().numpy()
-    return total
-
-
-def _in_batches(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // BATCH_SIZES[-1]))
+def _call(critic: Actor, probe: Probe, states: np.ndarray, said: bool | None) -> np.ndarray:
+    forms = [False, True] if said is None else [said]
+    try:
+        batched = first_accepted(forms, lambda batched: ask(replace(critic, batched=batched), probe, states[:1]))
+    except Exception as error:
+        if takes_tensors(critic.agent, error):
+            raise InputError(
+                f"the critic takes tensors, and is given numpy arrays; pass `lambda obs: critic({AS_TENSOR})`"
+            ) from error
+        raise
+    critic = replace(critic, batched=batched)
+    return np.asarray(ask(replace(critic, way=quickest_way(critic, probe, states, said)), probe, states))
 
 
 def _checked(reward_scale: float | None) -> float | None:

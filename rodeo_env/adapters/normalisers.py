@@ -11,6 +11,7 @@ from rodeo_env.adapters import sb3_models
 from rodeo_env.adapters.batches import are_same
 from rodeo_env.adapters.borrowed_env import BorrowedEnv, borrowed, remote_normaliser
 from rodeo_env.adapters.probe import probing
+from rodeo_env.adapters.protocol import Observation
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
 from rodeo_env.utils import NotExactError
 
@@ -19,7 +20,7 @@ ENOUGH_OBSERVATIONS = 1000
 STATES_AT_ONCE = 512
 
 
-def own_normaliser(env: BorrowedEnv, agent: Any) -> Callable[[Any], Any] | None:
+def own_normaliser(env: BorrowedEnv, agent: Any) -> Callable[[Observation], Observation] | None:
     """What is still to be done to the env's observations. The env's own normalisers get the model's statistics."""
     if not sb3_models.is_model(agent):
         return None
@@ -42,7 +43,7 @@ def own_normaliser(env: BorrowedEnv, agent: Any) -> Callable[[Any], Any] | None:
     return None
 
 
-def _scaled(observations: Any, layer: Any) -> Any:
+def _scaled(observations: Observation, layer: Any) -> Observation:
     if is_vec_normalize(layer):
         return layer.normalize_obs(observations)
     return ((observations - layer.obs_rms.mean) / np.sqrt(layer.obs_rms.var + layer.epsilon)).astype(np.float32)
@@ -95,7 +96,7 @@ def _require_none_lost(env: BorrowedEnv, model: Any, had_one: bool) -> None:
         )
 
 
-def _shows_only_raw(env: BorrowedEnv, raw: Any, seen: Any) -> bool:
+def _shows_only_raw(env: BorrowedEnv, raw: Observation, seen: Observation) -> bool:
     """Whether the env shows the numbers from below the model's normaliser, and not those that its network saw."""
     unmet = [np.setdiff1d(_numbers(each), [0]) for each in (raw, [np.inf] if seen is None else seen)]
     if env.wrapped.is_remote:
@@ -111,7 +112,7 @@ def _shows_only_raw(env: BorrowedEnv, raw: Any, seen: Any) -> bool:
     return not unmet[0].size
 
 
-def _numbers(batch: Any) -> np.ndarray:
+def _numbers(batch: Observation) -> np.ndarray:
     parts = batch.values() if isinstance(batch, dict) else [batch]
     return np.unique(np.concatenate([np.asarray(part, np.float32).ravel() for part in parts]))
 
@@ -122,7 +123,7 @@ def _has_learned(layer: Any, model: Any) -> bool:
     return any(each.count >= min(sb3_models.steps_trained(model) / 2, ENOUGH_OBSERVATIONS) for each in statistics)
 
 
-def _require_same_space(model: Any, given: Any) -> None:
+def _require_same_space(model: Any, given: gym.Space[Any]) -> None:
     trained = model.observation_space
     if isinstance(trained, gym.spaces.Box) and isinstance(given, gym.spaces.Box):
         is_image = trained.dtype == np.uint8  # which Stable-Baselines3 transposes by itself

@@ -6,18 +6,23 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from rodeo_env.adapters.actor import Actor
+from rodeo_env.adapters.adapting import adapt_for_episodes
 from rodeo_env.adapters.batches import stacked
+from rodeo_env.adapters.borrowed_env import borrowed
 from rodeo_env.adapters.play import play
+from rodeo_env.adapters.protocol import Calling, EnvLike, PolicyLike, Reset
 from rodeo_env.adapters.scoring import evaluate
-from rodeo_env.adapters.session import Calling, Reset, Session, session
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
 from rodeo_env.core import Corral
+from rodeo_env.evaluation import as_probabilities
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.utils import InputError, MissingExtraError, refuse_keywords, whole_number
 
@@ -28,13 +33,13 @@ METADATA = ("algorithm_name", "author", "author_email", "code_permalink", "descr
 
 
 def record_dataset(
-    env: Any,
-    policy: Any,
+    env: EnvLike,
+    policy: PolicyLike,
     dataset_id: str,
     episodes: int = 1000,
     seed: int = 0,
     *,
-    deterministic: bool = True,
+    deterministic: bool | None = None,
     batched: bool | None = None,
     reset: Reset = None,
     **metadata: Any,
@@ -55,9 +60,9 @@ def record_dataset(
         dataset_id: Minari's name for the dataset, such as `"rodeo/small/random-v0"`.
         episodes: How many to play.
         seed: The same seed gives the same episodes.
-        deterministic: Play a model's greedy actions; if False, the distribution that it samples from.
+        deterministic: As for `evaluate`.
         batched: As for `evaluate`.
-        reset: As for `evaluate`.
+        reset: As for `simulate`.
         **metadata: Minari's `algorithm_name`, `author`, `author_email`, `code_permalink` and `description`.
 
     Returns:
@@ -84,8 +89,9 @@ def record_dataset(
     with closing(_remade(wrapped)) as played:
         report = evaluate(env, policy, deterministic=deterministic, batched=batched, reset=reset)
         random_return = _random_return(played, report.limit)
-        with session(wrapped, policy, wrapped.limit, Calling(deterministic, batched, reset), seed=seed) as found:
-            buffers = [EpisodeBuffer(**episode) for episode in _episodes(found, played, episodes, rng)]
+        with borrowed(wrapped, wrapped.limit, policy) as lent:
+            actor, _ = adapt_for_episodes(lent, policy, Calling(deterministic, batched, reset), seed)
+            buffers = [EpisodeBuffer(**episode) for episode in _episodes(actor, played, episodes, rng)]
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", r"`\w+` is set to None")
@@ -149,7 +155,7 @@ def combine_datasets(datasets: Sequence["MinariDataset"], dataset_id: str) -> "M
     return combined
 
 
-def _free_folder(dataset_id: str) -> Any:
+def _free_folder(dataset_id: str) -> Path:
     from minari.dataset.minari_dataset import parse_dataset_id
     from minari.storage import get_dataset_path
 
@@ -206,15 +212,15 @@ def _random_return(env: Any, limit: int) -> float:
     return evaluate(env, lambda observation: np.full(count, 1 / count), limit=limit, batched=False).expected_return
 
 
-def _episodes(found: Session, recorded: Any, episodes: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+def _episodes(actor: Actor, recorded: Any, episodes: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
     """The fields of each `EpisodeBuffer`. The policy plays on the user's env, and the dataset's own env follows."""
-    env, base, space = found.env, recorded.unwrapped, recorded.action_space
+    env, base, space = actor.env, recorded.unwrapped, recorded.action_space
     for _ in range(episodes):
         seed = int(rng.integers(2**31))
         observation, info = recorded.reset(seed=seed)
         observations, infos, steps = [copy.deepcopy(observation)], [info | {"state": base.state}], []
-        for answers, chosen, _ in play(env, found.actor, seed):
-            infos[-1]["action_probabilities"] = answers[0] if np.ndim(answers[0]) else np.eye(space.n)[answers[0]]
+        for answers, chosen, _ in play(actor, seed):
+            infos[-1]["action_probabilities"] = as_probabilities(np.array(answers[:1]), space.n)[0]
             [action] = env.members(space, chosen, 1)
             observation, reward, terminated, truncated, info = recorded.step(action)
             if reward != -1 - CRUSH_COST * (base.state == base.game.n_states):

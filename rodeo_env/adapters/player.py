@@ -1,18 +1,19 @@
 """Any policy as a player of one episode at a time, for whatever shows its play."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import numpy as np
 
-from rodeo_env.adapters.asking import Asker
+from rodeo_env.adapters.adapting import adapt_for_episodes
+from rodeo_env.adapters.asking import ask
 from rodeo_env.adapters.borrowed_env import borrowed
-from rodeo_env.adapters.objects import copy_of
 from rodeo_env.adapters.play import play
-from rodeo_env.adapters.policies import Function, adapt, agent_of
+from rodeo_env.adapters.policies import agent_of, read_policy
 from rodeo_env.adapters.probe import probing
-from rodeo_env.adapters.session import Calling, Session, session
+from rodeo_env.adapters.protocol import Calling, EnvLike, PolicyLike
+from rodeo_env.adapters.verification import play_opening
 from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import game_of
 from rodeo_env.envs import Round
@@ -23,14 +24,21 @@ from rodeo_env.utils import NotExactError
 class Player:
     """It keeps the env for good, and starts each episode at the corral's own start."""
 
-    def __init__(self, env: Any, policy: Any, limit: int, seed: int = 0, calling: Calling | None = None) -> None:
-        self.game, self._seed, self._borrowing = game_of(env), seed, ExitStack()
-        self._objects, self._rounds = (env, policy, calling or Calling()), iter(list[Round]())
-        with borrowed(WrappedEnv(env), limit) as lent:
+    def __init__(
+        self, env: EnvLike, policy: PolicyLike, limit: int, seed: int = 0, calling: Calling | None = None
+    ) -> None:
+        self.game, self._borrowing, self._rounds = game_of(env), ExitStack(), iter(list[Round]())
+        wrapped, starts = WrappedEnv(env), np.array([self.game.start])
+        with borrowed(wrapped, limit) as lent:
             # Unless the policy needs it, whoever shows the episode decides when it has gone on too long.
-            self._limit = limit if adapt(agent_of(policy), lent, True).is_timed else None
-        self._live = self._open(*self._objects)
-        self._spare: Session | None = None
+            self._limit = limit if read_policy(agent_of(policy), lent, True).is_timed else None
+        lent = self._borrowing.enter_context(borrowed(wrapped, self._limit, policy, starts))
+        self._actor, _ = adapt_for_episodes(lent, policy, calling or Calling(), seed)
+        self._can_be_asked = False  # about other states, without disturbing its episode
+        if not self._actor.reset:
+            with suppress(NotExactError), probing(lent) as probe:
+                play_opening(replace(self._actor, rng=np.random.default_rng(0)), probe)
+                self._can_be_asked = True
 
     def begin(self, seed: int) -> None:
         self._rounds = self._play(seed)
@@ -40,30 +48,22 @@ class Player:
         return next(self._rounds, None)
 
     def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
-        """The probability of each action in other states, or None if that depends on the agent's memory."""
-        found, policy = self._live, self._live.actor.policy
-        if isinstance(policy, Function) or not found.env.is_bare:  # asking must not disturb the episode
-            if self._spare is None and not found.actor.reset and (objects := copy_of(self._objects)):
-                self._spare = self._open(*objects)
-            if self._spare is None:
-                return None
-            found = self._spare
-        try:
-            with probing(found.env) as probe:
-                if isinstance(policy, Function) and found.actor.act(probe.begin(states[:1]), None)[1] is not None:
-                    return None
-                answers = Asker(found.actor, probe).answers(states, self._limit and max(1, self._limit - rounds_done))
-                return as_probabilities(self.game, probe.bare_answers(states, answers))
-        except NotExactError:
+        """The probability of each action in other states, or None for an agent that has memory or samples."""
+        if not self._can_be_asked:
             return None
-
-    def _open(self, env: Any, policy: Any, calling: Calling) -> Session:
-        starts = np.array([self.game.start])
-        return self._borrowing.enter_context(session(WrappedEnv(env), policy, self._limit, calling, starts, self._seed))
+        live, rounds_left = self._actor, self._limit and max(1, self._limit - rounds_done)
+        with (
+            suppress(NotExactError),
+            borrowed(live.env.wrapped, self._limit, live.agent) as lent,
+            probing(lent) as probe,
+        ):
+            answers = ask(replace(live, env=lent), probe, states, rounds_left)
+            return as_probabilities(probe.bare_answers(states, answers), self.game.n_actions)
+        return None
 
     def _play(self, seed: int) -> Iterator[Round]:
-        env, shown = self._live.env, 0
-        for _ in play(env, self._live.actor, seed):
+        env, shown = self._actor.env, 0
+        for _ in play(self._actor, seed):
             yield from env.episodes[0].steps[shown:]
             shown = len(env.episodes[0].steps)
             if env.episodes[0].is_over:

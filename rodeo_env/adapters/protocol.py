@@ -1,12 +1,70 @@
-"""How an agent declares what it does and what it believes, so that nothing has to be found out by trial."""
+"""What scoring takes: an env, a policy, and the user's word on how that is called."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
+import gymnasium as gym
 import numpy as np
 
-from rodeo_env.core import Game
+from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.envs import Observer
+from rodeo_env.solver import Solution
+from rodeo_env.utils import InputError, flag
+
+# Wrappers may turn these into anything, text included.
+Observation: TypeAlias = Any
+EnvAction: TypeAlias = Any
+
+
+class VecEnv(Protocol):
+    """Stable-Baselines3's kind of vector env."""
+
+    num_envs: int
+
+    def env_method(self, method_name: str) -> list[Any]: ...
+
+
+class Model(Protocol):
+    """An agent with Stable-Baselines3's `predict`, or with one that takes only the observation."""
+
+    def predict(self, observation: Observation, /) -> object: ...
+
+
+class FromEnv(Enum):
+    """The default of `limit=`, where None means that there is no limit."""
+
+    FROM_ENV = "the env's"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+FROM_ENV = FromEnv.FROM_ENV
+
+EnvLike: TypeAlias = gym.Env[Any, Any] | gym.vector.VectorEnv | VecEnv | Game | Corral
+PolicyLike: TypeAlias = Model | Callable[..., object] | Mapping[Any, object] | np.ndarray | Sequence[object] | Solution
+Start: TypeAlias = tuple[Cell, Cell] | dict[str, Any] | int | None
+Limit: TypeAlias = int | FromEnv | None
+Reset: TypeAlias = bool | Callable[[], object] | None
+
+
+@dataclass(frozen=True)
+class Calling:
+    """The keywords of `evaluate` that say how a policy is called. None stands for one that was left out."""
+
+    deterministic: bool | None = None
+    batched: bool | None = None
+    reset: Reset = None
+
+    def __post_init__(self) -> None:
+        if self.deterministic is not None:
+            flag("deterministic", self.deterministic)
+        if self.batched is not None:
+            flag("batched", self.batched)
+        if self.reset is not None and not callable(self.reset) and not isinstance(self.reset, bool):
+            raise InputError(f"reset must be True, False or a function, not {self.reset!r:.60}")
 
 
 @runtime_checkable
@@ -20,7 +78,7 @@ class ExactAgent(Protocol):
         """How the agent is shown the positions of a game. It raises a `ValueError` if it cannot play that game."""
         ...
 
-    def action_probabilities(self, observation: Any, deterministic: bool = False) -> np.ndarray:
+    def action_probabilities(self, observation: Observation, deterministic: bool = False) -> np.ndarray:
         """For a batch of observations, what `predict` would draw its actions from."""
         ...
 
@@ -38,6 +96,6 @@ class Critic(NamedTuple):
 
     discount: float
     reward_scale: float | None
-    estimates: Callable[[Any], Any]
+    estimates: Callable[[Observation], object]
     is_greedy: bool
-    probabilities: Callable[[Any, np.ndarray | None], Any] | None = None
+    probabilities: Callable[[Observation, np.ndarray | None], Any] | None = None

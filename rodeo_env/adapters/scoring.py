@@ -1,15 +1,16 @@
 """The score of any policy: exact where that can be, and sampled where it cannot."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.adapters.chains import build_chains
+from rodeo_env.adapters.adapting import adapt_for_episodes
+from rodeo_env.adapters.borrowed_env import borrowed
+from rodeo_env.adapters.chains import chains_of
 from rodeo_env.adapters.play import play
-from rodeo_env.adapters.session import Calling, Reset, session
-from rodeo_env.adapters.wrapped_env import FROM_ENV, WrappedEnv
+from rodeo_env.adapters.protocol import FROM_ENV, Calling, EnvLike, Limit, PolicyLike, Reset, Start
+from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import game_of
 from rodeo_env.evaluation import (
     LONGEST_LIMIT,
@@ -24,9 +25,10 @@ from rodeo_env.evaluation import (
     time_limit,
 )
 from rodeo_env.solver import Progress, horizon_optimum
-from rodeo_env.utils import InputError, refuse_keywords, whole_number
+from rodeo_env.utils import InputError, refuse_keywords, status_line, whole_number
 
 MOST_EPISODES = 10**6
+QUIET_SECONDS = 2.0  # an exact score that is quicker than this shows no progress
 
 
 class CappedScore(NamedTuple):
@@ -39,12 +41,12 @@ class CappedScore(NamedTuple):
 
 
 def evaluate(
-    env: Any,
-    policy: Any,
+    env: EnvLike,
+    policy: PolicyLike,
     *,
-    start: Any = None,
-    limit: Any = FROM_ENV,
-    deterministic: bool = True,
+    start: Start = None,
+    limit: Limit = FROM_ENV,
+    deterministic: bool | None = None,
     batched: bool | None = None,
     reset: Reset = None,
     progress: Progress | None = None,
@@ -54,16 +56,18 @@ def evaluate(
     Args:
         env: A Rodeo env, single or vector, or a `Game`, which has `"cells"` observations and no limit.
         policy: Anything with Stable-Baselines3's `predict`; a function of one observation or of a batch; an array or
-            a list by state number; or a `Solution`. It gives actions, their probabilities or a torch `Categorical`.
-            A function is given `action_masks` and `rounds_left` if it has parameters of those names. An array of
-            shape `(limit, n_states)` has a row of actions for each round.
+            a list by state number; a dict by observation; or a `Solution`. It gives actions, their probabilities or a
+            torch `Categorical`. A function is given `action_masks`, `action_mask` and `rounds_left` if it has
+            parameters of those names. An array of shape `(limit, n_states)` has a row of actions for each round.
         start: `(bull, robot)`, reset options or a state number, in place of the env's start.
         limit: A time limit in place of the env's, or None for no limit.
-        deterministic: Score a model's greedy actions; if False, the distribution that it samples from.
+        deterministic: It is passed to a policy that takes it. With False, a model is scored by the distribution that
+            it samples from. By default a model plays greedily, and any other function keeps its own default.
         batched: True if the policy takes batches, and False if one observation. By default that is found by trying.
         reset: True if the agent's `reset()` begins an episode, False if it must not be called, or a function that
-            begins one. By default a `reset` is tried on a copy of the agent.
-        progress: Called now and then with a stage's name and the sweeps done in it.
+            begins one. By default nothing is called.
+        progress: Called now and then with a stage's name and the sweeps done in it. By default long work shows a
+            line of progress on a terminal or in a notebook.
 
     Returns:
         A `Report`, or a `LevelsReport` for a set of levels.
@@ -73,12 +77,15 @@ def evaluate(
         ValueError: An argument is wrong, or the env has inherited a time limit that is too short for its corral.
         TooLargeError: The work cannot fit in memory.
     """
-    chains = build_chains(env, policy, start, limit, Calling(deterministic, batched, reset), progress)
-    reports = {level: Report(chain, progress if level is None else None) for level, chain in chains.items()}
-    return reports[None] if None in reports else LevelsReport(reports)  # type: ignore[arg-type]
+    with status_line(QUIET_SECONDS) as show:
+        progress = progress or (lambda stage, sweeps: show(f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage))
+        chains = chains_of(env, policy, start, limit, Calling(deterministic, batched, reset), progress)
+        if None in chains:
+            return Report(chains[None], progress)
+        return LevelsReport({level: Report(chain) for level, chain in chains.items() if level is not None})
 
 
-def capped_score(env: Any, policy: Any, **keywords: Any) -> CappedScore:
+def capped_score(env: EnvLike, policy: PolicyLike, **keywords: Any) -> CappedScore:
     """Four of `evaluate`'s figures, as a tuple. The arguments and the errors are `evaluate`'s.
 
     Returns:
@@ -88,7 +95,7 @@ def capped_score(env: Any, policy: Any, **keywords: Any) -> CappedScore:
     return CappedScore(*(getattr(report, name) for name in CappedScore._fields))
 
 
-def rounds_distribution(env: Any, policy: Any, **keywords: Any) -> np.ndarray:
+def rounds_distribution(env: EnvLike, policy: PolicyLike, **keywords: Any) -> np.ndarray:
     """How long a policy takes. The arguments and the errors are `evaluate`'s, for one game with a time limit.
 
     Returns:
@@ -100,7 +107,7 @@ def rounds_distribution(env: Any, policy: Any, **keywords: Any) -> np.ndarray:
     return Report(chain).rounds_distribution()
 
 
-def lost_rounds(env: Any, policy: Any, **keywords: Any) -> LostRounds:
+def lost_rounds(env: EnvLike, policy: PolicyLike, **keywords: Any) -> LostRounds:
     """Where a policy loses its rounds. The arguments and the errors are `evaluate`'s, for one game.
 
     Under a time limit, of up to a million, an action is compared with the best one with that many rounds left. The
@@ -113,21 +120,21 @@ def lost_rounds(env: Any, policy: Any, **keywords: Any) -> LostRounds:
     return losses_of(_one_chain(env, policy, **keywords))
 
 
-def _one_chain(env: Any, policy: Any, start: Any = None, limit: Any = FROM_ENV, **calling: Any) -> Chain:
+def _one_chain(env: EnvLike, policy: PolicyLike, start: Start = None, limit: Limit = FROM_ENV, **calling: Any) -> Chain:
     refuse_keywords(calling, ("start", "limit", "deterministic", "batched", "reset"))
     game_of(env)  # which refuses a set of levels
-    return build_chains(env, policy, start, limit, Calling(**calling))[None]
+    return chains_of(env, policy, start, limit, Calling(**calling))[None]
 
 
 def simulate(
-    env: Any,
-    agent: Any,
+    env: EnvLike,
+    agent: PolicyLike,
     episodes: int = 1000,
     seed: int = 0,
     *,
-    start: Any = None,
-    limit: Any = FROM_ENV,
-    deterministic: bool = True,
+    start: Start = None,
+    limit: Limit = FROM_ENV,
+    deterministic: bool | None = None,
     batched: bool | None = None,
     reset: Reset = None,
     progress: Callable[[int], None] | None = None,
@@ -141,13 +148,15 @@ def simulate(
         agent: Any policy that `evaluate` takes, or one that has memory or samples. A state that its `predict`
             returns is passed back to it.
         episodes: How many to play.
-        seed: It seeds the env, and the random generators that the agent and the wrappers draw from.
+        seed: It seeds the env, and the draws from probabilities that the agent returns. The agent's own generators,
+            and the global ones, are yours to seed.
         start: As for `evaluate`. It needs an env of one game, in this process.
         limit: A time limit in place of the env's. Where there is none, `time_limit(game)` is used.
-        deterministic: Passed to a policy that takes it.
+        deterministic: As for `evaluate`.
         batched: As for `evaluate`.
-        reset: As for `evaluate`.
-        progress: Called now and then with the number of episodes played.
+        reset: As for `evaluate`. It must be given for an agent that has a `reset`.
+        progress: Called now and then with the number of episodes played. By default that is shown on a terminal or in
+            a notebook.
 
     Returns:
         The gap with its standard error and interval, and the other figures.
@@ -158,16 +167,18 @@ def simulate(
         TooLargeError: The game's optimum cannot fit in memory.
     """
     count, calling = whole_number("episodes", episodes, 2, MOST_EPISODES), Calling(deterministic, batched, reset)
-    return estimate(*play_episodes(env, agent, count, seed, start, limit, calling, progress))
+    with status_line(0) as show:
+        progress = progress or (lambda played: show(f"episode {played:,} of {count:,}"))
+        return estimate(*play_episodes(env, agent, count, seed, start, limit, calling, progress))
 
 
 def play_episodes(
-    env: Any,
-    agent: Any,
+    env: EnvLike,
+    agent: PolicyLike,
     count: int,
     seed: int,
-    start: Any,
-    limit: Any,
+    start: Start,
+    limit: Limit,
     calling: Calling,
     progress: Callable[[int], None] | None = None,
 ) -> tuple[list[Episode], int]:
@@ -182,10 +193,12 @@ def play_episodes(
     limit = whole_number("to simulate, limit", limit or time_limit(game), 1, LONGEST_LIMIT)
     horizon_optimum(game, limit)  # refused now if it cannot fit
     played: list[Episode] = []
-    with session(wrapped, agent, limit, calling, starts, seed) as found:
+    with borrowed(wrapped, limit, agent, starts) as lent:
+        actor, env_seed = adapt_for_episodes(lent, agent, calling, seed)
         while len(played) < count:
-            deque(play(found.env, found.actor, None if played else found.env_seed), 0)
-            played += found.env.episodes[: count - len(played)]
+            for _ in play(actor, None if played else env_seed):
+                pass
+            played += lent.episodes[: count - len(played)]
             if progress:
                 progress(len(played))
     return played, limit

@@ -1,162 +1,181 @@
-"""Check a chain against plain play, and refuse an env or a policy of which no chain is true."""
+"""Step 3 of a score: check a chain against plain play, and refuse a policy of which no chain is true."""
 
 from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rodeo_env.adapters.actor import Actor
-from rodeo_env.adapters.asking import SAME, Asker
-from rodeo_env.adapters.batches import are_same, brief
-from rodeo_env.adapters.generators import Generator, drawn_by
-from rodeo_env.adapters.play import play
+from rodeo_env.adapters import refusals
+from rodeo_env.adapters.actor import Actor, Way
+from rodeo_env.adapters.asking import ask
+from rodeo_env.adapters.batching import SAME, one_by_one
+from rodeo_env.adapters.env_checks import USUAL_STEPS, Step, play_checked, require_like_members, require_no_draws
+from rodeo_env.adapters.generators import Watch
+from rodeo_env.adapters.policies import ByState, Function
 from rodeo_env.adapters.probe import CHANGES_GAME, Probe
-from rodeo_env.evaluation import SHORTEST_LIMIT, Chain, Episode
+from rodeo_env.core import Game
+from rodeo_env.evaluation import SHORTEST_LIMIT, Chain
+from rodeo_env.solver import Progress
 from rodeo_env.utils import NotExactError
 
-USUAL_STEPS = 200
-LONGEST_EPISODE = 1000
-MEMBERS_COMPARED = 4  # of a vector env, whose observations are compared with the probe's
+OPENING_ROUNDS = 10
+OPENINGS_IF_DRAWING = 50
 # A draw with a chance of 1% that changes the action only half the time escapes so many calls once in 1,100.
 CALLS = 1400
+# One that changes it once in 10,000 calls escapes so many once in 22,000.
+CALLS_IF_DRAWING = 100_000
+CALLS_FOR_RARE_STATES = 30_000
+CALLS_AT_ONCE = 2000
+LEVELS_PLAYED = 8
 
 
-class Step(NamedTuple):
-    """One round of plain play."""
+class Opening(NamedTuple):
+    """A policy's first rounds, and a watch on all that it could draw from."""
 
-    state: int
-    rounds_done: int
-    answer: Any
-    action: Any = None  # as the env was given it
-    bare_action: int = -1
+    game: Game
+    steps: list[Step]
+    watch: Watch
 
-
-def play_and_check_env(
-    actor: Actor, probe: Probe, episodes: list[tuple[np.ndarray, Any]], compares: bool = True
-) -> list[Step]:
-    """Play from each of these starts with its luck for the bull, and require that the env does what its probes show."""
-    env, steps, sights = probe.env, list[Step](), list[Any]()
-    for starts, luck in episodes:
-        probe.steer(luck)
-        for _ in range(1 if luck else USUAL_STEPS):
-            probe.aim(probe.rng.choice(starts, env.width))
-            for done, (answers, action, observation) in enumerate(islice(play(env, actor), LONGEST_EPISODE)):
-                probe.require_begun()
-                probe.require_plain_rounds()
-                actions = env.members(env.reader.space, action)
-                playing = [(at, each) for at, each in enumerate(env.episodes) if len(each.steps) > done]
-                for at, each in playing:
-                    steps.append(Step(each.state_before(done), done, answers[at], actions[at], each.steps[done].action))
-                if compares and not env.is_bare:
-                    shown, masks = probe.members(observation), env.masks() if actor.wants_masks else [None] * env.width
-                    onward = env.positions()
-                    going_on = [at for at, each in playing[:MEMBERS_COMPARED] if not each.is_over]
-                    sights += [(onward[at][1], shown[at], masks[at]) for at in going_on]
-            if len(steps) >= USUAL_STEPS:
-                break
-    probe.steer()
-    if env.changes_actions:
-        _require_same_moves(probe, steps)
-    if sights:
-        _require_same_sights(probe, sights, actor.wants_masks)
-    return steps
+    @property
+    def states(self) -> np.ndarray:
+        return np.array([step.state for step in self.steps], np.int64)
 
 
-def _require_same_moves(probe: Probe, steps: list[Step]) -> None:
-    probed = probe.step(np.array([step.state for step in steps]), [step.action for step in steps])[0]
-    for step, bare in zip(steps, probed, strict=True):
-        if bare != step.bare_action:
-            where = "with the bull on {} and the robot on {}".format(*probe.game.decode(step.state))
-            probe.refuse(f"{CHANGES_GAME}: {where}, one action does not always become the same move")
+def play_opening(actor: Actor, probe: Probe) -> Opening:
+    """Play a few rounds and ask about them again, so that a policy which samples is refused after few calls."""
+    if _runs_no_users_code(actor):
+        return Opening(probe.game, [], Watch([]))
+    require_like_members(probe)
+    opening = Opening(probe.game, [], Watch(probe.generators(actor.agent)))
+    if "state" in actor.policy.names and actor.act(probe.begin(probe.starts[:1]), None)[1] is not None:
+        raise NotExactError("the policy has memory, since its `predict` returns a state")
+    for _ in range(OPENINGS_IF_DRAWING):
+        steps = play_checked(actor, probe, probe.starts, most_rounds=OPENING_ROUNDS)
+        opening.steps.extend(steps)
+        if actor.policy.is_trusted:
+            break
+        states, done, moves = _moves_in(probe, steps)
+        odd = _first_odd(states, moves, _moves_asked(actor, probe, states, done))
+        if odd is not None:
+            raise refusals.two_answers(actor, probe, odd, opening.watch, opening.steps)
+        if not opening.watch.moved():
+            break
+    return opening
 
 
-def _require_same_sights(probe: Probe, sights: list[Any], with_masks: bool) -> None:
-    """Each sight is a state, with the observation and the masks that play showed there."""
-    states, observations, masks = zip(*sights, strict=True)
-    probed_observations, probed_masks = probe.show(np.array(states), with_masks)
-    for live, probed in zip(observations + masks, probed_observations + probed_masks, strict=True):
-        if not are_same(live, probed):
-            probe.refuse(f"has memory, or adds noise: it showed one position as {brief(live)} and as {brief(probed)}")
+def verify(
+    chain: Chain, actor: Actor, probe: Probe, opening: Opening, level: int = 0, progress: Progress | None = None
+) -> int | None:
+    """A state in which the policy does not make the chain's move, if one is found. Levels share the calls out."""
+    if _runs_no_users_code(actor):
+        return None
+    level_set = actor.env.wrapped.setup.level_set
+    levels, odd = len(level_set.numbers) if level_set else 1, None
+    if level < LEVELS_PLAYED:
+        if chain.limit:
+            chain.endings(progress)  # now, since the checks would work them out with no word of progress
+        odd = _first_odd_in_play(chain, actor, probe, opening, CALLS // min(levels, LEVELS_PLAYED))
+        if odd is None and "action_mask" in actor.policy.names:
+            _require_one_reading_of_masks(chain, actor, probe)
+    if odd is None and opening.watch.moved():
+        if level < LEVELS_PLAYED:
+            require_no_draws(probe, probe.rng.permutation(chain.states()), [step.action for step in opening.steps])
+        if not actor.policy.is_trusted:
+            odd = _first_odd_draw(chain, actor, probe, 1 / levels, progress)
+    return odd
 
 
-def require_like_members(probe: Probe) -> None:
-    start, size = np.array([probe.game.start]), probe.env.wrapped.size
-    first, again = (probe.members(probe.begin(start), size) for _ in range(2))
-    if are_same(first, again) and not all(are_same(first[0], other) for other in first):
-        raise NotExactError(
-            "this vector env's members show one position in different ways, as when each has its own normaliser",
-            "pass one member, such as `env.envs[0]`",
-        )
-
-
-def sample_play(chain: Chain, actor: Actor, probe: Probe, share: float) -> list[Step]:
+def _first_odd_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Opening, calls: int) -> int | None:
     """Usual episodes, and long ones: from the start, and from where the chain lingers, with a bull that stays free."""
-    episodes: list[tuple[np.ndarray, Any]] = [(chain.starts, None)]
-    is_trusted = actor.policy.is_trusted
-    if not is_trusted or not probe.env.is_bare:
+    env, bulls_generators = actor.env, [base.np_random for base in actor.env.wrapped.bases]
+    steps = play_checked(actor, probe, chain.starts, fewest_steps=USUAL_STEPS)
+    if not actor.policy.is_trusted or not env.is_bare:
         lasting = chain.lasting_luck()
         roaming, circling = partial(lasting, probe.rng.random), partial(lasting, lambda: 0.0)
-        bounded = chain if chain.limit else replace(chain, limit=SHORTEST_LIMIT)
-        episodes += [(chain.starts, roaming), (chain.starts, circling)]
+        steps += play_checked(actor, probe, chain.starts, luck=roaming)
+        steps += play_checked(actor, probe, chain.starts, luck=circling)
         if chain.by_round is None:  # otherwise a state has no move in the first round
-            episodes += [(state, roaming) for state in bounded.endings().lingering[:, None]]
-    steps = play_and_check_env(actor, probe, episodes)
-    if not is_trusted and chain.by_round is None and (count := int(share * CALLS) - len(steps) // actor.width) > 0:
-        # These calls reach states that play seldom does, where a short cut may yet have gone wrong.
-        states = probe.rng.choice(chain.states(), count)
-        answers = Asker(actor, probe).answers(states)
-        steps += [Step(state, 0, answer) for state, answer in zip(states.tolist(), answers, strict=True)]
-    return steps
+            bounded = chain if chain.limit else replace(chain, limit=SHORTEST_LIMIT)
+            for state in bounded.endings().lingering[:, None]:
+                steps += play_checked(actor, probe, state, luck=roaming)
+    if any(base.np_random is not each for base, each in zip(env.wrapped.bases, bulls_generators, strict=True)):
+        probe.refuse(f"{CHANGES_GAME}: it seeds the bull's luck")
+    if opening.game == chain.game:
+        steps = opening.steps + steps  # memory may fade after the first calls
+    states, done, moves = _moves_in(probe, steps)
+    odd, calls = _first_odd(states, moves, chain.moves_at(states, done)), calls - len(steps) // actor.width
+    if odd is None and calls > 0 and not actor.policy.is_trusted and chain.by_round is None:
+        # These calls reach states that play seldom does, where a quicker way may yet have gone wrong.
+        return _first_odd_asked(chain, actor, probe, probe.rng.choice(chain.states(), calls))
+    return odd
 
 
-def first_misstep(chain: Chain, probe: Probe, steps: list[Step]) -> int | None:
-    states, done, answers, *_ = zip(*steps, strict=True)
-    return first_difference(chain, probe, np.array(states), probe.reader.joined([answers]), done)
-
-
-def first_difference(chain: Chain, probe: Probe, states: np.ndarray, answers: Any, done: Any = 0) -> int | None:
-    """A state in which the policy's answer is not the chain's move."""
-    played = probe.bare_answers(states, answers)
-    odd = np.abs(chain.moves_at(states, np.array(done)) - chain.moves_of(states, played)).max(axis=1) > SAME
-    return int(states[odd.argmax()]) if odd.any() else None
-
-
-def first_surprise(chain: Chain, episode: Episode | None) -> int | None:
-    """A state in which an episode made a move that the chain never does. Memory may fade after the first calls."""
-    if not episode or episode.game != chain.game or not episode.steps:
-        return None
-    states = np.array(episode.states())
-    made = chain.moves_of(states, np.array([step.action for step in episode.steps]))
-    odd = (chain.moves_at(states, np.array(episode.times)) * made).sum(axis=1) == 0
-    return int(states[odd.argmax()]) if odd.any() else None
-
-
-def first_draw(asker: Asker, states: np.ndarray, suspects: list[Generator]) -> int | None:
-    """A state in which the policy draws from a generator that has moved. An env that does so is refused."""
-    require_env_draws_nothing(asker.probe, states[:USUAL_STEPS], suspects)
-    for state in states[:, None]:
-        if not suspects:  # another thread moved them
-            break
-        if drawn_by(partial(asker.answers, state, asker.actor.env.limit), suspects):
-            return int(state[0])
+def _first_odd_draw(chain: Chain, actor: Actor, probe: Probe, share: float, progress: Progress | None) -> int | None:
+    """For a policy that draws. Ask in the states that play meets, as often as it does, and then in every state."""
+    states, done = chain.sample_visits(round(share * CALLS_IF_DRAWING), probe.rng)
+    if chain.by_round is None:
+        every = chain.states()
+        every = np.resize(every, max(len(every), round(share * CALLS_FOR_RARE_STATES)))
+        states = np.append(probe.rng.permutation(states), every)
+        done = np.zeros_like(states)
+    for first in range(0, len(states), CALLS_AT_ONCE):
+        some = slice(first, first + CALLS_AT_ONCE)
+        if (odd := _first_odd_asked(chain, actor, probe, states[some], done[some])) is not None:
+            return odd
+        if progress:
+            progress(f"the policy draws; {first:,} of {len(states):,} calls agree", 0)
     return None
 
 
-def require_env_draws_nothing(probe: Probe, states: np.ndarray, suspects: list[Generator]) -> None:
-    actions = probe.random_actions(len(states))
-
-    def first_and_later_steps() -> None:
-        probe.step(states, actions)
-        probe.begin(states[:1])
-        for action in actions:
-            if probe.env.step(probe.env.for_all([action]))[2]:
-                probe.begin(states[:1])
-
-    if not probe.env.is_bare and drawn_by(first_and_later_steps, suspects):
-        probe.refuse(f"draws random numbers of its own, which {CHANGES_GAME} or what is seen of it")
+def _first_odd_asked(
+    chain: Chain, actor: Actor, probe: Probe, states: np.ndarray, done: np.ndarray | None = None
+) -> int | None:
+    done = np.zeros_like(states) if done is None else done
+    if actor.way is Way.BATCHES:
+        actor = replace(actor, way=one_by_one(actor))
+    return _first_odd(states, _moves_asked(actor, probe, states, done), chain.moves_at(states, done))
 
 
-def named(probe: Probe, state: int) -> str:
-    return f"the observation {brief(probe.show(np.array([state]))[0][0])}"
+def _require_one_reading_of_masks(chain: Chain, actor: Actor, probe: Probe) -> None:
+    """`~mask` and `q[mask]` run on the 0s and 1s of `info` too, and then mean something else than on booleans."""
+    policy = actor.policy
+    assert isinstance(policy, Function)
+
+    def on_booleans(shown: object, action_mask: np.ndarray, **keywords: object) -> object:
+        return policy.function(shown, action_mask=action_mask.astype(bool), **keywords)
+
+    other = replace(actor, policy=replace(policy, function=on_booleans))
+    try:
+        odd = _first_odd_asked(chain, other, probe, *chain.sample_visits(USUAL_STEPS, probe.rng))
+    except Exception:  # it takes no booleans
+        return
+    if odd is not None:
+        raise NotExactError(
+            'the policy answers differently for the 0s and 1s of `info["action_mask"]` and for booleans',
+            "name its parameter `action_masks` if it is written for booleans",
+        )
+
+
+def _runs_no_users_code(actor: Actor) -> bool:
+    return isinstance(actor.policy, ByState) and actor.env.is_bare
+
+
+def _moves_in(probe: Probe, steps: list[Step]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The states of these steps, the rounds done before each, and the probability that each gave to each move."""
+    states, done = np.array([(step.state, step.rounds_done) for step in steps]).T.copy()
+    return states, done, probe.moves(states, probe.reader.joined([[step.answer for step in steps]]))
+
+
+def _moves_asked(actor: Actor, probe: Probe, states: np.ndarray, done: np.ndarray) -> np.ndarray:
+    limit = actor.env.limit
+    if not actor.policy.is_timed or limit is None:
+        return probe.moves(states, ask(actor, probe, states))
+    groups = [(states[done == rounds], limit - rounds) for rounds in np.unique(done).tolist()]
+    moves = np.concatenate([probe.moves(some, ask(actor, probe, some, left)) for some, left in groups])
+    return moves[np.argsort(np.argsort(done, kind="stable"))]
+
+
+def _first_odd(states: np.ndarray, moves: np.ndarray, others: np.ndarray) -> int | None:
+    is_odd = np.abs(moves - others).max(axis=1) > SAME
+    return int(states[is_odd.argmax()]) if is_odd.any() else None

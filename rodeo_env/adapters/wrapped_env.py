@@ -7,7 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.core import Corral, Game, layers_of, members_of
+from rodeo_env.adapters.protocol import FROM_ENV, EnvLike, Limit, Start
+from rodeo_env.core import Corral, Game, game_of, layers_of, members_of
 from rodeo_env.envs import Hooks, RodeoEnv, Setup
 from rodeo_env.rules import OPTIONS
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
@@ -27,20 +28,13 @@ _CHANGES_OBSERVATIONS = {"ObservationWrapper", "VectorObservationWrapper", "Norm
 METHODS = ("reset", "step", "step_async", "step_wait")
 
 
-class _FromEnv:
-    def __repr__(self) -> str:
-        return "the env's"
-
-
-FROM_ENV: Any = _FromEnv()
-
-
 class WrappedEnv:
     """It only reads the env. `BorrowedEnv` plays on it."""
 
-    def __init__(self, env: Any) -> None:
-        if isinstance(env, Game | Corral):
-            game = env if isinstance(env, Game) else Game(env)
+    def __init__(self, given: EnvLike) -> None:
+        env: Any = given  # Gymnasium's single and vector envs and Stable-Baselines3's share no type
+        if isinstance(given, Game | Corral):
+            game = game_of(given)
             env = RodeoEnv(game.corral, **game.options)
         self.env, self.outer = env, layers_of(env)
         self._members = [layers_of(member) for member in members_of(self.outer[-1])] or [[]]
@@ -51,8 +45,8 @@ class WrappedEnv:
             raise InputError(f"expected a Game or a Rodeo env, not {env!r:.60}")
         self.size: int = 1 if self.is_single else env.num_envs
         prefix = "" if self.is_single or self.is_sb3 else "single_"
-        self.observation_space: Any = getattr(env, f"{prefix}observation_space")
-        self.action_space: Any = getattr(env, f"{prefix}action_space")
+        self.observation_space: gym.Space[Any] = getattr(env, f"{prefix}observation_space")
+        self.action_space: gym.Space[Any] = getattr(env, f"{prefix}action_space")
         self.layers = self.outer + [layer for member in self._members for layer in member]
         self._limits = self._read_limits()  # now, since borrowing the env changes them
 
@@ -78,7 +72,7 @@ class WrappedEnv:
         names = ("corral", "corrals", "size", "kind", "density", *OPTIONS)
         return any(spec.kwargs.get(name) != registered.kwargs.get(name) for name in names)
 
-    def chosen_limit(self, limit: Any) -> int | None:
+    def chosen_limit(self, limit: Limit) -> int | None:
         limit = self.limit if limit is FROM_ENV else limit
         if limit is None or limit == np.inf:
             return None
@@ -97,7 +91,7 @@ class WrappedEnv:
                     "`max_episode_steps=time_limit(game)`, or pass `limit=`"
                 )
 
-    def chosen_starts(self, start: Any) -> np.ndarray | None:
+    def chosen_starts(self, start: Start) -> np.ndarray | None:
         """The state numbers for a `start=`, or None where it was left out."""
         if start is None:
             return None
@@ -116,7 +110,7 @@ class WrappedEnv:
         harmless = _PASSES_ALL_ON | (set() if rewards else _CHANGES_REWARDS)
         harmless |= set() if observations else _CHANGES_OBSERVATIONS
 
-        def is_active(layer: Any) -> bool:
+        def is_active(layer: object) -> bool:
             if isinstance(layer, Hooks):
                 return not type(layer).__module__.startswith("rodeo_env.") or any(map(vars(layer).get, METHODS))
             has_masks = hasattr(type(layer), "action_masks") or "action_masks" in vars(layer)
@@ -147,7 +141,7 @@ class WrappedEnv:
         return [min(filter(None, map(_own_limit, self.outer + member)), default=None) for member in self._members]
 
 
-def authors(layer: Any) -> set[str]:
+def authors(layer: object) -> set[str]:
     """The classes whose code runs when a layer is reset or stepped. A class of the user's own is named "?"."""
     methods = (getattr(layer, name) for name in METHODS if hasattr(type(layer), name))
     return {
@@ -156,15 +150,15 @@ def authors(layer: Any) -> set[str]:
     }
 
 
-def is_normaliser(layer: Any) -> bool:
+def is_normaliser(layer: object) -> bool:
     return "obs_rms" in vars(layer) and vars(layer).get("norm_obs", True)
 
 
-def is_vec_normalize(layer: Any) -> bool:
+def is_vec_normalize(layer: object) -> bool:
     return "ret_rms" in vars(layer)
 
 
-def _own_limit(layer: Any) -> int | None:
+def _own_limit(layer: object) -> int | None:
     if isinstance(layer, gym.wrappers.TimeLimit):
         return layer._max_episode_steps
     return getattr(layer, "max_episode_steps", None) if isinstance(layer, Hooks) else None

@@ -1,6 +1,6 @@
 """The mathematics of a score, on a `Chain` or on played episodes. No object of a user's gets this far."""
 
-from rodeo_env.evaluation.chain import Chain, as_probabilities, require_room
+from rodeo_env.evaluation.chain import Chain, as_probabilities, moves_of, require_room
 from rodeo_env.evaluation.diagnosis import Diagnosis, Gradient, diagnosis_of
 from rodeo_env.evaluation.limits import (
     LIMIT_IN_OPTIMA,
@@ -12,13 +12,14 @@ from rodeo_env.evaluation.limits import (
 )
 from rodeo_env.evaluation.losses import LONGEST_LIMIT, SMALLEST_TOTAL, LossMap, LostRounds, losses_of, mistake_table
 from rodeo_env.evaluation.report import REPORT_FIELDS, LevelsReport, Report
-from rodeo_env.evaluation.simulation import Episode, Simulation, estimate
+from rodeo_env.evaluation.simulation import RESEED_COPY, Episode, Simulation, estimate
 from rodeo_env.evaluation.truth import GroundTruth
 
 __all__ = [
     "LIMIT_IN_OPTIMA",
     "LONGEST_LIMIT",
     "REPORT_FIELDS",
+    "RESEED_COPY",
     "SHORTEST_LIMIT",
     "SMALLEST_TOTAL",
     "Chain",
@@ -36,6 +37,7 @@ __all__ = [
     "estimate",
     "losses_of",
     "mistake_table",
+    "moves_of",
     "optimal_survival",
     "require_gap",
     "require_room",

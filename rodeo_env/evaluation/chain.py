@@ -25,6 +25,7 @@ STATES_PER_QUESTION = 2**16
 LONGEST_TIMED_LIMIT = 100_000
 NEGLIGIBLE = 1e-14  # rounds: all the probability that is dropped to save work changes a mean by less than this
 FIRST_LOOK_FOR_TRAPS = 4096
+ROUNDS_SAMPLED = 1000
 MOST_LINGERING, RAREST_LINGERING = 3, 1e-10
 
 # For state numbers and the rounds left, the game's own actions or their probabilities.
@@ -159,12 +160,17 @@ class Chain:
             rows[rounds_done == done] = table.rows(self.game, states[rounds_done == done])
         return rows
 
-    def moves_of(self, states: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """What `moves_at` would give for these actions, or their probabilities."""
-        moves = robots_moves(self.game.rules, *self.game.split(states), self.game.n_actions)
-        rows = np.arange(len(states))[:, None] * t.MOVES + moves
-        weights = as_probabilities(self.game, answers)
-        return np.bincount(rows.ravel(), weights.ravel(), len(states) * t.MOVES).reshape(-1, t.MOVES)
+    def sample_visits(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """States, and the rounds done before each, drawn as often as play meets them in its first rounds."""
+        limit = min(self.limit or ROUNDS_SAMPLED, ROUNDS_SAMPLED)
+        playing = np.array([moment.playing for moment in self.moments_within(limit)])
+        counts, states = rng.multinomial(count, playing / playing.sum()), []
+        for moment, drawn in zip(self.moments_within(limit), counts, strict=True):
+            chances = np.where(moment.is_live[:, None], moment.here, 0.0).ravel().cumsum()
+            places = chances.searchsorted(rng.random(drawn) * chances[-1], "right").clip(max=len(chances) - 1)
+            robots, bulls = np.divmod(places, self.game.n_cells)
+            states.append(self.game.join(bulls, robots))
+        return np.concatenate(states), np.arange(len(counts)).repeat(counts)
 
     def lasting_luck(self) -> Callable[[Callable[[], float], int, int, int], float]:
         """From a source of draws, the two cells and an action: a draw that lets the episode last for ever, if any."""
@@ -236,8 +242,16 @@ def rounds_to_pen(game: Game, starts: np.ndarray, most: int) -> int | None:
     return None
 
 
-def as_probabilities(game: Game, answers: np.ndarray) -> np.ndarray:
-    return np.eye(game.n_actions)[answers] if answers.ndim == 1 else answers
+def moves_of(game: Game, states: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """What `Chain.moves_at` would give for these actions, or their probabilities."""
+    moves = robots_moves(game.rules, *game.split(states), game.n_actions)
+    rows = np.arange(len(states))[:, None] * t.MOVES + moves
+    weights = as_probabilities(answers, game.n_actions)
+    return np.bincount(rows.ravel(), weights.ravel(), len(states) * t.MOVES).reshape(-1, t.MOVES)
+
+
+def as_probabilities(answers: np.ndarray, n_actions: int) -> np.ndarray:
+    return np.eye(n_actions)[answers] if answers.ndim == 1 else answers
 
 
 def _in_plane_order(game: Game, places: list[np.ndarray]) -> np.ndarray:
@@ -248,5 +262,5 @@ def _in_plane_order(game: Game, places: list[np.ndarray]) -> np.ndarray:
 
 def _joined(game: Game, parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     is_sure = all(answers.ndim == 1 for _, answers in parts)
-    answers = [answers if is_sure else as_probabilities(game, answers) for _, answers in parts]
+    answers = [answers if is_sure else as_probabilities(answers, game.n_actions) for _, answers in parts]
     return np.concatenate([states for states, _ in parts]), np.concatenate(answers)

@@ -22,6 +22,7 @@ from rodeo_env.solver import horizon_optimum
 from rodeo_env.utils import InputError, html_table, percent
 
 RESAMPLES = 2000
+RESEED_COPY = "give each copy luck of its own, with `copied.np_random = np.random.default_rng()`"
 
 
 @dataclass(frozen=True)
@@ -113,10 +114,10 @@ def estimate(episodes: list[Episode], limit: int) -> Simulation:
     worst = limit + r.CRUSH_COST * any(game.lethal for game in by_game) - best.min()
     low, high = _interval(excess, best, worst)
     if gap < -ROUNDING - 4 * error:
-        raise InputError(
-            f"the agent's return of {-costs.mean():.4g} beats the game's optimum of {-best.mean():.4g}, so the "
-            "agent foresees the bull's moves, or this env's wrappers make the game easier; a gap would mean nothing"
-        )
+        beats = f"the agent's return of {-costs.mean():.4g} beats the game's optimum of {-best.mean():.4g}"
+        if any(episode.may_be_foreseen for episode in episodes):
+            raise InputError(f"{beats}, since its copy of the env foresees the bull's moves; {RESEED_COPY}")
+        raise InputError(f"{beats}, so this env's wrappers make the game easier, and a gap would mean nothing")
     if not can_pen:
         gap = error = low = high = math.nan
     return Simulation(

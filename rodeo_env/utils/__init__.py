@@ -6,7 +6,9 @@
 from rodeo_env.utils.checks import action_number, flag, number_between, one_of, refuse_keywords, whole_number
 from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
 from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
+from rodeo_env.utils.installed import is_installed, is_users
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
+from rodeo_env.utils.status import status_line
 from rodeo_env.utils.text import UNKNOWN, csv_text, html_image, html_table, percent, plain, rounds, to_json
 from rodeo_env.utils.threads import Crew
 
@@ -26,7 +28,9 @@ __all__ = [
     "fresh_folder",
     "html_image",
     "html_table",
+    "is_installed",
     "is_partial",
+    "is_users",
     "limit_memory",
     "number_between",
     "one_of",
@@ -36,6 +40,7 @@ __all__ = [
     "require_empty_folder",
     "require_memory",
     "rounds",
+    "status_line",
     "to_json",
     "whole_number",
     "write_atomically",

@@ -3,6 +3,7 @@
 import pickle
 from collections import defaultdict
 from functools import cache
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -90,6 +91,11 @@ def keyed(say):
     return lambda observation: say((by_hash(observation) + table[str(observation)]) % 8)
 
 
+def drawing(say):
+    rng = np.random.default_rng(0)
+    return lambda seen: say(0 if rng.random() < 0 else by_hash(seen))
+
+
 # For each way of writing a policy: how it is built, its move for an observation in a round, and whether it has memory.
 POLICIES = {
     "function": (lambda say: lambda seen: say(by_hash(seen)), lambda seen, _: by_hash(seen), False),
@@ -97,6 +103,17 @@ POLICIES = {
     "rounds left": (
         lambda say: lambda seen, rounds_left: say(by_hash(seen, rounds_left)),
         lambda seen, done: by_hash(seen, LIMIT - done),
+        False,
+    ),
+    "draws in vain": (drawing, lambda seen, _: by_hash(seen), False),
+    "own default": (
+        lambda say: lambda seen, deterministic=False: say(by_hash(seen, deterministic)),
+        lambda seen, _: by_hash(seen),
+        False,
+    ),
+    "info's mask": (
+        lambda say: lambda seen, action_mask=None: say(by_hash(seen, action_mask is not None)),
+        lambda seen, _: by_hash(seen, 1),
         False,
     ),
     "forgetting reset": (Table, lambda seen, _: by_hash(seen, 3), False),
@@ -143,21 +160,17 @@ def test_the_figure_of_plain_play_or_a_refusal(names, in_words, policy):
         build(WORDS.__getitem__ if in_words else int),
         plain_play(tuple(names), policy),
     )
-    keywords, before = {}, pickle.dumps(getattr(agent, "learned", None))
+    before = pickle.dumps(getattr(agent, "learned", None))
     try:
-        try:
-            figure = evaluate(env, agent).expected_return
-        except NotExactError as refusal:
-            if "reset=" not in refusal.advice:
-                raise
-            assert hasattr(agent, "reset")
-            keywords = {"reset": policy == "clock"}
-            figure = evaluate(env, agent, **keywords).expected_return
-        assert abs(figure - truth) < 1e-9
+        with (
+            patch("rodeo_env.adapters.verification.CALLS_IF_DRAWING", 100),
+            patch("rodeo_env.adapters.verification.CALLS_FOR_RARE_STATES", 100),
+        ):
+            assert abs(evaluate(env, agent).expected_return - truth) < 1e-9
     except NotExactError as refusal:
         assert has_memory
         assert "simulate" in refusal.advice
-        played = simulate(env, agent, 100, **keywords)
+        played = simulate(env, agent, 100, reset="reset=True" in refusal.advice)
         low, high = played.interval
         assert low - 0.05 < truth / played.best_return - 1 < high + 0.05
     assert pickle.dumps(getattr(agent, "learned", None)) == before

@@ -100,7 +100,7 @@ def test_a_hidden_state_that_fits_one_size_of_batch():
     agent = Summing()
     agent.reset()
     with pytest.raises(NotExactError, match=r"memory.*simulate"):
-        evaluate(GAME, agent, limit=50)
+        evaluate(GAME, agent, limit=50, batched=True)
 
 
 def test_a_torch_distribution():
@@ -153,14 +153,6 @@ def test_a_rare_draw_from_a_generator_that_cannot_be_seen_is_caught():
         except NotExactError:
             pass
     assert missed <= 1  # the chance of each miss is (1 − 0.00875)^1400, or 5 in a million
-
-
-@pytest.mark.parametrize("source", ["random", "numpy", "own"])
-def test_the_rarest_draw_from_a_generator_is_caught(source):
-    own = np.random.default_rng(0)
-    draw = {"random": lambda: random.random(), "numpy": lambda: np.random.rand(), "own": own.random}[source]  # noqa: NPY002
-    with pytest.raises(NotExactError, match=r"samples.*simulate"):
-        evaluate(indexed(), lambda state: 0 if draw() < 1e-9 else BEST[state])
 
 
 class Remembering:

@@ -71,16 +71,16 @@ def test_a_set_of_levels():
     assert result.gap == pytest.approx(evaluate(env, RandomAgent(env)).gap, abs=4 * result.standard_error)
 
 
-def test_a_seed_settles_the_agents_own_draws_and_leaves_them_as_they_were():
+def test_the_agents_own_draws_are_the_users_to_seed():
     env, best = gym.make("RodeoSmall-v0", observation="index"), solve(Game("small")).policy
 
     def textbook(state):
         return random.randrange(8) if random.random() < 0.1 else best[state]
 
-    before = random.getstate()
-    first, again, other = (simulate(env, textbook, 400, seed) for seed in (0, 0, 1))
-    assert first == again != other
-    assert random.getstate() == before
+    random.seed(0)
+    first, other = simulate(env, textbook, 400), simulate(env, textbook, 400)
+    random.seed(0)
+    assert simulate(env, textbook, 400) == first != other
     assert first.gap == pytest.approx(
         evaluate(env, epsilon_greedy(Game("small"), 0.1)).gap, abs=4 * first.standard_error
     )
@@ -105,7 +105,7 @@ def test_memory_is_carried_and_wiped_between_episodes():
     exact = evaluate(env, lambda states, rounds_left: np.full(len(states), 6) if rounds_left > 197 else best[states])
     envs = gym.make_vec("RodeoSmall-v0", 8, observation="index")
     for played_on, agent in product((env, envs), (ByState(), ByReset(), ByReset().__call__)):
-        result = simulate(played_on, agent, 150)
+        result = simulate(played_on, agent, 150, reset=not isinstance(agent, ByState))
         assert result.gap == pytest.approx(exact.gap, abs=4 * result.standard_error)
         assert result.standard_error < exact.gap / 5
 
@@ -129,27 +129,30 @@ def test_planners_that_copy_the_env():
     result = simulate(env, planner(copy.copy), 200)
     mean, error = plain_play(env, lambda state, _: planner(copy.copy)(state), 200)
     assert result.expected_return == pytest.approx(mean, abs=4 * np.hypot(error, result.standard_error * 15.2))
-    with pytest.raises(ValueError, match="foresees"):  # a deep copy draws what the bull will
+    with pytest.raises(ValueError, match=r"foresees.*np_random = "):  # a deep copy draws what the bull will
         simulate(env, planner(copy.deepcopy), 200)
 
 
-def test_the_agents_own_state_is_put_back():
-    env = gym.make("RodeoSmall-v0")
+def test_a_seed_settles_the_draws_of_a_wrapper_and_of_the_action_space():
+    class Noisy(gym.ActionWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.rng = np.random.default_rng()
 
-    class Decaying:
-        rng, epsilon = np.random.default_rng(0), 0.5
+        def action(self, action):
+            return action if self.rng.random() < 0.5 else 2
 
-        def predict(self, observation):
-            self.epsilon *= 0.99
-            return env.action_space.sample() if self.rng.random() < self.epsilon else 2
-
-    agent = Decaying()
-    assert simulate(env, agent, 5) == simulate(env, agent, 5)
-    assert (agent.epsilon, agent.rng.random()) == (0.5, np.random.default_rng(0).random())
+    env = Noisy(gym.make("RodeoSmall-v0"))
+    first, again, other = (simulate(env, lambda _: env.action_space.sample(), 5, seed) for seed in (0, 0, 1))
+    assert first == again != other
 
 
-def test_a_seed_gives_the_same_episodes_whether_torch_is_imported_or_not(monkeypatch):
-    pytest.importorskip("torch")
-    with_torch = simulate(Game("small"), lambda cells: random.randrange(8), 5)
-    monkeypatch.delitem(sys.modules, "torch")
-    assert simulate(Game("small"), lambda cells: random.randrange(8), 5) == with_torch
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_is_shown_only_to_someone_who_watches(is_terminal, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr("rodeo_env.adapters.scoring.QUIET_SECONDS", 0)
+    simulate(Game("small"), lambda cells: 0, 3)
+    evaluate(Game("small"), lambda cells: 0, limit=10)
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert ("episode 1 of 3" in err, "asking the policy" in err, err.endswith(" \r"), bool(err)) == (is_terminal,) * 4

@@ -169,7 +169,7 @@ def test_a_chain_beyond_every_method_is_refused(monkeypatch):
 def test_a_policy_that_seldom_samples_is_refused_too(seed):
     env, rng = gym.make("RodeoSmall-v0", observation="index"), np.random.default_rng(seed)
     best = solve(env).policy
-    with pytest.raises(ValueError, match="not a sample"):
+    with pytest.raises(ValueError, match="samples.*probabilities"):
         evaluate(env, lambda states: (best[states] + (rng.random(len(states)) < 0.002)) % 8)
 
 
@@ -207,7 +207,7 @@ def test_masks_go_to_a_policy_that_takes_them():
         (lambda cells, rounds_left: 0, "limit="),
         (lambda cells: np.ones((len(cells), 8)), "a sum of 1"),
         (lambda cells: np.full((len(cells), 8), np.nan), "a sum of 1"),
-        (lambda cells, rng=np.random.default_rng(0): rng.integers(8, size=len(cells)), "not a sample"),  # noqa: B008
+        (lambda cells, rng=np.random.default_rng(0): rng.integers(8, size=len(cells)), "samples.*probabilities"),  # noqa: B008
         (np.zeros(5, int), "rows"),
         ("north", "predict"),
     ],

@@ -10,9 +10,10 @@ from rodeo_env import solver
 from rodeo_env.adapters.actor import Actor
 from rodeo_env.adapters.answers import AsGiven
 from rodeo_env.adapters.borrowed_env import borrowed
+from rodeo_env.adapters.env_checks import USUAL_STEPS, play_checked, require_no_draws
 from rodeo_env.adapters.policies import ByState
 from rodeo_env.adapters.probe import CHANGES_GAME, Probe, probing
-from rodeo_env.adapters.verification import USUAL_STEPS, play_and_check_env, require_env_draws_nothing
+from rodeo_env.adapters.protocol import EnvLike
 from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import Corral, Game, game_of
 from rodeo_env.utils import NotExactError
@@ -23,7 +24,7 @@ Solving = TypeVar("Solving", bound=Callable[..., Any])
 
 def _taking_envs(function: Solving) -> Solving:
     @wraps(function)
-    def on_env(game: Any = None, *arguments: Any, **keywords: Any) -> Any:
+    def on_env(game: EnvLike | None = None, *arguments: Any, **keywords: Any) -> Any:
         if game is not None and not isinstance(game, Game | Corral):
             _require_game_unchanged(game)
         return function(game, *arguments, **keywords)
@@ -34,18 +35,18 @@ def _taking_envs(function: Solving) -> Solving:
 solve, transition_matrices = _taking_envs(solver.solve), _taking_envs(solver.transition_matrices)
 
 
-def _require_game_unchanged(env: Any) -> None:
+def _require_game_unchanged(env: EnvLike) -> None:
     game, wrapped = game_of(env), WrappedEnv(env)
     if not wrapped.active(observations=False):
         return
     try:
-        with borrowed(wrapped, None) as lent, probing(lent) as probe:
-            probe.allows_cuts = True
+        with borrowed(wrapped, None) as lent, probing(lent, allows_cuts=True) as probe:
             at_random = ByState(lambda _, states, __: list(map(AsGiven, probe.random_actions(len(states)))))
-            actor = Actor(lent, at_random, probe.rng)
-            starts = [np.array([game.start]), *probe.anywhere(3)[:, None]]
-            play_and_check_env(actor, probe, [(each, None) for each in starts], compares=False)
-            require_env_draws_nothing(probe, probe.anywhere(USUAL_STEPS), probe.generators())
+            actor = Actor(lent, at_random.answers, at_random, probe.rng)
+            play_checked(actor, probe, np.array([game.start]), fewest_steps=USUAL_STEPS, checks_sights=False)
+            for start in probe.anywhere(3)[:, None]:
+                play_checked(actor, probe, start, checks_sights=False)
+            require_no_draws(probe, probe.anywhere(USUAL_STEPS), probe.random_actions(USUAL_STEPS))
             _require_every_move(probe)
     except NotExactError as error:
         advice = "`env.unwrapped.game` is the game without it, and `simulate` scores an agent on the env as it is"

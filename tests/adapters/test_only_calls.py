@@ -1,0 +1,301 @@
+"""Scoring calls an agent and does nothing else to it. Each piece of advice gives the figure of that agent."""
+
+import copy
+import random
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from rodeo_env import Game, NotExactError, diagnose, evaluate, ground_truth, simulate, solve
+
+from helpers import epsilon_greedy, needs_train, plain_play
+
+GAME = Game("small")
+STATES = np.arange(GAME.n_states)
+BEST = solve(GAME).policy.astype(int)
+Q = -solve(GAME).q_values(STATES).clip(0, 1e6)
+LEARNED = dict(enumerate(BEST))
+
+
+def indexed(**keywords):
+    return gym.make("RodeoSmall-v0", observation="index", **keywords)
+
+
+def lines_in_refusal(env, policy, cause, score=evaluate):
+    """The pieces of code that the message offers."""
+    with pytest.raises(ValueError, match=cause) as refusal:
+        score(env, policy)
+    assert len(str(refusal.value)) < 420
+    return re.findall(r"`([^`]+)`", str(refusal.value))
+
+
+def assert_as_played(score, env, policy, episodes=400):
+    mean, error = plain_play(env, lambda observation, _: policy(observation), episodes)
+    error = np.hypot(error, getattr(score, "standard_error", 0) * score.best_return)
+    assert score.expected_return == pytest.approx(mean, abs=4 * error)
+
+
+def test_a_reset_is_never_called_unasked(tmp_path):
+    checkpoint = tmp_path / "checkpoint"
+    checkpoint.write_text("learned")
+
+    @dataclass(frozen=True)
+    class Agent:
+        def predict(self, state):
+            return LEARNED.get(state, 0)
+
+        def reset(self):
+            LEARNED.clear()
+            checkpoint.write_text("")
+
+    assert evaluate(indexed(), Agent()).gap < 1e-8
+    for form in (Agent(), Agent().predict, partial(Agent().predict)):
+        assert lines_in_refusal(indexed(), form, "has a `reset`", simulate)[1:] == ["reset=True", "reset=False"]
+    assert abs(simulate(indexed(), Agent(), 5, reset=False).gap) < 1e-8
+    assert (len(LEARNED), checkpoint.read_text()) == (GAME.n_states, "learned")
+
+
+def test_an_agent_that_cannot_play_before_its_reset():
+    class Agent:
+        def reset(self):
+            self.table = BEST
+
+        def __call__(self, state):
+            return self.table[state]
+
+    assert "reset=True" in lines_in_refusal(indexed(), Agent(), "AttributeError")
+    assert evaluate(indexed(), Agent(), reset=True).gap < 1e-8
+
+
+def test_a_function_keeps_its_own_default_and_a_model_plays_greedily():
+    def pick(state, deterministic=False):
+        return BEST[state] if deterministic else 2
+
+    class Model:
+        def predict(self, state, deterministic=False):
+            return pick(state, deterministic), None
+
+    east = evaluate(indexed(), np.full(GAME.n_states, 2))
+    for policy in (pick, partial(pick, deterministic=False), partial(Model().predict, deterministic=False)):
+        assert evaluate(indexed(), policy) == east
+        assert simulate(indexed(), policy, 5).gap > 1
+        assert ground_truth(indexed(), policy).expected_return < -50
+        assert evaluate(indexed(), policy, deterministic=True).gap < 1e-8
+    assert evaluate(indexed(), Model()).gap == evaluate(indexed(), Model().predict).gap < 1e-8
+
+
+def test_a_table_under_a_wrapper_that_shows_other_numbers():
+    env = gym.wrappers.TransformObservation(indexed(), lambda state: GAME.n_states - 1 - state, None)
+    for score in (evaluate, simulate):
+        shown, by_state = lines_in_refusal(env, BEST[::-1], "state number", score)
+    assert evaluate(env, eval(shown, {"table": BEST[::-1]})).gap < 1e-8
+    assert evaluate(env, eval(by_state, {"table": BEST, "env": env})).gap < 1e-8
+    assert evaluate(gym.wrappers.FlattenObservation(indexed()), BEST).gap < 1e-8
+
+
+def test_a_table_by_cells():
+    table, by_tuple = np.zeros((7, 7, 7, 7), int), {}
+    for state in STATES:
+        bull, robot = GAME.decode(state)
+        table[bull + robot] = by_tuple[bull + robot] = BEST[state]
+    env = gym.make("RodeoSmall-v0")
+    [line] = lines_in_refusal(env, table, "1,722 rows")
+    assert evaluate(env, eval(line, {"table": table})).gap == evaluate(env, by_tuple).gap < 1e-8
+    assert abs(simulate(gym.make_vec("RodeoSmall-v0", 3), by_tuple, 3).gap) < 1e-8
+
+
+def test_a_q_table():
+    line = lines_in_refusal(indexed(), Q, "Q-values")[0]
+    assert evaluate(indexed(), eval(line, {"q": Q})).gap < 1e-8
+
+
+def test_the_mask_of_info():
+    noisy, env = np.random.default_rng(0).normal(Q, 2), indexed()
+
+    def pick(state, action_mask=None):
+        assert action_mask.dtype in (env.reset()[1]["action_mask"].dtype, bool)
+        return np.where(action_mask, noisy[state], -np.inf).argmax()
+
+    def for_booleans(state, action_mask):
+        q = noisy[state].copy()
+        q[~action_mask] = -np.inf
+        return q.argmax()
+
+    masked = evaluate(indexed(), lambda state, action_masks: for_booleans(state, action_masks))
+    assert evaluate(indexed(), pick) == masked != evaluate(indexed(), noisy.argmax(axis=1))
+    assert "action_masks" in lines_in_refusal(indexed(), for_booleans, "booleans")
+    assert simulate(env, lambda state, action_mask: env.action_space.sample(action_mask), 3).gap > 1
+
+
+def test_a_policy_that_takes_info():
+    def act(state, info):
+        return np.where(info["action_mask"], Q[state], -np.inf).argmax()
+
+    line = lines_in_refusal(indexed(), act, "needs `info`")[-1]
+    assert evaluate(indexed(), eval(line, {"policy": act})).gap < 1e-8
+
+
+@pytest.mark.parametrize("make", [indexed, lambda: gym.make_vec("RodeoSmall-v0", 3, observation="index")])
+def test_a_draw_that_is_never_acted_on(make):
+    calls = []
+
+    def greedy(state):
+        calls.append(1)
+        return random.randrange(8) if random.random() < 0 else BEST[state]
+
+    assert evaluate(make(), greedy).gap < 1e-8
+    assert 100_000 < len(calls) < 150_000
+
+
+def test_ties_that_never_change_the_move_and_rows_that_are_drawn_when_first_met():
+    table = defaultdict(partial(np.random.default_rng(0).random, 8))
+    report = evaluate(indexed(), lambda state: table[state].argmax())
+    assert report == evaluate(indexed(), [table[state].argmax() for state in STATES])
+    distinct = np.random.default_rng(0).normal(Q, 1e-9)
+    best = [np.flatnonzero(row == row.max()) for row in distinct]
+    assert evaluate(indexed(), lambda state: random.choice(best[state])).gap < 1e-7
+
+
+@pytest.mark.parametrize("source", ["random", "numpy", "own"])
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_one_change_in_10000_is_seen(source, is_timed):
+    draw = {"random": random.random, "numpy": np.random.rand, "own": np.random.default_rng(0).random}[source]
+
+    def policy(state, rounds_left=None):
+        return (BEST[state] + 4) % 8 if draw() < 1.5e-4 else BEST[state]
+
+    with pytest.raises(NotExactError, match=r"samples.*simulate"):
+        evaluate(indexed(), policy if is_timed else lambda state: policy(state), batched=False)
+
+
+def test_a_tie_in_one_rare_state_is_seen():
+    visits = ground_truth(indexed(), BEST, 1).visits
+    rare = np.where(visits > 0, visits, np.inf).argmin()
+    with pytest.raises(NotExactError, match=f"ties.*observation {rare}"):
+        evaluate(indexed(), lambda state: random.randrange(8) if state == rare else int(BEST[state]))
+
+
+def test_an_agent_that_changes_as_it_is_called_is_called_little():
+    class Decaying:
+        epsilon, calls, rng = 0.5, 0, np.random.default_rng(0)
+
+        def predict(self, state):
+            self.epsilon, self.calls = self.epsilon * 0.99, self.calls + 1
+            return self.rng.integers(8) if self.rng.random() < self.epsilon else BEST[state]
+
+    agent = Decaying()
+    with pytest.raises(NotExactError, match="samples"):
+        evaluate(indexed(), agent)
+    assert agent.calls < 48
+
+
+def test_epsilon_greedy():
+    rng = np.random.default_rng(0)
+
+    def agent(state):
+        return rng.integers(8) if rng.random() < 0.1 else BEST[state]
+
+    line = lines_in_refusal(indexed(), agent, "the policy samples:")[0]
+    report = evaluate(indexed(), lambda state: eval(line, {"np": np, "epsilon": 0.1, "greedy_action": BEST[state]}))
+    assert report.gap == pytest.approx(evaluate(indexed(), epsilon_greedy(GAME, 0.1)).gap)
+    assert_as_played(report, indexed(), agent)
+
+
+def test_ties():
+    rng, coarse = np.random.default_rng(0), Q.round()
+
+    def agent(state):
+        return rng.choice(np.flatnonzero(coarse[state] == coarse[state].max()))
+
+    line, names = lines_in_refusal(indexed(), agent, "ties")[0], {}
+    exec(f"def mended(q): {line}", names)
+    assert_as_played(evaluate(indexed(), lambda state: names["mended"](coarse[state])), indexed(), agent)
+
+
+def test_memory():
+    class Agent:
+        last = None
+
+        def reset(self):
+            self.last = None
+
+        def __call__(self, state):
+            self.last = (BEST[state] + 1) % 8 if BEST[state] == self.last else BEST[state]
+            return self.last
+
+    agent, env = Agent(), indexed()
+    [line] = lines_in_refusal(env, agent, "has memory:")
+    result = eval(line, {"simulate": partial(simulate, episodes=200), "env": env, "agent": agent})
+    mean, error = plain_play(env, lambda state, done: agent(state) if done else agent.reset() or agent(state), 400)
+    assert result.expected_return == pytest.approx(mean, abs=4 * np.hypot(error, result.standard_error * 15.2))
+
+
+def test_a_planner_that_copies_the_env():
+    env, values = indexed(max_episode_steps=12), solve(GAME).values
+
+    def planner(line):
+        def after(action):
+            copied = copy.deepcopy(env.unwrapped)
+            exec(line, {"copied": copied, "np": np})
+            return values[copied.step(action)[0]]
+
+        return lambda _: min(range(8), key=after)
+
+    line = lines_in_refusal(env, planner(""), "copy of the env")[0]
+    assert_as_played(simulate(env, planner(line), 30), env, planner(line), 30)
+
+
+@needs_train
+def test_a_torch_agent_as_cleanrl_writes_it():
+    import torch
+
+    class Agent(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.actor, self.critic = torch.nn.Linear(4, 8), torch.nn.Linear(4, 1)
+
+        def get_value(self, x):
+            return self.critic(x)
+
+        def get_action_and_value(self, x):
+            probabilities = torch.distributions.Categorical(logits=self.actor(x))
+            action = probabilities.sample()
+            return action, probabilities.log_prob(action), probabilities.entropy(), self.critic(x)
+
+    def as_written(cells):
+        return int(agent.get_action_and_value(torch.as_tensor(cells, dtype=torch.float32))[0])
+
+    torch.manual_seed(0)
+    agent, env = Agent(), gym.make("Rodeo-v0", corral=["B...", ".#X.", "...C"], max_episode_steps=20)
+    for form in (agent, agent.get_action_and_value, agent.actor):
+        _, greedy, sampling = lines_in_refusal(env, form, "tensors")
+    policy = eval(sampling, {"torch": torch, "net": agent.actor})
+    assert_as_played(evaluate(env, policy), env, as_written)
+    assert evaluate(env, eval(greedy, {"torch": torch, "net": agent.actor})) != evaluate(env, policy)
+    assert "return Categorical(logits=logits)" in lines_in_refusal(env, as_written, "argmax would be another agent")
+
+    def judge(env, critic):
+        return diagnose(env, policy, critic=critic, discount=0.9)
+
+    [line] = lines_in_refusal(env, agent.get_value, "critic takes tensors", judge)
+    assert judge(env, eval(line, {"torch": torch, "critic": agent.get_value})).critic_error > 1
+
+
+@needs_train
+def test_dropout_in_training_mode():
+    import torch
+
+    net = torch.nn.Dropout(0.5)
+
+    def policy(state):
+        return net(torch.as_tensor(softmax(Q[state]))).argmax()
+
+    assert ".eval()" in lines_in_refusal(indexed(), policy, "dropout")
+    net.eval()
+    assert evaluate(indexed(), policy).gap < 1e-8
