@@ -10,7 +10,7 @@ from rodeo_env.adapters.generators import generators_among, global_sources
 from rodeo_env.adapters.holdings import held_by_code, reachable
 from rodeo_env.adapters.offline import combine_datasets, record_dataset
 from rodeo_env.adapters.player import Player
-from rodeo_env.adapters.policies import is_table
+from rodeo_env.adapters.policies import acting_method, is_table
 from rodeo_env.adapters.protocol import FROM_ENV, Calling, Critic, EnvLike, ExactAgent, Limit, PolicyLike, Reset, Start
 from rodeo_env.adapters.regret import RegretWrapper
 from rodeo_env.adapters.sb3_models import critic_of, held_normaliser, is_model, is_stock, steps_trained
@@ -31,6 +31,7 @@ __all__ = [
     "Reset",
     "Start",
     "WrappedEnv",
+    "acting_method",
     "are_same",
     "as_table",
     "capped_score",

@@ -77,7 +77,7 @@ class Actor:
     def _by_state(self, policy: ByState, observation: Observation, rounds_left: int | None) -> Answers:
         positions, members, answers = self.env.positions(), defaultdict(list), dict[int, Answer]()
         if not self.env.is_bare:
-            self._require_one_reading(policy, observation, *positions[0])
+            self._require_plain_sight(policy, observation, *positions[0])
         for number, (game, state) in enumerate(positions):
             # A member whose episode is over is stepped all the same, and a crush has no row in a table.
             members[game].append((number, game.start if game.is_finished(state) else state))
@@ -86,7 +86,7 @@ class Actor:
             answers.update(zip(numbers, policy.answers(game, np.array(states), rounds_left), strict=True))
         return [answers[number] for number in range(len(positions))]
 
-    def _require_one_reading(self, policy: ByState, observation: Observation, game: Game, state: int) -> None:
+    def _require_plain_sight(self, policy: ByState, observation: Observation, game: Game, state: int) -> None:
         """A policy that is read by state number never meets what the wrappers show, which it may be meant for."""
         wrapped, kind = self.env.wrapped, self.env.wrapped.setup.observer.kind
         [shown] = self.env.members(wrapped.observation_space, observation, 1)

@@ -1,13 +1,14 @@
 """Step 1 of a score: from a user's agent and keywords to an `Actor`. What they left unsaid is found, or else asked."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from rodeo_env.adapters.actor import Actor
+from rodeo_env.adapters.answers import BadNumbers
 from rodeo_env.adapters.batching import takes_batches
 from rodeo_env.adapters.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.holdings import layers_in_training, reachable
@@ -28,7 +29,13 @@ def adapt(env: BorrowedEnv, given: PolicyLike, calling: Calling) -> Actor:
     if not policy.is_trusted:
         _require_no_learning_layer(actor)
     try:
-        return replace(actor, batched=takes_batches(actor, calling.batched))
+        batched = takes_batches(actor, calling.batched)  # the first call of the user's code, in one round of play
+    except BadNumbers as error:
+        if isinstance(agent, Mapping):
+            raise InputError(
+                f"{error}; for a dict, pass `lambda obs: Q[tuple(obs)].argmax()`, or `Q[obs]` on numbers"
+            ) from None
+        raise
     except InputError:
         raise
     except Exception as error:
@@ -37,6 +44,7 @@ def adapt(env: BorrowedEnv, given: PolicyLike, calling: Calling) -> Actor:
         if calling.reset is None and reset_method(agent):
             raise NotExactError(f"the agent raised {error!r:.100}, and has a `reset`", SAY_RESET) from error
         raise
+    return replace(actor, batched=batched)
 
 
 def adapt_for_episodes(env: BorrowedEnv, given: PolicyLike, calling: Calling, seed: int) -> tuple[Actor, int]:

@@ -33,7 +33,7 @@ def takes_batches(actor: Actor, said: bool | None) -> bool:
         forms = [False, True] if actor.env.wrapped.is_single else [True, False]
     batched = first_accepted(forms, lambda batched: _trial(actor, batched, 1))
     if batched and forms == [True, False]:
-        _require_one_reading(actor)
+        _require_same_play_alone(actor)
     return batched
 
 
@@ -105,7 +105,7 @@ def _trial(actor: Actor, batched: bool, rounds: int) -> list[Round]:
     return actor.env.episodes[0].steps
 
 
-def _require_one_reading(actor: Actor) -> None:
+def _require_same_play_alone(actor: Actor) -> None:
     """A vector env returns a batch, which a policy for one observation may accept and misread."""
     try:
         alone = _trial(actor, False, ROUNDS_COMPARED)

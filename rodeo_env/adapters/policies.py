@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
@@ -24,7 +25,7 @@ MASKS = frozenset({"action_masks", "action_mask"})
 GIVEN = MASKS | {"rounds_left", "state", "episode_start"}  # to a function that has a parameter of that name
 AS_TENSOR = "torch.as_tensor(obs, dtype=torch.float32)"
 TORCH_ADVICE = (
-    f"where `net` gives logits or Q-values, pass `lambda obs: net({AS_TENSOR}).argmax(-1)` for greedy play, or "
+    f"where `net` is the part that gives logits or Q-values, such as `agent.actor`, pass `lambda obs: net({AS_TENSOR}).argmax(-1)` for greedy play, or "
     f"`lambda obs: torch.distributions.Categorical(logits=net({AS_TENSOR}))` for an agent that samples"
 )
 
@@ -109,6 +110,11 @@ def is_table(policy: object) -> bool:
     return isinstance(policy, np.ndarray | list | tuple) or hasattr(policy, "__array__")
 
 
+def acting_method(names: Iterable[str]) -> str | None:
+    """For advice: the likeliest of some methods to pick an action, such as `act` or `choose_action`."""
+    return next((name for name in names if re.search(r"(^|_)act(ion)?$", name)), None)
+
+
 def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None) -> Policy:
     """This calls none of the user's code."""
     observer, reader = env.wrapped.setup.observer, env.reader
@@ -161,8 +167,7 @@ def _parameters(agent: object, function: Any) -> list[inspect.Parameter]:
         words = f"a policy must have `predict`, or be a function, a table or a Solution, not {shortened(agent)}"
         methods = [name for name, _ in inspect.getmembers(type(agent), inspect.isfunction) if name[0] != "_"]
         if methods:
-            picking = next((name for name in methods if "act" in name), "its_method")
-            words += f"; pass the method that picks its action, as in `agent.{picking}`"
+            words += f"; pass the method that picks its action, as in `agent.{acting_method(methods) or 'its_method'}`"
         raise InputError(words)
     try:
         return list(inspect.signature(forward).parameters.values())

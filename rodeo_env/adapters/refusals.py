@@ -15,7 +15,7 @@ from rodeo_env.evaluation import RESEED_COPY
 from rodeo_env.utils import NotExactError
 
 CALLS_FOR_TIES = 16
-OR_SIMULATE = "or else call `simulate`"
+OR_SIMULATE = "or else, as for an agent with memory, call `simulate`"
 
 
 def two_answers(actor: Actor, probe: Probe, state: int, watch: Watch, played: list[Step]) -> NotExactError:
@@ -53,14 +53,14 @@ def two_answers(actor: Actor, probe: Probe, state: int, watch: Watch, played: li
 
 def _without_draws(actor: Actor, seen: str) -> NotExactError:
     if actor.width > 1:
-        return NotExactError(
-            f"the policy has memory, or depends on the rest of the batch: {seen}", "call `simulate(env, agent)`"
-        )
+        return NotExactError(f"the policy has memory, or depends on the rest of the batch: {seen}", "call `simulate`")
     if reset_method(actor.agent):
-        return NotExactError(f"the policy has memory: {seen}", "call `simulate(env, agent, reset=True)`")
+        return NotExactError(
+            f"the policy has memory: {seen}", "call `simulate` on the same env and policy, with `reset=True`"
+        )
     return NotExactError(
         f"the policy has memory, or samples with a generator that it does not keep: {seen}",
-        "call `simulate(env, agent)`, with `reset=` for any function that must be called as an episode begins",
+        "call `simulate`, with `reset=` for any function that must be called as an episode begins",
     )
 
 

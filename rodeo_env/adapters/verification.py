@@ -77,7 +77,7 @@ def verify(
             chain.endings(progress)  # now, since the checks would work them out with no word of progress
         odd = _first_odd_in_play(chain, actor, probe, opening, CALLS // min(levels, LEVELS_PLAYED))
         if odd is None and "action_mask" in actor.policy.names:
-            _require_one_reading_of_masks(chain, actor, probe)
+            _require_same_play_on_booleans(chain, actor, probe)
     if odd is None and opening.watch.moved():
         if level < LEVELS_PLAYED:
             require_no_draws(probe, probe.rng.permutation(chain.states()), [step.action for step in opening.steps])
@@ -137,7 +137,7 @@ def _first_odd_asked(
     return _first_odd(states, _moves_asked(actor, probe, states, done), chain.moves_at(states, done))
 
 
-def _require_one_reading_of_masks(chain: Chain, actor: Actor, probe: Probe) -> None:
+def _require_same_play_on_booleans(chain: Chain, actor: Actor, probe: Probe) -> None:
     """`~mask` and `q[mask]` run on the 0s and 1s of `info` too, and then mean something else than on booleans."""
     policy = actor.policy
     assert isinstance(policy, Function)

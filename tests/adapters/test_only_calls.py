@@ -31,7 +31,7 @@ def lines_in_refusal(env, policy, cause, score=evaluate):
     """The pieces of code that the message offers."""
     with pytest.raises(ValueError, match=cause) as refusal:
         score(env, policy)
-    assert len(str(refusal.value)) < 420
+    assert len(str(refusal.value)) < 450
     return re.findall(r"`([^`]+)`", str(refusal.value))
 
 
@@ -113,6 +113,9 @@ def test_a_table_by_cells():
 def test_a_q_table():
     line = lines_in_refusal(indexed(), Q, "Q-values")[0]
     assert evaluate(indexed(), eval(line, {"q": Q})).gap < 1e-8
+    env, by_cells = gym.make("RodeoSmall-v0"), {sum(GAME.decode(state), ()): Q[state] for state in STATES}
+    line = lines_in_refusal(env, by_cells, "for a dict")[-2]
+    assert evaluate(env, eval(line, {"Q": by_cells})).gap < 1e-8
 
 
 def test_the_mask_of_info():
@@ -230,8 +233,8 @@ def test_memory():
             return self.last
 
     agent, env = Agent(), indexed()
-    [line] = lines_in_refusal(env, agent, "has memory:")
-    result = eval(line, {"simulate": partial(simulate, episodes=200), "env": env, "agent": agent})
+    assert lines_in_refusal(env, agent, "has memory:") == ["simulate", "reset=True"]
+    result = simulate(env, agent, 200, reset=True)
     mean, error = plain_play(env, lambda state, done: agent(state) if done else agent.reset() or agent(state), 400)
     assert result.expected_return == pytest.approx(mean, abs=4 * np.hypot(error, result.standard_error * 15.2))
 
@@ -274,7 +277,7 @@ def test_a_torch_agent_as_cleanrl_writes_it():
     torch.manual_seed(0)
     agent, env = Agent(), gym.make("Rodeo-v0", corral=["B...", ".#X.", "...C"], max_episode_steps=20)
     for form in (agent, agent.get_action_and_value, agent.actor):
-        _, greedy, sampling = lines_in_refusal(env, form, "tensors")
+        *_, greedy, sampling = lines_in_refusal(env, form, "tensors")
     policy = eval(sampling, {"torch": torch, "net": agent.actor})
     assert_as_played(evaluate(env, policy), env, as_written)
     assert evaluate(env, eval(greedy, {"torch": torch, "net": agent.actor})) != evaluate(env, policy)

@@ -169,7 +169,7 @@ def test_a_chain_beyond_every_method_is_refused(monkeypatch):
 def test_a_policy_that_seldom_samples_is_refused_too(seed):
     env, rng = gym.make("RodeoSmall-v0", observation="index"), np.random.default_rng(seed)
     best = solve(env).policy
-    with pytest.raises(ValueError, match="samples.*probabilities"):
+    with pytest.raises(ValueError, match=r"samples.*probabilities"):
         evaluate(env, lambda states: (best[states] + (rng.random(len(states)) < 0.002)) % 8)
 
 
