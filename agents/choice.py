@@ -26,12 +26,15 @@ class Chosen(NamedTuple):
 
     def ours(self, game: Game, seed: int = 0) -> Built:
         """For any but an `OwnAgent`."""
+        assert not isinstance(self.agent, OwnAgent)
         return Built(agent_class(self.agent)(game, seed=seed) if isinstance(self.agent, str) else self.agent, game)
 
 
-def choose(names: Sequence[str], rules: dict[str, Any], observation: str | None = None) -> tuple[Game, list[Chosen]]:
+def choose(
+    names: Sequence[str], rules: dict[str, Any], observation: str | None = None, main: bool | None = None
+) -> tuple[Game, list[Chosen]]:
     """The game and the agents. `rules` are keywords of `Game`, and those left out come from the first saved agent."""
-    chosen = [Chosen(name, open_agent(name, observation)) for name in names]
+    chosen = [Chosen(name, open_agent(name, observation, main)) for name in names]
     saved = [each.agent for each in chosen if isinstance(each.agent, Agent)]
     game = game_with(saved[0].game if saved else Game(), rules)
     for agent in saved:
@@ -45,11 +48,11 @@ def game_with(game: Game, rules: dict[str, Any]) -> Game:
     return Game(**{"corral": game.corral, **game.options} | rules)
 
 
-def open_agent(name: str, observation: str | None = None) -> Agent | OwnAgent | str:
+def open_agent(name: str, observation: str | None = None, main: bool | None = None) -> Agent | OwnAgent | str:
     name = "value-iteration" if name == "optimal" else name
     if name in NAMES:
         return name
-    if not Path(name).is_dir() and (own := OwnAgent.named(name, observation)):
+    if not Path(name).is_dir() and (own := OwnAgent.named(name, observation, main)):
         return own
     if not Path(name).exists():
         trained = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""

@@ -1,14 +1,17 @@
 """The parts of our HTML pages. A page needs no other file, and users' text in it stays text."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rodeo_env.core import Corral
 from rodeo_env.rules import STEPS, Action
-from rodeo_env.utils import html_table
+from rodeo_env.utils import html_table, percent, plain, rounds
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 90rem;
@@ -109,3 +112,29 @@ def _board(corral: Corral, mistake: dict[str, Any]) -> str:
         + player("robot", "#222"),
     ]
     return f'<svg role="img" viewBox="-.8 -.8 {width + 0.9} {height + 0.9}">{"".join(parts)}</svg>'
+
+
+def render(template: str, **names: object) -> str:
+    return _templates().get_template(template).render(names)
+
+
+@cache
+def _templates() -> Environment:
+    loader = FileSystemLoader(Path(__file__).with_name("templates"))
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters |= {
+        "percent": percent,
+        "rounds": rounds,
+        "printable": plain,
+        "cells": np.argwhere,
+        "heading": _heading,
+    }
+    return templates
+
+
+def _heading(move: str) -> tuple[int, float]:
+    """A move's angle in degrees, and its length in cells."""
+    down, right = STEPS[Action[move]]
+    return round(np.degrees(np.arctan2(down, right))), round(float(np.hypot(down, right)), 2)

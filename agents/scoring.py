@@ -1,34 +1,42 @@
 """One agent's figures: exact where that can be, and else sampled."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rodeo_agents.own import Built
-from rodeo_env.adapters import evaluate, simulate
+from rodeo_env.adapters import EnvLike, WrappedEnv, evaluate, is_table, reachable, simulate, solve
 from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report, Simulation
 from rodeo_env.solver import Progress
 from rodeo_env.utils import InputError, NotExactError, TooLargeError
 
-EPISODES, TRIAL_EPISODES, FIRST_EPISODES = 1000, 20, 5
+EPISODES, TRIAL_EPISODES = 1000, 20
 MOST_LEVELS_WITH_NO_LIMIT = 100  # the figures with no time limit take a linear solve on each level
 CLEARLY_BETTER = 0.85  # times the rounds
 UNTRAINED_GAP = 1.0
+MAIN_SKIPPED = "what stands under `if __name__ == '__main__'` was not run; pass --main to run it, or else --no-main"
 
 
 class Score(NamedTuple):
     result: Report | LevelsReport | Simulation
     why_sampled: str | None = None
+    note: str | None = None
 
     def figures(self) -> dict[str, Any]:
         """Those of a `Report`, with NaN for one that is not known. A sampled score has its interval as well."""
-        if isinstance(self.result, LevelsReport) and len(self.result.levels) > MOST_LEVELS_WITH_NO_LIMIT:
-            return {name: vars(self.result).get(name, math.nan) for name in REPORT_FIELDS}
-        if not isinstance(self.result, Simulation):
-            return self.result.as_dict(bounded=True)
-        known, (low, high) = self.result.as_dict(), self.result.interval
-        sampled = {"sampled": True, "gap_low": low, "gap_high": high, "episodes": self.result.episodes}
-        return {name: known.get(name, math.nan) for name in REPORT_FIELDS} | sampled
+        result = self.result
+        if isinstance(result, Simulation):
+            figures = {name: result.as_dict().get(name, math.nan) for name in REPORT_FIELDS}
+            low, high = result.interval
+            figures |= {"sampled": True, "gap_low": low, "gap_high": high, "episodes": result.episodes}
+        elif isinstance(result, LevelsReport) and len(result.levels) > MOST_LEVELS_WITH_NO_LIMIT:
+            figures = {name: vars(result).get(name, math.nan) for name in REPORT_FIELDS}
+        else:
+            figures = result.as_dict(bounded=True)
+        return figures | {"note": self.note} if self.note else figures
 
     def penned_in_round(self) -> list[float]:
         result = self.result
@@ -50,50 +58,99 @@ def score_policy(
 ) -> Score:
     """From this start, whatever the env's is. A set of levels has none."""
     keywords: Any = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
+    report = progress or _silently
     try:
-        return Score(evaluate(built.env, built.policy, progress=progress, **keywords))
+        return Score(evaluate(built.env, built.policy, progress=report, **keywords))
     except NotExactError as refusal:
         cause = refusal.cause
-    played = (lambda count: progress(f"episode {count:,} of {episodes:,}", 0)) if progress else None
+    built.doubts.require_reset_said()
+
+    def played(count: int) -> None:
+        report(f"episode {count:,} of {episodes:,}", 0)
+
     return Score(simulate(built.env, built.policy, episodes, progress=played, **keywords), cause)
 
 
-def score_undoubted(built: Built, start: int | None, limit: int, **keywords: Any) -> Score:
+def score_as_meant(built: Built, start: int, limit: int, **keywords: Any) -> tuple[Built, Score]:
     """A policy that is not played as its author meant often runs all the same, and must not get a low mark for that."""
-    try:
-        score = score_policy(built, start, limit, **keywords)
-    except Exception as error:
-        if kind := _better_env(built, built.other_envs, limit, math.inf):
-            error.add_note(f"It was shown 'cells', and runs without this error on {kind!r}; {_advice(kind)}.")
-        raise
-    if built.blank and score.result.gap > UNTRAINED_GAP:
-        raise InputError(
-            f"it would be scored untrained, since {built.blank} is still blank: what stands under "
-            "`if __name__ == '__main__'` is not run. Train outside of that, or load what was learned"
-        )
+    doubts, scored, errors = built.doubts, [], []
+    for reading in [built, *_on_file_env(built)]:
+        try:
+            scored.append((reading, score_policy(reading, start, limit, **keywords)))
+        except Exception as error:
+            errors.append(error)
+    if not scored:
+        if kind := _kind_on_which_it_beats(built, doubts.other_kinds, limit, math.inf):
+            errors[0].add_note(f"It was shown 'cells', and runs without this error on {kind!r}; {_say(kind)}.")
+        if doubts.skipped_main:
+            errors[0].add_note(f"Note that {MAIN_SKIPPED}.")
+        raise errors[0]
+    best, score = min(scored, key=lambda pair: round(pair[1].result.gap, 9))
+    if doubts.skipped_main and score.result.gap > UNTRAINED_GAP:
+        raise InputError(f"it plays as if untrained, and {MAIN_SKIPPED}")
     better = CLEARLY_BETTER * (1 + score.result.gap) - 1
-    if kind := _better_env(built, built.other_envs, limit, better):
+    if kind := _kind_on_which_it_beats(built, doubts.other_kinds, limit, better):
         raise InputError(
             f"nothing says which observation this policy reads, and it plays far better on {kind!r} "
-            f"than on 'cells'; {_advice(kind)}"
+            f"than on 'cells'; {_say(kind)}"
         )
-    if built.bare_env and _better_env(built, {"bare": built.bare_env}, limit, better):
+    if doubts.bare_env and _kind_on_which_it_beats(built, [doubts.bare_env], limit, better):
         raise InputError(
             "it is scored through the wrappers that it trained under, and plays far better without them; let the "
             "policy take what the wrapped env returns, and not apply the wrappers again"
         )
-    return score
+    if best is not built:
+        score = score._replace(note="it was scored on its file's own `env`, where it plays best")
+    return best, score
 
 
-def _better_env(built: Built, envs: dict[str, Any], limit: int, gap: float) -> str | None:
-    found = {}
-    for kind, env in envs.items() if gap > 0 else ():
-        with suppress(Exception):
-            if simulate(env, built.policy, FIRST_EPISODES, limit=limit, **built.keywords).pen_rate:
-                trial = simulate(env, built.policy, TRIAL_EPISODES, limit=limit, **built.keywords)
-                found[kind] = trial.gap + 2 * trial.standard_error
+def as_meant(built: Built, start: int, limit: int) -> Built:
+    """For a policy that is to be watched. It is scored only if there is a doubt that a score would settle."""
+    built.doubts.require_reset_said()
+    if built.doubts.skipped_main or _on_file_env(built):
+        return score_as_meant(built, start, limit, episodes=TRIAL_EPISODES)[0]
+    return built
+
+
+def _on_file_env(built: Built) -> list[Built]:
+    """The policy on its file's `env`, if that is of the same game under the same rules."""
+    env = built.doubts.file_env
+    try:
+        theirs, ours = WrappedEnv(env), WrappedEnv(built.env)
+        if theirs.setup.level_set or theirs.setup.observer.game != ours.setup.observer.game:
+            return []
+        if theirs.active(observations=False):
+            solve(env)  # which refuses an env that changes the rules
+    except Exception:  # it is no env of ours, or cannot be stepped
+        return []
+    readings = []
+    if theirs.active() or theirs.setup.observer.kind != ours.setup.observer.kind or _holds(built.policy, theirs):
+        readings.append(built._replace(env=env))
+    if theirs.active() and is_table(built.policy):
+        table = np.asarray(built.policy)
+        readings.append(built._replace(env=env, policy=lambda shown: table[shown]))
+    return readings
+
+
+def _holds(policy: object, env: WrappedEnv) -> bool:
+    """Such a policy may read its masks or its position there."""
+    return any(each is env.bases[0] for each in reachable([policy]))
+
+
+def _kind_on_which_it_beats(built: Built, envs: Sequence[EnvLike], limit: int, gap: float) -> str | None:
+    """The kind of observation of the env on which a short trial is best, if that is clearly under this gap."""
+    found, keywords = {}, {"reset": False} | built.keywords
+    for env in envs if gap > 0 else ():
+        with suppress(Exception):  # it cannot play there
+            trial = simulate(env, built.policy, TRIAL_EPISODES, limit=limit, progress=_silently, **keywords)
+            if trial.pen_rate:
+                found[WrappedEnv(env).setup.observer.kind] = trial.gap + 2 * trial.standard_error
     return min((kind for kind in found if found[kind] < gap), key=found.__getitem__, default=None)
 
 
-def _advice(kind: str) -> str:
+def _say(kind: str) -> str:
     return f'if that is what it reads, end its file with `observation = "{kind}"`, or pass --observation {kind}'
+
+
+def _silently(*_: object) -> None:
+    pass

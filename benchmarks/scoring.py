@@ -135,14 +135,21 @@ def grading() -> None:
 
 
 def course() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, "course", f"student{number}.py") for number in range(COURSE_SIZE)]
-        files[0].parent.mkdir()
-        for number, file in enumerate(files):
-            file.write_text(f"def policy(cells):\n    return 4 if cells[0] > cells[2] else {number % 8}\n")
-        grade = process(RODEO, "grade", files[0].parent, "--corral", "small", "--out", Path(folder, "grades"))
-        times = seconds(grade), seconds(process(RODEO, "evaluate", *files, "--corral", "small"))
-        print_race(f"`rodeo grade` of {COURSE_SIZE} files on `small`, with their pages", "`rodeo evaluate`", times)
+    import nbformat
+
+    for suffix, what in ((".py", "scripts"), (".ipynb", "notebooks")):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "course").mkdir()
+            for number in range(COURSE_SIZE):
+                text = f"def policy(cells):\n    return 4 if cells[0] > cells[2] else {number % 8}\n"
+                if suffix == ".ipynb":
+                    text = nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(text)]))
+                Path(folder, "course", f"student{number}{suffix}").write_text(text)
+            grade = process(RODEO, "grade", Path(folder, "course"), "--corral", "small", "--out", Path(folder, "out"))
+            times = seconds(grade), COURSE_SIZE * min(seconds(process(RODEO, "solve")) for _ in range(3))
+            print_race(
+                f"`rodeo grade` of {COURSE_SIZE} {what} on `small`", f"{COURSE_SIZE} runs of `rodeo solve`", times
+            )
 
 
 def episodes() -> None:

@@ -26,7 +26,7 @@ from rodeo_env.utils import InputError, whole_number
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
-from rodeo_scripts.cli.options import Observation, RuleOptions, Switch
+from rodeo_scripts.cli.options import Main, Observation, RuleOptions, Switch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,7 @@ class Options(FolderOptions, RuleOptions):
     """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, heuristic and random, a saved agent's folder, or
     your own as file.py, file.py:name, package.module:name or table.npy. Your files are run with your rights."""
     observation: Observation = None
+    main: Main = None
     seeds: int = 1
     """How many seeds each learner is trained with."""
     seed: int = 0
@@ -95,7 +96,7 @@ def run(options: Options) -> None:
     agents = {kind: options.settings(kind) or kind for kind in kinds if kind not in missing}
     seeds = range(options.seed, options.seed + whole_number("seeds", options.seeds, 1, MOST_SEEDS))
     entered = entrants_of(
-        agents, options.steps, options.observation, _sweep(options.sweep), isinstance(games, LevelSet)
+        agents, options.steps, options.observation, _sweep(options.sweep), isinstance(games, LevelSet), options.main
     )
     plan = partial(plan_of, games, entered, seeds, options.test_levels, options.steps)
     if missing:

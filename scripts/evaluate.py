@@ -3,7 +3,6 @@
 import glob
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,9 +10,8 @@ from typing import Annotated, Any
 import tyro
 
 from rodeo_agents.choice import choose, game_with
-from rodeo_agents.experiments import run_bytes
-from rodeo_agents.grading import COLUMNS, Assessment, Assessor, gap_in_words, grade
-from rodeo_agents.own import OwnAgent, Program
+from rodeo_agents.grading import COLUMNS, Assessment, Assessor, Marker, gap_in_words
+from rodeo_agents.own import OwnAgent
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.evaluation import mistake_table
@@ -31,8 +29,8 @@ from rodeo_env.utils import (
 )
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, run_command
+from rodeo_scripts.cli.failures import as_error
 from rodeo_scripts.cli.options import USUAL_TIMEOUT, AgentGameOptions, Switch
-from rodeo_scripts.cli.own import running
 from rodeo_scripts.cli.progress import bars
 
 
@@ -60,7 +58,7 @@ class Options(AgentGameOptions):
     csv: Path | None = None
     """Write a row for each agent to this new file."""
     timeout: float | None = None
-    """The seconds that each agent's own code may take. With several agents, 300 by default."""
+    """The seconds on the wall that each agent may take. With several agents, 300 by default."""
     json: Switch = False
     """Print one JSON document."""
 
@@ -77,23 +75,28 @@ def run(options: Options) -> None:
     assessor = Assessor(
         options.rules,
         options.observation and one_of("--observation", options.observation, KINDS),
+        options.main,
         options.limit,
         False if options.sampled else None,
         whole_number("--worst", options.worst),
         bool(in_rows or options.worst or options.plot),
         options.diagnose,
+        options.plot and options.plot.absolute(),
     )
     if in_rows:
         _grade(names, assessor, options)
         return
-    found = _assess(names[0], assessor)
-    if found.score.why_sampled:
-        output.note(f"These figures are sampled, and no mistakes can be listed, since {found.score.why_sampled}.")
-    if options.plot and found.losses:
-        found.losses.plot(options.plot)
-    elif options.plot:
+    found = _assess(names[0], assessor, options.json)
+    if found.why_sampled:
+        output.note(f"These figures are sampled, and no mistakes can be listed, since {found.why_sampled}.")
+    if "note" in found.figures:
+        output.note(f"Note that {found.figures['note']}.")
+    if options.plot and found.mistakes is None:
         output.note("No plot is drawn: the lost rounds need an exact score, and room in memory.")
-    print(to_json(found.document)) if options.json else _print_one(found)
+    if options.json:
+        print(to_json(found.figures))
+    else:
+        _print_one(found)
 
 
 def _matches(name: str) -> list[str]:
@@ -103,15 +106,24 @@ def _matches(name: str) -> list[str]:
     return [each + attribute for each in found] or [name]
 
 
-def _assess(name: str, assessor: Assessor) -> Assessment:
+def _assess(name: str, assessor: Assessor, as_json: bool) -> Assessment:
     game, [chosen] = choose([name], assessor.rules, assessor.observation)
-    program = Program(chosen.agent) if isinstance(chosen.agent, OwnAgent) else None
-    with bars() as shown, running(program) if program else nullcontext():
-        return assessor.assess(game, chosen, program, shown.solving(game))
+    with bars() as shown:
+        if not isinstance(chosen.agent, OwnAgent):
+            return assessor.assess(game, chosen, progress=shown.solving(game))
+        outcome = Marker(assessor).mark_named(name, shown.solving(game))
+    if outcome.failure and outcome.found:
+        if as_json:
+            print(to_json(outcome.row()))
+        raise as_error(name, outcome.failure, f"; despite that, its gap is {gap_in_words(outcome.found.figures)}")
+    if outcome.failure:
+        raise as_error(name, outcome.failure)
+    assert outcome.found
+    return outcome.found
 
 
 def _print_one(found: Assessment) -> None:
-    figures, lethal = found.document, found.game.lethal
+    figures, lethal = found.figures, found.game.lethal
     long_run = [
         ("expected rounds", rounds(figures["expected_rounds"])),
         ("ever penned", percent(figures["pen_probability"])),
@@ -119,7 +131,7 @@ def _print_one(found: Assessment) -> None:
     ]
     output.print_pairs(
         [
-            ("agent", plain(found.chosen.title)),
+            ("agent", plain(found.title)),
             ("corral", found.game.describe(found.label)),
             ("T*", rounds(figures["t_star"])),
             *([("episodes sampled", f"{figures['episodes']:,}")] if "sampled" in figures else long_run),
@@ -144,10 +156,12 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
     with bars() as shown:
         if not all(Path(name).is_dir() for name in names):  # a bad game is refused once, and not in every row
             assessor.limit_on(game, shown.solving(game))
-        for number, row in grade(
-            names, assessor, timeout if len(names) > 1 or options.timeout else None, run_bytes(game)
-        ):
-            found[number] = {"agent": names[number], "error": None} | row
+        if options.csv:
+            options.csv.parent.mkdir(parents=True, exist_ok=True)
+            options.csv.touch(exist_ok=False)  # so that no other command takes the name
+        marker = Marker(assessor, timeout if len(names) > 1 or options.timeout else None)
+        for number, outcome in marker.each(Marker.mark_named, names):
+            found[number] = outcome.row()
             rows = [found[each] for each in sorted(found)]
             if options.csv:  # now, so that stopping loses no row
                 diagnosed = dict.fromkeys(name for row in rows for name in row.get("diagnosis", ()))
@@ -162,13 +176,19 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
             [
                 f"{row['agent']}, on {row['game']}" if games_differ and not row["error"] else row["agent"],
                 *(("", "") if row["error"] else (gap_in_words(row), percent(row["pen_rate"]))),
-                row["error"] or row["worst_mistake"] or "",
+                _remark(row),
             ]
             for row in rows
         ]
         output.print_table([["agent", "gap", "penned", "worst mistake, or error"], *lines], last_is_text=True)
     if failed := [row["agent"] for row in rows if row["error"]]:
         raise CommandFailed(f"{len(failed)} of {len(rows)} agents could not be scored: {', '.join(failed)}")
+
+
+def _remark(row: dict[str, Any]) -> str:
+    if row.get("gap_despite_error") is not None:
+        return f"{row['error']}; despite that, its gap is {percent(row['gap_despite_error'])}"
+    return row["error"] or "; ".join(filter(None, [row["note"], row["worst_mistake"]]))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rodeo_env.solver import require_room_for_matrices, write_drn, write_matrices, write_solution
-from rodeo_env.utils import fresh_folder, plain, require_empty_folder, to_json
+from rodeo_env.utils import claimed_folder, plain, to_json
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import SolveOptions, Switch
 
@@ -21,13 +21,13 @@ class Options(SolveOptions):
 
 
 def run(options: Options) -> None:
-    game, folder = options.game(), options.out or fresh_folder("export")
-    require_empty_folder(folder)
-    require_room_for_matrices(game)
-    solution = options.solve(game)
-    write_solution(solution, folder / "solution.npz")
-    write_matrices(game, folder)
-    write_drn(game, folder / "game.drn")
+    game = options.game()
+    with claimed_folder(options.out, "export") as folder:
+        require_room_for_matrices(game)
+        solution = options.solve(game)
+        write_solution(solution, folder / "solution.npz")
+        write_matrices(game, folder)
+        write_drn(game, folder / "game.drn")
     files = [str(path) for path in sorted(folder.iterdir())]
     print(to_json({"files": files}) if options.json else "\n".join(map(plain, files)))
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import tyro
 
 from rodeo_agents.experiments import merge
-from rodeo_env.utils import InputError, fresh_folder
+from rodeo_env.utils import InputError, claimed_folder
 from rodeo_scripts.cli.command import command_line, run_command
 from rodeo_scripts.cli.experiment import print_results
 from rodeo_scripts.cli.options import Switch
@@ -32,10 +32,8 @@ class Options:
 def run(options: Options) -> None:
     if not options.studies:
         raise InputError("give at least one study's folder")
-    with bars() as shown:
-        results = merge(
-            options.studies, options.out or fresh_folder("report"), command_line(), options.baselines, shown
-        )
+    with claimed_folder(options.out, "report") as out, bars() as shown:
+        results = merge(options.studies, out, command_line(), options.baselines, shown)
     print_results(results, options.json)
 
 

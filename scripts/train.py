@@ -17,7 +17,7 @@ from rodeo_agents.settings import LevelsPPOSettings, Settings
 from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
-from rodeo_scripts.cli.options import GameOptions, Observation, RuleOptions
+from rodeo_scripts.cli.options import GameOptions, Main, Observation, RuleOptions
 
 DESCRIPTION = (
     "Train one of these agents. `rodeo train ppo --levels N --help` is for corrals that it never saw, and "
@@ -56,6 +56,7 @@ class OwnOptions(FolderOptions, GameOptions):
     seed: int = 0
     """It is passed to your function, and seeds the envs and the global random generators."""
     observation: Observation = None
+    main: Main = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +90,7 @@ def run_on_levels(kind: str, options: LevelsOptions) -> None:
 
 
 def run_own(name: str, options: OwnOptions) -> None:
-    _train([options.game()], entrants_of([name], options.steps, options.observation), options)
+    _train([options.game()], entrants_of([name], options.steps, options.observation, main=options.main), options)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

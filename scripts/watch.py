@@ -1,7 +1,7 @@
 """`rodeo watch`"""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -48,13 +48,14 @@ def run(options: Options) -> None:
     if options.episodes is not None:
         whole_number("episodes", options.episodes, 1, MOST_EPISODES if options.record else None)
     output.require_new_file(options.record, (".gif",))
-    game, chosen = choose(options.agent, options.rules, options.observation)
-    players = Players(game, chosen, options.seed)
-    if not options.record:
-        require_display("use --record FILE.gif to record the game instead")
-        Watching(game, players, options.seed, options.speed, options.episodes).run()
-        return
-    episodes = _record(options.record, game, players, options)
+    game, chosen = choose(options.agent, options.rules, options.observation, options.main)
+    with ExitStack() as processes:
+        players = Players(game, chosen, options.seed, processes)
+        if not options.record:
+            require_display("use --record FILE.gif to record the game instead")
+            Watching(game, players, options.seed, options.speed, options.episodes).run()
+            return
+        episodes = _record(options.record, game, players, options)
     for matches in episodes:
         for title, match in zip(players.titles, matches, strict=True):
             print(plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))

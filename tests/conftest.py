@@ -32,10 +32,10 @@ class InlinePool:
 
     slots = 1
 
-    def submit(self, slot, owner, work, *arguments):
+    def submit(self, slot, work):
         future = Future()
         try:
-            future.set_result(work(*arguments))
+            future.set_result(work())
         except Exception as error:
             future.set_exception(error)
         return future

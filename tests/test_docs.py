@@ -2,6 +2,7 @@
 
 import csv
 import inspect
+import json
 import re
 import runpy
 import shutil
@@ -83,6 +84,43 @@ def test_the_lessons_solution_is_graded_by_the_teaching_pages_command(rodeo):
     for given, worked in zip(exercises.cells, solution.cells, strict=True):
         if given.cell_type == "code":
             assert set(given.source.splitlines()) - set(worked.source.splitlines()) <= {"    raise NotImplementedError"}
+
+
+@pytest.mark.parametrize(
+    ("exercise", "right", "wrong"),
+    [
+        ("action_values", "reward + V[after]", "reward + 0.99 * V[after]"),
+        ("action_values", "reward + V[after]", "V[after]"),
+        ("action_values", "p * (reward + V[after])", "reward + p * V[after]"),
+        ("action_values", "V[after]", "V[state]"),
+        ("action_values", "sum(p * (", "max(("),
+        ("sweep", "max(", "min("),
+        ("sweep", "max(", "np.argmax("),
+        ("sweep", "max(", "np.mean("),
+        ("sweep", "return [", "V[:] = ["),
+        ("choose", "< epsilon", "> epsilon"),
+        ("choose", "estimates.index(max(estimates))", "max(estimates)"),
+        ("choose", "max(estimates)", "min(estimates)"),
+        ("choose", "random.randrange(n_actions)", "random.randint(0, n_actions)"),
+        ("choose", "random.randrange(n_actions)", "random.randrange(4)"),
+        ("target", "reward if terminated else ", ""),
+        ("target", "reward if", "0 if"),
+        ("target", "gamma * ", ""),
+        ("target", "reward + gamma * max(next_estimates)", "gamma * (reward + max(next_estimates))"),
+        ("target", "max(", "np.mean("),
+        ("falling_step_size", "10 / (9 + visit)", "1 / visit"),
+        ("falling_step_size", "(9 + visit)", "9 + visit"),
+    ],
+)
+def test_a_likely_wrong_answer_fails_the_lessons_check(exercise, right, wrong):
+    cells = json.loads((ROOT / "docs" / "lesson" / "solution.ipynb").read_text("utf-8"))["cells"]
+    sources, names = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], {}
+    at = next(at for at, source in enumerate(sources) if source.startswith(f"def {exercise}("))
+    for source in sources[: min(at, 4)]:  # the game, and the first exercise with its check
+        exec(source, names)
+    exec(sources[at].replace(right, wrong), names)
+    with pytest.raises(AssertionError):
+        exec(sources[at + 1], names)
 
 
 def test_the_results_are_the_published_ones():

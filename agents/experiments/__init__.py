@@ -2,7 +2,14 @@
 
 from rodeo_agents.experiments.arena import Arena, run_bytes
 from rodeo_agents.experiments.entrants import entrants_of
-from rodeo_agents.experiments.experiment import USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, compare, plan_of, run_experiment
+from rodeo_agents.experiments.experiment import (
+    USUAL_AGENTS,
+    USUAL_AGENTS_ON_LEVELS,
+    compare,
+    plan_of,
+    run_experiment,
+    study_folder,
+)
 from rodeo_agents.experiments.merging import merge
 from rodeo_agents.experiments.plan import MOST_SEEDS, Plan
 from rodeo_agents.experiments.pools import SchedulerLost
@@ -31,5 +38,6 @@ __all__ = [
     "published",
     "run_bytes",
     "run_experiment",
+    "study_folder",
     "usual_count",
 ]

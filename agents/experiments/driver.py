@@ -9,9 +9,9 @@ from typing import Any
 from rodeo_agents import storage
 from rodeo_agents.experiments import store
 from rodeo_agents.experiments.listener import Listener
-from rodeo_agents.experiments.own_run import RunFailed
 from rodeo_agents.experiments.plan import Run
 from rodeo_agents.experiments.pools import Pool
+from rodeo_agents.own import REFUSAL, RunFailed
 from rodeo_env.utils import InputError, percent, write_atomically
 
 DEATHS_ALLOWED = 2  # in a row, of the process that runs one run
@@ -47,15 +47,15 @@ class Job:
         self.checkpoint = None if self.score else checkpoint
 
     def submit(self, pool: Pool, slot: int) -> Future[Any]:
-        entrant = self.run.entrant
-        return pool.submit(slot, entrant.owner, entrant.next_work(self.checkpoint), self.run, self.checkpoint)
+        return pool.submit(slot, self.run.entrant.next_work(self.run, self.checkpoint))
 
     def collect(self, future: Future[Any]) -> None:
         """An error in writing is the command's, and ends it."""
         try:
             result = future.result()
         except RunFailed as error:
-            self.failure, self.traceback = error.args
+            self.failure = error.failure.words
+            self.traceback = None if error.failure.kind == REFUSAL else error.failure.traceback or None
         except BrokenExecutor:
             self.deaths += 1
             if self.deaths > DEATHS_ALLOWED:
@@ -75,7 +75,8 @@ class Job:
             return
         for name, content in result.files.items():
             write_atomically(self.folder / name, content)
-        store.write_score(self.folder, result.score)
+        names = {"corral": self.run.arena.label, "agent": self.run.entrant.name, "seed": self.run.seed}
+        store.write_score(self.folder, names | result.score)
         self.score, self.checkpoint = store.read_score(self.folder, self.run.identity), None
 
     def show(self, shown: Listener) -> None:

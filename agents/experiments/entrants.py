@@ -6,18 +6,22 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 from rodeo_agents.choice import open_agent
 from rodeo_agents.experiments import own_run, worker
 from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.fingerprint import digest, fingerprint
-from rodeo_agents.own import DEFAULT_STEPS, GIVEN, OwnAgent, Program
+from rodeo_agents.own import DEFAULT_STEPS, GIVEN, REFUSAL, Job, OwnAgent, Program, RunFailed, main_blocks, run_alone
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import NetworkSettings, Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.envs import KINDS
 from rodeo_env.utils import InputError, one_of, plain, whole_number
+
+if TYPE_CHECKING:
+    from rodeo_agents.experiments.plan import Run
 
 MOST_ARMS = 1000
 
@@ -58,11 +62,6 @@ class Entrant:
         """The longest runs are begun first."""
         return 2
 
-    @property
-    def owner(self) -> str | None:
-        """A worker process serves the code of only one user's file."""
-        return None
-
     def identity(self, arena: Arena) -> dict[str, Any]:
         """All about the agent that could change a run's result."""
         return {"kind": self.kind}
@@ -74,9 +73,9 @@ class Entrant:
     def with_setting(self, values: dict[str, Any]) -> Self:
         return replace(self, setting=values)
 
-    def next_work(self, checkpoint: Snapshot | None) -> Callable[[Any, Snapshot | None], Any]:
+    def next_work(self, run: "Run", checkpoint: Snapshot | None) -> Callable[[], Any]:
         """What a worker does next with a run and its checkpoint."""
-        return worker.score
+        return partial(worker.score, run, checkpoint)
 
     def described(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("name", "kind", "family", "setting")}
@@ -119,9 +118,9 @@ class Learning(Entrant):
     def with_setting(self, values: dict[str, Any]) -> Self:
         return replace(self, setting=values, settings=replace(self.settings, **values))
 
-    def next_work(self, checkpoint: Snapshot | None) -> Callable[[Any, Snapshot | None], Any]:
+    def next_work(self, run: "Run", checkpoint: Snapshot | None) -> Callable[[], Any]:
         is_trained = checkpoint and checkpoint.header["steps"] >= checkpoint.header["schedule"][1]
-        return worker.score if is_trained else worker.train_segment
+        return partial(worker.score if is_trained else worker.train_segment, run, checkpoint)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,26 +135,14 @@ class Own(Entrant):
 
     @classmethod
     def of(cls, family: str, agent: OwnAgent, steps: int, on_levels: bool) -> "Own":
-        """Its file is run here, to see what it asks for. If that raises, so will its run, and the others go on."""
-        program, defaults, code = Program(agent), None, digest(agent.content or b"")
+        """Its file is run once, to see what it asks for. If that raises, so will its run, and the others go on."""
         try:
-            with program.room.entered():
-                if program.is_builder:
-                    defaults = {
-                        name: fingerprint(each.default)
-                        for name, each in program.parameters.items()
-                        if name not in GIVEN
-                    }
-                if agent.content is None:
-                    code = (
-                        digest(inspect.getsource(program.module).encode())
-                        if program.module
-                        else fingerprint([agent.thing, agent.stated])
-                    )
-        except InputError:
-            raise
-        except (Exception, SystemExit):
-            pass
+            is_object = agent.path is None and agent.module is None
+            code, defaults = _inspect(Program(agent, None)) if is_object else run_alone(Job(agent, _inspect))
+        except RunFailed as failed:
+            if failed.failure.kind == REFUSAL:
+                raise InputError(failed.failure.words) from None
+            code, defaults = digest(agent.content or b""), None
         usual = "grid" if on_levels else "cells"
         return cls(family=family, agent=agent, steps=steps, code=code, defaults=defaults, usual_observation=usual)
 
@@ -179,13 +166,11 @@ class Own(Entrant):
     def rank(self) -> int:
         return 1
 
-    @property
-    def owner(self) -> str | None:
-        return self.agent.path or self.agent.module
-
     def identity(self, arena: Arena) -> dict[str, Any]:
         changed = {k: v for k, v in self.arguments.items() if fingerprint(v) != (self.defaults or {}).get(k)}
         own = {"code": self.code, "name": self.agent.attribute, "arguments": changed, **self.settings_given}
+        if self.agent.main and main_blocks(self.agent):
+            own["main"] = True
         return {name: value for name, value in own.items() if name != "steps" or self.is_seeded}
 
     def takes(self, name: str) -> bool:
@@ -194,8 +179,20 @@ class Own(Entrant):
     def with_setting(self, values: dict[str, Any]) -> Self:
         return replace(self, setting=values, steps=_budget(values.get("steps", self.steps)))
 
-    def next_work(self, checkpoint: Snapshot | None) -> Callable[[Any, Snapshot | None], Any]:
-        return own_run.run_own
+    def next_work(self, run: "Run", checkpoint: Snapshot | None) -> Callable[[], Any]:
+        return partial(own_run.run_own, self.agent, run.arena, run.seed, self.steps, self.arguments)
+
+
+def _inspect(program: Program, child: object = None) -> tuple[str, dict[str, Any] | None]:
+    """The `code` and the `defaults` of an `Own`."""
+    agent, defaults = program.agent, None
+    if program.is_builder:
+        defaults = {name: fingerprint(each.default) for name, each in program.parameters.items() if name not in GIVEN}
+    if agent.content is not None:
+        return digest(agent.content), defaults
+    if program.module:
+        return digest(inspect.getsource(program.module).encode()), defaults
+    return fingerprint([agent.thing, agent.stated]), defaults
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -229,6 +226,7 @@ def entrants_of(
     observation: str | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     on_levels: bool = False,
+    main: bool | None = None,
 ) -> list[Entrant]:
     """`steps` is the budget of those that have none."""
     steps, observation = (
@@ -239,7 +237,7 @@ def entrants_of(
     found: dict[str, Entrant] = {}
     for name, agent in listed.items() if isinstance(listed, Mapping) else ((None, each) for each in listed):
         entrant = _entrant(
-            name, os.fspath(agent) if isinstance(agent, os.PathLike) else agent, steps, observation, on_levels
+            name, os.fspath(agent) if isinstance(agent, os.PathLike) else agent, steps, observation, on_levels, main
         )
         if entrant.name in found and isinstance(agent, str):
             continue
@@ -251,7 +249,9 @@ def entrants_of(
     return _arms(list(found.values()), sweep or {})
 
 
-def _entrant(name: str | None, agent: Any, steps: int | None, observation: str | None, on_levels: bool) -> Entrant:
+def _entrant(
+    name: str | None, agent: Any, steps: int | None, observation: str | None, on_levels: bool, main: bool | None
+) -> Entrant:
     if isinstance(agent, str) and agent in AGENTS:
         kind = "levels-ppo" if on_levels and agent == "ppo" else agent
         require_installed(kind)
@@ -266,7 +266,7 @@ def _entrant(name: str | None, agent: Any, steps: int | None, observation: str |
             raise InputError("levels-ppo trains on a set of levels; give --levels N, or --suite unseen")
         return Learning(family=str(name or kind), kind=kind, settings=replace(agent, steps=agent.steps or steps))
     if isinstance(agent, str):
-        name, agent = name or agent, open_agent(agent, observation)
+        name, agent = name or agent, open_agent(agent, observation, main)
         if isinstance(agent, str):
             return Entrant(family=str(name), kind=agent)
     name = str(name or getattr(getattr(agent, "func", agent), "__name__", type(agent).__name__))

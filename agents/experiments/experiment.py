@@ -3,11 +3,9 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from rodeo_agents.experiments import store
 from rodeo_agents.experiments.arena import Arena, arenas_of, run_bytes
@@ -23,7 +21,7 @@ from rodeo_agents.experiments.suites import games_of
 from rodeo_agents.experiments.unseen import usual_count
 from rodeo_env.core import Corral, Game
 from rodeo_env.envs import LevelSet
-from rodeo_env.utils import InputError, fresh_folder, require_empty_folder, whole_number
+from rodeo_env.utils import InputError, claimed_folder, require_empty_folder, whole_number
 
 USUAL_AGENTS = ("value-iteration", "q-learning", "ppo", "heuristic", "random")
 USUAL_AGENTS_ON_LEVELS = ("ppo", "heuristic")
@@ -42,6 +40,7 @@ def compare(
     kind: str | Sequence[str] | None = None,
     test_levels: int | None = None,
     observation: str | None = None,
+    main: bool | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     baselines: bool = False,
     resume: bool = False,
@@ -64,6 +63,7 @@ def compare(
         kind: One or more of `"open"`, `"rooms"` and `"maze"`; open by default.
         test_levels: How many of each kind are scored. By default 1,000, or fewer for a budget of under a million.
         observation: What agents of your own are shown; `"cells"` by default.
+        main: Whether the `__main__` block of a script among the agents is run first.
         sweep: For a setting of ours or a keyword of your builder, the values to try. Each combination gets a row.
         baselines: Put our published runs on the same games in the report.
         resume: Go on from what `out` holds. There may be more seeds, agents and games than it has.
@@ -83,12 +83,12 @@ def compare(
     if agents is None:
         agents = USUAL_AGENTS_ON_LEVELS if isinstance(games, LevelSet) else USUAL_AGENTS
     given = dict(corrals=corrals, seeds=seeds, steps=steps, suite=suite, levels=levels, size=size, kind=kind)  # noqa: C408
-    given |= dict(test_levels=test_levels, observation=observation, sweep=sweep, baselines=baselines or None)  # noqa: C408
+    given |= dict(test_levels=test_levels, observation=observation, main=main, sweep=sweep, baselines=baselines or None)  # noqa: C408
     command = call("rodeo_agents.compare", agents, **{k: v for k, v in given.items() if v is not None}, **rules)
-    entered = entrants_of(agents, steps, observation, sweep, isinstance(games, LevelSet))
-    plan = plan_of(games, entered, seeds, test_levels, steps, Silence())
-    folder = fresh_folder("compare") if out is None else Path(out)
-    results = run_experiment(plan, folder, "compare", command, Silence(), resume, jobs, scheduler, baselines)
+    with study_folder(None if out is None else Path(out), "compare", resume) as folder:
+        entered = entrants_of(agents, steps, observation, sweep, isinstance(games, LevelSet), main)
+        plan = plan_of(games, entered, seeds, test_levels, steps, Silence())
+        results = run_experiment(plan, folder, "compare", command, Silence(), resume, jobs, scheduler, baselines)
     for failure in results.failures:
         warnings.warn(f"{failure['run']} failed: {failure['traceback'] or failure['error']}", RuntimeWarning, 2)
     return results
@@ -132,10 +132,8 @@ def run_experiment(
                 f"cannot resume {folder} with this command, since `rodeo {study.settings['job']}` wrote it"
             )
         plan = study.continued(plan)
-    else:
-        require_empty_folder(folder, ", or add --resume to go on" * is_begun)
-        if resume:
-            listener.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
+    elif resume:
+        listener.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
     runs, published = plan.runs(), baselines_for(plan) if baselines else []
     begun, work = study.folders_of(runs) if study else {}, []
     taken = set(begun.values())
@@ -145,7 +143,7 @@ def run_experiment(
             place = place.with_name(f"{place.name}-new")
         work.append(Job(run, place))
     needed = max(run_bytes(arena.game) for arena in plan.arenas)
-    with closing(open_pool(jobs, scheduler, len(runs), needed, listener)) as pool, _locked(folder):
+    with closing(open_pool(jobs, scheduler, len(runs), needed, listener)) as pool:
         for number in begun:
             store.write_record(work[number].folder, runs[number])
         store.write_settings(folder, plan, job, command, study.earlier_defaults if study else {})
@@ -158,8 +156,8 @@ def run_experiment(
         )
 
 
-def _locked(folder: Path) -> Any:
-    try:
-        return FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another command is still writing to {folder}") from None
+def study_folder(out: Path | None, job: str, resume: bool) -> AbstractContextManager[Path]:
+    is_begun = out is not None and (out / store.SETTINGS).exists()
+    if out and is_begun and not resume:
+        require_empty_folder(out, ", or add --resume to go on")
+    return claimed_folder(out, job, may_hold_work=is_begun)

@@ -18,12 +18,11 @@ from rodeo_agents.experiments.results import Results, write_results
 from rodeo_agents.experiments.store import StoredRun, Study
 from rodeo_agents.experiments.unseen import usual_count
 from rodeo_env.core import Game
-from rodeo_env.utils import InputError, require_empty_folder
+from rodeo_env.utils import InputError
 
 
 def merge(folders: Sequence[Path], out: Path, command: str, baselines: bool, listener: Listener) -> Results:
     """`out` becomes a study of its own, with a copy of each run, so that it can grow and be merged in turn."""
-    require_empty_folder(out)
     studies = [Study(folder) for folder in folders]
     stored = [run for study in studies for run in study.runs]
     if not any(map(_is_trained, stored)):

@@ -27,7 +27,7 @@ class SchedulerLost(ConnectionError):
 class Pool(Protocol):
     slots: int
 
-    def submit(self, slot: int, owner: str | None, work: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
+    def submit(self, slot: int, work: Callable[[], Any]) -> Future[Any]: ...
 
     def require_alive(self) -> None: ...
 
@@ -50,26 +50,22 @@ class LocalPool:
     def __init__(self, slots: int, share: int | None) -> None:
         self.slots, self._share = slots, share
         self._executors: dict[int, Any] = {}
-        self._owners: dict[int, str | None] = {}
         # joblib swaps a worker that has grown, as one does by loading torch. No work is lost by that.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
 
-    def submit(self, slot: int, owner: str | None, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        if self._owners.get(slot) not in (None, owner) and slot in self._executors:
-            self._executors.pop(slot).shutdown(kill_workers=True)  # a user's file may have changed anything in it
-        self._owners[slot] = owner
+    def submit(self, slot: int, work: Callable[[], Any]) -> Future[Any]:
         if slot not in self._executors:
             self._executors[slot] = ProcessPoolExecutor(
                 1,
                 initializer=_serve,
                 initargs=(os.getpid(), self._share),
-                env={"OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"},
+                env={"OMP_NUM_THREADS": "1"},
             )
         try:
-            return self._executors[slot].submit(work, *arguments)
+            return self._executors[slot].submit(work)
         except BrokenProcessPool:
             del self._executors[slot]
-            return self.submit(slot, owner, work, *arguments)
+            return self.submit(slot, work)
 
     def require_alive(self) -> None:
         pass  # a worker that dies breaks its future, and is replaced
@@ -82,7 +78,7 @@ class LocalPool:
 def _serve(parent: int, share: int | None) -> None:
     """A worker leaves Ctrl-C to the command, and ends when the command does, even by SIGKILL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.dup2(2, 1)  # what a user's agent prints must not reach the command's own output
+    os.dup2(2, 1)  # what a library prints must not reach the command's own output
     limit_memory(share)
 
     def watch() -> None:
@@ -113,9 +109,9 @@ class ClusterPool:
             listener.note(f"The scheduler at {address} has no workers yet; waiting for one.")
         self._executor = self._client.get_executor(pure=False)
 
-    def submit(self, slot: int, owner: str | None, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, slot: int, work: Callable[[], Any]) -> Future[Any]:
         self.require_alive()
-        return self._executor.submit(work, *arguments)
+        return self._executor.submit(work)
 
     def require_alive(self) -> None:
         """A client that is reconnecting or closing accepts work, and never ends it."""

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments import plots, summary, tables
-from rodeo_agents.experiments.page import Picture, as_page
+from rodeo_agents.experiments import summary, tables
 from rodeo_agents.experiments.plan import Plan
 from rodeo_agents.experiments.store import FORMAT
 from rodeo_agents.experiments.summary import Group, Scored
 from rodeo_agents.experiments.worker import versions
-from rodeo_env.plots import figure_bytes
 from rodeo_env.utils import csv_text, to_json, write_atomically
 
 # These stay in each run's own score.json.
@@ -66,6 +64,10 @@ def write_results(
     }
     results = Results(groups, document, folder)
     if groups:
+        from rodeo_agents.experiments import plots  # late, since every process of a user's would load Matplotlib
+        from rodeo_agents.experiments.page import Picture, as_page
+        from rodeo_env.plots import figure_bytes
+
         columns = list(dict.fromkeys(name for record in results.summary for name in record))
         write_atomically(folder / "results.json", to_json(document) + "\n")
         write_atomically(folder / "results.csv", csv_text(columns, results.summary))

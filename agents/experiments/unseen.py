@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
-from unittest.mock import patch
 
 from rodeo_agents.own import Built
 from rodeo_agents.scoring import Score, score_policy
@@ -67,7 +66,8 @@ def score_on_levels(built: Built, numbers: Sequence[int], limit: int, **keywords
     """Through the wrappers that it was trained under, with other levels inside them."""
     with ExitStack() as undo:
         for base in WrappedEnv(built.env).bases:
-            undo.enter_context(patch.object(base, "level_set", replace(base.level_set, numbers=tuple(numbers))))
+            undo.callback(setattr, base, "level_set", base.level_set)
+            base.level_set = replace(base.level_set, numbers=tuple(numbers))
         return score_policy(built, None, limit, **keywords)
 
 

@@ -20,7 +20,7 @@ from rodeo_agents.learner import Learner
 from rodeo_agents.migrations import upgrade_curve
 from rodeo_agents.own import Built
 from rodeo_agents.registry import agent_class, revive
-from rodeo_agents.scoring import EPISODES, Score, score_policy, score_undoubted
+from rodeo_agents.scoring import EPISODES, Score, score_as_meant, score_policy
 from rodeo_agents.storage import Snapshot
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
@@ -71,8 +71,8 @@ def score(run: "Run", checkpoint: Snapshot | None) -> Finished:
     env = our_env(run.arena)
     agent = _revived(checkpoint) if checkpoint else agent_class(run.entrant.kind or "")(env)
     with threadpool_limits(1):
-        built = Built(agent, env)
-        return Finished(record_of(run, built, final_score(run.arena, built), getattr(agent, "curve", [])), {})
+        built, found = final_score(run.arena, Built(agent, env))
+        return Finished(record_of(run.arena, built, found, getattr(agent, "curve", [])), {})
 
 
 def our_env(arena: Arena) -> Any:
@@ -80,10 +80,10 @@ def our_env(arena: Arena) -> Any:
     return RodeoProcgenEnv(**arena.source.keywords) if arena.test else arena.game
 
 
-def final_score(arena: Arena, built: Built, **keywords: Any) -> Score:
+def final_score(arena: Arena, built: Built, **keywords: Any) -> tuple[Built, Score]:
     if arena.test:
-        return unseen.score_on_levels(built, arena.test.numbers, arena.limit, **keywords)
-    return score_undoubted(built, arena.game.start, arena.limit, **keywords)
+        return built, unseen.score_on_levels(built, arena.test.numbers, arena.limit, **keywords)
+    return score_as_meant(built, arena.game.start, arena.limit, **keywords)
 
 
 def score_for_curve(arena: Arena, built: Built, episodes: int = EPISODES) -> Score:
@@ -108,15 +108,12 @@ def curve_point(
     return point
 
 
-def record_of(run: "Run", built: Built, found: Score, curve: list[dict[str, Any]]) -> dict[str, Any]:
-    """Everything that the results say of one run."""
-    arena, losses = run.arena, found.lost_rounds()
+def record_of(arena: Arena, built: Built, found: Score, curve: list[dict[str, Any]]) -> dict[str, Any]:
+    """Everything that the results say of one run, but for its names."""
+    losses = found.lost_rounds()
     finite, infinite, limit = losses.by_cell() if losses else (np.empty(0), np.empty(0), None)
     on_levels = partial(unseen.score_on_levels, built, limit=arena.limit)
     return {
-        "corral": arena.label,
-        "agent": run.entrant.name,
-        "seed": run.seed,
         "steps": curve[-1]["steps"] if curve else None,
         "seconds": curve[-1]["seconds"] if curve else None,
         **found.figures(),

@@ -1,24 +1,38 @@
-"""A user's own agent: how it is named, how its code is run, and how it is built into a policy."""
+"""A user's own agent: how it is named, how its code is run, and how it is built into a policy.
+
+A command hands a `Job` to a `Supervisor`, which starts a process. There `child` runs the file and then the task.
+"""
 
 from rodeo_agents.own.agent import DEFAULT_NAME, DEFAULT_STEPS, FORMS, SUFFIXES, OwnAgent
-from rodeo_agents.own.doubts import is_main_guard
+from rodeo_agents.own.child import RESULT, Child, Job
 from rodeo_agents.own.envs import Envs
-from rodeo_agents.own.errors import Failure, explain
-from rodeo_agents.own.program import GIVEN, Built, Program
-from rodeo_agents.own.sources import python_of
+from rodeo_agents.own.errors import REFUSAL, Failure, RunFailed
+from rodeo_agents.own.inputs import digest_of
+from rodeo_agents.own.program import GIVEN, Built, Doubts, Program
+from rodeo_agents.own.sources import is_main_block, main_blocks, python_of
+from rodeo_agents.own.supervisor import Supervisor, run_alone
 
 __all__ = [
     "DEFAULT_NAME",
     "DEFAULT_STEPS",
     "FORMS",
     "GIVEN",
+    "REFUSAL",
+    "RESULT",
     "SUFFIXES",
     "Built",
+    "Child",
+    "Doubts",
     "Envs",
     "Failure",
+    "Job",
     "OwnAgent",
     "Program",
-    "explain",
-    "is_main_guard",
+    "RunFailed",
+    "Supervisor",
+    "digest_of",
+    "is_main_block",
+    "main_blocks",
     "python_of",
+    "run_alone",
 ]

@@ -25,11 +25,12 @@ class OwnAgent:
     attribute: str = DEFAULT_NAME
     thing: Any = field(default=None, repr=False, compare=False)
     observation: str | None = None  # as stated by the command; its file's word wins
+    main: bool | None = None  # whether a script's main block is run, or None if nobody has said
     stated: dict[str, Any] = field(default_factory=dict)  # for an object, what the file that defines it says
     folder: Path = field(default_factory=Path.cwd)
 
     @classmethod
-    def named(cls, name: str, observation: str | None = None) -> "OwnAgent | None":
+    def named(cls, name: str, observation: str | None = None, main: bool | None = None) -> "OwnAgent | None":
         """None if the name has none of the forms."""
         source, _, attribute = name.rpartition(":")
         if Path(name).is_file() or not attribute.isidentifier() or not source:
@@ -37,19 +38,31 @@ class OwnAgent:
         if source.lower().endswith(SUFFIXES):
             if not (path := Path(source).resolve()).is_file():
                 raise InputError(f"{source}: no such file")
-            return cls(
-                name, str(path), path.read_bytes(), None, attribute or DEFAULT_NAME, None, observation, {}, path.parent
-            )
+            return cls.in_file(name, path, attribute=attribute or DEFAULT_NAME, observation=observation, main=main)
         is_module = attribute and all(part.isidentifier() for part in source.split("."))
         return cls(name, module=source, attribute=attribute, observation=observation) if is_module else None
+
+    @classmethod
+    def in_file(cls, name: str, path: Path, **fields: Any) -> "OwnAgent":
+        return cls(name, str(path), path.read_bytes(), folder=path.parent, **fields)
 
     @classmethod
     def of(cls, name: str, thing: Any, observation: str | None = None) -> "OwnAgent":
         module = inspect.getmodule(getattr(thing, "func", thing))
         stated = statements(module) if module and is_users(module) else {}
         if module and module.__name__ == "__main__":  # a study's own script, whose variables are about the study
-            stated = {name: value for name, value in stated.items() if name == "observation" and not observation}
+            stated.pop("batched", None)
+            if observation:
+                stated.pop("observation", None)
         return cls(name, thing=thing, observation=observation, stated=stated)
+
+    @property
+    def is_script(self) -> bool:
+        return (self.path or "").lower().endswith(".py")
+
+    @property
+    def is_notebook(self) -> bool:
+        return (self.path or "").lower().endswith(".ipynb")
 
 
 def statements(module: ModuleType) -> dict[str, Any]:

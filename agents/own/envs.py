@@ -3,21 +3,30 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
-from unittest.mock import patch
+from types import FunctionType
+from typing import Any, NoReturn, cast
 
 import gymnasium as gym
 import numpy as np
 
-from rodeo_agents.own.doubts import require_no_change
-from rodeo_env.adapters import WrappedEnv, is_model, is_normaliser, is_vec_normalize, reachable
+from rodeo_env.adapters import (
+    EnvLike,
+    WrappedEnv,
+    globals_named,
+    is_model,
+    is_normaliser,
+    is_table,
+    is_vec_normalize,
+    reachable,
+)
 from rodeo_env.core import Game
 from rodeo_env.envs import Hooks, LevelSet, StepCounter
 from rodeo_env.utils import InputError
 
 CALLS_PER_LOOK = 61  # a prime, so that the looks do not keep step with a loop over a vector env's members
+SAY_ENV = "name the env that its policy reads, with `return policy, env` and `score(policy, env)`"
 
 
 class Envs(StepCounter):
@@ -35,8 +44,8 @@ class Envs(StepCounter):
         self._keywords: Any = own | {"max_episode_steps": limit}
         self._source, self._default = source, observation
         self._seeds, self._process, self._calls, self._is_paused = np.random.SeedSequence(seed), os.getpid(), 0, False
-        self._made, self._stepped, self._votes = list[Any](), dict[int, Any](), Counter[int]()
-        self._stand_ins = dict[int, Any]()  # by the env that each steps
+        self._made, self._stepped, self._looks = list[Any](), dict[int, Any](), Counter[int]()
+        self._stand_in: object = None  # what was seen to step an env as a wrapper does, and is none
         self.make = _Maker(self)
 
     def __call__(self, count: int) -> None:
@@ -50,8 +59,12 @@ class Envs(StepCounter):
 
     @contextmanager
     def counting(self, is_on: bool = True) -> Iterator[None]:
-        with patch.object(Hooks, "on_step", self), patch.object(self, "_is_paused", not is_on):
+        before = Hooks.on_step, self._is_paused
+        Hooks.on_step, self._is_paused = self, not is_on
+        try:
             yield
+        finally:
+            Hooks.on_step, self._is_paused = before
 
     @property
     def members(self) -> int:
@@ -69,18 +82,31 @@ class Envs(StepCounter):
         """A single env, by default with the kind of observation that was last asked for."""
         return gym.make(self._id, observation=observation or self.observation, **self._keywords)
 
-    def played_by(self, policy: Any, others: Iterable[Any] = ()) -> Any:
-        """The env through which most steps were taken. If none were, the one under most wrappers that is still held."""
-        stepped = [self._stepped[key] for key, _ in self._votes.most_common()]
-        wrapped = next(filter(None, map(self._wrapped, stepped)), None)
-        stand_in = self._stand_ins.get(id(stepped[0])) if stepped else None
-        if stand_in is not None and stand_in is not getattr(policy, "__self__", policy):
-            require_no_change(stand_in, stepped[0])
-        if wrapped is None or not wrapped.active():
-            roots = [policy] if wrapped else [policy, *others, *self._made[::-1]]
-            held = filter(None, map(self._wrapped, filter(_is_env, reachable(roots))))
-            ours = [each for each in held if self._is_round_ours(each) and (not wrapped or each.active())]
-            wrapped = max(ours, key=lambda each: (len(each.active()), len(each.outer)), default=wrapped)
+    def checked(self, env: EnvLike) -> EnvLike:
+        """An env that the user has named."""
+        if not self._is_of_this_game(WrappedEnv(env)):
+            raise InputError("the env that it names is of another game; wrap one from `env` or `make_env`")
+        return env
+
+    def played_by(self, policy: object, builder: object) -> EnvLike:
+        """An env under the wrappers that all steps were taken through, or else under those that the policy holds."""
+        if self._stand_in is not None and self._stand_in is not getattr(policy, "__self__", policy):
+            raise InputError(
+                f"it trained through {type(self._stand_in).__name__}, which is no wrapper of Gymnasium's; derive that "
+                f"class from gymnasium.Wrapper or, if it changes no observation and no action, {SAY_ENV}"
+            )
+        used = _as_wrapped([self._stepped[key] for key, _ in self._looks.most_common()])
+        if not used:
+            held = [each for each in _as_wrapped(reachable([policy])) if self._is_round_ours(each)]
+            used = [each for each in held if not any(each.env in other.layers[1:] for other in held)]
+            is_plain = not any(each.active() for each in used)
+            if is_plain and not is_model(policy) and not is_table(policy) and _names_a_wrapper(builder):
+                raise InputError(f"it may wrap its env, and takes no step that would show how; {SAY_ENV}")
+        if len(stacks := sorted(set(map(_stack_of, used)))) > 1:
+            raise InputError(f"it has used two kinds of env, {stacks[0]} and {stacks[1]}; {SAY_ENV}")
+        wrapped = next(filter(self._is_of_this_game, used), None)
+        if wrapped is None and used and used[0].active():
+            raise InputError(f"it has used its wrappers only on another game; {SAY_ENV}")
         if wrapped is None:
             return self.plain()
         # A model of Stable-Baselines3 brings its normaliser along, and is scored faster on a bare env.
@@ -108,18 +134,17 @@ class Envs(StepCounter):
             code = frame.f_code
             if code.co_argcount and code.co_name in ("step", "step_wait", "advance"):
                 owner = frame.f_locals.get(code.co_varnames[0])
-                if _is_env(owner):
+                if is_env(owner):
                     outermost, stand_in = owner, None
                 elif code.co_argcount == 2 and hasattr(type(owner), "reset"):
                     stand_in = owner
-        self._stepped[id(outermost)], self._stand_ins[id(outermost)] = outermost, stand_in
-        self._votes[id(outermost)] += count
+        self._stepped[id(outermost)] = outermost
+        self._looks[id(outermost)] += count
+        if stand_in is not None:
+            self._stand_in = stand_in
 
-    def _wrapped(self, env: Any) -> WrappedEnv | None:
-        with suppress(InputError, OSError):
-            setup = (wrapped := WrappedEnv(env)).setup
-            return wrapped if (setup.level_set or setup.observer.game) == self._source else None
-        return None
+    def _is_of_this_game(self, wrapped: WrappedEnv) -> bool:
+        return (wrapped.setup.level_set or wrapped.setup.observer.game) == self._source
 
     def _is_round_ours(self, wrapped: WrappedEnv) -> bool:
         return any(base is env.unwrapped for base in wrapped.bases[:1] for env in self._made)
@@ -141,5 +166,31 @@ class _Maker:
         raise InputError("steps in another process cannot be counted; use make_env(num_envs=...) or DummyVecEnv")
 
 
-def _is_env(thing: Any) -> bool:
+def is_env(thing: object) -> bool:
     return isinstance(thing, gym.Env | gym.vector.VectorEnv) or hasattr(type(thing), "env_method")
+
+
+def _as_wrapped(things: list[object]) -> list[WrappedEnv]:
+    """Those that are Rodeo envs."""
+    found = []
+    for thing in things:
+        with suppress(InputError, OSError):
+            if is_env(thing) and (wrapped := WrappedEnv(cast(EnvLike, thing))).setup:
+                found.append(wrapped)
+    return found
+
+
+def _stack_of(wrapped: WrappedEnv) -> str:
+    """Envs with the same words show a policy the same kind of thing."""
+    names = " and ".join(dict.fromkeys(type(layer).__name__ for layer in wrapped.active()))
+    return f"{wrapped.setup.observer.kind!r} under {names or 'no wrapper'}"
+
+
+def _names_a_wrapper(builder: object) -> bool:
+    """Whether its code, or code of the user's that it calls, names one of Gymnasium's wrappers or a class like them."""
+    for function in (each for each in reachable([builder]) if isinstance(each, FunctionType)):
+        used = globals_named(function)
+        classes = [each for each in used.values() if isinstance(each, type)]
+        if "wrappers" in function.__code__.co_names or any(issubclass(each, gym.Wrapper) for each in classes):
+            return True
+    return False

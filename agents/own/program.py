@@ -1,104 +1,113 @@
 """A user's agent once its code has been run, and the policy that it builds."""
 
 import inspect
-import re
 import sys
-from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from rodeo_agents.learner import Learner
 from rodeo_agents.own import sources
 from rodeo_agents.own.agent import OwnAgent, statements
-from rodeo_agents.own.doubts import left_blank
-from rodeo_agents.own.envs import Envs
-from rodeo_agents.own.errors import Failure, explain
-from rodeo_agents.own.room import Room
-from rodeo_env.adapters import WrappedEnv, is_model, steps_trained
+from rodeo_agents.own.envs import Envs, is_env
+from rodeo_env.adapters import EnvLike, PolicyLike, WrappedEnv, acting_method, is_model, is_table, steps_trained
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS, LevelSet
-from rodeo_env.utils import InputError, one_of
+from rodeo_env.utils import InputError, is_users, one_of
 
 GIVEN = ("env", "make_env", "seed", "steps", "score")
+BUILDERS_WORDS = frozenset({"env", "make_env", "score"})
+
+
+class Doubts(NamedTuple):
+    """What may show that a user's policy is not being played as its author played it."""
+
+    file_env: Any = None  # what its file calls `env`
+    other_kinds: tuple[EnvLike, ...] = ()  # with the other kinds of observation, where nothing says which it reads
+    bare_env: EnvLike | None = None  # without the wrappers, which a policy may apply by itself
+    skipped_main: bool = False  # nobody has said whether its file's main block should have run
+    unsaid_reset: bool = False  # its file has a function `reset`, which may be meant for anything
+
+    def require_reset_said(self) -> None:
+        if self.unsaid_reset:
+            raise InputError(
+                "its file has a function `reset`, which is called only if you say so; if it begins an episode, rename "
+                "it `begin` and add the line `reset = begin`, and if not, end the file with `reset = False`"
+            )
 
 
 class Built(NamedTuple):
     """A policy, the env on which it is scored, and `evaluate`'s keywords for how it is called."""
 
-    policy: Any
-    env: Any
+    policy: PolicyLike
+    env: EnvLike
     keywords: dict[str, Any] = {}  # noqa: RUF012
-    other_envs: dict[str, Any] = {}  # noqa: RUF012  # by kind of observation, where nothing says which it reads
-    bare_env: Any = None  # without the wrappers, which a policy may apply by itself
-    blank: str | None = None  # a variable that only the code under the main guard would have filled
+    doubts: Doubts = Doubts()
 
 
 class Program:
-    """Whatever touches its objects is done inside `room.entered()`. Its code is run when it is first needed."""
+    """It lives in the process in which the agent's code ran. `module` is None for a table and for an object."""
 
-    def __init__(self, agent: OwnAgent, seed: int = 0) -> None:
-        self.agent, self.seed, self._locals = agent, seed, list[FrameType]()
-        self._source = (agent.content or b"").decode(errors="replace")
-        source = self._source.replace('"', "\n")  # a notebook quotes its lines
-        self.room = Room(agent.folder, agent.path or agent.module, seed, source)
+    def __init__(self, agent: OwnAgent, module: ModuleType | None, seed: int = 0) -> None:
+        self.agent, self.module, self.seed = agent, module, seed
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        thing = self._loaded[1]
         try:
-            return dict(inspect.signature(thing).parameters)
+            return dict(inspect.signature(self._thing).parameters)
         except (TypeError, ValueError):
             return {}
 
     @property
-    def module(self) -> ModuleType | None:
-        return self._loaded[0]
-
-    @property
     def is_builder(self) -> bool:
-        return bool(self.parameters.keys() & {"env", "make_env", "score"})
+        """`policy(observation, env=None)` is none, since it needs what no builder is given and nothing that one is."""
+        is_plain_policy = self._needed and not set(self._needed) & set(GIVEN)
+        return bool(self.parameters.keys() & BUILDERS_WORDS) and not is_plain_policy
 
     @property
-    def is_script(self) -> bool:
-        """Whether it trains by itself. A `steps` with a default may be any setting, such as that of n-step returns."""
+    def trains_itself(self) -> bool:
+        """A `steps` with a default may be any setting, such as that of n-step returns."""
         return self.is_builder and ("score" in self.parameters or "steps" in self._needed)
 
     def envs(self, source: Game | LevelSet, limit: int) -> Envs:
         usual = "grid" if isinstance(source, LevelSet) else "cells"
         return Envs(source, limit, one_of("observation", self._observation or usual, KINDS), self.seed)
 
-    def call(self, envs: Envs, **given: Any) -> Any:
-        """What the builder returns, or else the policy itself. `given` has any further keywords."""
-        thing = self._loaded[1]
+    def call(self, envs: Envs, **given: Any) -> tuple[Any, EnvLike | None]:
+        """What the builder returns, or else the policy itself, and any env that it returns with that."""
+        thing = self._thing
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(self.seed)
         if not self.is_builder:
-            return thing() if isinstance(thing, type) else thing
-        given |= {"make_env": envs.make, "seed": self.seed} | ({"env": envs.make()} if "env" in self.parameters else {})
+            return thing() if isinstance(thing, type) else thing, None
+        given |= {"make_env": envs.make, "seed": self.seed}
+        if "env" in self.parameters:
+            given["env"] = envs.make()
         if missing := [name for name in self._needed if name not in given]:
             raise InputError(
                 f"{self.agent.name} is called to build a policy, and can be given only {', '.join(GIVEN)}; "
                 f"give its parameter {missing[0]!r} a default"
             )
-        return _keeping_frame(
-            thing, {k: v for k, v in given.items() if k in self.parameters or k not in GIVEN}, self._locals
-        )
+        built = thing(**{name: each for name, each in given.items() if name in self.parameters or name not in GIVEN})
+        if isinstance(built, tuple) and len(built) == 2 and is_env(built[1]):
+            return built
+        return built, None
 
-    def as_played(self, policy: Any, envs: Envs) -> Built:
+    def as_played(self, policy: Any, said_env: EnvLike | None, envs: Envs) -> Built:
         keywords = {name: value for name, value in self._stated.items() if name != "observation"}
-        env = envs.played_by(policy, [dict(frame.f_locals) for frame in self._locals])
-        is_open = not (self._observation or envs.steps or envs.observation != "cells" or WrappedEnv(env).active())
-        others = [kind for kind in KINDS if kind != "cells"] * (is_open and not hasattr(policy, "__array__"))
-        is_wrapped = bool(WrappedEnv(env).active()) and not is_model(policy)
-        is_script_file = self.module and not envs.steps and (self.agent.path or "").lower().endswith(".py")
-        return Built(
-            policy,
-            env,
-            keywords,
-            {kind: envs.plain(kind) for kind in others},
-            envs.plain() if is_wrapped else None,
-            left_blank(self.module, self.agent.content, policy) if is_script_file else None,
+        unsaid_reset = "reset" not in keywords and _takes_nothing(getattr(self.module, "reset", None))
+        if said_env is not None:
+            return Built(policy, envs.checked(said_env), keywords, Doubts(unsaid_reset=unsaid_reset))
+        env = envs.played_by(policy, self._thing if self.is_builder else None)
+        is_wrapped = bool(WrappedEnv(env).active())
+        doubts = Doubts(
+            unsaid_reset=unsaid_reset, bare_env=envs.plain() if is_wrapped and not is_model(policy) else None
         )
+        if not (self._observation or envs.steps or envs.observation != "cells" or is_wrapped or is_table(policy)):
+            doubts = doubts._replace(other_kinds=tuple(envs.plain(kind) for kind in KINDS if kind != "cells"))
+        if not self.is_builder:
+            doubts = doubts._replace(file_env=getattr(self.module, "env", None), skipped_main=self._skipped_main)
+        return Built(policy, env, keywords, doubts)
 
     def build(self, game: Game, limit: int) -> Built:
         """For the commands that do not train."""
@@ -106,19 +115,20 @@ class Program:
             raise self._untrained("it asks for a budget of `steps` or for `score`")
         envs = self.envs(game, limit)
         with envs.counting():
-            policy = self.call(envs)
+            policy, env = self.call(envs)
         self.require_trained(policy, envs)
-        return self.as_played(policy, envs)
+        return self.as_played(policy, env, envs)
 
     def require_trained(self, policy: Any, envs: Envs) -> None:
         """One that stepped an env as it was built may have learned, and so may a ready one that keeps no count."""
-        count = steps_trained(policy) if is_model(policy) else policy.steps if isinstance(policy, Learner) else None
-        is_ready = policy is self._loaded[1] and (count is None or self.module is None)
+        count = None
+        if is_model(policy):
+            count = steps_trained(policy)
+        elif isinstance(policy, Learner):
+            count = policy.steps
+        is_ready = policy is self._thing and (count is None or self.module is None)
         if hasattr(policy, "learn") and not (is_ready or count or envs.steps):
             raise self._untrained("it has a method `learn`, which nothing has called")
-
-    def explain(self, error: BaseException) -> Failure:
-        return explain(error, self.room, self.agent.path)
 
     def _untrained(self, cause: str) -> InputError:
         needs = "" if self.is_builder else "give it a parameter `env` and "
@@ -133,56 +143,44 @@ class Program:
         return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
 
     @property
+    def _skipped_main(self) -> bool:
+        return self.agent.main is None and bool(sources.main_blocks(self.agent))
+
+    @property
     def _stated(self) -> dict[str, Any]:
-        return statements(module) if (module := self._loaded[0]) else self.agent.stated
+        """A file that imports its policy may leave it to the other file to say how that is called."""
+        if not self.module:
+            return self.agent.stated
+        home = sys.modules.get(getattr(self._thing, "__module__", None) or "")
+        return (statements(home) if home and is_users(home) else {}) | statements(self.module)
 
     @property
     def _observation(self) -> str | None:
         return self._stated.get("observation") or self.agent.observation
 
     @cached_property
-    def _loaded(self) -> tuple[ModuleType | None, Any]:
+    def _thing(self) -> Any:
         agent = self.agent
-        if agent.path and agent.content is not None:
-            if Path(agent.path).suffix.lower() == ".npy":
-                return None, sources.read_table(agent.name, agent.content)
-            module = sources.run_file(agent.path, agent.content)
-        elif agent.module:
-            module = sources.run_module(agent.module)
-        else:
-            return None, agent.thing
-        if not hasattr(module, agent.attribute):
-            is_guarded = re.search(rf"(?s)__main__.*\n\s+(def )?{agent.attribute}\b", self._source)
-            advice = (
-                "; what stands under `if __name__ == '__main__'` is not run" if is_guarded else _what_to_name(module)
-            )
-            raise InputError(f"{agent.name} defines nothing called {agent.attribute!r}{advice}")
-        return module, getattr(module, agent.attribute)
+        if self.module is None:
+            return agent.thing if agent.content is None else sources.read_table(agent.name, agent.content)
+        if hasattr(self.module, agent.attribute):
+            return getattr(self.module, agent.attribute)
+        advice = _what_to_name(self.module)
+        if not agent.main and sources.main_blocks(agent):
+            advice += "; what stands under `if __name__ == '__main__'` is not run without --main"
+        raise InputError(f"{agent.name} defines nothing called {agent.attribute!r}{advice}")
+
+
+def _takes_nothing(function: object) -> bool:
+    return inspect.isfunction(function) and function.__code__.co_argcount == len(function.__defaults__ or ())
 
 
 def _what_to_name(module: ModuleType) -> str:
     own = {name: each for name, each in vars(module).items() if getattr(each, "__module__", None) == module.__name__}
     for name, each in sorted(own.items(), key=lambda pair: (inspect.isfunction(pair[1]), isinstance(pair[1], type))):
         if hasattr(each, "predict") or (inspect.isfunction(each) and each.__code__.co_argcount):
-            return f"; add the line `policy = {name}`, or write :{name} after it"
-        if method := next(
-            (method for method in dir(each) if "act" in method and callable(getattr(each, method))), None
-        ):
-            return f"; add a line such as `policy = {name}{'()' * isinstance(each, type)}.{method}`"
+            return f"; add a line such as `policy = {name}`, or write :{name} after it"
+        if method := acting_method(dir(each)):
+            agent = f"{name}()" if isinstance(each, type) else name
+            return f"; add a line such as `policy = {agent}.{method}`"
     return ""
-
-
-def _keeping_frame(builder: Callable[..., Any], keywords: dict[str, Any], kept: list[FrameType]) -> Any:
-    """Call it, and keep its frame, whose locals may be all that holds a wrapper."""
-    previous = sys.getprofile()
-
-    def keep(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call":
-            kept.append(frame)
-            sys.setprofile(previous)
-
-    sys.setprofile(keep)
-    try:
-        return builder(**keywords)
-    finally:
-        sys.setprofile(previous)

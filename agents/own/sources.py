@@ -1,5 +1,6 @@
-"""Run a user's file, notebook or module, or read their table."""
+"""Read a user's file, notebook or table, and run their script or module in the process that was made for it."""
 
+import ast
 import io
 import linecache
 import re
@@ -8,13 +9,18 @@ from importlib import import_module
 from importlib.util import decode_source, find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from rodeo_agents.own.agent import OwnAgent
 from rodeo_env.utils import InputError, MissingExtraError
 
-CELL = ", cell "  # between a notebook's path and a cell's number, in a traceback
+
+class Cell(NamedTuple):
+    number: int  # among all the cells, from 1
+    source: str
+    tags: list[str]
 
 
 def read_table(name: str, content: bytes) -> np.ndarray:
@@ -24,82 +30,80 @@ def read_table(name: str, content: bytes) -> np.ndarray:
         raise InputError(f"{name} is no array of numbers; write it with numpy.save") from None
 
 
-def python_of(path: str, content: bytes) -> str:
+def cells_of(name: str, content: bytes) -> list[Cell]:
+    """A notebook's code cells."""
+    if not all(map(find_spec, ("nbformat", "nbclient", "ipykernel"))):
+        raise MissingExtraError('a notebook needs an extra: run pip install ".[notebooks]" in a Rodeo checkout')
+    import nbformat
+
+    try:
+        cells = enumerate(nbformat.reads(content.decode("utf-8-sig"), as_version=4).cells, 1)
+        code = [(number, cell) for number, cell in cells if cell.cell_type == "code" and cell.source.strip()]
+        return [Cell(number, cell.source, cell.metadata.get("tags", [])) for number, cell in code]
+    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError):
+        raise InputError(f"{Path(name).name} cannot be read as a notebook; save it again from Jupyter") from None
+
+
+def python_of(name: str, content: bytes) -> str:
     """The code in a file or a notebook, to be searched and not run."""
-    return "\n".join(_cells(path, content).values()) if _is_notebook(path) else content.decode(errors="replace")
+    if name.lower().endswith(".ipynb"):
+        return "\n".join(cell.source for cell in cells_of(name, content))
+    return content.decode("utf-8-sig", errors="replace")
 
 
-def run_file(path: str, content: bytes) -> ModuleType:
-    """A file is run as `import` would, so that what stands under `if __name__ == "__main__"` is left out.
+def is_main_block(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "'__main__'" in ast.dump(node.test)
 
-    It is `__main__` as well, where a pickle looks for a class that was saved when the file ran as a script.
-    """
-    name = re.sub(r"\W", "_", Path(path).stem)
-    taken = (name in sys.modules and sys.modules[name]) or find_spec(name)
-    is_free = not taken or getattr(taken, "origin", None) == path
-    module = ModuleType("__main__" if _is_notebook(path) else name if is_free else f"own_{name}")
-    module.__file__ = path
-    sys.modules["__main__"] = sys.modules[module.__name__] = module
-    if _is_notebook(path):
-        _run_cells(path, _cells(path, content), module)
-    else:
-        code = compile(content, path, "exec", dont_inherit=True)
-        _remember(path, decode_source(content))
-        exec(code, vars(module))
+
+def main_blocks(agent: OwnAgent) -> list[ast.If]:
+    """A script's `if __name__ == "__main__"`."""
+    try:
+        body = ast.parse(agent.content).body if agent.is_script and agent.content else []
+    except (SyntaxError, ValueError):  # running it will say so
+        return []
+    return [node for node in body if isinstance(node, ast.If) and is_main_block(node)]
+
+
+def forget_namesakes(folder: Path) -> None:
+    """Python would import a neighbour such as statistics.py, and not the module that we happen to have loaded."""
+    neighbours = {path.stem for path in folder.glob("*.py")} | {
+        path.parent.name for path in folder.glob("*/__init__.py")
+    }
+    for name in list(sys.modules):
+        package = name.partition(".")[0]
+        if package in neighbours and not package.startswith(("rodeo_", "__")):
+            del sys.modules[name]
+
+
+def empty_module(agent: OwnAgent) -> ModuleType | None:
+    """What a script will run in. It is made first, so that what the script has defined outlasts an error."""
+    if not agent.is_script or not agent.path:
+        return None
+    name = "__main__" if agent.main else re.sub(r"\W", "_", Path(agent.path).stem)
+    if not agent.main and (name in sys.modules or find_spec(name)):
+        name = f"own_{name}"
+    module = ModuleType(name)
+    module.__file__ = agent.path
     return module
 
 
-def run_module(name: str) -> ModuleType:
-    if not find_spec(name.partition(".")[0]) or not find_spec(name):
-        raise InputError(f"there is no module named {name!r}; a file's name ends in .py")
-    sys.modules["__main__"] = import_module(name)
-    return sys.modules["__main__"]
-
-
-def _is_notebook(path: str) -> bool:
-    return path.lower().endswith(".ipynb")
-
-
-def _cells(path: str, content: bytes) -> dict[int, str]:
-    """The code cells, by their place among all the cells."""
-    try:
-        import nbformat
-    except ModuleNotFoundError:
-        raise MissingExtraError(
-            'a notebook needs an extra: run pip install ".[notebooks]" in a Rodeo checkout'
-        ) from None
-    try:
-        cells = nbformat.reads(content.decode("utf-8-sig"), as_version=4).cells
-        return {number: cell.source for number, cell in enumerate(cells, 1) if cell.cell_type == "code"}
-    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError):
-        raise InputError(f"{Path(path).name} cannot be read as a notebook; save it again from Jupyter") from None
-
-
-def _run_cells(path: str, cells: dict[int, str], module: ModuleType) -> None:
-    from IPython.core.interactiveshell import InteractiveShell
-    from traitlets.config import Config
-
-    class Shell(InteractiveShell):
-        def enable_gui(self, gui: Any = None) -> None:
-            pass
-
-        def enable_matplotlib(self, gui: Any = None) -> tuple[None, str]:
-            return None, "agg"
-
-        def system(self, command: str) -> None:
-            """Installing would change what everyone else is scored with."""
-            if not re.search(r"\b(pip3?|conda|mamba|uv|apt|apt-get)\b", command):
-                self.system_piped(command)
-
-    shell = Shell(user_module=module, config=Config({"HistoryManager": {"enabled": False}}))
-    with shell.builtin_trap:
-        for number, source in cells.items():
-            _remember(f"{path}{CELL}{number}", source)
-            # IPython drops the empty lines at a cell's top, which would shift the line numbers.
-            code = "\n" * (len(source) - len(source.lstrip("\n"))) + shell.transform_cell(source)
-            exec(compile(code, f"{path}{CELL}{number}", "exec", dont_inherit=True), vars(module))
-
-
-def _remember(name: str, source: str) -> None:
-    """For tracebacks, also on a machine that lacks the file."""
-    linecache.cache[name] = len(source), None, source.splitlines(True), name
+def run(agent: OwnAgent, module: ModuleType | None) -> ModuleType | None:
+    """A script is `__main__` in any case, since a pickle looks there for a class that was saved under that name."""
+    sys.argv[:] = [agent.path or ""]
+    if agent.module:
+        sys.path.insert(0, str(Path.cwd()))
+        if not find_spec(agent.module.partition(".")[0]) or not find_spec(agent.module):
+            raise InputError(f"there is no module named {agent.module!r}; a file's name ends in .py")
+        module = sys.modules["__main__"] = import_module(agent.module)
+    elif module and agent.path and agent.content is not None:
+        sys.path.insert(0, str(Path.cwd()))
+        sys.modules["__main__"] = sys.modules[module.__name__] = module
+        code, source = compile(agent.content, agent.path, "exec", dont_inherit=True), decode_source(agent.content)
+        linecache.cache[agent.path] = (
+            len(source),
+            None,
+            source.splitlines(True),
+            agent.path,
+        )  # a worker may lack the file
+        exec(code, vars(module))
+    return module

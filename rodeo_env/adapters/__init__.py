@@ -4,10 +4,9 @@ A user's code is called, and is never cloned, patched, seeded or reset unasked. 
 at `scoring.evaluate`, and read `chains`, which has the three steps. The call itself is in `policies.Function.call`.
 """
 
-from rodeo_env.adapters.batches import are_same
 from rodeo_env.adapters.critics import as_table, diagnose, ground_truth
 from rodeo_env.adapters.generators import generators_among, global_sources
-from rodeo_env.adapters.holdings import held_by_code, reachable
+from rodeo_env.adapters.holdings import globals_named, held_by_code, reachable
 from rodeo_env.adapters.offline import combine_datasets, record_dataset
 from rodeo_env.adapters.player import Player
 from rodeo_env.adapters.policies import acting_method, is_table
@@ -32,7 +31,6 @@ __all__ = [
     "Start",
     "WrappedEnv",
     "acting_method",
-    "are_same",
     "as_table",
     "capped_score",
     "combine_datasets",
@@ -41,6 +39,7 @@ __all__ = [
     "evaluate",
     "generators_among",
     "global_sources",
+    "globals_named",
     "ground_truth",
     "held_by_code",
     "held_normaliser",

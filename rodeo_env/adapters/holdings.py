@@ -42,15 +42,23 @@ def reachable(roots: Iterable[object], stops: Iterable[object] = (), through_cod
 def held_by_code(code: FunctionType | type | ModuleType) -> list[object]:
     """What a user's function refers to, or what they put in a class or a module."""
     if isinstance(code, FunctionType):
-        names = _names_in(code.__code__) if is_users(code) else []
-        used = {name: code.__globals__[name] for name in names if name in code.__globals__}
-        return [code.__code__, code.__defaults__, code.__kwdefaults__, code.__closure__, used]
+        return [code.__code__, code.__defaults__, code.__kwdefaults__, code.__closure__, globals_named(code)]
     members = {
         name: each
         for name, each in vars(code).items()
         if isinstance(each, FunctionType) or not name.startswith(("__", "_abc_"))
     }
     return [members, getattr(code, "__bases__", ())]
+
+
+def globals_named(function: FunctionType) -> dict[str, object]:
+    """Those that a function of the user's names. A library's function has none."""
+    codes = [function.__code__] if is_users(function) else []
+    for each in codes:
+        codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
+    return {
+        name: function.__globals__[name] for each in codes for name in each.co_names if name in function.__globals__
+    }
 
 
 def layers_in_training(held: Iterable[object], base_class: str) -> list[Any]:
@@ -79,10 +87,3 @@ def _parts(thing: object) -> Iterable[object]:
     if isinstance(thing, dict | list | tuple | set | deque) and len(thing) > MOST_ITEMS:
         return ()
     return [getattr(thing, "__dict__", None), *gc.get_referents(thing)]
-
-
-def _names_in(code: CodeType) -> list[str]:
-    codes = [code]
-    for each in codes:
-        codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
-    return [name for each in codes for name in each.co_names]

@@ -25,7 +25,8 @@ MASKS = frozenset({"action_masks", "action_mask"})
 GIVEN = MASKS | {"rounds_left", "state", "episode_start"}  # to a function that has a parameter of that name
 AS_TENSOR = "torch.as_tensor(obs, dtype=torch.float32)"
 TORCH_ADVICE = (
-    f"where `net` is the part that gives logits or Q-values, such as `agent.actor`, pass `lambda obs: net({AS_TENSOR}).argmax(-1)` for greedy play, or "
+    "where `net` is the part that gives logits or Q-values, such as `agent.actor`, "
+    f"pass `lambda obs: net({AS_TENSOR}).argmax(-1)` for greedy play, or "
     f"`lambda obs: torch.distributions.Categorical(logits=net({AS_TENSOR}))` for an agent that samples"
 )
 

@@ -1,6 +1,6 @@
 """The Gymnasium envs and their kinds of observation."""
 
-from rodeo_env.envs.hooks import ON_READ, Hooks, Log, Round, Setup, StepCounter, clock
+from rodeo_env.envs.hooks import ON_READ, Hooks, Log, Round, Setup, StepCounter, clock, seed_new_envs
 from rodeo_env.envs.levels import LevelPack, LevelSet
 from rodeo_env.envs.observations import KINDS, Features, Grid, Observer, corral_in, make_observer
 from rodeo_env.envs.procgen import RodeoProcgenEnv
@@ -52,4 +52,5 @@ __all__ = [
     "clock",
     "corral_in",
     "make_observer",
+    "seed_new_envs",
 ]

@@ -23,6 +23,19 @@ clock = count(1).__next__  # it puts resets in order
 ON_READ: ContextVar[Callable[["Hooks", bool], None] | None] = ContextVar("ON_READ", default=None)
 
 
+_seeds_by_process: dict[int, np.random.SeedSequence] = {}  # so that forked workers do not all repeat one bull
+
+
+def seed_new_envs(seed: int) -> None:
+    """From now on, an env that is made in this process and is given no seed takes one that follows from this."""
+    _seeds_by_process[os.getpid()] = np.random.SeedSequence([seed, 1])
+
+
+def seed_for_new_env() -> int | None:
+    seeds = _seeds_by_process.get(os.getpid())
+    return int(seeds.spawn(1)[0].generate_state(1)[0]) if seeds else None
+
+
 class Round(NamedTuple):
     """What really happened, in cell numbers."""
 

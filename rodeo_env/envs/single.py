@@ -7,7 +7,7 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, CorralLike, Game
-from rodeo_env.envs.hooks import Hooks, Round, clock
+from rodeo_env.envs.hooks import Hooks, Round, clock, seed_for_new_env
 from rodeo_env.envs.observations import make_observer
 from rodeo_env.envs.starts import Starts
 from rodeo_env.envs.toy_text import TransitionTable
@@ -79,6 +79,9 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         self._cells: tuple[int, int] | None = None
         self.rounds = 0
         self._logs, self.on_step, self.luck = {}, Hooks.on_step, None
+        if (seed := seed_for_new_env()) is not None:
+            self.np_random = np.random.default_rng(seed)
+            self.action_space.seed(seed_for_new_env())
 
     def _use(self, game: Game, observation: str, random_start: bool) -> None:
         self.observer, self.starts = make_observer(game, observation), Starts(game, random_start)

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from rodeo_env import rules as r
 from rodeo_env.core import Game
-from rodeo_env.envs.hooks import Hooks, Round, clock
+from rodeo_env.envs.hooks import Hooks, Round, clock, seed_for_new_env
 from rodeo_env.envs.single import RodeoEnv
 from rodeo_env.rendering import METADATA
 from rodeo_env.utils import InputError, whole_number
@@ -73,6 +73,8 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         )
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        if (seed := seed_for_new_env()) is not None:
+            self.action_space.seed(seed)
         # These two arrays are the whole of the episodes' state.
         self.episodes = np.zeros((4, self.num_envs), np.int64)
         self.streams = seed_streams([])
@@ -295,7 +297,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             seeds = list(range(seed, seed + self.num_envs))
         if not len(self.streams):
             self.streams = np.empty((self.num_envs, 4), np.uint64)
-            self._reseed(slice(None), seeds)
+            self._reseed(slice(None), [seed_for_new_env() if each is None else each for each in seeds])
         elif seed is not None:
             given = [env for env in np.flatnonzero(chosen) if seeds[env] is not None]
             self._reseed(given, [seeds[env] for env in given])

@@ -5,7 +5,7 @@
 
 from rodeo_env.utils.checks import action_number, flag, number_between, one_of, refuse_keywords, whole_number
 from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
-from rodeo_env.utils.files import atomic_file, fresh_folder, is_partial, require_empty_folder, write_atomically
+from rodeo_env.utils.files import atomic_file, claimed_folder, is_partial, require_empty_folder, write_atomically
 from rodeo_env.utils.installed import is_installed, is_users
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
 from rodeo_env.utils.status import status_line
@@ -23,9 +23,9 @@ __all__ = [
     "action_number",
     "atomic_file",
     "available_memory",
+    "claimed_folder",
     "csv_text",
     "flag",
-    "fresh_folder",
     "html_image",
     "html_table",
     "is_installed",

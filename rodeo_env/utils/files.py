@@ -1,16 +1,17 @@
 """Write a file so that a crash leaves the old one or the new one, never a part."""
 
-import itertools
 import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 from rodeo_env.utils.errors import InputError
+
+LOCK = ".lock"
 
 
 def is_partial(path: Path) -> bool:
@@ -38,11 +39,42 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def require_empty_folder(folder: Path, advice: str = "") -> None:
-    if folder.exists() and not all(map(is_partial, folder.iterdir())):
+    if folder.exists() and not all(is_partial(path) or path.name == LOCK for path in folder.iterdir()):
         raise InputError(f"{folder} is not empty, and nothing is overwritten; choose another folder{advice}")
 
 
-def fresh_folder(job: str) -> Path:
-    stamp = f"{job}-{datetime.now():%Y%m%d-%H%M%S}"
-    names = (Path("runs", f"{stamp}-{number}" if number > 1 else stamp) for number in itertools.count(1))
-    return next(name for name in names if not name.exists())
+@contextmanager
+def claimed_folder(folder: Path | None, job: str, may_hold_work: bool = False) -> Iterator[Path]:
+    """A folder in which only this command writes: by default a new one under runs/. A new one goes again if unused."""
+    from filelock import FileLock, Timeout
+
+    is_new = folder is None or not folder.exists()
+    folder = folder or _fresh_folder(job)
+    if not may_hold_work:
+        require_empty_folder(folder)
+    try:
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another command is still writing to {folder}; choose another folder") from None
+    try:
+        with lock:
+            if not may_hold_work:
+                require_empty_folder(folder)  # again, since another command may have ended meanwhile
+            yield folder
+    finally:
+        with suppress(OSError):
+            (folder / LOCK).unlink(missing_ok=True)
+            if is_new:
+                folder.rmdir()  # which fails unless it is empty
+
+
+def _fresh_folder(job: str) -> Path:
+    stamp, number = f"{job}-{datetime.now():%Y%m%d-%H%M%S}", 1
+    Path("runs").mkdir(exist_ok=True)
+    while True:
+        folder = Path("runs", f"{stamp}-{number}" if number > 1 else stamp)
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            number += 1

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rodeo_agents.experiments import Plan, Results, SchedulerLost, run_experiment
-from rodeo_env.utils import InputError, fresh_folder, plain, to_json
+from rodeo_agents.experiments import Plan, Results, SchedulerLost, run_experiment, study_folder
+from rodeo_env.utils import InputError, plain, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
@@ -35,9 +35,8 @@ def run_and_print(
     scheduler: str | None = None,
     baselines: bool = False,
 ) -> None:
-    folder = options.out or fresh_folder(job)
-    advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
-    with bars() as shown:
+    with study_folder(options.out, job, options.resume) as folder, bars() as shown:
+        advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
         planned = plan(shown)
         try:
             results = run_experiment(

@@ -21,6 +21,10 @@ Observation = Annotated[
         "By default cells.",
     ),
 ]
+Main = Annotated[
+    bool | None,
+    tyro.conf.arg(help="Whether a script's `if __name__ == '__main__'` block is run before its policy is taken."),
+]
 
 
 def _rule_options(from_agent: bool) -> Any:
@@ -81,6 +85,7 @@ class AgentGameOptions(_RulesOrAgents):
     """A built-in name, classic-N for odd N, or a file. By default the saved agent's, or classic."""
 
     observation: Observation = None
+    main: Main = None
 
     @property
     def rules(self) -> dict[str, Any]:

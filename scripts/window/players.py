@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rodeo_agents.choice import Chosen
-from rodeo_agents.own import OwnAgent, Program
+from rodeo_agents.own import RESULT, Child, Job, OwnAgent, Program, RunFailed, Supervisor
+from rodeo_agents.scoring import as_meant
 from rodeo_env.adapters import Calling, Player
 from rodeo_env.core import Game
 from rodeo_env.envs import Round
@@ -16,16 +18,46 @@ from rodeo_env.evaluation import SHORTEST_LIMIT, time_limit
 from rodeo_env.heuristics import Estimate
 from rodeo_env.solver import Progress, Solution, cached_solution
 from rodeo_env.utils import TooLargeError
-from rodeo_scripts.cli.own import running
+from rodeo_scripts.cli.failures import as_error
 
 OPTIMAL = "value-iteration"
 MOST_STATES_FOR_EXACT_LIMIT = 1_000_000
 LIMIT_IN_MEANS = 15  # an exponential tail is below one in a million by then
 
 
+class OwnPlayer:
+    """A `Player` that lives in the process of a user's file."""
+
+    def __init__(self, agent: OwnAgent, game: Game, limit: int, seed: int, supervisor: Supervisor) -> None:
+        self._name, self._supervisor = agent.name, supervisor
+        supervisor.start(Job(agent, partial(_serve, game, limit), seed))
+        self._call()
+
+    def begin(self, seed: int) -> None:
+        self._call("begin", seed)
+
+    def next_round(self) -> Round | None:
+        return self._call("next_round")
+
+    def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
+        return self._call("preview", states, rounds_done)
+
+    def _call(self, method: str | None = None, *arguments: object) -> Any:
+        """With no method, it waits until the player is ready."""
+        try:
+            return self._supervisor.ask((method, arguments)) if method else self._supervisor.result()
+        except RunFailed as failed:
+            raise as_error(self._name, failed.failure) from None
+
+
+AnyPlayer: TypeAlias = Player | OwnPlayer
+
+
 class Players:
-    def __init__(self, game: Game, chosen: Sequence[Chosen], seed: int) -> None:
-        self._game, self._chosen, self._seed = game, chosen, seed
+    """The processes of users' files end when `processes` is closed."""
+
+    def __init__(self, game: Game, chosen: Sequence[Chosen], seed: int, processes: ExitStack) -> None:
+        self._game, self._seed, self._processes = game, seed, processes
         self.needs_solution = any(each.agent == OPTIMAL for each in chosen)
         self.titles = ["The optimal agent" if each.agent == OPTIMAL else each.title for each in chosen]
         # An agent of the user's is built now, so that its errors come before any window. It may need the limit.
@@ -33,35 +65,31 @@ class Players:
         self._limit = episode_limit(game) if is_own else SHORTEST_LIMIT
         self._players = [None if each.agent == OPTIMAL else self._player(each) for each in chosen]
 
-    def ready(self, solution: Solution | None) -> Sequence[Player] | None:
+    def ready(self, solution: Solution | None) -> Sequence[AnyPlayer] | None:
         """None until they can all play."""
         if solution and None in self._players:
             self._players = [player or Player(self._game, solution, self._limit) for player in self._players]
         players = [player for player in self._players if player]
         return players if len(players) == len(self._players) else None
 
-    def _player(self, chosen: Chosen) -> Player:
+    def _player(self, chosen: Chosen) -> AnyPlayer:
         if isinstance(chosen.agent, OwnAgent):
-            return _OwnPlayer(Program(chosen.agent, self._seed), self._game, self._limit)
+            supervisor = self._processes.enter_context(Supervisor())
+            return OwnPlayer(chosen.agent, self._game, self._limit, self._seed, supervisor)
         return Player(self._game, chosen.ours(self._game, self._seed).policy, self._limit, self._seed + 1)
 
 
-class _OwnPlayer(Player):
-    """Two users' files take turns in one window, each in its own room."""
-
-    def __init__(self, program: Program, game: Game, limit: int) -> None:
-        self._running = partial(running, program)
-        with self._running():
-            built = program.build(game, limit)
-            super().__init__(built.env, built.policy, limit, program.seed + 1, Calling(**built.keywords))
-
-    def next_round(self) -> Round | None:
-        with self._running():
-            return super().next_round()
-
-    def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
-        with self._running():
-            return super().preview(states, rounds_done)
+def _serve(game: Game, limit: int, program: Program, child: Child) -> None:
+    """In the agent's own process: call a `Player`'s methods as the window asks for them, until that closes."""
+    built = as_meant(program.build(game, limit), game.start, limit)
+    player, answer = Player(built.env, built.policy, limit, program.seed + 1, Calling(**built.keywords)), None
+    while True:
+        child.tell(RESULT, answer)
+        try:
+            method, arguments = child.link.recv()
+        except (EOFError, OSError):
+            return
+        answer = getattr(player, method)(*arguments)
 
 
 def episode_limit(game: Game, progress: Progress | None = None) -> int:

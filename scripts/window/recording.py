@@ -7,13 +7,13 @@ from pathlib import Path
 import pygame
 from PIL import Image
 
-from rodeo_env.adapters import Player
 from rodeo_env.core import Game
 from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, as_gif
 from rodeo_env.solver import Solution
 from rodeo_env.utils import write_atomically
 from rodeo_scripts.window.commentary import comment
 from rodeo_scripts.window.match import Match
+from rodeo_scripts.window.players import AnyPlayer
 from rodeo_scripts.window.screen import Stage
 
 FIELD = 400
@@ -22,7 +22,7 @@ MOST_EPISODES = 100
 SHORTEST_FRAME = 20  # milliseconds
 
 
-def play_out(game: Game, agents: Sequence[Player], seed: int, limit: int) -> list[Match]:
+def play_out(game: Game, agents: Sequence[AnyPlayer], seed: int, limit: int) -> list[Match]:
     matches = [Match(game, seed) for _ in agents]
     for match, agent in zip(matches, agents, strict=True):
         agent.begin(seed)

@@ -8,7 +8,6 @@ import numpy as np
 import pygame
 
 from rodeo_env import rules as r
-from rodeo_env.adapters import Player
 from rodeo_env.core import Cell, Game
 from rodeo_env.envs import Round
 from rodeo_env.rendering.drawing import Overlay, overlays
@@ -17,7 +16,7 @@ from rodeo_scripts.window.background import Background
 from rodeo_scripts.window.commentary import comment, verdict
 from rodeo_scripts.window.hud import Key, paint_footer
 from rodeo_scripts.window.match import Match
-from rodeo_scripts.window.players import Players, episode_limit
+from rodeo_scripts.window.players import AnyPlayer, Players, episode_limit
 from rodeo_scripts.window.screen import Screen, Stage
 
 SLOWEST, FASTEST = 0.25, 64.0
@@ -114,10 +113,10 @@ class Watching(Screen):
         self.episode += 1
         self.rounds, self.progress, self._rested = 0, 1.0, 0.0
 
-    def _agents(self) -> Sequence[Player] | None:
+    def _agents(self) -> Sequence[AnyPlayer] | None:
         return self.players.ready(self.solving.result)
 
-    def _coming(self, seat: int, agent: Player) -> Round | None:
+    def _coming(self, seat: int, agent: AnyPlayer) -> Round | None:
         """It is played ahead of its showing, so that the chances shown are those of the move that is made."""
         if seat not in self._planned:
             if not self.matches[seat].rounds:
@@ -152,7 +151,7 @@ class Watching(Screen):
             layers.append(overlays.arrows(self._policy_arrows(seat, agents[seat], bull), bool(layers), taken))
         return layers + chances
 
-    def _policy_arrows(self, seat: int, agent: Player, bull: Cell) -> dict[Cell, tuple[int, int]]:
+    def _policy_arrows(self, seat: int, agent: AnyPlayer, bull: Cell) -> dict[Cell, tuple[int, int]]:
         game = self.game
         if len(self._arrows) > 64:
             self._arrows.clear()
@@ -182,7 +181,7 @@ class Watching(Screen):
             )
         return {
             HEAT: heat,
-            ARROWS: "No arrows for an agent with a memory." if self._remembers else "Arrows: the agent's moves.",
+            ARROWS: "No arrows: it has memory, or samples." if self._remembers else "Arrows: the agent's moves.",
             CHANCES: "Percentages: the bull's next move.",
         }
 

@@ -29,7 +29,7 @@ FILES = {
     "sampling.py": BEST
     + "import random\ndef policy(s):\n    return random.randrange(8) if random.random() < 0.1 else table[s]\n",
     "raises.py": "def policy(cells):\n    row = int(cells[0])\n    return 1 // row\n",
-    "exits.py": "import sys\nsys.exit(0)\n",
+    "exits.py": "import sys\nsys.exit(4)\n",
     "dies.py": "import os\nos._exit(7)\n",
     "hangs.py": "def policy(cells):\n    while True:\n        pass\n",
     "asks.py": "policy = input('which way?')\n",
@@ -123,7 +123,7 @@ def test_watching_beside_ours_on_the_same_luck(rodeo):
     Path("counting.py").write_text(
         BEST + "class policy:\n    def reset(self):\n        self.done = 0\n"
         "    def predict(self, state):\n        self.done += 1\n"
-        "        return int(table[state]) if self.done < 99 else 0\n"
+        "        return int(table[state]) if self.done < 99 else 0\nreset = True\n"
     )
     done = rodeo("watch", "--agent", "counting.py", "value-iteration", *SMALL, "--record", "a.gif", "--episodes", 8)
     endings = [line.split(": ")[1] for line in done.out.splitlines()[:-1]]

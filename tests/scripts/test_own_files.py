@@ -1,6 +1,7 @@
 """Each user's file runs as it would under Python in its own folder, and a learner is scored as it played."""
 
 import importlib
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from rodeo_env import Game, solve
 
 from helpers import needs_train
 
-pytestmark = pytest.mark.usefixtures("inline")
+pytestmark = [pytest.mark.usefixtures("inline"), pytest.mark.slow]
 
 SMALL = ["--corral", "small"]
 BEST = solve(Game("small")).policy
@@ -85,18 +86,27 @@ policy = pickle.load(open("agent.pkl", "rb"))
     assert gap_of(rodeo, "work/agent.py") == pytest.approx(10.679, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "draw", ["np.random.rand(1722)", "np.random.default_rng().random(1722)", "[random.random() for _ in range(1722)]"]
-)
-def test_an_unseeded_file_gives_the_same_twice(rodeo, draw):
-    write({"mine.py": f"import random, numpy as np\npolicy = (8 * np.array({draw})).astype(int)\n"})
+def test_an_unseeded_file_gives_the_same_twice(rodeo):
+    source = """
+import random, gymnasium as gym, numpy as np, rodeo_env
+env, envs = gym.make("RodeoSmall-v0", observation="index"), gym.make_vec("RodeoSmall-v0", 2, random_start=True)
+env.reset()
+drawn = [random.random(), np.random.rand(), hash("a"), env.action_space.sample(), [env.step(0)[0] for _ in range(9)]]
+open("drawn.txt", "a").write(f"{drawn} {envs.reset()[0].tolist()} {envs.action_space.sample()}\\n")
+policy = lambda cells: 0
+"""
+    write({"mine.py": source})
     assert gap_of(rodeo, "mine.py") == gap_of(rodeo, "mine.py")
+    first, again = Path("drawn.txt").read_text().splitlines()
+    assert first == again
 
 
 @pytest.mark.parametrize(
     "builder",
     [
-        "def policy(env):\n    env = Reversed(env)\n    return lambda seen: BEST[::-1][seen]\n",
+        "def policy(env):\n    env = Reversed(env)\n    return (lambda seen: BEST[::-1][seen]), env\n",
+        "def policy(make_env, score):\n    env, act = Reversed(make_env()), lambda seen: BEST[::-1][seen]\n"
+        "    play(env, 5), play(make_env(), 9), score(act, env), play(env, 1)\n    return act, env\n",
         "def policy(make_env):\n    play(Reversed(make_env()), 5)\n    return lambda seen: BEST[::-1][seen]\n",
         "class policy:\n    def __init__(self, env):\n        self.envs = [Reversed(env)]\n"
         "    def learn(self, steps):\n        play(self.envs[0], steps)\n"
@@ -141,7 +151,6 @@ def test_steps_are_counted_in_its_own_envs_or_shown_as_not_counted(rodeo):
 
 
 @needs_train
-@pytest.mark.slow
 def test_a_builder_that_loads_a_trained_model(rodeo):
     from stable_baselines3 import A2C
 
@@ -169,8 +178,9 @@ def test_a_file_says_how_it_is_called_also_for_its_objects(rodeo, monkeypatch):
         LEARNER + "table = dict(enumerate(BEST))\ndef reset():\n    table.clear()\npolicy = lambda s: table.get(s, 0)\n"
     )
     write({"forgetting.py": forgetting, "saying.py": forgetting + "reset = False\n"})
-    assert rodeo("evaluate", "forgetting.py", *SMALL).is_refusal("reset=False")
-    assert gap_of(rodeo, "saying.py") < 1e-8
+    assert gap_of(rodeo, "forgetting.py") < 1e-8
+    assert rodeo("watch", "--agent", "forgetting.py", *SMALL, "--record", "a.gif").is_refusal("`reset = False`")
+    assert "penned" in rodeo("watch", "--agent", "saying.py", *SMALL, "--record", "a.gif").out
 
 
 def test_messages_name_the_cause(rodeo):
@@ -185,7 +195,7 @@ def test_messages_name_the_cause(rodeo):
     assert rodeo("evaluate", "acting.py").is_refusal("`policy = Agent().act`")
     assert gap_of(rodeo, "mended.py") > 0
     write({"guarded.py": "if __name__ == '__main__':\n    policy = print\n"})
-    assert rodeo("evaluate", "guarded.py").is_refusal("__main__", "is not run")
+    assert rodeo("evaluate", "guarded.py").is_refusal("__main__", "--main")
     said = rodeo("evaluate", "exported.py", *SMALL).err
     assert (said.count('  File "'), "only in a notebook" in said) == (1, True)
 
@@ -198,21 +208,24 @@ def test_a_ready_model_that_never_learned_is_refused(rodeo):
     assert rodeo("evaluate", "ready.py", *SMALL).is_refusal("untrained")
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "Q = 0 * BEST\ndef policy(s): return Q[s]\ndef main(): Q[:] = BEST\n",
-        "Q = {}\ndef policy(s): return Q.get(s, 0)\ndef main(): Q.update(enumerate(BEST))\n",
-        "class Agent:\n    def act(self, s): return self.q[s]\nagent = Agent()\nagent.q = [0] * len(BEST)\n"
-        "policy = agent.act\ndef main(): agent.q = BEST\n",
-    ],
-)
-def test_training_under_the_main_guard_never_becomes_a_low_mark(rodeo, source):
-    write(
-        {"guarded.py": f"{LEARNER}{source}if __name__ == '__main__':\n    main()\n", "a.py": f"{LEARNER}{source}main()"}
+def test_training_in_the_main_block_never_becomes_a_low_mark(rodeo):
+    source = "policy = np.random.randint(8, size=len(BEST))\nif __name__ == '__main__':\n    policy[:] = BEST\n"
+    write({"guarded.py": LEARNER + source})
+    assert rodeo("evaluate", "guarded.py", *SMALL).is_refusal("untrained", "--main")
+    assert "--main" in rodeo("compare", "--agents", "guarded.py", *SMALL).err
+    assert gap_of(rodeo, "guarded.py", "--main") < 1e-8 < 1 < gap_of(rodeo, "guarded.py", "--no-main")
+
+
+def test_a_figure_that_comes_with_an_error(rodeo):
+    write({"mine.py": LEARNER + "policy = BEST\nprint(polcy)\n"})
+    done = rodeo("evaluate", "mine.py", *SMALL, "--json")
+    row = json.loads(done.out)
+    assert (done.status, row["gap"], row["gap_despite_error"] < 1e-8, "NameError" in row["error"]) == (
+        1,
+        None,
+        True,
+        True,
     )
-    assert rodeo("evaluate", "guarded.py", *SMALL).is_refusal("untrained", "__main__")
-    assert "0.000%" in rodeo("evaluate", "a.py", *SMALL).out
 
 
 @pytest.mark.parametrize(
@@ -220,7 +233,8 @@ def test_training_under_the_main_guard_never_becomes_a_low_mark(rodeo, source):
     [
         ("Reversed(env)", "BEST", "not apply the wrappers again"),
         ("StandIn(Reversed(env).observation, env)", "BEST[::-1]", "gymnasium.Wrapper"),
-        ("StandIn(int, env)", "BEST", "0.000%"),
+        ("env", "BEST[::-1]", "may wrap its env"),
+        ("Reversed(env), 100), play(env", "BEST[::-1]", "'index' under Reversed and 'index' under no wrapper"),
     ],
 )
 def test_a_script_that_would_be_shown_other_observations_is_refused(rodeo, world, table, words):
@@ -232,11 +246,11 @@ class StandIn:
         state, *rest = self.env.step(action)
         return self.change(state), *rest
 def policy(env, steps):
-    play({world}, steps)
+    play({world}, {0 if "may wrap" in words else "steps"}), Reversed
     return lambda state: {table}[state]
 """
     write({"mine.py": LEARNER + script})
-    done = rodeo("train", "mine.py", *SMALL, "--steps", 20)
+    done = rodeo("train", "mine.py", *SMALL, "--steps", 200)
     assert (words in done.out + done.err, "Traceback" in done.err) == (True, False)
 
 

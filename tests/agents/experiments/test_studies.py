@@ -35,7 +35,7 @@ def policy(make_env, steps, score, turn=0):
 @pytest.fixture(autouse=True)
 def quick_pictures(monkeypatch):
     """They are drawn, but not turned into pixels."""
-    monkeypatch.setattr("rodeo_agents.experiments.results.figure_bytes", lambda figure: b"")
+    monkeypatch.setattr("rodeo_env.plots.figure_bytes", lambda figure: b"")
 
 
 @pytest.fixture

@@ -1,0 +1,113 @@
+"""The process in which a user's code runs: first their file, and then the task that scores or trains its policy."""
+
+import os
+import pickle
+import random
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Listener
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rodeo_agents.own import sources
+from rodeo_agents.own.agent import OwnAgent
+from rodeo_agents.own.errors import explain
+from rodeo_agents.own.inputs import Inputs
+from rodeo_agents.own.program import Program
+from rodeo_env.envs import seed_new_envs
+from rodeo_env.utils import limit_memory, write_atomically
+
+JOB, PORT = "job.pickle", "port"  # in the run's scratch folder
+BEGUN, FAILED, SCORING, PROGRESS, RESULT, GAVE_UP = "begun", "failed", "scoring", "progress", "result", "gave up"
+SECONDS_BETWEEN_REPORTS = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a process is to do.
+
+    Attributes:
+        task: It is called once the agent's file has run, and its result goes back to the supervisor.
+        prepare: Work of ours that is done before the clock starts.
+        memory: The bytes that the process may take, if it shares the machine with others.
+        records_inputs: Note the files that the user's code reads.
+    """
+
+    agent: OwnAgent
+    task: Callable[[Program, "Child"], object]
+    seed: int = 0
+    prepare: Callable[[], object] | None = None
+    memory: int | None = None
+    records_inputs: bool = False
+
+
+class Child:
+    def __init__(self, scratch: Path) -> None:
+        key, folder, import_path, records_inputs, pickled = pickle.loads((scratch / JOB).read_bytes())
+        with Listener(("127.0.0.1", 0), authkey=key) as listener:
+            write_atomically(scratch / PORT, str(listener.address[1]))
+            self.link = listener.accept()
+        os.chdir(folder)
+        sys.path[:] = import_path or sys.path
+        self.inputs = Inputs(Path(folder), scratch) if records_inputs else None  # an object's modules load next
+        self.job: Job = pickle.loads(pickled)
+        self._reported_at = 0.0
+
+    def begin(self) -> None:
+        limit_memory(self.job.memory)
+        if self.job.prepare:
+            self.job.prepare()
+        random.seed(self.job.seed)
+        np.random.seed(self.job.seed)  # noqa: NPY002
+        seed_new_envs(self.job.seed)
+        if self.job.agent.path:
+            sources.forget_namesakes(Path.cwd())
+        self.tell(BEGUN, os.getpid())
+
+    def finish(self, program: Program, cells: dict[int, int] | None = None) -> None:
+        """`cells` has a notebook's cell numbers by their execution counts."""
+        try:
+            self.tell(SCORING)
+            self.tell(RESULT, self.job.task(program, self))
+        except BaseException as error:  # a call of `exit` too, and the interrupt that comes with a timeout
+            self.tell(GAVE_UP, explain(error, self.job.agent.path, cells))
+
+    def tell(self, kind: str, content: object = None) -> None:
+        self.link.send((kind, content))
+
+    def progress(self, stage: str, sweeps: float) -> None:
+        if time.monotonic() - self._reported_at > SECONDS_BETWEEN_REPORTS:
+            self._reported_at = time.monotonic()
+            self.tell(PROGRESS, (stage, sweeps))
+
+
+def main() -> None:
+    """For all but a notebook."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a worker that ignores it has passed that on
+    child = Child(Path(sys.argv[1]))
+    agent, module = child.job.agent, sources.empty_module(child.job.agent)
+    child.begin()
+    try:
+        module = sources.run(agent, module)
+    except BaseException as error:
+        if not (isinstance(error, SystemExit) and error.code in (0, None)):
+            child.tell(FAILED, explain(error, agent.path))
+    child.finish(Program(agent, module, child.job.seed))
+
+
+_in_kernel: dict[str, Any] = {}
+
+
+def begin_notebook(scratch: str) -> None:
+    _in_kernel["child"] = Child(Path(scratch))
+    _in_kernel["child"].begin()
+
+
+def finish_notebook(cells: dict[int, int]) -> None:
+    child = _in_kernel["child"]
+    child.finish(Program(child.job.agent, sys.modules["__main__"], child.job.seed), cells)

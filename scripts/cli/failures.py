@@ -1,0 +1,15 @@
+"""How a command ends when the one agent that it runs has failed."""
+
+import sys
+
+from rodeo_agents.own import REFUSAL, Failure
+from rodeo_env.utils import InputError
+from rodeo_scripts.cli.command import CommandFailed
+
+
+def as_error(name: str, failure: Failure, more: str = "") -> Exception:
+    """A traceback is printed now, from the user's own first line on."""
+    if failure.kind == REFUSAL:
+        return InputError(failure.words + more)
+    print(failure.traceback, end="", file=sys.stderr)
+    return CommandFailed(f"{name}: {failure.words}{more}")
