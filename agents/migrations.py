@@ -48,6 +48,10 @@ def upgraded_score(score: Document, identity: Document) -> Document | None:
     """None if it must be worked out again from the saved agent."""
     if score["format"] == 1 or (score["format"] == 2 and "num_levels" in identity["game"]):
         return None
+    if score["format"] == 3 and "inputs" in score:  # it took numba's cache for the user's data
+        return score | {
+            "inputs": {name: each for name, each in score["inputs"].items() if not name.endswith((".nbi", ".nbc"))}
+        }
     if score["format"] == 2 and np.sum(score["lost_rounds"]["finite"]) < 2 * SMALLEST_TOTAL:
         return score | {"worst": [each for each in score["worst"] if each["lost"] is None]}  # the rest is rounding
     return score

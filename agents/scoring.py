@@ -14,6 +14,7 @@ from rodeo_env.solver import Progress
 from rodeo_env.utils import InputError, NotExactError, TooLargeError
 
 EPISODES, TRIAL_EPISODES = 1000, 20
+MOST_EPISODES, MOST_ROUNDS = 10_000, 300_000  # for a mark
 MOST_LEVELS_WITH_NO_LIMIT = 100  # the figures with no time limit take a linear solve on each level
 CLEARLY_BETTER = 0.85  # times the rounds
 UNTRAINED_GAP = 1.0
@@ -55,6 +56,7 @@ def score_policy(
     deterministic: bool | None = None,
     episodes: int = EPISODES,
     progress: Progress | None = None,
+    is_mark: bool = False,
 ) -> Score:
     """From this start, whatever the env's is. A set of levels has none."""
     keywords: Any = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
@@ -68,20 +70,25 @@ def score_policy(
     def played(count: int) -> None:
         report(f"episode {count:,} of {episodes:,}", 0)
 
-    return Score(simulate(built.env, built.policy, episodes, progress=played, **keywords), cause)
+    result = simulate(built.env, built.policy, episodes, progress=played, **keywords)
+    more = min(MOST_EPISODES, int(MOST_ROUNDS / result.capped_rounds))
+    if is_mark and more > 2 * episodes:  # a good policy's gap comes from its rare long episodes
+        episodes = more
+        result = simulate(built.env, built.policy, episodes, seed=1, progress=played, **keywords)
+    return Score(result, cause)
 
 
 def score_as_meant(built: Built, start: int, limit: int, **keywords: Any) -> tuple[Built, Score]:
     """A policy that is not played as its author meant often runs all the same, and must not get a low mark for that."""
     doubts, scored, errors = built.doubts, [], []
-    for reading in [built, *_on_file_env(built)]:
+    for reading in [built, *_on_file_envs(built)]:
         try:
             scored.append((reading, score_policy(reading, start, limit, **keywords)))
         except Exception as error:
             errors.append(error)
     if not scored:
-        if kind := _kind_on_which_it_beats(built, doubts.other_kinds, limit, math.inf):
-            errors[0].add_note(f"It was shown 'cells', and runs without this error on {kind!r}; {_say(kind)}.")
+        if kind := _kind_on_which_it_beats(built, doubts.other_kinds, limit, UNTRAINED_GAP):
+            errors[0].add_note(f"It was shown 'cells', and plays well on {kind!r}; {_say(kind)}.")
         if doubts.skipped_main:
             errors[0].add_note(f"Note that {MAIN_SKIPPED}.")
         raise errors[0]
@@ -100,21 +107,24 @@ def score_as_meant(built: Built, start: int, limit: int, **keywords: Any) -> tup
             "policy take what the wrapped env returns, and not apply the wrappers again"
         )
     if best is not built:
-        score = score._replace(note="it was scored on its file's own `env`, where it plays best")
+        score = score._replace(note="it was scored on its file's own env, where it plays best")
     return best, score
 
 
 def as_meant(built: Built, start: int, limit: int) -> Built:
     """For a policy that is to be watched. It is scored only if there is a doubt that a score would settle."""
     built.doubts.require_reset_said()
-    if built.doubts.skipped_main or _on_file_env(built):
+    if built.doubts.skipped_main or _on_file_envs(built):
         return score_as_meant(built, start, limit, episodes=TRIAL_EPISODES)[0]
     return built
 
 
-def _on_file_env(built: Built) -> list[Built]:
-    """The policy on its file's `env`, if that is of the same game under the same rules."""
-    env = built.doubts.file_env
+def _on_file_envs(built: Built) -> list[Built]:
+    return [reading for env in built.doubts.file_envs for reading in _on_env(built, env)]
+
+
+def _on_env(built: Built, env: Any) -> list[Built]:
+    """The policy on an env of its file's, if that is of the same game under the same rules."""
     try:
         theirs, ours = WrappedEnv(env), WrappedEnv(built.env)
         if theirs.setup.level_set or theirs.setup.observer.game != ours.setup.observer.game:

@@ -24,7 +24,7 @@ from rodeo_env.solver import Solution
 from rodeo_env.utils import write_atomically
 
 if TYPE_CHECKING:
-    from rodeo_env.evaluation import Diagnosis, LossMap
+    from rodeo_env.evaluation import Diagnosis
 
 COLUMN = 3.4  # a paper's column, in inches
 WALL, FLOOR = "#4a4340", "#f4efe4"
@@ -65,6 +65,8 @@ def paper_style() -> Iterator[None]:
         "axes.spines.right": False,
         "figure.constrained_layout.use": True,
         "text.usetex": False,
+        "pdf.fonttype": 42,  # so that text stays text, in a kind of font that publishers take
+        "svg.fonttype": "none",
     }
     with mpl.rc_context(style):
         yield
@@ -220,19 +222,26 @@ def solution_figure(solution: Solution) -> Figure:
     return _legible(figure)
 
 
-def lost_rounds_figure(corral: Corral, losses: "LossMap", title: str = "Where the rounds are lost") -> Figure:
-    within = "" if losses.limit is None else f" within {losses.limit} rounds"
-    total = "∞" if losses.infinite.any() else f"{losses.finite[0].sum():.3g}"
+def lost_rounds_figure(
+    corral: Corral,
+    finite: np.ndarray,
+    infinite: np.ndarray,
+    limit: int | None,
+    title: str = "Where the rounds are lost",
+) -> Figure:
+    """The losses are by the bull's cell, and by the robot's."""
+    within = "" if limit is None else f" within {limit} rounds"
+    total = "∞" if infinite.any() else f"{finite[0].sum():.3g}"
     with paper_style():
         figure = Figure((2 * COLUMN, board_height(corral, COLUMN - 1.3) + 1.25))
         figure.suptitle(f"{title}: {total} in all{within}", fontsize=9, parse_math=False)
         boards = figure.subplots(1, 2)
-        _heat(boards, list(losses.finite), "YlOrBr", "expected rounds lost", least=0)
-        for axes, who, infinite in zip(boards, ("bull", "robot"), losses.infinite, strict=True):
+        _heat(boards, list(finite), "YlOrBr", "expected rounds lost", least=0)
+        for axes, who, is_infinite in zip(boards, ("bull", "robot"), infinite, strict=True):
             size = draw_corral(axes, corral, COLUMN - 0.6)
-            mark(axes, "infinite", np.argwhere(infinite), size)
+            mark(axes, "infinite", np.argwhere(is_infinite), size)
             axes.set_title(f"By the {who}'s cell")
-        endless = {"infinite": "also an infinite loss"} if losses.infinite.any() else {}
+        endless = {"infinite": "also an infinite loss"} if infinite.any() else {}
         add_key(figure, pen="pen", **endless)
     return figure
 

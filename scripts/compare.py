@@ -11,7 +11,7 @@ from typing import Any
 
 import tyro
 
-from rodeo_agents.experiments import MOST_SEEDS, USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, entrants_of, games_of, plan_of
+from rodeo_agents.experiments import MOST_SEEDS, USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, entrants_of, games_of
 from rodeo_agents.registry import AGENTS, TRAIN_EXTRA, require_installed
 from rodeo_agents.settings import (
     DQNSettings,
@@ -95,13 +95,21 @@ def run(options: Options) -> None:
         require_installed(kinds[0])
     agents = {kind: options.settings(kind) or kind for kind in kinds if kind not in missing}
     seeds = range(options.seed, options.seed + whole_number("seeds", options.seeds, 1, MOST_SEEDS))
-    entered = entrants_of(
-        agents, options.steps, options.observation, _sweep(options.sweep), isinstance(games, LevelSet), options.main
-    )
-    plan = partial(plan_of, games, entered, seeds, options.test_levels, options.steps)
+    sweep, on_levels = _sweep(options.sweep), isinstance(games, LevelSet)
     if missing:
         output.note(f"To add {' and '.join(AGENTS[kind].title for kind in missing)}, {TRAIN_EXTRA}.")
-    run_and_print("compare", plan, options, options.jobs, options.scheduler, options.baselines)
+    run_and_print(
+        options,
+        partial(entrants_of, agents, options.steps, options.observation, sweep, on_levels, options.main),
+        job="compare",
+        games=games,
+        seeds=seeds,
+        steps=options.steps,
+        test_levels=options.test_levels,
+        baselines=options.baselines,
+        jobs=options.jobs,
+        scheduler=options.scheduler,
+    )
 
 
 def _sweep(given: Sequence[str]) -> dict[str, list[Any]]:

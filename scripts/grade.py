@@ -1,6 +1,7 @@
 """`rodeo grade`"""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,17 @@ from typing import Annotated
 
 import tyro
 
-from rodeo_agents.grading import COLUMNS, Assessor, Marked, Marker, class_page, feedback_page, name_order, read_download
+from rodeo_agents.grading import (
+    COLUMNS,
+    Assessor,
+    Marked,
+    Marker,
+    Student,
+    class_page,
+    feedback_page,
+    name_order,
+    read_download,
+)
 from rodeo_env.envs import KINDS
 from rodeo_env.utils import InputError, claimed_folder, csv_text, number_between, one_of, plain, write_atomically
 from rodeo_scripts.cli import output
@@ -42,9 +53,11 @@ def run(options: Options) -> None:
         raise InputError(f"the results would lie among the submissions; give --out a folder beside {options.download}")
     timeout = number_between("--timeout", options.timeout, 0.001, 1e9)
     observation = options.observation and one_of("--observation", options.observation, KINDS)
-    assessor = Assessor({"corral": game.corral, **game.options}, observation, options.main, wants_losses=True)
+    assessor = Assessor(
+        {"corral": game.corral, **game.options}, observation, options.main, wants_losses=True, is_mark=True
+    )
     students = [student for each in submissions for student in each.students]
-    links, marked = dict(zip(students, _page_names([each.name for each in students]), strict=True)), list[Marked]()
+    links, marked = dict(zip(students, _page_names(students), strict=True)), list[Marked]()
     with claimed_folder(options.out, "grade") as out, bars() as shown:
         try:
             assessor.limit_on(game, shown.solving(game))
@@ -75,11 +88,13 @@ def _write_grades(path: Path, marked: list[Marked]) -> None:
     write_atomically(path, csv_text(["student", "id", *COLUMNS], rows).removeprefix("\ufeff").encode("utf-8-sig"))
 
 
-def _page_names(students: list[str]) -> list[str]:
+def _page_names(students: list[Student]) -> list[str]:
     """Each is safe and its own on every file system, also one that ignores case."""
     names: dict[str, str] = {}
+    uses = Counter(student.name.casefold() for student in students)
     for number, student in enumerate(students, 1):
-        name = re.sub(r"[^\w ,.()-]", "_", student)[:60]
+        name = student.name[:60] if uses[student.name.casefold()] == 1 else f"{student.name[:40]} ({student.id[:20]})"
+        name = re.sub(r"[^\w ,.()-]", "_", name)
         while name.casefold() in names:
             name = f"{name} ({number})"
         names[name.casefold()] = f"feedback/{name}.html"

@@ -2,38 +2,53 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
-from rodeo_agents.experiments import merge
-from rodeo_env.utils import InputError, claimed_folder
+from rodeo_agents.experiments import Selection, merge
+from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import command_line, run_command
-from rodeo_scripts.cli.experiment import print_results
+from rodeo_scripts.cli.experiment import ReportOptions, print_results
 from rodeo_scripts.cli.options import Switch
 from rodeo_scripts.cli.progress import bars
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(ReportOptions):
     """Merge studies into one, and draw its report. Nothing is trained, and the studies are left as they are."""
 
     studies: Annotated[tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="STUDY")]
     """One or more folders that rodeo compare, train or report wrote."""
-    out: Path | None = None
-    """A new or empty folder for the merged study. By default, a new one under runs/."""
+    only: Annotated[
+        tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]], tyro.conf.arg(metavar="NAME [NAME ...]")
+    ] = ()
+    """The rows to keep, in this order. An agent's name stands for all the arms of its sweep."""
+    rename: Annotated[
+        tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]], tyro.conf.arg(metavar="OLD=NEW [...]")
+    ] = ()
+    """Other names for rows."""
     baselines: Switch = False
     """Put our published runs on the same games in the report."""
-    json: Switch = False
-    """Print one JSON document."""
 
 
 def run(options: Options) -> None:
     if not options.studies:
         raise InputError("give at least one study's folder")
-    with claimed_folder(options.out, "report") as out, bars() as shown:
-        results = merge(options.studies, out, command_line(), options.baselines, shown)
+    selection = Selection(list(chain(*options.only)), list(chain(*options.rename)))
+    with bars() as shown:
+        results = merge(
+            options.studies,
+            options.out,
+            command_line(),
+            shown,
+            selection=selection,
+            baselines=options.baselines,
+            accept_edits=options.accept_edits,
+            figure_format=options.format,
+        )
     print_results(results, options.json)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import tyro
 
-from rodeo_agents.experiments import entrants_of, games_of, plan_of
+from rodeo_agents.experiments import entrants_of, games_of
 from rodeo_agents.own import DEFAULT_STEPS
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import LevelsPPOSettings, Settings
@@ -40,11 +40,11 @@ class Options(FolderOptions, GameOptions, Generic[AnySettings]):
 
 def run(options: Options[Any]) -> None:
     require_installed(LEARNERS[type(options.settings)])
-    _train([options.game()], entrants_of([options.settings]), options)
+    _train([options.game()], partial(entrants_of, [options.settings]), options)
 
 
-def _train(games: Any, agents: Any, options: Any, test_levels: int | None = None) -> None:
-    run_and_print("train", partial(plan_of, games, agents, [options.seed], test_levels, None), options)
+def _train(games: Any, entrants: Any, options: Any, test_levels: int | None = None) -> None:
+    run_and_print(options, entrants, job="train", games=games, seeds=[options.seed], test_levels=test_levels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,11 +86,13 @@ def run_on_levels(kind: str, options: LevelsOptions) -> None:
     require_installed("levels-ppo")
     corrals = None if options.corral is None else [options.corral]
     levels = games_of(corrals, options.rules, None, options.levels, size=options.size, kind=options.kind)
-    _train(levels, entrants_of([options.settings], on_levels=True), options, options.test_levels)
+    _train(levels, partial(entrants_of, [options.settings], on_levels=True), options, options.test_levels)
 
 
 def run_own(name: str, options: OwnOptions) -> None:
-    _train([options.game()], entrants_of([name], options.steps, options.observation, main=options.main), options)
+    _train(
+        [options.game()], partial(entrants_of, [name], options.steps, options.observation, main=options.main), options
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

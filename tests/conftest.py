@@ -67,3 +67,8 @@ def only_slow_tests_train_networks(request):
 
     with register_optimizer_step_pre_hook(lambda *_: pytest.fail("this test trains a network, so mark it slow")):
         yield
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setattr("rodeo_agents.experiments.plots.plots", lambda groups: ())

@@ -64,5 +64,20 @@ def performance_profile(gaps: Gaps, thresholds: np.ndarray) -> np.ndarray:
 
 def probability_of_improvement(gaps: Gaps, others: Gaps) -> float:
     """The mean over the games of the share of pairs of runs that the first agent wins. A tie counts a half."""
+    return float(np.mean([wins.mean() for wins in _wins(gaps, others)]))
+
+
+def improvement_interval(gaps: Gaps, others: Gaps) -> tuple[float, float]:
+    """Its 95% percentile interval, by a bootstrap that redraws each agent's runs within each game."""
+    rng, shares = np.random.default_rng(0), []
+    for wins in _wins(gaps, others):
+        ours, theirs = (rng.multinomial(count, np.full(count, 1 / count), RESAMPLES) for count in wins.shape)
+        shares.append(((ours @ wins) * theirs).sum(axis=1) / wins.size)
+    low, high = np.quantile(np.mean(shares, axis=0), (0.025, 0.975))
+    return float(low), float(high)
+
+
+def _wins(gaps: Gaps, others: Gaps) -> list[np.ndarray]:
+    """For each game, by the first agent's run and the other's."""
     leads = (theirs[None, :] - ours[:, None] for ours, theirs in zip(gaps, others, strict=True))
-    return float(np.mean([np.mean((lead > TIE) + 0.5 * (np.abs(lead) <= TIE)) for lead in leads]))
+    return [(lead > TIE) + 0.5 * (np.abs(lead) <= TIE) for lead in leads]

@@ -24,10 +24,28 @@ def shared_budget(curves: Sequence[Curve], against: str) -> float | None:
     return min((float(x[-1]) for x in lines if len(x) > 1 or x[0] >= begun), default=None)
 
 
+def shared_seconds(curves: Sequence[Curve]) -> float | None:
+    """As `shared_budget`, but a run that has ended before another's first checkpoint does not set it."""
+    lines = [x for x, _ in (points(curve, "seconds") for curve in curves) if len(x)]
+    begun = max((x[0] for x in lines if len(x) > 1), default=0)
+    return min((float(x[-1]) for x in lines if x[-1] >= begun), default=None)
+
+
 def gap_at(curve: Curve, against: str, budget: float | None) -> float:
-    """Between two checkpoints it is read off the line that joins them on a logarithmic axis. NaN outside them."""
+    """Between two checkpoints it is read off the line that joins them on a logarithmic axis. NaN before them.
+
+    A run that has ended keeps its last gap as the seconds go on, and has none for more steps.
+    """
     x, gaps = points(curve, against)
-    return float(np.interp(np.log(budget), np.log(x), gaps, math.nan, math.nan)) if budget and len(x) else math.nan
+    if not budget or not len(x):
+        return math.nan
+    return float(np.interp(np.log(budget), np.log(x), gaps, math.nan, gaps[-1] if against == "seconds" else math.nan))
+
+
+def is_between(curve: Curve, against: str, budget: float | None) -> bool:
+    """Whether `gap_at` was read off a line, and not measured."""
+    x, _ = points(curve, against)
+    return bool(budget and len(x) and x[0] < budget < x[-1] and budget not in x)
 
 
 def area(curve: Curve, steps: float | None) -> float:

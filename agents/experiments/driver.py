@@ -20,8 +20,8 @@ DEATHS_ALLOWED = 2  # in a row, of the process that runs one run
 class Job:
     """A run, its folder, and how far it has got."""
 
-    def __init__(self, run: Run, folder: Path) -> None:
-        self.run, self.folder = run, folder
+    def __init__(self, run: Run, folder: Path, is_scored_again: bool = False) -> None:
+        self.run, self.folder, self._is_scored_again = run, folder, is_scored_again
         self.checkpoint: storage.Snapshot | None = None
         self.score: dict[str, Any] | None = None
         self.failure: str | None = None
@@ -43,7 +43,7 @@ class Job:
         except InputError as error:
             self.failure = f"{error}; remove that folder to run it anew"
             return
-        self.score = store.read_score(self.folder, self.run.identity)
+        self.score = None if self._is_scored_again else store.read_score(self.folder, self.run.identity)
         self.checkpoint = None if self.score else checkpoint
 
     def submit(self, pool: Pool, slot: int) -> Future[Any]:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rodeo_agents.choice import open_agent
 from rodeo_agents.experiments import own_run, worker
-from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.fingerprint import digest, fingerprint
 from rodeo_agents.own import DEFAULT_STEPS, GIVEN, REFUSAL, Job, OwnAgent, Program, RunFailed, main_blocks, run_alone
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import NetworkSettings, Settings
 from rodeo_agents.storage import Snapshot
+from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.utils import InputError, one_of, plain, whole_number
 
@@ -34,15 +34,17 @@ class Entrant:
     kind: str | None = None  # one of `AGENTS`, or None for a user's own
     setting: dict[str, Any] = field(default_factory=dict)  # what a sweep has set
     is_published: bool = False
+    alias: str | None = None  # what a report has renamed it to
 
     @property
     def name(self) -> str:
-        return self.family + self._suffix
+        return self.alias or self.family + self.suffix
 
     @property
     def title(self) -> str:
-        is_plain = self.kind and self.family in (self.kind, self.kind.removeprefix("levels-"))
-        return plain((AGENTS[self.kind].title if self.kind and is_plain else self.family) + self._suffix)
+        if self.kind and not self.alias and self.family in (self.kind, self.kind.removeprefix("levels-")):
+            return plain(AGENTS[self.kind].title + self.suffix)
+        return plain(self.name)
 
     @property
     def is_seeded(self) -> bool:
@@ -62,7 +64,7 @@ class Entrant:
         """The longest runs are begun first."""
         return 2
 
-    def identity(self, arena: Arena) -> dict[str, Any]:
+    def identity(self, game: Game) -> dict[str, Any]:
         """All about the agent that could change a run's result."""
         return {"kind": self.kind}
 
@@ -78,13 +80,15 @@ class Entrant:
         return partial(worker.score, run, checkpoint)
 
     def described(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("name", "kind", "family", "setting")}
+        own = {name: getattr(self, name) for name in ("name", "kind", "family", "setting", "alias")}
         return own | {"settings": self.settings_given}
 
     @property
-    def _suffix(self) -> str:
-        remarks = [f"{name}={value}" for name, value in self.setting.items()] + ["published"] * self.is_published
-        return f" ({', '.join(remarks)})" * bool(remarks)
+    def suffix(self) -> str:
+        remarks = [f"{name}={value}" for name, value in self.setting.items()]
+        if self.is_published:
+            remarks.append("published")
+        return f" ({', '.join(remarks)})" if remarks else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +113,8 @@ class Learning(Entrant):
     def rank(self) -> int:
         return 0 if isinstance(self.settings, NetworkSettings) else 1
 
-    def identity(self, arena: Arena) -> dict[str, Any]:
-        return {"kind": self.kind} | asdict(self.settings.for_game(arena.game))
+    def identity(self, game: Game) -> dict[str, Any]:
+        return {"kind": self.kind} | asdict(self.settings.for_game(game))
 
     def takes(self, name: str) -> bool:
         return name in [each.name for each in fields(self.settings)]
@@ -131,20 +135,29 @@ class Own(Entrant):
     steps: int
     code: str  # a digest
     defaults: dict[str, Any] | None  # the fingerprint of each of a builder's further keywords; None if it is no builder
-    usual_observation: str
+    observation: str
+    states_observation: bool  # in its own file
 
     @classmethod
     def of(cls, family: str, agent: OwnAgent, steps: int, on_levels: bool) -> "Own":
         """Its file is run once, to see what it asks for. If that raises, so will its run, and the others go on."""
         try:
             is_object = agent.path is None and agent.module is None
-            code, defaults = _inspect(Program(agent, None)) if is_object else run_alone(Job(agent, _inspect))
+            code, defaults, stated = _inspect(Program(agent, None)) if is_object else run_alone(Job(agent, _inspect))
         except RunFailed as failed:
             if failed.failure.kind == REFUSAL:
                 raise InputError(failed.failure.words) from None
-            code, defaults = digest(agent.content or b""), None
-        usual = "grid" if on_levels else "cells"
-        return cls(family=family, agent=agent, steps=steps, code=code, defaults=defaults, usual_observation=usual)
+            code, defaults, stated = digest(agent.content or b""), None, None
+        observation = stated or agent.observation or ("grid" if on_levels else "cells")
+        return cls(
+            family=family,
+            agent=agent,
+            steps=steps,
+            code=code,
+            defaults=defaults,
+            observation=observation,
+            states_observation=bool(stated),
+        )
 
     @property
     def is_seeded(self) -> bool:
@@ -160,13 +173,13 @@ class Own(Entrant):
 
     @property
     def settings_given(self) -> dict[str, Any]:
-        return {"steps": self.steps, "observation": self.agent.observation or self.usual_observation}
+        return {"steps": self.steps, "observation": self.observation}
 
     @property
     def rank(self) -> int:
         return 1
 
-    def identity(self, arena: Arena) -> dict[str, Any]:
+    def identity(self, game: Game) -> dict[str, Any]:
         changed = {k: v for k, v in self.arguments.items() if fingerprint(v) != (self.defaults or {}).get(k)}
         own = {"code": self.code, "name": self.agent.attribute, "arguments": changed, **self.settings_given}
         if self.agent.main and main_blocks(self.agent):
@@ -176,6 +189,9 @@ class Own(Entrant):
     def takes(self, name: str) -> bool:
         return self.defaults is not None and name in ("steps", *self.defaults)
 
+    def described(self) -> dict[str, Any]:
+        return super().described() | {"states_observation": self.states_observation}
+
     def with_setting(self, values: dict[str, Any]) -> Self:
         return replace(self, setting=values, steps=_budget(values.get("steps", self.steps)))
 
@@ -183,16 +199,18 @@ class Own(Entrant):
         return partial(own_run.run_own, self.agent, run.arena, run.seed, self.steps, self.arguments)
 
 
-def _inspect(program: Program, child: object = None) -> tuple[str, dict[str, Any] | None]:
-    """The `code` and the `defaults` of an `Own`."""
+def _inspect(program: Program, child: object = None) -> tuple[str, dict[str, Any] | None, str | None]:
+    """The `code` and the `defaults` of an `Own`, and any observation that its file states."""
     agent, defaults = program.agent, None
     if program.is_builder:
         defaults = {name: fingerprint(each.default) for name, each in program.parameters.items() if name not in GIVEN}
     if agent.content is not None:
-        return digest(agent.content), defaults
-    if program.module:
-        return digest(inspect.getsource(program.module).encode()), defaults
-    return fingerprint([agent.thing, agent.stated]), defaults
+        code = digest(agent.content)
+    elif program.module:
+        code = digest(inspect.getsource(program.module).encode())
+    else:
+        code = fingerprint([agent.thing, agent.stated])
+    return code, defaults, program.stated.get("observation")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,21 +219,26 @@ class Recorded(Entrant):
 
     known: dict[str, Any]
     given: dict[str, Any]
+    states_observation: bool
+
+    def described(self) -> dict[str, Any]:
+        return super().described() | {"states_observation": self.states_observation}
 
     @property
     def settings_given(self) -> dict[str, Any]:
         return self.given
 
-    def identity(self, arena: Arena) -> dict[str, Any]:
+    def identity(self, game: Game) -> dict[str, Any]:
         return self.known
 
 
 def entrant_in(record: dict[str, Any]) -> Entrant:
     """The agent of a stored run, from its `run.json`."""
     kind, given = record["agent"]["kind"], record["agent"]["settings"]
-    shared = {name: record["agent"][name] for name in ("family", "kind", "setting")}
+    shared = {name: record["agent"].get(name) for name in ("family", "kind", "setting", "alias")}
     if kind is None:
-        return Recorded(**shared, known=record["identity"]["agent"], given=given)
+        states = record["agent"].get("states_observation", False)
+        return Recorded(**shared, known=record["identity"]["agent"], given=given, states_observation=states)
     settings_class = AGENTS[kind].settings_class
     return Learning(**shared, settings=settings_class(**given)) if settings_class else Entrant(**shared)
 

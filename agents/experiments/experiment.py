@@ -1,30 +1,81 @@
-"""From a plan to its results."""
+"""From a request for a study to its results."""
 
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments import store
+from rodeo_agents.experiments import store, versions
 from rodeo_agents.experiments.arena import Arena, arenas_of, run_bytes
 from rodeo_agents.experiments.calls import call
 from rodeo_agents.experiments.driver import Job, finish
 from rodeo_agents.experiments.entrants import Entrant, entrants_of
 from rodeo_agents.experiments.listener import Listener, Silence
-from rodeo_agents.experiments.plan import MOST_SEEDS, Plan
+from rodeo_agents.experiments.plan import MOST_SEEDS, Plan, Run
 from rodeo_agents.experiments.pools import open_pool
-from rodeo_agents.experiments.publishing import baselines_for
-from rodeo_agents.experiments.results import Results, write_results
+from rodeo_agents.experiments.publishing import baselines_for, require_baselines
+from rodeo_agents.experiments.results import FIGURE_FORMATS, Results, write_results
 from rodeo_agents.experiments.suites import games_of
 from rodeo_agents.experiments.unseen import usual_count
 from rodeo_env.core import Corral, Game
 from rodeo_env.envs import LevelSet
-from rodeo_env.utils import InputError, claimed_folder, require_empty_folder, whole_number
+from rodeo_env.utils import InputError, claimed_folder, one_of, require_empty_folder, whole_number
 
 USUAL_AGENTS = ("value-iteration", "q-learning", "ppo", "heuristic", "random")
 USUAL_AGENTS_ON_LEVELS = ("ppo", "heuristic")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """All that `compare` takes but the agents. Bad options are refused as it is made, before any slow work.
+
+    The job `"train"` keeps its one run in the study's folder itself, and `"compare"` each run in a folder of its own.
+    """
+
+    job: str
+    command: str
+    games: Sequence[Game] | LevelSet
+    seeds: Sequence[int]
+    out: Path | None = None
+    steps: int | None = None
+    test_levels: int | None = None
+    baselines: bool = False
+    resume: bool = False
+    accept_edits: bool = False
+    jobs: int | None = 1
+    scheduler: str | None = None
+    figure_format: str = "png"
+
+    def __post_init__(self) -> None:
+        seeds = list(dict.fromkeys(whole_number("seed", seed, 0, 2**32 - 1) for seed in self.seeds))
+        object.__setattr__(self, "seeds", seeds)
+        if not self.games or not seeds:
+            raise InputError("there must be at least one corral and one seed")
+        if self.test_levels is not None:
+            if not isinstance(self.games, LevelSet):
+                raise InputError("--test-levels needs --levels, or --suite unseen")
+            whole_number("test_levels", self.test_levels, 1, 100_000)
+        if self.jobs not in (None, -1):
+            whole_number("jobs", self.jobs, 1)
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
+        if self.resume and self.out is None:
+            raise InputError("--resume needs the folder to go on from, as --out DIR")
+        if self.accept_edits and not self.resume:
+            raise InputError("--accept-edits is for a study that goes on, so it needs --resume")
+        one_of("format", self.figure_format, FIGURE_FORMATS)
+        if self.baselines:
+            require_baselines(self.games, self.test_levels)
+
+    def claimed(self) -> AbstractContextManager[Path]:
+        """The study's folder."""
+        is_begun = self.out is not None and (self.out / store.SETTINGS).exists()
+        if self.out and is_begun and not self.resume:
+            require_empty_folder(self.out, ", or add --resume to go on")
+        return claimed_folder(self.out, self.job, may_hold_work=is_begun)
 
 
 def compare(
@@ -44,11 +95,13 @@ def compare(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     baselines: bool = False,
     resume: bool = False,
+    accept_edits: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
+    format: str = "png",
     **rules: Any,
 ) -> Results:
-    """`rodeo compare` as a function. It prints nothing, apart from a warning if a run fails.
+    """`rodeo compare` as a function. It prints nothing, apart from a warning if a run fails or an agent is edited.
 
     Args:
         agents: Names as the command takes them, or objects: a policy, a function that builds or trains one, or one
@@ -67,8 +120,10 @@ def compare(
         sweep: For a setting of ours or a keyword of your builder, the values to try. Each combination gets a row.
         baselines: Put our published runs on the same games in the report.
         resume: Go on from what `out` holds. There may be more seeds, agents and games than it has.
+        accept_edits: With `resume`, keep the stored runs of an agent that has been edited since.
         jobs: How many runs at a time. By default one for each core.
         scheduler: The address of a Dask scheduler to send the runs to.
+        format: That of the figures: `"png"`, `"pdf"` or `"svg"`.
         **rules: Keywords of `Game`, for the corrals that are no `Game` already.
 
     Returns:
@@ -84,80 +139,100 @@ def compare(
         agents = USUAL_AGENTS_ON_LEVELS if isinstance(games, LevelSet) else USUAL_AGENTS
     given = dict(corrals=corrals, seeds=seeds, steps=steps, suite=suite, levels=levels, size=size, kind=kind)  # noqa: C408
     given |= dict(test_levels=test_levels, observation=observation, main=main, sweep=sweep, baselines=baselines or None)  # noqa: C408
-    command = call("rodeo_agents.compare", agents, **{k: v for k, v in given.items() if v is not None}, **rules)
-    with study_folder(None if out is None else Path(out), "compare", resume) as folder:
-        entered = entrants_of(agents, steps, observation, sweep, isinstance(games, LevelSet), main)
-        plan = plan_of(games, entered, seeds, test_levels, steps, Silence())
-        results = run_experiment(plan, folder, "compare", command, Silence(), resume, jobs, scheduler, baselines)
+    request = Request(
+        job="compare",
+        command=call("rodeo_agents.compare", agents, **{k: v for k, v in given.items() if v is not None}, **rules),
+        games=games,
+        seeds=seeds,
+        out=None if out is None else Path(out),
+        steps=steps,
+        test_levels=test_levels,
+        baselines=baselines,
+        resume=resume,
+        accept_edits=accept_edits,
+        jobs=jobs,
+        scheduler=scheduler,
+        figure_format=format,
+    )
+    with request.claimed() as folder:
+        entrants = entrants_of(agents, steps, observation, sweep, isinstance(games, LevelSet), main)
+        results = run_study(request, entrants, folder, Silence())
     for failure in results.failures:
         warnings.warn(f"{failure['run']} failed: {failure['traceback'] or failure['error']}", RuntimeWarning, 2)
+    if results.unaccepted_edit:
+        warnings.warn(results.unaccepted_edit, RuntimeWarning, 2)
     return results
 
 
-def plan_of(
-    games: Sequence[Game] | LevelSet,
-    agents: list[Entrant],
-    seeds: Sequence[int],
-    test_levels: int | None,
-    steps: int | None,
-    listener: Listener,
-) -> Plan:
-    if not isinstance(games, LevelSet):
-        if test_levels is not None:
-            raise InputError("--test-levels needs --levels, or --suite unseen")
-        return Plan(arenas_of(games, listener), agents, seeds)
-    budget = max(filter(None, (each.budget for each in agents)), default=steps)
-    count = usual_count(budget) if test_levels is None else whole_number("test_levels", test_levels, 1, 100_000)
-    listener.show("test levels", 0, None, "choosing and solving them")
-    return Plan([Arena.of_levels(games, count)], agents, seeds)
-
-
-def run_experiment(
-    plan: Plan,
-    folder: Path,
-    job: str,
-    command: str,
-    listener: Listener,
-    resume: bool = False,
-    jobs: int | None = 1,
-    scheduler: str | None = None,
-    baselines: bool = False,
-) -> Results:
-    """The job `"train"` keeps its one run in the folder itself, and `"compare"` each run in a folder of its own."""
-    is_begun, study = (folder / store.SETTINGS).exists(), None
-    if resume and is_begun:
-        study = store.Study(folder)
-        if study.settings["job"] != job:
-            raise InputError(
-                f"cannot resume {folder} with this command, since `rodeo {study.settings['job']}` wrote it"
-            )
-        plan = study.continued(plan)
-    elif resume:
+def run_study(request: Request, agents: list[Entrant], folder: Path, listener: Listener) -> Results:
+    """The folder has been claimed."""
+    study = store.Study(folder) if (folder / store.SETTINGS).exists() else None
+    if study and study.settings["job"] != request.job:
+        raise InputError(f"cannot resume {folder} with this command, since `rodeo {study.settings['job']}` wrote it")
+    if request.resume and not study:
         listener.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
-    runs, published = plan.runs(), baselines_for(plan) if baselines else []
-    begun, work = study.folders_of(runs) if study else {}, []
-    taken = set(begun.values())
+    plan = _plan(request, agents, study, listener)
+    runs, (published, notes) = plan.runs(), baselines_for(plan) if request.baselines else ([], [])
+    begun = study.matched(runs) if study else {}
+    accepted = _accepted(request, plan, study, begun)
+    work = _jobs(runs, begun, folder, request.job)
+    needed = max(run_bytes(arena.game) for arena in plan.arenas)
+    with closing(open_pool(request.jobs, request.scheduler, len(runs), needed, listener)) as pool:
+        for number, stored in begun.items():
+            if not stored.is_scored_again:
+                store.write_record(stored.folder, work[number].run)
+        store.write_settings(
+            folder, plan, request.job, request.command, study.earlier_defaults if study else {}, accepted
+        )
+        finish(work, pool, listener)
+    scored = [(each.run, each.score) for each in work if each.score]
+    failures = [{"run": e.title, "error": e.failure, "traceback": e.traceback} for e in work if e.failure]
+    results = write_results(
+        plan, [*scored, *published], folder, request.command, request.figure_format, notes, failures
+    )
+    try:
+        versions.require_one_version(versions.readings_of(scored), accepted, request.accept_edits)
+    except InputError as refusal:
+        results.unaccepted_edit = f"while the study ran, {refusal}"
+    return results
+
+
+def _plan(request: Request, agents: list[Entrant], study: store.Study | None, listener: Listener) -> Plan:
+    if isinstance(request.games, LevelSet):
+        budget = max(filter(None, (each.budget for each in agents)), default=request.steps)
+        count = request.test_levels or (study and study.test_levels) or usual_count(budget)
+        listener.show("test levels", 0, None, "choosing and solving them")
+        arenas = [Arena.of_levels(request.games, count)]
+    else:
+        arenas = arenas_of(request.games, listener)
+    plan = Plan(arenas, agents, request.seeds)
+    return study.continued(plan) if study else plan
+
+
+def _accepted(
+    request: Request, plan: Plan, study: store.Study | None, begun: dict[int, store.StoredRun]
+) -> versions.Accepted:
+    """Refuse now, and not after hours of training, if new runs would not agree with the stored ones."""
+    runs, earlier = plan.runs(), []
+    for number, stored in begun.items():
+        if stored.score and runs[number].entrant.kind is None:
+            inputs = {} if stored.is_scored_again else stored.score.get("inputs", {})
+            digests = inputs | {versions.CODE: str(stored.identity["agent"]["code"])}
+            earlier.append(versions.Reading(runs[number].entrant.family, digests))
+    readings = [*earlier, *versions.readings_now(plan.agents, earlier)]
+    return versions.require_one_version(readings, study.accepted if study else {}, request.accept_edits)
+
+
+def _jobs(runs: list[Run], begun: dict[int, store.StoredRun], folder: Path, job: str) -> list[Job]:
+    taken, work = {stored.folder for stored in begun.values()}, []
     for number, run in enumerate(runs):
-        place = begun.get(number) or (folder if job == "train" else folder / "agents" / run.arena.slug / run.name)
-        while number not in begun and place in taken:  # by a run that was begun under other names
+        if stored := begun.get(number):
+            if stored.score and not stored.is_scored_again and run.entrant.kind is None:
+                run = replace(run, stored_identity=stored.identity)
+            work.append(Job(run, stored.folder, stored.is_scored_again))
+            continue
+        place = folder if job == "train" else folder / "agents" / run.arena.slug / run.name
+        while place in taken:  # by a run that was begun under other names
             place = place.with_name(f"{place.name}-new")
         work.append(Job(run, place))
-    needed = max(run_bytes(arena.game) for arena in plan.arenas)
-    with closing(open_pool(jobs, scheduler, len(runs), needed, listener)) as pool:
-        for number in begun:
-            store.write_record(work[number].folder, runs[number])
-        store.write_settings(folder, plan, job, command, study.earlier_defaults if study else {})
-        finish(work, pool, listener)
-        failures = [
-            {"run": each.title, "error": each.failure, "traceback": each.traceback} for each in work if each.failure
-        ]
-        return write_results(
-            plan, [*((e.run, e.score) for e in work if e.score), *published], folder, command, failures
-        )
-
-
-def study_folder(out: Path | None, job: str, resume: bool) -> AbstractContextManager[Path]:
-    is_begun = out is not None and (out / store.SETTINGS).exists()
-    if out and is_begun and not resume:
-        require_empty_folder(out, ", or add --resume to go on")
-    return claimed_folder(out, job, may_hold_work=is_begun)
+    return work

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import uuid
 from collections.abc import Iterator
+from functools import partial
 from types import CellType, CodeType, ModuleType
 from typing import Any
 
@@ -62,7 +63,7 @@ def _parts(thing: Any) -> Iterator[Any]:
         yield thing.snapshot().checksum()
     elif isinstance(thing, Game | Corral):
         yield thing.keywords if isinstance(thing, Game) else thing.rows
-    elif hasattr(thing, "__wrapped__") or isinstance(thing, property | CellType):
+    elif isinstance(thing, property | CellType) or _is_a_librarys_decorator(thing):
         yield from (getattr(thing, name, None) for name in ("__wrapped__", "fget"))
         yield from gc.get_referents(thing) if isinstance(thing, CellType) else ()
     else:
@@ -70,3 +71,8 @@ def _parts(thing: Any) -> Iterator[Any]:
         yield from (
             [made] if isinstance(made, str) else (list(each) if isinstance(each, Iterator) else each for each in made)
         )
+
+
+def _is_a_librarys_decorator(thing: object) -> bool:
+    """Such as a cache or a compiler, which adds nothing to its function. A `partial` has arguments of its own."""
+    return hasattr(thing, "__wrapped__") and not isinstance(thing, partial) and not is_users(type(thing))

@@ -1,63 +1,105 @@
-"""Merge studies and draw them again. Nothing is trained."""
+"""Join stored studies into a new one, and draw it. Nothing is trained."""
 
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from rodeo_agents import storage
-from rodeo_agents.experiments import store, worker
+from rodeo_agents.experiments import store, versions, worker
 from rodeo_agents.experiments.arena import Arena, arenas_of, source_in
 from rodeo_agents.experiments.driver import Job
 from rodeo_agents.experiments.entrants import Entrant, entrant_in
 from rodeo_agents.experiments.listener import Listener
 from rodeo_agents.experiments.plan import Plan, Run
 from rodeo_agents.experiments.publishing import baselines_for
-from rodeo_agents.experiments.results import Results, write_results
+from rodeo_agents.experiments.results import FIGURE_FORMATS, REPORT_FILES, Results, write_results
+from rodeo_agents.experiments.selection import Selection
 from rodeo_agents.experiments.store import StoredRun, Study
 from rodeo_agents.experiments.unseen import usual_count
 from rodeo_env.core import Game
-from rodeo_env.utils import InputError
+from rodeo_env.utils import InputError, claimed_folder, one_of
 
 
-def merge(folders: Sequence[Path], out: Path, command: str, baselines: bool, listener: Listener) -> Results:
+def merge(
+    folders: Sequence[Path],
+    out: Path | None,
+    command: str,
+    listener: Listener,
+    *,
+    selection: Selection,
+    baselines: bool = False,
+    accept_edits: bool = False,
+    figure_format: str = "png",
+) -> Results:
     """`out` becomes a study of its own, with a copy of each run, so that it can grow and be merged in turn."""
+    one_of("format", figure_format, FIGURE_FORMATS)
     studies = [Study(folder) for folder in folders]
-    stored = [run for study in studies for run in study.runs]
-    if not any(map(_is_trained, stored)):
-        raise InputError(f"{' and '.join(map(str, folders))}: no run has finished; go on with --resume first")
-    arenas, agents = _arenas(stored, listener), dict[str, tuple[Entrant, StoredRun]]()
-    for each in stored:
-        agents.setdefault(each.record["agent"]["name"], (entrant_in(each.record), each))
-    seeds = sorted({run.identity["seed"] for run in stored} - {None}) or [0]
-    plan = Plan(list(dict.fromkeys(arenas)), [entrant for entrant, _ in agents.values()], seeds)
-    chosen: dict[tuple[str, str], tuple[Run, StoredRun]] = {}
-    for arena, each in sorted(zip(arenas, stored, strict=True), key=lambda pair: not _is_trained(pair[1])):
-        entrant, first = agents[each.record["agent"]["name"]]
-        run = plan.run(arena, entrant, each.identity["seed"])
-        _require_comparable(run, each, first)
-        chosen.setdefault((arena.slug, run.name), (run, each))  # a run that two studies hold counts once
-    published, scored = baselines_for(plan) if baselines else [], []
-    commands = "\n".join(
-        dict.fromkeys([*(line for study in studies for line in study.settings["command"].splitlines()), command])
-    )
-    defaults = {kind: kept for study in studies for kind, kept in study.earlier_defaults.items()}
-    for place, (run, each) in chosen.items():
-        job = Job(run, out.joinpath("agents", *place))
-        shutil.copytree(
-            each.folder,
-            job.folder,
-            ignore=shutil.ignore_patterns(".*", "*.png", "results.*", "report.html", store.SETTINGS),
+    with claimed_folder(out, "report", is_all_or_nothing=True) as out:
+        stored = [run for study in studies for run in study.runs]
+        firsts = {run.name: run for run in stored[::-1]}
+        entrants = {run.name: entrant_in(firsts[run.name].record) for run in stored}
+        if not baselines:
+            selection.require_known(list(entrants.values()))
+        stored = [run for run in stored if selection.keeps(entrants[run.name])]
+        if not any(map(_is_trained, stored)):
+            raise InputError(f"{' and '.join(map(str, folders))}: no run has finished; go on with --resume first")
+        for each in stored:
+            _require_comparable(firsts[each.name], each)
+        arenas, seeds = _arenas(stored, listener), sorted({run.identity["seed"] for run in stored} - {None}) or [0]
+        plan = Plan(list(dict.fromkeys(arenas)), [each for each in entrants.values() if selection.keeps(each)], seeds)
+        published, notes = baselines_for(plan) if baselines else ([], [])
+        rivals = list({run.entrant.name: run.entrant for run, _ in published}.values())
+        shown = selection.applied([*entrants.values(), *rivals])
+        plan = replace(plan, agents=[each for each in shown.values() if not each.is_published])
+        runs = [_run_of(each, arena, shown[each.name], plan) for each, arena in zip(stored, arenas, strict=True)]
+        readings = versions.readings_of((run, each.score) for run, each in zip(runs, stored, strict=True) if each.score)
+        accepted = versions.require_one_version(readings, versions.joined(s.accepted for s in studies), accept_edits)
+        work = _copied(runs, stored, out)
+        commands = "\n".join(
+            dict.fromkeys([*(c for s in studies for c in s.settings["command"].splitlines()), command])
         )
+        defaults = {kind: kept for study in studies for kind, kept in study.earlier_defaults.items()}
+        store.write_settings(out, plan, "compare", commands, defaults, accepted)
+        scored = [(job.run, job.score) for job in work if job.score]
+        if len(scored) < len(work):
+            notes.append(f"{len(work) - len(scored)} runs are not finished, and are left out.")
+        if len(work) < len(stored) and versions.edits_among(readings):
+            notes.append("Where two studies hold the same run in different versions, that of the first is kept.")
+        scored += [
+            (replace(run, entrant=shown[run.entrant.name]), score)
+            for run, score in published
+            if run.entrant.name in shown
+        ]
+        return write_results(replace(plan, agents=list(shown.values())), scored, out, commands, figure_format, notes)
+
+
+def _run_of(stored: StoredRun, arena: Arena, entrant: Entrant, plan: Plan) -> Run:
+    run = plan.run(arena, entrant, stored.identity["seed"])
+    if entrant.kind is None:
+        return replace(run, stored_identity=run.identity | {"agent": stored.identity["agent"]})
+    return run
+
+
+def _copied(runs: list[Run], stored: list[StoredRun], out: Path) -> list[Job]:
+    """A run that two studies hold counts once."""
+    work: dict[Path, Job] = {}
+    for run, each in sorted(zip(runs, stored, strict=True), key=lambda pair: not _is_trained(pair[1])):
+        job = Job(run, out / "agents" / run.arena.slug / run.name)
+        if work.setdefault(job.folder, job) is not job:
+            continue
+        for path in (path for path in each.folder.rglob("*") if path.is_file()):
+            name = path.relative_to(each.folder)
+            if not any(fnmatch(name.parts[0], pattern) for pattern in (".*", store.SETTINGS, *REPORT_FILES)):
+                (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, job.folder / name)
         store.write_record(job.folder, run)
         job.recover()
         if not job.is_over and _is_trained(each) and run.entrant.kind:
             job.save(worker.score(run, job.checkpoint))
-        scored += [(run, job.score)] if job.score else []
-    store.write_settings(out, plan, "compare", commands, defaults)
-    notes = [f"{len(chosen) - len(scored)} runs are not finished, and are left out."] * (len(scored) < len(chosen))
-    return write_results(plan, [*scored, *published], out, commands, notes=notes)
+    return list(work.values())
 
 
 def _is_trained(run: StoredRun) -> bool:
@@ -90,12 +132,13 @@ def _arenas(stored: list[StoredRun], listener: Listener) -> list[Arena]:
     return [limited[source] for source in sources]
 
 
-def _require_comparable(run: Run, stored: StoredRun, first: StoredRun) -> None:
-    cause = f"they are other agents, and both are called {run.entrant.name}"
-    _refuse(first, stored, cause, run.identity["agent"], stored.identity["agent"])
-    ours, theirs = ((each.score or {}).get("inputs", {}) for each in (first, stored))
-    if edited := [name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name]]:
-        raise InputError(f"{first.folder} and {stored.folder} cannot be compared, since {cause}: {edited[0]} differs")
+def _require_comparable(first: StoredRun, other: StoredRun) -> None:
+    """Two runs under one name. Our learners' settings may follow the game, so the first's are taken on the other's."""
+    entrant, game = entrant_in(first.record), source_in(other.identity["game"], other.record["corral_name"])
+    was = entrant.identity(game if isinstance(game, Game) else game.game_at(game.numbers[0]))
+    states_observation = any(each.record["agent"].get("states_observation") for each in (first, other))
+    was, now = (store.apart_from_code(each, states_observation) for each in (was, other.identity["agent"]))
+    _refuse(first, other, f"they are other agents, and both are called {first.name}", was, now)
 
 
 def _refuse(first: StoredRun, other: StoredRun, cause: str, was: dict[str, Any], now: dict[str, Any]) -> None:

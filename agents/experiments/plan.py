@@ -9,7 +9,6 @@ from typing import Any
 
 from rodeo_agents.experiments.arena import Arena, slug_of
 from rodeo_agents.experiments.entrants import Entrant
-from rodeo_env.utils import InputError, whole_number
 
 MOST_SEEDS = 10_000
 
@@ -22,6 +21,7 @@ class Run:
     entrant: Entrant
     slug: str
     seed: int | None
+    stored_identity: dict[str, Any] | None = None  # of a finished run, whose agent may have been edited since
 
     @property
     def name(self) -> str:
@@ -30,7 +30,9 @@ class Run:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """Two runs with the same identity give the same result, so either can stand for the other."""
-        own = {"game": self.arena.identity, "agent": self.entrant.identity(self.arena), "seed": self.seed}
+        if self.stored_identity:
+            return self.stored_identity
+        own = {"game": self.arena.identity, "agent": self.entrant.identity(self.arena.game), "seed": self.seed}
         return json.loads(json.dumps(own))  # as it is stored
 
     def described(self) -> dict[str, Any]:
@@ -42,24 +44,21 @@ class Run:
         }
 
 
+Scored = tuple[Run, dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Plan:
     arenas: list[Arena]
     agents: list[Entrant]
     seeds: Sequence[int]
 
-    def __post_init__(self) -> None:
-        seeds = list(dict.fromkeys(whole_number("seed", seed, 0, 2**32 - 1) for seed in self.seeds))
-        object.__setattr__(self, "seeds", seeds)
-        if not self.arenas or not seeds:
-            raise InputError("there must be at least one corral and one seed")
-
     @cached_property
     def slugs(self) -> dict[str, str]:
         """For each agent's name, one that is unique and safe for a file."""
         slugs: dict[str, str] = {}
         for number, entrant in sorted(enumerate(self.agents, 1), key=lambda pair: pair[1].name != pair[1].kind):
-            slug = slug_of(Path(entrant.family).name + entrant.name.removeprefix(entrant.family)) or "agent"
+            slug = slug_of(entrant.alias or Path(entrant.family).name + entrant.suffix) or "agent"
             while slug in slugs.values():
                 slug = f"{slug}-{number}"
             slugs[entrant.name] = slug

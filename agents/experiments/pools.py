@@ -15,7 +15,7 @@ from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from rodeo_agents.experiments.listener import Listener
-from rodeo_env.utils import InputError, MissingExtraError, available_memory, limit_memory, whole_number
+from rodeo_env.utils import MissingExtraError, available_memory, limit_memory
 
 CONNECT_SECONDS, CLOSE_SECONDS = 10, 3
 
@@ -36,8 +36,8 @@ class Pool(Protocol):
 
 def open_pool(jobs: int | None, scheduler: str | None, runs: int, run_bytes: int, listener: Listener) -> Pool:
     if scheduler is not None:
-        return ClusterPool(scheduler, runs if jobs is None else whole_number("jobs", jobs, 1), listener)
-    wanted, free = min(runs, cpu_count() if jobs in (None, -1) else whole_number("jobs", jobs, 1)), available_memory()
+        return ClusterPool(scheduler, runs if jobs is None or jobs == -1 else jobs, listener)
+    wanted, free = min(runs, cpu_count() if jobs is None or jobs == -1 else jobs), available_memory()
     slots = max(1, min(wanted, free // run_bytes))
     if slots < wanted:
         listener.note(f"There is memory for only {slots} of the {wanted} runs at a time.")
@@ -101,8 +101,6 @@ class ClusterPool:
             raise MissingExtraError(
                 '--scheduler needs Dask: run pip install ".[cluster]" in a Rodeo checkout'
             ) from None
-        if not address.strip():
-            raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
         self.slots, self._address = slots, address
         self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         if not self._client.nthreads():

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rodeo_agents.experiments.entrants import entrant_in
-from rodeo_agents.experiments.plan import Plan, Run
+from rodeo_agents.experiments.plan import Plan, Run, Scored
 from rodeo_agents.experiments.results import row_of
 from rodeo_agents.experiments.store import Study, key_of, with_numbers
 from rodeo_agents.experiments.suites import SUITE_NAMES
-from rodeo_agents.experiments.summary import Scored
 from rodeo_env.utils import InputError, one_of, to_json, write_atomically
 
 FOLDER = Path(__file__).with_name("published_runs")
@@ -35,7 +34,7 @@ def published(suite: str = "core") -> list[dict[str, Any]]:
     ]
 
 
-def baselines_for(plan: Plan) -> list[Scored]:
+def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
     """The published runs on the plan's games, without their seconds."""
     arenas, agents, scored = {key_of(each.identity): each for each in plan.arenas}, dict[str, Any](), []
     for run in (run for suite in SUITE_NAMES for run in _read(suite)):
@@ -49,7 +48,11 @@ def baselines_for(plan: Plan) -> list[Scored]:
             "there are no published baselines for these games; they are for those of --suite core, and for --suite "
             "unseen with all of its test levels"
         )
-    return scored
+    return scored, []
+
+
+def require_baselines(games: Any, test_levels: int | None) -> None:
+    pass
 
 
 def publish(study: Path, suite: str) -> Path:

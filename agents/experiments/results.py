@@ -4,15 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments import summary, tables
-from rodeo_agents.experiments.plan import Plan
+from rodeo_agents.experiments import summary, tables, versions
+from rodeo_agents.experiments.headline import headline
+from rodeo_agents.experiments.latex import as_latex
+from rodeo_agents.experiments.plan import Plan, Scored
 from rodeo_agents.experiments.store import FORMAT
-from rodeo_agents.experiments.summary import Group, Scored
-from rodeo_agents.experiments.worker import versions
+from rodeo_agents.experiments.summary import Group
+from rodeo_agents.experiments.worker import software
 from rodeo_env.utils import csv_text, to_json, write_atomically
 
+FIGURE_FORMATS = ("png", "pdf", "svg")
+REPORT_FILES = ("results.*", "curves.csv", "report.html", *(f"*.{each}" for each in FIGURE_FORMATS))
 # These stay in each run's own score.json.
-BULKY = ("format", "lost_rounds", "penned_in_round", "worst", "worst_levels", "digest", "inputs", "versions", "machine")
+BULKY = {"format", "lost_rounds", "penned_in_round", "worst", "worst_levels", "by_level", "digest", "inputs"}
+BULKY |= {"versions", "machine"}
+CURVE_COLUMNS = ("steps", "seconds", "gap", "expected_return", "capped_rounds", "critic_error", "sampled")
 
 
 class Results(list[dict[str, Any]]):
@@ -22,17 +28,17 @@ class Results(list[dict[str, Any]]):
         summary: A row for each agent on each game, with the medians over its seeds.
         across_games: With several games, a row for each agent with its interquartile mean gap.
         failures: The name, the error and the traceback of each run that failed.
+        unaccepted_edit: What was edited while the study ran, if anything.
         folder: Where the report, the tables and the trained agents are.
     """
 
     def __init__(self, groups: list[Group], document: dict[str, Any], folder: Path) -> None:
         super().__init__({name: value for name, value in run.items() if name != "curve"} for run in document["runs"])
         self.document, self.folder = document, folder
-        self.summary, self.across_games, self.failures = (
-            document[key] for key in ("summary", "across_games", "failures")
-        )
-        by_game = ([each for each in groups if each.arena == arena] for arena in dict.fromkeys(g.arena for g in groups))
-        self.tables = [table for own in by_game for table in tables.tables_of(own)]
+        self.summary, self.across_games = document["summary"], document["across_games"]
+        self.failures = document["failures"]
+        self.unaccepted_edit: str | None = None
+        self.tables = [table for own in summary.by_game(groups).values() for table in tables.tables_of(own)]
         self.tables += tables.tables_across(groups, self.across_games)
 
 
@@ -41,19 +47,23 @@ def write_results(
     scored: Sequence[Scored],
     folder: Path,
     command: str,
-    failures: Sequence[dict[str, Any]] = (),
+    figure_format: str,
     notes: Sequence[str] = (),
+    failures: Sequence[dict[str, Any]] = (),
 ) -> Results:
+    scored, on_versions = versions.numbered(scored)
     agents = list({each.name: each for each in [*plan.agents, *(run.entrant for run, _ in scored)]}.values())
     groups = summary.gather(plan.arenas, agents, scored)
+    across = summary.across_games(groups)
     document: dict[str, Any] = {
         "format": FORMAT,
         "command": command,
-        "versions": _versions(scored),
+        "versions": _software(scored),
         "settings": plan.as_dict(),
-        "notes": [*notes, *_notes(plan, scored)],
+        "headline": headline(groups, across),
+        "notes": [*on_versions, *notes, *_notes(plan, scored)],
         "summary": [group.record for group in groups],
-        "across_games": summary.across_games(groups),
+        "across_games": across,
         "runs": [
             row_of(score | {"corral": group.arena.label, "agent": group.entrant.name})
             | {name: value for name, value in group.record.items() if name.startswith(("swept_", "published"))}
@@ -64,20 +74,19 @@ def write_results(
     }
     results = Results(groups, document, folder)
     if groups:
-        from rodeo_agents.experiments import plots  # late, since every process of a user's would load Matplotlib
-        from rodeo_agents.experiments.page import Picture, as_page
-        from rodeo_env.plots import figure_bytes
-
         columns = list(dict.fromkeys(name for record in results.summary for name in record))
         write_atomically(folder / "results.json", to_json(document) + "\n")
         write_atomically(folder / "results.csv", csv_text(columns, results.summary))
-        write_atomically(folder / "results.md", tables.as_markdown(results.tables, document["notes"]))
-        drawn = []
-        for plot in plots.plots(groups):
-            drawn.append(Picture(plot, figure_bytes(plot.figure)))
-            write_atomically(folder / f"{plot.name}.png", drawn[-1].png)
-            plot.figure.clear()  # a suite has dozens
-        write_atomically(folder / "report.html", as_page(groups, drawn, document))
+        write_atomically(folder / "curves.csv", _curves_csv(document["runs"]))
+        write_atomically(
+            folder / "results.md", tables.as_markdown(results.tables, [document["headline"], *document["notes"]])
+        )
+        write_atomically(folder / "results.tex", as_latex(groups, across, document["notes"]))
+        from rodeo_agents.experiments.page import write_page  # late, or each process of a user's would load Matplotlib
+
+        # A figure that an earlier command wrote in another format must not stay behind, out of date.
+        formats = {each for each in FIGURE_FORMATS if each == figure_format or any(folder.glob(f"*-rounds.{each}"))}
+        write_page(groups, document, folder, formats)
     return results
 
 
@@ -85,10 +94,19 @@ def row_of(score: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in score.items() if key not in BULKY} | summary.milestones(score)
 
 
-def _versions(scored: Sequence[Scored]) -> dict[str, str]:
-    """Those with which the runs were made. A grown or a merged study may have several of each."""
+def _curves_csv(runs: list[dict[str, Any]]) -> str:
+    labels = dict.fromkeys(name for run in runs for name in run if name.startswith(("swept_", "published", "version")))
+    names = ["corral", "agent", "seed", *labels]
+    rows = (
+        {name: run.get(name) for name in names} | {"sampled": False} | point for run in runs for point in run["curve"]
+    )
+    return csv_text([*names[:3], *CURVE_COLUMNS, *labels], rows)
+
+
+def _software(scored: Sequence[Scored]) -> dict[str, str]:
+    """The versions with which the runs were made. A grown or a merged study may have several of each."""
     known = [score["versions"] for run, score in scored if "versions" in score and not run.entrant.is_published]
-    known = known or [versions()]
+    known = known or [software()]
     return {name: " and ".join(sorted({each[name] for each in known if name in each})) for own in known for name in own}
 
 

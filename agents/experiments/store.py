@@ -12,13 +12,12 @@ from typing import Any
 
 from rodeo_agents import migrations, storage
 from rodeo_agents.experiments.entrants import Learning, Own
-from rodeo_agents.experiments.fingerprint import digest
 from rodeo_agents.experiments.plan import Plan, Run
 from rodeo_agents.registry import AGENTS
 from rodeo_env.evaluation import REPORT_FIELDS
 from rodeo_env.utils import UNKNOWN, InputError, to_json, write_atomically
 
-FORMAT = 3
+FORMAT = 4
 SETTINGS, RUN, SCORE = "settings.json", "run.json", "score.json"
 OTHER_FIELDS = ("corral", "agent", "seed", "steps", "seconds", "curve", "penned_in_round", "lost_rounds", "worst")
 _CLASSES = {kind: entry.settings_class for kind, entry in AGENTS.items() if entry.settings_class}
@@ -32,6 +31,15 @@ class StoredRun:
     @property
     def identity(self) -> dict[str, Any]:
         return self.record["identity"]
+
+    @property
+    def name(self) -> str:
+        return self.record["agent"]["name"]
+
+    @property
+    def is_scored_again(self) -> bool:
+        """On resuming, a user's policy that does not train is: that is cheap, and not all that it reads is seen."""
+        return self.record["agent"]["kind"] is None and not (self.score and self.score["curve"])
 
     @cached_property
     def score(self) -> dict[str, Any] | None:
@@ -48,6 +56,7 @@ class Study:
         try:
             places = [folder] if self.settings["job"] == "train" else sorted(folder.glob("agents/*/*/"))
             runs = [StoredRun(place, record) for place in places if (record := self._record_in(place))]
+            self.accepted = self.settings.get("accepted_edits", {})
             self.earlier_defaults = migrations.earlier_defaults(self.settings, _CLASSES)
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{folder / SETTINGS} is damaged") from None
@@ -59,6 +68,10 @@ class Study:
             return game, names.index(name) if name in names else len(names), run.identity["seed"] or 0
 
         self.runs = sorted(runs, key=place)
+
+    @property
+    def test_levels(self) -> int | None:
+        return self.runs[0].identity["game"].get("test_levels") if self.runs else None
 
     def continued(self, plan: Plan) -> Plan:
         """The plan under the limits and the defaults with which this study began."""
@@ -80,22 +93,23 @@ class Study:
                 agents[at] = replace(each, settings=replace(each.settings, **kept))
         return replace(plan, arenas=arenas, agents=agents)
 
-    def folders_of(self, runs: list[Run]) -> dict[int, Path]:
-        """By its number, the folder of each run that has been begun. Every stored run must be one of them."""
-        unmatched, folders = defaultdict(list), {}
+    def matched(self, runs: list[Run]) -> dict[int, StoredRun]:
+        """By its number, each run that has been begun, perhaps before an edit. Every stored run must be one of them."""
+        by_name = {(run.entrant.name, key_of(run.identity["game"]), run.seed): at for at, run in enumerate(runs)}
+        by_identity, found = defaultdict(list), dict[int, StoredRun]()
         for number, run in enumerate(runs):
-            unmatched[key_of(run.identity)].append(number)
+            by_identity[key_of(run.identity)].append(number)
         for stored in self.runs:
             identity = _completed(stored, runs)
-            numbers = sorted(
-                unmatched[key_of(identity)], key=lambda at: runs[at].entrant.name != stored.record["agent"]["name"]
-            )
-            if not numbers:
+            numbers = by_identity[key_of(identity)]
+            namesake = by_name.get((stored.name, key_of(identity["game"]), identity["seed"]))
+            if namesake is not None and _is_same_but_for_edits(identity, runs[namesake]):
+                numbers = [namesake, *numbers]
+            free = [number for number in numbers if number not in found]
+            if not free:
                 raise InputError(f"cannot resume {self.folder}: {_why_not(stored, identity, runs)}")
-            _require_same_inputs(stored, runs[numbers[0]])
-            unmatched[key_of(identity)].remove(numbers[0])
-            folders[numbers[0]] = stored.folder
-        return folders
+            found[free[0]] = replace(stored, record=stored.record | {"identity": identity})
+        return found
 
     def _record_in(self, place: Path) -> dict[str, Any] | None:
         found = []
@@ -115,13 +129,16 @@ class Study:
         return record
 
 
-def write_settings(folder: Path, plan: Plan, job: str, command: str, earlier_defaults: dict[str, Any]) -> None:
+def write_settings(
+    folder: Path, plan: Plan, job: str, command: str, earlier_defaults: dict[str, Any], accepted: dict[str, Any]
+) -> None:
     document = {
         "format": FORMAT,
         "command": command,
         "job": job,
         **plan.as_dict(),
         "earlier_defaults": earlier_defaults,
+        "accepted_edits": accepted,
     }
     write_atomically(folder / SETTINGS, to_json(document) + "\n")
 
@@ -163,6 +180,12 @@ def key_of(identity: dict[str, Any]) -> str:
     return json.dumps(identity, sort_keys=True)
 
 
+def apart_from_code(agent: dict[str, Any], states_observation: bool) -> dict[str, Any]:
+    """An agent's identity, without what an edit of a user's file can change."""
+    edited = {"code", "arguments", "observation"} if states_observation else {"code", "arguments"}
+    return {name: value for name, value in agent.items() if name not in edited}
+
+
 def differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
     if isinstance(was, dict) and isinstance(now, dict):
         for key in was | now:
@@ -170,7 +193,6 @@ def differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
     elif was != now:
         words = {
             "corral": "its corral has other rows",
-            "code": "its code or its arguments have been edited",
             "known_only_in": "an earlier release did not record its arguments, so resume each study first",
         }
         yield words.get(name, f"{name} was {was}, now {now}")
@@ -198,18 +220,16 @@ def _why_not(stored: StoredRun, identity: dict[str, Any], runs: list[Run]) -> st
     if not on_corral:
         planned = ", ".join(dict.fromkeys(run.arena.label for run in runs))
         return f"it holds runs on {corral}, which is not among {planned}; {growth}"
-    nearest = min((list(differences(identity | {"seed": run.seed}, run.identity)) for run in on_corral), key=len)
+    nearest = min((list(differences(_to_compare(identity), _to_compare(run.identity))) for run in on_corral), key=len)
     if not nearest:
         return f"it holds seed {identity['seed']}, which is not among the seeds; {growth}"
     return f"{name} ran with other settings: {'; '.join(nearest)}. Undo that, or use another folder"
 
 
-def _require_same_inputs(stored: StoredRun, run: Run) -> None:
-    """The modules and the data that a user's code read are a part of it."""
-    if isinstance(run.entrant, Own) and stored.score:
-        for name, was in stored.score.get("inputs", {}).items():
-            path = run.entrant.agent.folder / name
-            if not path.is_file() or digest(path.read_bytes()) != was:
-                raise InputError(
-                    f"{path} has been edited since {stored.folder} began; undo that, or use another folder"
-                )
+def _to_compare(identity: dict[str, Any]) -> dict[str, Any]:
+    return {"game": identity["game"], "agent": apart_from_code(identity["agent"], False)}
+
+
+def _is_same_but_for_edits(identity: dict[str, Any], run: Run) -> bool:
+    states = isinstance(run.entrant, Own) and run.entrant.states_observation
+    return apart_from_code(identity["agent"], states) == apart_from_code(run.identity["agent"], states)

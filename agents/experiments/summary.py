@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,12 @@ import numpy as np
 from rodeo_agents.experiments import aggregate, budgets
 from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.entrants import Entrant
-from rodeo_agents.experiments.plan import Run
+from rodeo_agents.experiments.plan import Scored
 from rodeo_env.evaluation import REPORT_FIELDS
 
 MILESTONES = {"steps_to_10_percent": 0.1, "steps_to_1_percent": 0.01}
 AT_EQUAL_BUDGETS = ("gap_at_equal_steps", "area", "gap_at_equal_seconds")
-
-Scored = tuple[Run, dict[str, Any]]
+MOST_RIVALS = 12  # the best so many agents have an interval for beating each other
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,10 @@ class Group:
     def typical(self) -> dict[str, Any]:
         """The run with the median gap."""
         return sorted(self.scores, key=lambda score: score["gap"])[len(self.scores) // 2]
+
+    @property
+    def typical_title(self) -> str:
+        return f"{self.title}, seed {self.typical['seed']}" if self.learns else self.title
 
     @cached_property
     def by_seed(self) -> dict[str, np.ndarray]:
@@ -97,6 +101,10 @@ class Group:
             "equal_steps": self.equal_steps if self.learns else None,
             "equal_seconds": self.equal_seconds if self.learns else None,
             **{name: float(np.median(self.by_seed[name])) if self.learns else None for name in AT_EQUAL_BUDGETS},
+            "steps_are_between": any(budgets.is_between(each["curve"], "steps", self.equal_steps) for each in scores),
+            "seconds_are_between": any(
+                budgets.is_between(each["curve"], "seconds", self.equal_seconds) for each in scores
+            ),
             "published": self.entrant.is_published,
             **{f"swept_{name}": value for name, value in self.entrant.setting.items()},
             **{
@@ -134,11 +142,18 @@ def gather(arenas: list[Arena], agents: list[Entrant], scored: Sequence[Scored])
     for arena in arenas:
         here = sorted((each for each in scored if each[0].arena.slug == arena.slug), key=lambda each: each[0].seed or 0)
         curves = [score["curve"] for _, score in here]
-        equal = budgets.shared_budget(curves, "steps"), budgets.shared_budget(curves, "seconds") if is_timed else None
+        equal = budgets.shared_budget(curves, "steps"), budgets.shared_seconds(curves) if is_timed else None
         for entrant in agents:
             if own := [(run, score) for run, score in here if run.entrant.name == entrant.name]:
                 groups.append(Group(arena, entrant, own[0][0].slug, [score for _, score in own], *equal))
     return groups
+
+
+def by_game(groups: list[Group]) -> dict[Arena, list[Group]]:
+    games: dict[Arena, list[Group]] = {}
+    for group in groups:
+        games.setdefault(group.arena, []).append(group)
+    return games
 
 
 def complete(groups: list[Group]) -> dict[str, list[Group]]:
@@ -149,12 +164,7 @@ def complete(groups: list[Group]) -> dict[str, list[Group]]:
 
 
 def gap_tables(by_agent: dict[str, list[Group]]) -> dict[str, list[np.ndarray]]:
-    """An agent with no seed has the same run for each, so that the same share of its table is trimmed."""
-    seeds = max((len(group.scores) for own in by_agent.values() for group in own), default=1)
-    return {
-        name: [np.repeat(group.by_seed["gap"], seeds if group.scores[0]["seed"] is None else 1) for group in own]
-        for name, own in by_agent.items()
-    }
+    return {name: [group.by_seed["gap"] for group in own] for name, own in by_agent.items()}
 
 
 def across_games(groups: list[Group]) -> list[dict[str, Any]]:
@@ -171,10 +181,16 @@ def across_games(groups: list[Group]) -> list[dict[str, Any]]:
             "beats": {
                 rival: aggregate.probability_of_improvement(gaps[name], gaps[rival]) for rival in gaps if rival != name
             },
+            "beats_interval": {},
+            **{name: any(group.record[name] for group in own) for name in ("steps_are_between", "seconds_are_between")},
         }
         for figure in AT_EQUAL_BUDGETS:
             runs = [group.by_seed[figure] for group in own]
             mean = float(aggregate.interquartile_mean(runs)) if np.isfinite(np.concatenate(runs)).all() else math.nan
             record[f"iqm_{figure}"] = mean if own[0].learns else None
         records.append(record)
+    best = sorted(records, key=lambda record: record["iqm_gap"])[:MOST_RIVALS]
+    for one, other in combinations(best, 2):
+        low, high = aggregate.improvement_interval(gaps[one["agent"]], gaps[other["agent"]])
+        one["beats_interval"][other["agent"]], other["beats_interval"][one["agent"]] = [low, high], [1 - high, 1 - low]
     return records

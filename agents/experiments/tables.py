@@ -9,7 +9,7 @@ import numpy as np
 
 from rodeo_agents.experiments import aggregate
 from rodeo_agents.experiments.arena import Arena
-from rodeo_agents.experiments.summary import AT_EQUAL_BUDGETS, MILESTONES, Group
+from rodeo_agents.experiments.summary import AT_EQUAL_BUDGETS, MILESTONES, MOST_RIVALS, Group
 from rodeo_agents.experiments.unseen import CURVE_LEVELS, TRAINING_LEVELS_SCORED
 from rodeo_env.utils import percent, rounds
 
@@ -22,15 +22,20 @@ LEGEND = (
     "columns give the steps after which the gap was first seen to be that small."
 )
 ACROSS = (
-    "The interquartile mean drops the best and the worst quarter of the runs, and every game weighs the same. Its "
-    "range runs from each game's best seed to each game's worst, and ten seeds or more give a 95% bootstrap "
-    "interval instead. One agent beats another with the share of pairs of their runs in which its gap is smaller, "
-    "averaged over the games, and a tie counts a half."
+    "These are of the final gaps, whatever the budgets. The interquartile mean drops the best and the worst quarter of "
+    "the runs, and every game weighs the same. Its range runs from each game's best seed to each game's worst, and ten "
+    "seeds or more give a 95% bootstrap interval instead."
 )
+BEATS = (
+    "The share of pairs of runs in which the row's final gap is smaller than the column's, averaged over the games. A "
+    "tie counts a half. In brackets is its 95% bootstrap interval, which is too narrow with fewer than ten seeds."
+)
+BETWEEN = "†"
 EQUAL = (
     "Final gaps are no fair ranking where budgets differ. Here each learner's curve is read at the most steps, and at "
-    "the most seconds, that all had on the game. The area under the curve is the mean gap over those steps. A rank is "
-    "in brackets. A figure is unknown where a curve has no point so early, or was timed on another machine."
+    f"the most seconds, that all had on the game. A figure with {BETWEEN} was not measured, but read between two "
+    "checkpoints. The area under the curve is the mean gap over those steps, along the lines between checkpoints. "
+    "A rank is in brackets. A figure is unknown where a curve has no point so early, or was timed on another machine."
 )
 
 
@@ -38,17 +43,18 @@ class Table(NamedTuple):
     title: str
     rows: list[list[str]]  # the header first
     legend: str
+    is_matrix: bool = False  # so it means nothing without all of its columns
 
 
-def headline(arena: Arena) -> str:
-    mean = "mean " * bool(arena.test)
+def _title(arena: Arena) -> str:
+    mean = "mean " if arena.test else ""
     return f"{arena.game.describe(arena.label)}: {mean}T* = {rounds(arena.t_star)}, time limit {arena.limit:,}"
 
 
 def tables_of(groups: list[Group]) -> Iterator[Table]:
     """For the agents of one game."""
     arena, learners = groups[0].arena, [group for group in groups if group.learns]
-    yield Table(headline(arena), _filled([_figures(group) for group in groups]), LEGEND)
+    yield Table(_title(arena), _filled([_figures(group) for group in groups]), LEGEND)
     if arena.test:
         yield _by_kind(groups)
     if learners:
@@ -64,21 +70,32 @@ def tables_of(groups: list[Group]) -> Iterator[Table]:
 def tables_across(groups: list[Group], records: list[dict[str, Any]]) -> Iterator[Table]:
     titles = {group.entrant.name: group.title for group in groups}
     ranked = sorted(records, key=lambda record: record["iqm_gap"])
-    rivals = [record["agent"] for record in ranked] * (len(ranked) > 1)
     rows = [
         {"agent": titles[record["agent"]], "interquartile mean gap": percent(record["iqm_gap"])}
         | _spread(record["spread"], record["iqm_low"], record["iqm_high"])
-        | {
-            f"beats {titles[name]}": f"{record['beats'][name]:.0%}" if name in record["beats"] else ""
-            for name in rivals
-        }
         for record in ranked
     ]
     if rows:
         yield Table(f"Over all {len({group.arena.slug for group in groups})} games", _filled(rows), ACROSS)
+    if len(ranked) > 1:
+        yield _beats(ranked[:MOST_RIVALS], titles)
     if learners := [(titles[record["agent"]], record) for record in records if record["iqm_area"] is not None]:
         names = "gap at equal steps", "area under the curve", "gap at equal seconds"
         yield Table("At equal budgets, by the interquartile mean", _ranked(names, learners, "iqm_"), EQUAL)
+
+
+def _beats(ranked: list[dict[str, Any]], titles: dict[str, str]) -> Table:
+    """The columns have the rows' numbers for names, so that they are narrow."""
+    rows = [["agent", *(str(number) for number in range(1, len(ranked) + 1))]]
+    for number, record in enumerate(ranked, 1):
+        rows.append([f"{number}. {titles[record['agent']]}"])
+        for rival in (each["agent"] for each in ranked):
+            if rival == record["agent"]:
+                rows[-1].append("")
+            else:
+                low, high = record["beats_interval"][rival]
+                rows[-1].append(f"{record['beats'][rival]:.0%} ({100 * low:.0f}–{100 * high:.0f})")
+    return Table("The chance that the row beats the column", rows, BEATS, is_matrix=True)
 
 
 def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
@@ -86,7 +103,7 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
         return re.sub(r"([\\`*_\[\]<>|~&$#])", r"\\\1", text)
 
     parts = []
-    for title, rows, _ in tables:
+    for title, rows, *_ in tables:
         header, *body = ([escaped(cell) for cell in row] for row in rows)
         lines = (f"| {' | '.join(row)} |" for row in (header, ["---"] + ["--:"] * (len(header) - 1), *body))
         parts += [f"## {escaped(title)}", "\n".join(lines)]
@@ -98,14 +115,14 @@ def _figures(group: Group) -> dict[str, str]:
     counts = {name: _count(record[name]) for name in ("seeds", "steps", "seconds")}
     return {
         "agent": group.title,
-        "gap": "≈ " * group.is_sampled + percent(record["gap"]),
+        "gap": f"≈ {percent(record['gap'])}" if group.is_sampled else percent(record["gap"]),
         **_spread(record["spread"], record["gap_low"], record["gap_high"]),
         **(counts | {"steps": counts["steps"] or "not counted"} if group.learns else counts),
         "expected rounds": "" if group.arena.test else rounds(record["expected_rounds"]),
         "capped rounds": rounds(record["capped_rounds"]),
         "penned": percent(record["pen_rate"]),
-        "crushed": percent(record["crush_rate"]) * lethal,
-        "return": rounds(record["expected_return"]) * lethal,
+        "crushed": percent(record["crush_rate"]) if lethal else "",
+        "return": rounds(record["expected_return"]) if lethal else "",
         **{f"steps to {gap:.0%}": _count(record[name]) for name, gap in MILESTONES.items()},
     }
 
@@ -136,11 +153,18 @@ def _by_kind(groups: list[Group]) -> Table:
 
 def _ranked(names: Sequence[str], learners: list[tuple[str, dict[str, Any]]], prefix: str) -> list[list[str]]:
     rows = [{"agent": title} for title, _ in learners]
-    for name, key in zip(names, AT_EQUAL_BUDGETS, strict=True):
+    for name, key, flag in zip(
+        names, AT_EQUAL_BUDGETS, ("steps_are_between", None, "seconds_are_between"), strict=True
+    ):
         figures = np.array([record[prefix + key] for _, record in learners])
-        for row, figure in zip(rows, figures, strict=True) if np.isfinite(figures).any() else ():
-            rank = 1 + (figures < figure - aggregate.TIE).sum()
-            row[name] = percent(figure) + f" ({rank})" * (len(rows) > 1 and math.isfinite(figure))
+        if not np.isfinite(figures).any():
+            continue
+        for row, figure, (_, record) in zip(rows, figures, learners, strict=True):
+            row[name] = percent(figure)
+            if math.isfinite(figure) and flag and record[flag]:
+                row[name] += BETWEEN
+            if math.isfinite(figure) and len(rows) > 1:
+                row[name] += f" ({1 + (figures < figure - aggregate.TIE).sum()})"
     order = np.argsort([record[prefix + AT_EQUAL_BUDGETS[0]] for _, record in learners], kind="stable")
     return _filled([rows[at] for at in order])
 
@@ -153,7 +177,11 @@ def _spread(kind: str | None, low: float, high: float) -> dict[str, str]:
 
 
 def _count(number: float | None) -> str:
-    return "" if number is None else "never" if number == math.inf else f"{number:,.{2 * (number < 1)}f}"
+    if number is None:
+        return ""
+    if number == math.inf:
+        return "never"
+    return f"{number:.2f}" if number < 1 else f"{number:,.0f}"
 
 
 def _filled(rows: list[dict[str, str]]) -> list[list[str]]:

@@ -20,6 +20,7 @@ TRAINING_LEVELS_SCORED, CURVE_LEVELS = 300, 15  # of each kind
 MOST_TRAINING_LEVELS = 1_000_000
 CANDIDATES_PER_LEVEL = 20  # a kind whose new layouts are rarer than one in this many has too few
 WORST_LEVELS = 6
+BY_LEVEL = ("expected_return", "best_return", "capped_rounds", "pen_rate")  # kept for each test level, in their order
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ def by_kind(test: TestLevels, whole: Score, score: Callable[[Sequence[int]], Sco
         for level in worst[:WORST_LEVELS]
         for mistake in reports[level].lost_rounds().worst(1)
     ]
-    return {"kinds": kinds, "worst_levels": levels}
+    by_level = {name: [round(getattr(each, name), 9) for each in reports.values()] for name in BY_LEVEL}
+    return {"kinds": kinds, "worst_levels": levels, "by_level": by_level}
 
 
 def _of_kind(levels: LevelSet, kind: str, numbers: Any) -> Iterator[int]:

@@ -123,7 +123,7 @@ def record_of(arena: Arena, built: Built, found: Score, curve: list[dict[str, An
         "lost_rounds": {"finite": finite.tolist(), "infinite": infinite.tolist(), "limit": limit},
         "worst": [mistake.as_dict() for mistake in losses.worst(WORST_POSITIONS)] if losses else [],
         "machine": f"{platform.machine()} {get_host_cpu_name()}, {psutil.cpu_count()} cores",
-        "versions": versions(),
+        "versions": software(),
     }
 
 
@@ -133,7 +133,7 @@ def segment_steps(done: int, budget: int, usual_budget: int) -> int:
 
 
 @cache
-def versions() -> dict[str, str]:
+def software() -> dict[str, str]:
     found = {"rodeo": rodeo_env.__version__, "python": platform.python_version()}
     for library in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):

@@ -57,6 +57,7 @@ class Assessor:
     wants_losses: bool = False
     wants_diagnosis: bool = False
     plot: Path | None = None  # absolute
+    is_mark: bool = False  # so a sampled figure gets more episodes
 
     def limit_on(self, game: Game, progress: Progress | None = None) -> int:
         require_room(game)
@@ -80,7 +81,9 @@ class Assessor:
             return self._on_unseen_levels(levels, game, chosen, progress)
         limit = self.limit_on(game, progress)
         built = program.build(game, limit) if program else chosen.ours(game)
-        built, score = score_as_meant(built, game.start, limit, deterministic=self.deterministic, progress=progress)
+        built, score = score_as_meant(
+            built, game.start, limit, deterministic=self.deterministic, progress=progress, is_mark=self.is_mark
+        )
         losses = score.lost_rounds(progress) if self.wants_losses else None
         figures = score.figures() | {"t_star": cached_solution(game).t_star, "limit": limit}
         if self.worst:

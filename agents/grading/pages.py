@@ -9,6 +9,7 @@ from rodeo_agents.grading.downloads import Student
 from rodeo_agents.grading.rows import Outcome
 from rodeo_agents.own import REFUSAL
 from rodeo_agents.pages import render
+from rodeo_agents.scoring import UNTRAINED_GAP
 from rodeo_env.core import Game
 
 BANDS = {"up to 0.1%": 0.001, "0.1% to 1%": 0.01, "1% to 10%": 0.1, "10% to 100%": 1.0, "over 100%": np.inf}
@@ -42,10 +43,10 @@ class Marked(NamedTuple):
     def reasons(self) -> list[str]:
         """Why the lecturer should look at it."""
         row = self.outcome.row()
-        reasons = [row["error"], row["note"]]
+        reasons = [row["error"], *self.outcome.notes]
         if row["calls_ours"]:
             reasons.append(f"it uses Rodeo's {row['calls_ours']}")
-        if self.gap is not None and self.gap > 1:
+        if self.gap is not None and self.gap > UNTRAINED_GAP:
             reasons.append("its gap is over 100%, so it may have learned nothing")
         return list(filter(None, reasons))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from threading import Event
 from typing import NamedTuple, TypeVar
 
@@ -27,7 +28,7 @@ from rodeo_agents.own import (
     main_blocks,
     python_of,
 )
-from rodeo_agents.scoring import score_policy
+from rodeo_agents.scoring import UNTRAINED_GAP, score_policy
 from rodeo_env import RodeoEnv, simulate
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
@@ -107,30 +108,37 @@ class Marker:
             return self._run(supervisor, job, progress)._replace(calls_ours=calls_ours(code))
 
     def mark_submission(self, submission: Submission) -> Outcome:
-        """A script whose main block has an `else` says how it is imported too, so it is also run in that way."""
-        outcome, has_else = self._mark_copy(submission, self.assessor.main is not False)
-        if has_else and self.assessor.main is None:
-            imported, _ = self._mark_copy(submission, False)
-            if _rank(imported) < _rank(outcome):
-                outcome = imported._replace(notes=("it was imported, and did better so than as a script",))
+        """Where the work can be run in several ways, each runs in a fresh copy, and the best counts."""
+        outcome, ways = self._mark_copy(submission, 0)
+        if ways > 1:
+            outcome = min([outcome, *(self._mark_copy(submission, way)[0] for way in range(1, ways))], key=_rank)
+            outcome = outcome._replace(notes=(f"it can be run in {ways} ways, and the best counts",))
         return outcome._replace(notes=(*filter(None, [submission.note]), *outcome.notes))
 
-    def _mark_copy(self, submission: Submission, main: bool) -> tuple[Outcome, bool]:
+    def _mark_copy(self, submission: Submission, way: int) -> tuple[Outcome, int]:
+        """How one way went, and how many there are."""
         with Supervisor(keeps_output=True) as supervisor:
             folder = supervisor.scratch / "work"
             try:
-                path = fresh_copy(submission.uploads, folder)
-                name, used = path.relative_to(folder).as_posix(), calls_ours("\n".join(code_in(folder).values()))
-                agent = OwnAgent.in_file(name, path, observation=self.assessor.observation, main=main)
+                ways = [each for path in fresh_copy(submission.uploads, folder) for each in self._ways(path, folder)]
+                used = calls_ours("\n".join(code_in(folder).values()))
             except (InputError, OSError) as error:
-                return Outcome(failure=Failure(str(error))), False
-            outcome = self._run(supervisor, self._job(agent))
+                return Outcome(failure=Failure(str(error))), 1
+            outcome = self._run(supervisor, self._job(ways[way]))
         assert supervisor.printed
         outcome = outcome._replace(calls_ours=used, printed=supervisor.printed.text().replace(f"{folder}/", ""))
         if failure := outcome.failure:
             cause, traceback = (text.replace(f"{folder}/", "") for text in (failure.cause, failure.traceback))
             outcome = outcome._replace(failure=failure._replace(cause=cause, traceback=traceback))
-        return outcome, any(block.orelse for block in main_blocks(agent))
+        return outcome, len(ways)
+
+    def _ways(self, path: Path, folder: Path) -> list[OwnAgent]:
+        """A script whose main block has an `else` says how it is imported too."""
+        name, main = path.relative_to(folder).as_posix(), self.assessor.main
+        agent = OwnAgent.in_file(name, path, observation=self.assessor.observation, main=main is not False)
+        if main is None and any(block.orelse for block in main_blocks(agent)):
+            return [agent, replace(agent, main=False)]
+        return [agent]
 
     def _job(self, agent: OwnAgent) -> Job:
         prepare = partial(self.assessor.limit_on, self.game) if self.timeout else None
@@ -156,9 +164,14 @@ def _assess_ours(assessor: Assessor, program: Program, child: Child) -> Assessme
     return assessor.assess(game, chosen, progress=child.progress)
 
 
-def _rank(outcome: Outcome) -> tuple[bool, float]:
-    """Lower is better."""
-    return outcome.failure is not None, outcome.found.figures["gap"] if outcome.found else np.inf
+def _rank(outcome: Outcome) -> tuple[int, float]:
+    """Lower is better. An error goes before a mark for no learning, since it may be why nothing was learned."""
+    if outcome.found is None:
+        return 3, 0.0
+    gap = outcome.found.figures["gap"]
+    if outcome.failure:
+        return 1, gap
+    return 0 if gap <= UNTRAINED_GAP else 2, gap
 
 
 def _compile_scoring() -> None:

@@ -14,12 +14,13 @@ from rodeo_agents.registry import AGENTS
 from rodeo_env.utils import InputError
 
 SOLVING = ("solve", "cached_solution", "discounted_solution", "horizon_optimum")
+MOST_RUNS = 3
 _MAGIC = re.compile(r"(?m)^([ \t]*)(?:%%?time +|(?:\w+ *= *)?[%!].*)")
 _NAMES_IT = re.compile(rf"(?m)^\s*(?:def |class |from .* import .*)?\b{DEFAULT_NAME}\b")
 
 
-def fresh_copy(uploads: list[Upload], folder: Path) -> Path:
-    """The file to be scored, once the uploads are in this new folder under the names that the student gave them."""
+def fresh_copy(uploads: list[Upload], folder: Path) -> list[Path]:
+    """Put the uploads in this new folder, under the student's own names, and give the files that may be the work."""
     folder.mkdir()
     if twice := [name for name, count in Counter(each.name for each in uploads).items() if count > 1 and name]:
         raise InputError(f"it holds two files called {twice[0]}, and only one can be used")
@@ -64,22 +65,24 @@ def _files(folder: Path, *suffixes: str) -> list[Path]:
     return [path for path in files if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
 
 
-def _work_in(folder: Path) -> Path:
-    """The file that defines the policy. A table that it mentions is its part."""
+def _work_in(folder: Path) -> list[Path]:
+    """The file that defines the policy, or those that import it from there. A table that it mentions is its part."""
     tables, code = _files(folder, ".npy"), code_in(folder)
     defining = [file for file in code if _defines(code[file], in_main=False)]
     defining = defining or [file for file in code if _defines(code[file])]
     if len(defining) == 1:  # a file that imports the policy may go on to train it
         names = rf"\*|(\([^)]*|.*)\b{DEFAULT_NAME}\b"
         imports = rf"(?m)^from +[\w.]*\b{re.escape(defining[0].stem)} +import +({names})"
-        defining = [file for file in code if re.search(imports, code[file])] or defining
+        if importing := [file for file in code if re.search(imports, code[file])]:
+            trains_itself = "__main__" in code[defining[0]]  # and the other may be only its test
+            return [*defining, *importing][:MOST_RUNS] if trains_itself else importing[:MOST_RUNS]
     if not defining and not tables:  # running one that names it will show what is wrong
         defining = [file for file in code if _NAMES_IT.search(code[file])]
     if defining and any(re.search(r"\.npy|\b(np|numpy)\.(load|save)\b", text) for text in code.values()):
         tables = []
     candidates = defining + tables or list(code)
     if len(candidates) == 1:
-        return candidates[0]
+        return candidates
     listed = ", ".join(file.relative_to(folder).as_posix() for file in (candidates or _files(folder, ""))[:6])
     if defining or tables:
         raise InputError(f"it holds several candidates, and only one can be scored: {listed}")

@@ -170,11 +170,19 @@ def is_env(thing: object) -> bool:
     return isinstance(thing, gym.Env | gym.vector.VectorEnv) or hasattr(type(thing), "env_method")
 
 
+def one_of_each_kind(things: list[object]) -> tuple[EnvLike, ...]:
+    """Of the Rodeo envs among these, the first with each game, kind of observation and stack of wrappers."""
+    firsts: dict[object, EnvLike] = {}
+    for wrapped in _as_wrapped(things):
+        firsts.setdefault((wrapped.setup.observer.game, _stack_of(wrapped)), wrapped.env)
+    return tuple(firsts.values())
+
+
 def _as_wrapped(things: list[object]) -> list[WrappedEnv]:
     """Those that are Rodeo envs."""
     found = []
     for thing in things:
-        with suppress(InputError, OSError):
+        with suppress(Exception):  # it may be closed, or another's
             if is_env(thing) and (wrapped := WrappedEnv(cast(EnvLike, thing))).setup:
                 found.append(wrapped)
     return found

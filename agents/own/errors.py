@@ -52,7 +52,7 @@ def explain(error: BaseException, path: str | None, cells: dict[int, int] | None
         cause += ", since that exists only in a notebook; remove the line, or hand in the notebook itself"
     if isinstance(error, NotExactError) and (keyword := re.search(r"`(reset|batched)=True`", error.advice)):
         cause += f". In a file, that is a line such as `{keyword[1]} = True`"
-    cause = ". ".join([cause, *getattr(error, "__notes__", ())])
+    cause = " ".join([f"{cause}.", *notes]) if (notes := getattr(error, "__notes__", ())) else cause
     if not places:
         return Failure(cause, kind, traceback="" if kind == REFUSAL else "".join(shown.format()))
     shown.stack = traceback.StackSummary.from_list(shown.stack[own[0] :] if own else [])

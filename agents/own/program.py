@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rodeo_agents.learner import Learner
 from rodeo_agents.own import sources
 from rodeo_agents.own.agent import OwnAgent, statements
-from rodeo_agents.own.envs import Envs, is_env
+from rodeo_agents.own.envs import Envs, is_env, one_of_each_kind
 from rodeo_env.adapters import EnvLike, PolicyLike, WrappedEnv, acting_method, is_model, is_table, steps_trained
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS, LevelSet
@@ -22,7 +22,7 @@ BUILDERS_WORDS = frozenset({"env", "make_env", "score"})
 class Doubts(NamedTuple):
     """What may show that a user's policy is not being played as its author played it."""
 
-    file_env: Any = None  # what its file calls `env`
+    file_envs: tuple[EnvLike, ...] = ()  # at its file's top level
     other_kinds: tuple[EnvLike, ...] = ()  # with the other kinds of observation, where nothing says which it reads
     bare_env: EnvLike | None = None  # without the wrappers, which a policy may apply by itself
     skipped_main: bool = False  # nobody has said whether its file's main block should have run
@@ -94,7 +94,7 @@ class Program:
         return built, None
 
     def as_played(self, policy: Any, said_env: EnvLike | None, envs: Envs) -> Built:
-        keywords = {name: value for name, value in self._stated.items() if name != "observation"}
+        keywords = {name: value for name, value in self.stated.items() if name != "observation"}
         unsaid_reset = "reset" not in keywords and _takes_nothing(getattr(self.module, "reset", None))
         if said_env is not None:
             return Built(policy, envs.checked(said_env), keywords, Doubts(unsaid_reset=unsaid_reset))
@@ -106,7 +106,7 @@ class Program:
         if not (self._observation or envs.steps or envs.observation != "cells" or is_wrapped or is_table(policy)):
             doubts = doubts._replace(other_kinds=tuple(envs.plain(kind) for kind in KINDS if kind != "cells"))
         if not self.is_builder:
-            doubts = doubts._replace(file_env=getattr(self.module, "env", None), skipped_main=self._skipped_main)
+            doubts = doubts._replace(file_envs=self._file_envs, skipped_main=self._skipped_main)
         return Built(policy, env, keywords, doubts)
 
     def build(self, game: Game, limit: int) -> Built:
@@ -143,11 +143,17 @@ class Program:
         return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
 
     @property
+    def _file_envs(self) -> tuple[EnvLike, ...]:
+        """`env`, and one of each further kind."""
+        names = vars(self.module) if self.module else {}
+        return one_of_each_kind([names.get("env"), *names.values()])
+
+    @property
     def _skipped_main(self) -> bool:
         return self.agent.main is None and bool(sources.main_blocks(self.agent))
 
     @property
-    def _stated(self) -> dict[str, Any]:
+    def stated(self) -> dict[str, Any]:
         """A file that imports its policy may leave it to the other file to say how that is called."""
         if not self.module:
             return self.agent.stated
@@ -156,7 +162,7 @@ class Program:
 
     @property
     def _observation(self) -> str | None:
-        return self._stated.get("observation") or self.agent.observation
+        return self.stated.get("observation") or self.agent.observation
 
     @cached_property
     def _thing(self) -> Any:

@@ -10,7 +10,7 @@ from rodeo_env.evaluation.limits import (
     safe_limit,
     time_limit,
 )
-from rodeo_env.evaluation.losses import LONGEST_LIMIT, SMALLEST_TOTAL, LossMap, LostRounds, losses_of, mistake_table
+from rodeo_env.evaluation.losses import LONGEST_LIMIT, SMALLEST_TOTAL, LostRounds, losses_of, mistake_table
 from rodeo_env.evaluation.report import REPORT_FIELDS, LevelsReport, Report
 from rodeo_env.evaluation.simulation import RESEED_COPY, Episode, Simulation, estimate
 from rodeo_env.evaluation.truth import GroundTruth
@@ -28,7 +28,6 @@ __all__ = [
     "Gradient",
     "GroundTruth",
     "LevelsReport",
-    "LossMap",
     "LostRounds",
     "Report",
     "Simulation",

@@ -139,7 +139,7 @@ class LostRounds:
         """
         from rodeo_env.plots import lost_rounds_figure, saved
 
-        return saved(lost_rounds_figure(self.game.corral, self.by_cell()), path)
+        return saved(lost_rounds_figure(self.game.corral, *self.by_cell()), path)
 
     def _losing(self, least: float = SMALLEST_LOSS) -> np.ndarray:
         return np.flatnonzero((self.lost > least) & (self.total > SMALLEST_TOTAL))

@@ -123,7 +123,7 @@ def estimate(episodes: list[Episode], limit: int) -> Simulation:
     return Simulation(
         gap=0.0 if abs(gap) < 1e-12 else gap,
         standard_error=error,
-        interval=(low, high),
+        interval=(0.0 if abs(low) < 1e-12 else low, high),
         expected_return=float(-costs.mean()),
         best_return=float(-best.mean()),
         capped_rounds=float(np.where(penned, rounds, limit).mean()),

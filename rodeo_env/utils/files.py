@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -44,10 +45,14 @@ def require_empty_folder(folder: Path, advice: str = "") -> None:
 
 
 @contextmanager
-def claimed_folder(folder: Path | None, job: str, may_hold_work: bool = False) -> Iterator[Path]:
+def claimed_folder(
+    folder: Path | None, job: str, may_hold_work: bool = False, is_all_or_nothing: bool = False
+) -> Iterator[Path]:
     """A folder in which only this command writes: by default a new one under runs/. A new one goes again if unused."""
     from filelock import FileLock, Timeout
 
+    wanted = folder or Path("runs", job)
+    new_parents = [each for each in wanted.parents if not each.exists()]
     is_new = folder is None or not folder.exists()
     folder = folder or _fresh_folder(job)
     if not may_hold_work:
@@ -60,12 +65,25 @@ def claimed_folder(folder: Path | None, job: str, may_hold_work: bool = False) -
         with lock:
             if not may_hold_work:
                 require_empty_folder(folder)  # again, since another command may have ended meanwhile
-            yield folder
+            try:
+                yield folder
+            except BaseException:
+                if is_all_or_nothing:
+                    _empty(folder)
+                raise
     finally:
         with suppress(OSError):
             (folder / LOCK).unlink(missing_ok=True)
-            if is_new:
-                folder.rmdir()  # which fails unless it is empty
+            for each in [folder, *new_parents] if is_new else []:
+                each.rmdir()  # which fails unless it is empty
+
+
+def _empty(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != LOCK:
+            path.unlink()
 
 
 def _fresh_folder(job: str) -> Path:

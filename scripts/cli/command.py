@@ -23,7 +23,9 @@ from rodeo_env.utils import InputError, PrecisionError, plain
 
 BAD_INPUT, FAILED = 2, 1
 
-_STAND_INS = {"∞": "inf", "≈": "~", "≤": "<=", "→": "->", "…": "..."} | dict(zip("−′×─│╭╮╰╯", "-'x-|++++", strict=True))
+_STAND_INS = {"∞": "inf", "≈": "~", "≤": "<=", "→": "->", "…": "..."} | dict(
+    zip("−–†′×─│╭╮╰╯", "--*'x-|++++", strict=True)
+)
 _typed: list[str] = []
 _REGISTRY = tyro.constructors.ConstructorRegistry()
 

@@ -1,47 +1,55 @@
-"""What `rodeo train` and `rodeo compare` share: the options of a results folder, and printing the results."""
+"""What `rodeo train`, `compare` and `report` share: the options of a results folder, and printing the results."""
 
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from rodeo_agents.experiments import Plan, Results, SchedulerLost, run_experiment, study_folder
-from rodeo_env.utils import InputError, plain, to_json
+from rodeo_agents.experiments import BETWEEN, Entrant, Request, Results, SchedulerLost, run_study
+from rodeo_env.utils import plain, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
-from rodeo_scripts.cli.progress import Bars, bars
+from rodeo_scripts.cli.progress import bars
+
+WIDTH_OF_A_LOG = 120
 
 
 @dataclass(frozen=True, kw_only=True)
-class FolderOptions:
+class ReportOptions:
     out: Path | None = None
     """A new or empty folder for the results. By default, a new one under runs/."""
-    resume: Switch = False
-    """Go on from the checkpoints in --out. There may be more seeds, agents and games than before."""
+    accept_edits: Switch = False
+    """Keep the stored runs of an agent that has been edited. The report says which came from which version."""
+    format: str = "png"
+    """That of the figures: png, pdf or svg."""
     json: Switch = False
     """Print one JSON document."""
 
-    def __post_init__(self) -> None:
-        if self.resume and self.out is None:
-            raise InputError("--resume needs the folder to go on from, as --out DIR")
+
+@dataclass(frozen=True, kw_only=True)
+class FolderOptions(ReportOptions):
+    resume: Switch = False
+    """Go on from the checkpoints in --out. There may be more seeds, agents and games than before."""
 
 
-def run_and_print(
-    job: str,
-    plan: Callable[[Bars], Plan],
-    options: FolderOptions,
-    jobs: int | None = 1,
-    scheduler: str | None = None,
-    baselines: bool = False,
-) -> None:
-    with study_folder(options.out, job, options.resume) as folder, bars() as shown:
+def run_and_print(options: FolderOptions, entrants: Callable[[], list[Entrant]], **more: Any) -> None:
+    """`more` are the other fields of the `Request`. `entrants` runs users' files, so it waits for their checks."""
+    request = Request(
+        command=command_line(),
+        out=options.out,
+        resume=options.resume,
+        accept_edits=options.accept_edits,
+        figure_format=options.format,
+        **more,
+    )
+    with request.claimed() as folder, bars() as shown:
         advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
-        planned = plan(shown)
         try:
-            results = run_experiment(
-                planned, folder, job, command_line(), shown, options.resume, jobs, scheduler, baselines
-            )
+            results = run_study(request, entrants(), folder, shown)
         except Stopped as stopped:
             stopped.advice = advice
             raise
@@ -52,23 +60,34 @@ def run_and_print(
                 raise
             raise CommandFailed(f"cannot write in {folder}: {error.strerror}{advice}") from None
     print_results(results, options.json)
-    if failures := results.document["failures"]:
+    if failures := results.failures:
         for traceback in dict.fromkeys(failure["traceback"] for failure in failures if failure["traceback"]):
             print(traceback, file=sys.stderr)
         causes = "; ".join(f"{failure['run']}: {failure['error']}" for failure in failures)
-        raise CommandFailed(
-            f"{len(failures)} of {len(planned.runs())} runs failed (--resume repeats only those): {causes}"
-        )
+        count = len(failures) + sum(not run["published"] for run in results)
+        raise CommandFailed(f"{len(failures)} of {count} runs failed (--resume tries them again): {causes}")
+    if results.unaccepted_edit:
+        raise CommandFailed(results.unaccepted_edit)
 
 
 def print_results(results: Results, as_json: bool) -> None:
+    """Only what fits the terminal: a table loses its last columns, and a matrix is left to the page."""
     if as_json:
         print(to_json(results.document))
-    elif results.tables:
-        for title, rows, _ in results.tables:
-            print(f"{title}\n")
-            output.print_table(rows)
+    if as_json or not results.tables:
+        return
+    width, notes = shutil.get_terminal_size((WIDTH_OF_A_LOG, 0)).columns, list(results.document["notes"])
+    is_cut = False
+    for table in results.tables:
+        columns = output.columns_within(table.rows, width)
+        is_cut |= columns < len(table.rows[0])
+        if columns == len(table.rows[0]) or not table.is_matrix:
+            print(textwrap.fill(table.title, width), end="\n\n")
+            output.print_table(row[:columns] for row in table.rows)
             print()
-        for note in results.document["notes"]:
-            print(note)
-        print(plain(f"Saved in {results.folder}. Open {results.folder / 'report.html'} for the plots."))
+    if any(BETWEEN in cell for table in results.tables for row in table.rows for cell in row[1:]):
+        notes.append(f"A figure with {BETWEEN} was not measured, but read between two checkpoints.")
+    for words in (results.document["headline"], *notes):
+        print(textwrap.fill(plain(words), width, break_on_hyphens=False))
+    rest = "the plots, and what does not fit here" if is_cut else "the plots"
+    print(plain(f"Open {results.folder / 'report.html'} for {rest}."))

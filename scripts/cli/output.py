@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from itertools import accumulate
 from pathlib import Path
 
 from rodeo_env.solver import Solution
@@ -43,6 +44,12 @@ def print_table(rows: Iterable[Sequence[str]], left: int = 1, last_is_text: bool
             for at, cell in enumerate(line)
         )
         print("  ".join(cells).rstrip())
+
+
+def columns_within(rows: Sequence[Sequence[str]], width: int) -> int:
+    """How many of a table's columns `print_table` can show in this width, but at least two."""
+    ends = accumulate(max(map(len, column)) + 2 for column in zip(*rows, strict=True))
+    return max(2, sum(end - 2 <= width for end in ends))
 
 
 def require_new_file(path: Path | None, suffixes: Sequence[str] = ()) -> None:

@@ -82,10 +82,11 @@ def test_scripts(rodeo):
             "Émile, Zoë/work/agent.py": LOADS,
             "Émile, Zoë/work/utils.py": "",
             "=cmd <b>.py": "print('<i>hello')\n" + NORTH,
-            "Guard.py": f"{HEAD}policy = np.random.randint(8, size=1722)\n{guard}    policy[:] = BEST\n    exit(0)\n",
+            "Guard/test_agent.py": "from agent import policy\n",
+            "Guard/agent.py": f"{HEAD}policy = np.random.randint(8, size=1722)\n{guard} policy[:] = BEST; exit(0)",
             "Else.py": f"{HEAD}{guard}    print('training')\nelse:\n    policy = BEST\n",
             "Wrapped.py": FLIPPED + "def policy(state, env=None):\n    return BEST[1721 - state]\n",
-            "Wrapped table.py": FLIPPED + "policy = BEST[::-1]\n",
+            "Wrapped table.py": FLIPPED.replace("env =", "test_env =") + "policy = BEST[::-1]\n",
             "Pools.py": f"{HEAD}import joblib\njoblib.Parallel(2)([joblib.delayed(abs)(1)])\npolicy = BEST",
             "Needs/agent.py": HEAD + "open('logs/a', 'w'), open('.env'), open('linked/data')\npolicy = BEST\n",
             "Needs/.env": "",
@@ -109,7 +110,7 @@ def test_scripts(rodeo):
     optimal = ["Émile, Zoë", "Guard", "Else", "Wrapped", "Wrapped table", "Pools", "Needs", "table"]
     errors = {"Helper": "tools.py, line 2: IndexError", "None": "no candidate", "Two": "several candidates"}
     assert_rows(rows, optimal, {name: (words, False) for name, words in errors.items()})
-    assert [name for name, row in rows.items() if row["note"]] == ["Else", "Wrapped", "Wrapped table"]
+    assert [name for name, row in rows.items() if row["note"]] == ["Else", "Guard", "Wrapped", "Wrapped table"]
     assert 'culprit">   2      return [][0]' in Path("out/feedback/Helper.html").read_text()
     page = Path("out/feedback/_cmd _b_.html").read_text()
     assert (page.count("<svg"), "1067.9%" in page, "=cmd &lt;b&gt;" in page, "&lt;i&gt;hello" in page) == (
@@ -117,7 +118,7 @@ def test_scripts(rodeo):
         *[True] * 3,
     )
     page = Path("out/class.html").read_text()
-    assert page.index(">Helper<") < page.index(">Wrapped<") < page.index("The others") < page.index(">Guard<")
+    assert page.index(">Helper<") < page.index(">Guard<") < page.index("The others") < page.index(">Needs<")
 
 
 @needs_posix
@@ -246,13 +247,14 @@ def test_a_platforms_download(rodeo, platform, as_zip):
     submissions = read_download(Path("course.zip" if as_zip else "course")).submissions
     assert [student for each in submissions for student in each.students] == students
     for number, each in enumerate(submissions):
-        work = fresh_copy(each.uploads, Path(f"copy{number}"))
+        [work] = fresh_copy(each.uploads, Path(f"copy{number}"))
         assert (work.name, sorted(path.name for path in work.parent.iterdir())) == ("agent.py", ["agent.py", "q.txt"])
 
 
 def copied(folder="course"):
     [submission] = read_download(Path(folder)).submissions
-    return fresh_copy(submission.uploads, Path("copy")).relative_to("copy").as_posix()
+    [work] = fresh_copy(submission.uploads, Path("copy"))
+    return work.relative_to("copy").as_posix()
 
 
 def test_a_students_zip_is_unpacked_and_a_models_is_not(rodeo):

@@ -14,7 +14,7 @@ from rodeo_env import Game, solve
 
 from helpers import needs_train
 
-pytestmark = [pytest.mark.usefixtures("inline"), pytest.mark.slow]
+pytestmark = [pytest.mark.usefixtures("inline", "no_pictures"), pytest.mark.slow]
 
 SMALL = ["--corral", "small"]
 BEST = solve(Game("small")).policy
@@ -37,11 +37,6 @@ def write(files):
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
-
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("rodeo_agents.experiments.plots.plots", lambda groups: ())
 
 
 def gap_of(rodeo, *arguments):
@@ -83,7 +78,7 @@ policy = pickle.load(open("agent.pkl", "rb"))
     write({"work/agent.py": script})
     subprocess.run([sys.executable, "agent.py"], cwd="work", check=True)
     assert b"__main__" in Path("work/agent.pkl").read_bytes()
-    assert gap_of(rodeo, "work/agent.py") == pytest.approx(10.679, abs=1e-3)
+    assert gap_of(rodeo, "work/agent.py", "--no-main") == pytest.approx(10.679, abs=1e-3)
 
 
 def test_an_unseeded_file_gives_the_same_twice(rodeo):

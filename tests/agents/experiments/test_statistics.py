@@ -43,3 +43,19 @@ def test_curves_are_read_at_equal_budgets():
     assert budgets.area(curve, 100) == pytest.approx((10 * 4 + 90 * 3) / 100)
     assert budgets.shared_budget([curve, [{"steps": 1, "gap": 9.0}]], "steps") == 10_000
     assert np.isnan(budgets.gap_at([{"steps": 1, "gap": 9.0}], "steps", 10_000))
+
+
+def test_the_interval_for_beating_is_that_of_a_plain_stratified_bootstrap():
+    rng = np.random.default_rng(1)
+    ours, theirs = rng.normal(size=(3, 8)), rng.normal(0.5, size=(3, 5))
+    redrawn = [
+        np.mean([(rng.choice(a, 8)[:, None] < rng.choice(b, 5)).mean() for a, b in zip(ours, theirs, strict=True)])
+        for _ in range(4000)
+    ]
+    assert aggregate.improvement_interval(ours, theirs) == pytest.approx(np.quantile(redrawn, (0.025, 0.975)), abs=0.02)
+
+
+def test_a_learner_that_ends_at_once_leaves_the_others_their_equal_seconds():
+    slow, quick = ([{"seconds": scale * at, "gap": 4.0 - at} for at in (1, 2, 3)] for scale in (1, 0.01))
+    assert budgets.shared_seconds([slow, quick]) == 3
+    assert budgets.gap_at(quick, "seconds", 3) == 1

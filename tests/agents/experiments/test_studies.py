@@ -35,7 +35,7 @@ def policy(make_env, steps, score, turn=0):
 @pytest.fixture(autouse=True)
 def quick_pictures(monkeypatch):
     """They are drawn, but not turned into pixels."""
-    monkeypatch.setattr("rodeo_env.plots.figure_bytes", lambda figure: b"")
+    monkeypatch.setattr("rodeo_agents.experiments.page.figure_bytes", lambda figure, kind: b"")
 
 
 @pytest.fixture
@@ -111,14 +111,16 @@ def test_a_script_is_swept_and_its_modules_are_part_of_it(rodeo, tiny, script):
     assert rodeo(*command, "--resume").is_refusal("helper.py has been edited")
 
 
-def test_data_outside_its_folder_is_part_of_an_agent(rodeo, tiny):
+def test_a_policy_that_does_not_train_is_scored_again(rodeo, tiny):
     Path("mine").mkdir()
     Path("mine/agent.py").write_text("ACTION = int(open('../action.txt').read())\npolicy = lambda cells: ACTION\n")
     Path("action.txt").write_text("2")
     command = ["compare", *tiny, "--agents", "mine/agent.py", "--out", "out", "--resume"]
-    assert rodeo(*command).status == rodeo(*command).status == 0
+    first = rodeo(*command, "--json").json["runs"][0]["gap"]
+    shutil.copytree("out", "before")
     Path("action.txt").write_text("4")
-    assert rodeo(*command).is_refusal("action.txt has been edited")
+    assert rodeo(*command, "--json").json["runs"][0]["gap"] != first
+    assert rodeo("report", "before", "out", "--out", "both").is_refusal("../action.txt", "--accept-edits")
 
 
 def test_named_settings_each_get_a_row_and_the_recorded_call_repeats_them(rodeo):
@@ -130,8 +132,14 @@ def test_named_settings_each_get_a_row_and_the_recorded_call_repeats_them(rodeo)
 
 
 def test_other_arguments_are_another_run(rodeo):
+    def constant(cells, action):
+        return action
+
+    def wrapped(action):
+        return functools.update_wrapper(functools.partial(constant, action=action), constant)
+
     def study(action):
-        return rodeo_agents.compare([functools.partial(Constant, action=action)], [TINY], out="out", resume=True)
+        return rodeo_agents.compare([wrapped(action)], [TINY], out="out", resume=True)
 
     assert study(2) == study(2)
     with pytest.raises(ValueError, match="arguments"):
@@ -154,18 +162,17 @@ print(fingerprint(make(0.1)), fingerprint(make(0.1)), fingerprint(make(0.2)))
 
 
 def test_equal_runs_count_as_often_as_any(rodeo):
-    def by_seed(env, seed):
-        return Constant(env, 2 * seed if env.unwrapped.game.sight else 0)
-
     games = [rodeo_env.Game(TINY, sight=sight, temper=temper) for sight in (0, 2) for temper in (1, 0.5)]
-    results = rodeo_agents.compare([by_seed], games, seeds=3)
+    results = rodeo_agents.compare(["q-learning"], games, seeds=3, steps=1)
+    assert len({row["gap"] for row in results}) < 12
     assert results.across_games[0]["iqm_gap"] == pytest.approx(sum(sorted(row["gap"] for row in results)[3:9]) / 6)
 
 
-def test_an_agent_with_no_seed_is_trimmed_as_one_with_equal_runs(rodeo):
+def test_no_agents_figure_depends_on_who_else_is_there(rodeo):
     games = [rodeo_env.Game(TINY, temper=temper) for temper in (1, 0.9, 0.5)]
-    fixed, seeded = rodeo_agents.compare([Constant(None), lambda env: Constant(env)], games, seeds=2).across_games
-    assert fixed["iqm_gap"] == pytest.approx(seeded["iqm_gap"])
+    [alone] = rodeo_agents.compare(["random"], games).across_games
+    beside, _ = rodeo_agents.compare(["random", "q-learning"], games, seeds=3, steps=1).across_games
+    assert alone["iqm_gap"] == beside["iqm_gap"]
 
 
 def test_a_failed_write_names_resume(rodeo, tiny, monkeypatch):
@@ -181,7 +188,9 @@ def test_a_failed_write_names_resume(rodeo, tiny, monkeypatch):
 def released(name, version=2):
     """These folders were written once, and must never be written again."""
     shutil.copytree(
-        ROOT / "tests" / "saved" / ("format-2/studies" if version == 2 else "format-1"), ".", dirs_exist_ok=True
+        ROOT / "tests" / "saved" / ("format-2/studies" if version == 2 else f"format-{version}"),
+        ".",
+        dirs_exist_ok=True,
     )
     return json.loads(Path(name, "settings.json").read_text())["command"].split()[1:]
 
@@ -225,3 +234,21 @@ def test_a_run_that_format_2_stopped_resumes(rodeo, name, steps):
     [run] = rodeo(*command, "--resume", "--json").json["runs"]
     assert (run["steps"], run["curve"][: len(before.curve)]) == (steps, before.curve)
     assert rodeo_agents.load(name).settings == before.settings
+
+
+@pytest.mark.slow
+@needs_train
+def test_a_study_of_format_3_opens_and_grows_with_the_settings_that_it_began_with(rodeo):
+    command, was = released("study", 3), json.loads(Path("study/results.json").read_text())["runs"]
+    assert rodeo("report", "study", "--out", "redrawn", "--json").json["runs"] == was
+    grown = rodeo(*command, "--seeds", 2, "--resume", "--json").json["runs"]
+    assert [run for run in grown if run["seed"] != 1] == was
+    for kind in ("ppo", "q-learning"):
+        first, second = (rodeo_agents.load(f"study/agents/tiny/{kind}-seed{seed}").settings for seed in (0, 1))
+        assert first == second
+    assert rodeo("report", "redrawn", "study", "--out", "both", "--json").json["runs"] == grown
+    command, was = released("levels", 3), json.loads(Path("levels/results.json").read_text())["runs"]
+    assert rodeo(*command, "--resume", "--json").json["runs"] == was
+    assert rodeo("evaluate", "levels", "--corral", "small", "--json").json["gap"] == pytest.approx(
+        0.2662668430984405
+    )  # as 0.3.0 scored it

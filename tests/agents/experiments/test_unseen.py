@@ -14,7 +14,7 @@ from rodeo_env.envs import Grid, LevelSet
 
 from helpers import needs_train, without_times
 
-pytestmark = pytest.mark.usefixtures("inline")
+pytestmark = pytest.mark.usefixtures("inline", "no_pictures")
 
 LEVELS = ["--levels", 4, "--size", 5, "--kind", "open", "maze", "--test-levels", 2]
 FLIPPED = """
@@ -25,11 +25,6 @@ def policy(env, steps):
     env.step(0)
     return lambda flipped: int(flipped[0].argmax() % 8)
 """
-
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("rodeo_agents.experiments.plots.plots", lambda groups: ())
 
 
 def test_no_test_level_has_the_walls_of_a_training_level():

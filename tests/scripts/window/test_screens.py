@@ -1,6 +1,7 @@
 """The windows' logic, driven by made-up events and painted off screen."""
 
 import math
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -83,7 +84,7 @@ def test_a_hopeless_position_is_said_at_once():
 
 
 def watching(game, *kinds):
-    screen = solved(Watching(game, Players(game, [Chosen(kind, kind) for kind in kinds], 0), 0, 3.0, None))
+    screen = solved(Watching(game, Players(game, [Chosen(kind, kind) for kind in kinds], 0, ExitStack()), 0, 3.0, None))
     press(screen, " n")
     return screen
 
