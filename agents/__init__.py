@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rodeo_agents.experiments import compare as compare
     from rodeo_agents.experiments import published as published
     from rodeo_agents.heuristic import HeuristicAgent as HeuristicAgent
+    from rodeo_agents.planner import PlannerAgent as PlannerAgent
     from rodeo_agents.q_learning import QLearningAgent as QLearningAgent
     from rodeo_agents.sb3.dqn import DQNAgent as DQNAgent
     from rodeo_agents.sb3.levels_ppo import LevelsPPOAgent as LevelsPPOAgent

@@ -22,7 +22,9 @@ class Agent(ABC):
     def __init__(self, env: Any, *, seed: int | None = None) -> None:
         stack = WrappedEnv(env)
         if stack.setup.level_set and self.needs_one_game:
-            raise InputError("this agent needs one game, not a set of levels; LevelsPPOAgent trains on a set")
+            raise InputError(
+                "this agent needs one game, not a set of levels; LevelsPPOAgent and PlannerAgent train on a set"
+            )
         # On a set of levels, it reads the corral off each observation.
         self.follows_levels = stack.setup.level_set is not None
         self.observer: Observer = stack.setup.observer

@@ -1,20 +1,21 @@
 """What a learner works out about the bull by watching it, and the plan that this gives on any corral.
 
-A position's surroundings cannot tell a network that the bull must first be lured away from the pen, as where the pen
-lies at the end of a dead end. A plan over the whole corral can. All of it comes from observations, rewards and masks:
-nothing here reads the rules, `P` or a solution.
+A *case* is where the robot stands, as seen from the bull, and which of the bull's four neighbours are wall. The model
+counts the bull's moves in each case. All of it comes from observations, rewards and masks: nothing here reads the
+rules, `P` or a solution.
 
-Here a cell is its index in a flat copy of the grid that has a margin of one wall.
+In a plan, a cell is its index in a flat copy of the grid that has a margin of one wall.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
 from rodeo_agents.move_features import BULL, PENS, ROBOT, WALLS
+from rodeo_agents.storage import fill
 from rodeo_env.rules import STEPS
 from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled
@@ -23,16 +24,19 @@ REACH = 3  # a robot that is farther from the bull, in rows or columns, counts a
 SIDE = 2 * REACH + 1
 FAR_AWAY = SIDE * SIDE
 N_PLAN_FEATURES = 3
-SWEEPS_PER_CELL = 1.5
+SWEEPS_PER_CELL, SWEEPS_PER_ROW = 1.5, 15
+BORROWED_MOVES = 6  # what the like cases weigh in a case's own counts
 _NEVER = np.float32(1e9)
 _STEPS = np.array(STEPS)
 _BULL_STEPS = _STEPS[::2]  # north, east, south, west and the stay
+_IS_WALL = np.arange(16)[:, None] >> np.arange(4) & 1  # for each pattern of walls, on each side
 
 
 class BullModel:
-    """Counts of the bull's moves, by where the robot stands and by which of the bull's four neighbours are wall."""
+    """With `borrows`, a case that was seldom seen takes after like ones. Without, the bull stays in one never seen."""
 
-    def __init__(self, plans_kept: int) -> None:
+    def __init__(self, plans_kept: int, borrows: bool = False) -> None:
+        self._borrows = borrows
         self.moves = np.zeros((FAR_AWAY + 1, 16, len(_BULL_STEPS)), np.int64)
         self.corners = np.zeros(2, np.int64)  # how often a step past a wall's corner was blocked, and open
         self.worst_cost = np.ones(1)  # of one round
@@ -47,20 +51,36 @@ class BullModel:
 
     def watch(self, grids: np.ndarray, masks: np.ndarray, rewards: np.ndarray, onward: np.ndarray) -> None:
         """Learn from one step of each member of a vector env."""
-        walls, rows = np.pad(grids[:, WALLS] > 0, ((0, 0), (1, 1), (1, 1)), constant_values=True), np.arange(len(grids))
-        bull, robot = _places(grids, BULL), _places(grids, ROBOT)
-
-        def is_wall(places: np.ndarray) -> np.ndarray:
-            return walls[rows, places[:, 0], places[:, 1]]
-
-        around = np.sum([is_wall(bull + step) << side for side, step in enumerate(_BULL_STEPS[:4])], axis=0)
+        bull, robot, is_wall = _places(grids, BULL), _places(grids, ROBOT), partial(_is_wall, grids)
         made = ((_places(onward, BULL) - bull)[:, None] == _BULL_STEPS).all(axis=2).argmax(axis=1)
-        np.add.at(self.moves, (_offset_number(_places(onward, ROBOT) - bull), around, made), 1)
+        np.add.at(self.moves, (_offset_number(_places(onward, ROBOT) - bull), _walls_around(grids, bull), made), 1)
         for action in range(1, 8, 2):
             target, sides = robot + _STEPS[action], (robot + _STEPS[action - 1], robot + _STEPS[(action + 1) % 8])
             passes = (is_wall(sides[0]) | is_wall(sides[1])) & ~is_wall(target) & (target != bull).any(axis=1)
             self.corners += np.bincount(masks[passes, action], minlength=2)
         self.worst_cost[0] = max(self.worst_cost[0], -rewards.min())
+        self.forget_plans()
+
+    def cases_after_moves(self, grids: np.ndarray, n_actions: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each move of the robot: how often the case that it makes has been seen, and how far the bull then is."""
+        bull = _places(grids, BULL)
+        offsets = (_places(grids, ROBOT) - bull)[:, None] + _STEPS[:n_actions]
+        times_seen = _pooled(self.moves).sum(axis=2)[_offset_number(offsets), _walls_around(grids, bull)[:, None]]
+        return times_seen, np.abs(offsets).max(axis=2)
+
+    def rounds_after_moves(
+        self, board: np.ndarray, bulls: np.ndarray, robots: np.ndarray, n_actions: int
+    ) -> np.ndarray:
+        """For each move, the rounds that the plan expects after it. `board` has the planes of walls and of pens."""
+        plan, flat = self._plan(board.tobytes(), board.shape[1:], n_actions > 8), (board.shape[2] + 2, 1)
+        return plan[(robots[:, None] + 1 + _STEPS[:n_actions]) @ flat, (bulls[:, None] + 1) @ flat]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"bull/moves": self.moves, "bull/corners": self.corners, "bull/worst_cost": self.worst_cost}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        for name, counts in self.arrays().items():
+            fill(counts, arrays[name])
         self.forget_plans()
 
     def forget_plans(self) -> None:
@@ -69,11 +89,9 @@ class BullModel:
 
     def features(self, grids: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """For each open move: how much worse than the best it is by the plan, on two scales, and the rounds to come."""
-        width, costs = grids.shape[3] + 2, np.empty(masks.shape, np.float32)
-        bulls, robots = (_places(grids, plane) @ (width, 1) for plane in (BULL, ROBOT))
-        moved = robots[:, None] + _STEPS[: masks.shape[1]] @ (width, 1)
+        bulls, robots, costs = _places(grids, BULL), _places(grids, ROBOT), np.empty(masks.shape, np.float32)
         for part, board in _boards(grids):
-            costs[part] = self._plan(board, grids.shape[2:], masks.shape[1] > 8)[moved[part], bulls[part, None]]
+            costs[part] = self.rounds_after_moves(board, bulls[part], robots[part], masks.shape[1])
         costs = np.where(masks, costs, _NEVER)
         regrets = costs - costs.min(axis=1, keepdims=True)
         features = [3 * regrets / (regrets + 0.002), 3 * regrets / (regrets + 0.5), np.minimum(costs / 40, 3)]
@@ -85,36 +103,62 @@ class BullModel:
         walls, pens = np.pad(walls, 1, constant_values=True).ravel(), np.pad(pens, 1).ravel()
         require_memory(28 * len(walls) ** 2, f"Planning on {shape[0]} × {shape[1]} cells")
         if self._chances is None:
-            self._chances = _chances(self.moves)
+            self._chances = _chances(_pooled(self.moves), self._borrows)
         sweeps, cuts_corners = int(SWEEPS_PER_CELL * (~walls).sum()) + 20, self.corners[1] >= self.corners[0]
+        if self._borrows:
+            sweeps = min(sweeps, SWEEPS_PER_ROW * max(shape) + 20)
         return _plan(walls, pens, shape[1] + 2, self._chances, cuts_corners, can_wait, self.worst_cost[0], sweeps)
 
 
 def _places(grids: np.ndarray, plane: int) -> np.ndarray:
-    return np.stack(np.divmod(grids[:, plane].reshape(len(grids), -1).argmax(axis=1), grids.shape[3]), axis=1) + 1
+    return np.stack(np.divmod(grids[:, plane].reshape(len(grids), -1).argmax(axis=1), grids.shape[3]), axis=1)
+
+
+def _is_wall(grids: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For one place on each grid. Beyond the edge is wall."""
+    inside = places.clip(0, np.array(grids.shape[2:]) - 1)
+    return (grids[np.arange(len(grids)), WALLS, *inside.T] > 0) | (inside != places).any(axis=1)
+
+
+def _walls_around(grids: np.ndarray, bulls: np.ndarray) -> np.ndarray:
+    return np.sum([_is_wall(grids, bulls + step) << side for side, step in enumerate(_BULL_STEPS[:4])], axis=0)
 
 
 def _offset_number(offsets: np.ndarray) -> np.ndarray:
     return np.where(np.abs(offsets).max(axis=-1) <= REACH, (offsets + REACH) @ (SIDE, 1), FAR_AWAY)
 
 
-def _boards(grids: np.ndarray) -> Iterator[tuple[slice, bytes]]:
+def _boards(grids: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """The runs of positions that have the same walls and pens."""
-    boards = (grids[:, [WALLS, PENS]] > 0).reshape(len(grids), -1)
-    edges = [0, *(np.flatnonzero((boards[1:] != boards[:-1]).any(axis=1)) + 1).tolist(), len(grids)]
-    return ((slice(first, end), boards[first].tobytes()) for first, end in pairwise(edges))
+    boards = np.ascontiguousarray(grids[:, [WALLS, PENS]] > 0)
+    edges = [0, *(np.flatnonzero((boards[1:] != boards[:-1]).any(axis=(1, 2, 3))) + 1).tolist(), len(grids)]
+    return ((slice(first, end), boards[first]) for first, end in pairwise(edges))
 
 
-def _chances(moves: np.ndarray) -> np.ndarray:
-    """Counts are pooled over the square's eight symmetries. In a case that was never seen, the bull stays."""
-    offsets, pooled = np.argwhere(np.ones((SIDE, SIDE))) - REACH, np.zeros(moves.shape)
-    is_wall = np.arange(16)[:, None] >> np.arange(4) & 1
+def _pooled(moves: np.ndarray) -> np.ndarray:
+    """The counts of each case together with those of its mirror images and its turns."""
+    return moves.ravel()[_images()].sum(axis=0).reshape(moves.shape).astype(float)
+
+
+@cache
+def _images() -> np.ndarray:
+    """For each of the square's eight symmetries, where each count goes."""
+    offsets, images = np.argwhere(np.ones((SIDE, SIDE))) - REACH, []
+    numbers = np.arange((FAR_AWAY + 1) * 16 * len(_BULL_STEPS)).reshape(FAR_AWAY + 1, 16, -1)
     for axes, signs in product(((0, 1), (1, 0)), product((1, -1), repeat=2)):
         turned = ((_BULL_STEPS[:, axes] * signs)[:, None] == _BULL_STEPS).all(axis=2).argmax(axis=1)
         places = np.append(_offset_number(offsets[:, axes] * signs), FAR_AWAY)
-        pooled[np.ix_(places, is_wall @ (1 << turned[:4]), turned)] += moves
-    pooled[..., -1] += pooled.sum(axis=2) == 0
-    return (pooled / pooled.sum(axis=2, keepdims=True)).astype(np.float32)
+        images.append(numbers[np.ix_(places, _IS_WALL @ (1 << turned[:4]), turned)].ravel())
+    return np.array(images)
+
+
+def _chances(counts: np.ndarray, borrows: bool) -> np.ndarray:
+    if borrows:
+        # The steps that the bull takes with the robot in the same place, among any walls, less those into a wall here.
+        steps = counts[:, :, :4].sum(axis=1, keepdims=True) * (1 - _IS_WALL)
+        counts[:, :, :4] += BORROWED_MOVES * steps / steps.sum(axis=2, keepdims=True).clip(min=1)
+    counts[:, :, -1] += counts.sum(axis=2) == 0
+    return (counts / counts.sum(axis=2, keepdims=True)).astype(np.float32)
 
 
 @compiled

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rodeo_agents.base import Agent
+from rodeo_agents.learner import Learner
 from rodeo_agents.own import FORMS, Built, OwnAgent
 from rodeo_agents.registry import AGENTS, agent_class, load
 from rodeo_agents.storage import holds_agent
@@ -21,7 +22,9 @@ class Chosen(NamedTuple):
     @property
     def title(self) -> str:
         if isinstance(self.agent, Agent):
-            return f"{AGENTS[self.agent.kind].title} ({self.name})"
+            title = f"{AGENTS[self.agent.kind].title} ({self.name})"
+            is_aided = isinstance(self.agent, Learner) and self.agent.settings.plans and self.agent.kind != "planner"
+            return f"{title}, which plans" if is_aided else title
         return self.name if isinstance(self.agent, OwnAgent) else AGENTS[self.agent].title
 
     def ours(self, game: Game, seed: int = 0) -> Built:

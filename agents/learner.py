@@ -1,5 +1,6 @@
 """What the learners share: a schedule that can be stopped and resumed anywhere, and saving."""
 
+import copy
 import dataclasses
 import os
 from abc import abstractmethod
@@ -15,7 +16,8 @@ from rodeo_agents import storage
 from rodeo_agents.base import Agent
 from rodeo_agents.storage import Snapshot
 from rodeo_env.adapters import Critic, WrappedEnv
-from rodeo_env.envs import Starts
+from rodeo_env.core import Game
+from rodeo_env.envs import Grid, Starts
 from rodeo_env.evaluation import SHORTEST_LIMIT
 from rodeo_env.utils import InputError, refuse_keywords, whole_number
 
@@ -36,6 +38,10 @@ class Learner(Agent):
             raise InputError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
         refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
         self.settings: Any = self.settings_class(**settings).for_game(self.game)
+        self.level_set = WrappedEnv(env).setup.level_set
+        if self.level_set:  # where no corral is named, it plays the first level that it has not seen
+            self.game = self.level_set.game_at(self.level_set.first_unseen)
+            self.observer = Grid(self.game)
         self.steps = 0
         self.schedule = (0, 0)  # the steps at which the present schedule begins and ends
         self.curve: list[dict[str, float]] = []  # exact scores that the commands note; learning never reads it
@@ -50,7 +56,8 @@ class Learner(Agent):
         """Train for more steps, on a new schedule.
 
         Args:
-            total_timesteps: At most this many, by default the settings' `steps`. A network takes at least one rollout.
+            total_timesteps: At most this many, by default the settings' `steps`, which the other defaults follow. A
+                network takes at least one rollout.
             progress: Called now and then with the steps done.
 
         Returns:
@@ -111,6 +118,8 @@ class Learner(Agent):
             "schedule": list(self.schedule),
             "curve": list(self.curve),
         }
+        if self.level_set:
+            header["levels"] = self.level_set.keywords
         return Snapshot.of(header, self._arrays())
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -129,9 +138,14 @@ class Learner(Agent):
         """Not built until training begins, so that playing a saved agent needs no graph search."""
         return Starts(self.game, self.settings.random_starts > 0, self.settings.random_starts)
 
-    @abstractmethod
     def critic(self) -> Critic:
         """How `diagnose` reads this learner's estimates."""
+        raise InputError(f"{type(self).__name__} has no critic that `diagnose` can read; pass one as `critic=`")
+
+    def _like(self, game: Game) -> Agent:
+        agent = copy.copy(self)  # with all that it has learned
+        agent.game, agent.follows_levels = game, False
+        return agent
 
     @abstractmethod
     def _train(self, count: int) -> None: ...
@@ -141,12 +155,3 @@ class Learner(Agent):
 
     @abstractmethod
     def _restore(self, arrays: dict[str, np.ndarray]) -> None: ...
-
-
-def fill(target: np.ndarray, saved: np.ndarray, below: int | None = None) -> None:
-    """Copy a saved array in. Compiled code trusts its indices, so those are held `below` a bound."""
-    if saved.shape != target.shape:
-        raise InputError(f"an array has the shape {saved.shape}, not {target.shape}")
-    target[...] = saved
-    if below is not None and ((target < 0) | (target >= below)).any():
-        raise InputError("a saved position is outside the corral")

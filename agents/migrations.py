@@ -4,6 +4,7 @@
 |---|---|---|
 | 1 | 0.1.0 | `temper`, two of PPO's settings, the limits of a study, and returns in its scores and curves |
 | 2 | 0.2.0 | `model_share`, and the `run.json` that says what each run is. Its unseen levels were other ones |
+| 3 | 0.3.0 | `initial_rounds`, defaults that follow the budget, and accepted edits. Its PPO on levels planned |
 """
 
 import hashlib
@@ -23,10 +24,13 @@ from rodeo_env.utils import refuse_keywords
 
 Document = dict[str, Any]
 
-_ADDED_SETTINGS = {"episode_share": 0.25, "crush_cost": 0.0, "model_share": 0.0}  # at values that train as before
+_ADDED_SETTINGS = {"episode_share": 0.25, "crush_cost": 0.0, "model_share": 0.0, "initial_rounds": 0.0}  # as before
 _DEFAULTS_OF_FORMAT_1 = ("steps", "patience", "entropy", "episode_share", "crush_cost")
-_LEVELS_DEFAULTS_OF_FORMAT_2 = ("steps", "width", "layers", "epochs", "gae_lambda", "entropy", "model_share")
+_LEVELS_DEFAULTS = ("steps", "width", "layers", "epochs", "gae_lambda", "entropy", "model_share")
 _LEVELS_STEPS_OF_FORMAT_2 = 6_000_000
+
+
+WORDS_FOR_DIFFERENCES = {"known_only_in": "an earlier release did not record its arguments, so resume each study first"}
 
 
 def saved_settings(kind: Any, saved: Document) -> Settings:
@@ -57,18 +61,39 @@ def upgraded_score(score: Document, identity: Document) -> Document | None:
     return score
 
 
-def earlier_defaults(study: Document, classes: dict[str, Any]) -> dict[str, Document]:
-    """By kind of learner, the settings whose defaults have changed since a study began, as they were in it."""
-    if study["format"] > 2:
-        return study["earlier_defaults"]
-    kept = {}
-    for kind in study["agents"].keys() & classes.keys():
-        was = _settings_in(study, kind, classes)
-        changed = (
-            _DEFAULTS_OF_FORMAT_1 if study["format"] == 1 else _LEVELS_DEFAULTS_OF_FORMAT_2 * (kind == "levels-ppo")
-        )
-        kept[kind] = {name: value for name, value in asdict(was).items() if name in changed}
-    return kept
+def upgraded_record(record: Document) -> Document:
+    """A run's `run.json`."""
+    agent = record["agent"]
+    if record["format"] > 3 or not agent["kind"] or not agent["settings"]:
+        return record
+    added = {"initial_rounds": 0.0} if agent["kind"] == "q-learning" else {}
+    settings = agent["settings"] | added | {"follow_budget": False}
+    if agent["kind"] == "levels-ppo":
+        settings["steps"] = record["identity"]["agent"]["steps"]
+    identity = record["identity"] | {"agent": record["identity"]["agent"] | added}
+    return record | {"identity": identity, "agent": agent | {"settings": settings}}
+
+
+def upgraded_study(study: Document, records: list[Document], classes: dict[str, Any]) -> Document:
+    """Its `earlier_defaults` has, by learner, the settings whose defaults have changed since, as they were in it."""
+    if study["format"] > 3:
+        return study
+    learners = {
+        kind: (kind, _settings_in(study, kind, classes))
+        for kind in study["agents"].keys() & classes.keys()
+        if study["format"] < 3
+    }
+    for agent in (record["agent"] for record in records if record["agent"]["kind"] in classes):
+        learners.setdefault(agent["family"], (agent["kind"], classes[agent["kind"]](**agent["settings"])))
+    kept = dict(study.get("earlier_defaults", {}))
+    for family, (kind, was) in learners.items():
+        changed = ["follow_budget"]
+        if study["format"] == 1:
+            changed += _DEFAULTS_OF_FORMAT_1
+        elif kind == "levels-ppo":
+            changed += _LEVELS_DEFAULTS
+        kept[family] = kept.get(kind, {}) | {name: value for name, value in asdict(was).items() if name in changed}
+    return study | {"earlier_defaults": kept, "accepted_edits": {}}
 
 
 def described_run(
@@ -89,7 +114,7 @@ def described_run(
     agent: Document = {"kind": name}
     if name in classes:
         given = asdict(settings := _settings_in(study, name, classes))
-        agent |= asdict(settings.for_game(game))
+        agent |= settings.for_game(game).in_effect()
     elif given:  # a user's own
         attribute = tail if (tail := name.rpartition(":")[2]) != name and tail.isidentifier() else "policy"
         agent = {"code": found.get("digest"), "name": attribute, "arguments": {}, "observation": given["observation"]}
@@ -109,15 +134,18 @@ def _settings_in(study: Document, kind: str, classes: dict[str, Any]) -> Setting
     saved = study["agents"][kind]
     if kind == "levels-ppo":
         saved = saved | {"steps": saved["steps"] or _LEVELS_STEPS_OF_FORMAT_2}
-    return saved_settings(classes[kind], saved)
+    return saved_settings(classes[kind], saved | {"follow_budget": False})
 
 
-def completed_identity(stored: Document, planned: Document, thing: Any) -> Document:
+def completed_identity(record: Document, planned: Document, thing: Any) -> Document:
     """Fill in what format 2 did not record, from the planned run of the same name. `thing` is its agent, if an object.
 
     An object was known by its source alone. That says all about a plain function or class, and nothing about the
     arguments in a closure, a `partial` or an instance, so the run of such an agent is never taken for the planned one.
     """
+    stored = record["identity"]
+    if not record.get("is_upgraded"):
+        return stored
     game, agent = dict(stored["game"]), dict(stored["agent"])
     agent.pop("known_only_in", None)
     if "test_levels" in game:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_agents.learner import Learner, fill
+from rodeo_agents.learner import Learner
 from rodeo_agents.settings import QLearningSettings
+from rodeo_agents.storage import fill
 from rodeo_env import rules as r
 from rodeo_env.adapters import Critic
 from rodeo_env.core import one_hot, unfinished_states
@@ -41,7 +42,7 @@ class QLearningAgent(Learner):
         super().__init__(env, seed=seed, **settings)
         shape = self.game.n_states, self.game.n_actions
         require_memory(COPIES_WHEN_SAVING * BYTES_PER_ENTRY * shape[0] * shape[1], f"A Q-table of {shape[0]:,} states")
-        self.table, self.visits = np.zeros(shape), np.zeros(shape, np.int64)
+        self.table, self.visits = np.full(shape, 0.0 - self.settings.initial_rounds), np.zeros(shape, np.int64)
         self._cells = np.zeros(2, np.int64)
         self._rounds_left = np.zeros(1, np.int64)
         self._stream = seed_streams([self.seed])

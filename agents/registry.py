@@ -24,9 +24,12 @@ class Entry(NamedTuple):
     settings_class: type[settings.Settings] | None = None  # None for an agent that does not learn
 
     @property
+    def needs_torch(self) -> bool:
+        return self.settings_class is not None and issubclass(self.settings_class, settings.NetworkSettings)
+
+    @property
     def is_installed(self) -> bool:
-        needs_torch = self.settings_class and issubclass(self.settings_class, settings.NetworkSettings)
-        return not needs_torch or all(map(find_spec, ("torch", "stable_baselines3", "sb3_contrib")))
+        return not self.needs_torch or all(map(find_spec, ("torch", "stable_baselines3", "sb3_contrib")))
 
 
 AGENTS = {
@@ -36,6 +39,7 @@ AGENTS = {
     "maskable-ppo": Entry("sb3.ppo", "MaskablePPOAgent", "MaskablePPO", settings.MaskablePPOSettings),
     "levels-ppo": Entry("sb3.levels_ppo", "LevelsPPOAgent", "PPO on levels", settings.LevelsPPOSettings),
     "dqn": Entry("sb3.dqn", "DQNAgent", "DQN", settings.DQNSettings),
+    "planner": Entry("planner", "PlannerAgent", "Planner", settings.PlannerSettings),
     "heuristic": Entry("heuristic", "HeuristicAgent", "Heuristic"),
     "random": Entry("baselines", "RandomAgent", "Random"),
 }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rodeo_agents.own import Built
-from rodeo_env.adapters import EnvLike, WrappedEnv, evaluate, is_table, reachable, simulate, solve
+from rodeo_env.adapters import EnvLike, WrappedEnv, evaluate, is_table, simulate, solve
 from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report, Simulation
 from rodeo_env.solver import Progress
 from rodeo_env.utils import InputError, NotExactError, TooLargeError
@@ -82,6 +82,8 @@ def score_as_meant(built: Built, start: int, limit: int, **keywords: Any) -> tup
     """A policy that is not played as its author meant often runs all the same, and must not get a low mark for that."""
     doubts, scored, errors = built.doubts, [], []
     for reading in [built, *_on_file_envs(built)]:
+        if scored and _shows_the_same(reading, built):  # that is only for a policy that reads its masks there
+            continue
         try:
             scored.append((reading, score_policy(reading, start, limit, **keywords)))
         except Exception as error:
@@ -133,18 +135,16 @@ def _on_env(built: Built, env: Any) -> list[Built]:
             solve(env)  # which refuses an env that changes the rules
     except Exception:  # it is no env of ours, or cannot be stepped
         return []
-    readings = []
-    if theirs.active() or theirs.setup.observer.kind != ours.setup.observer.kind or _holds(built.policy, theirs):
-        readings.append(built._replace(env=env))
+    readings = [built._replace(env=env)]
     if theirs.active() and is_table(built.policy):
         table = np.asarray(built.policy)
         readings.append(built._replace(env=env, policy=lambda shown: table[shown]))
     return readings
 
 
-def _holds(policy: object, env: WrappedEnv) -> bool:
-    """Such a policy may read its masks or its position there."""
-    return any(each is env.bases[0] for each in reachable([policy]))
+def _shows_the_same(reading: Built, built: Built) -> bool:
+    theirs, ours = WrappedEnv(reading.env), WrappedEnv(built.env)
+    return not theirs.active() and theirs.setup.observer.kind == ours.setup.observer.kind
 
 
 def _kind_on_which_it_beats(built: Built, envs: Sequence[EnvLike], limit: int, gap: float) -> str | None:

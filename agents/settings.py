@@ -1,19 +1,26 @@
 """The learners' hyperparameters. Each class is the keywords, the command-line options and the saved config.
 
-A setting that is None is filled in by `for_game`, from the game's size and never from its name. The rule is anchored on
-the classic corral, where the settings were first tuned.
+A setting that is None is filled in by `for_game`, from the game's size and the budget, and never from the game's name.
+`_usual` has its value at the default budget, and `SMALL` at a budget of 100,000 steps. Between the two it is blended.
 """
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from rodeo_env.utils import InputError, number_between, whole_number
+from rodeo_env.utils import InputError, flag, number_between, whole_number
 
 if TYPE_CHECKING:
     from rodeo_env.core import Game
 
-__all__ = ["DQNSettings", "LevelsPPOSettings", "MaskablePPOSettings", "PPOSettings", "QLearningSettings"]
+__all__ = [
+    "DQNSettings",
+    "LevelsPPOSettings",
+    "MaskablePPOSettings",
+    "PPOSettings",
+    "PlannerSettings",
+    "QLearningSettings",
+]
 
 # Settings that are not listed are whole numbers from 1.
 RANGES = {
@@ -32,9 +39,12 @@ RANGES = {
     "episode_share": (1e-9, 1e9),
     "crush_cost": (0, 1e9),
     "model_share": (0, 0.9),
+    "initial_rounds": (0, 1e9),
 }
 RAREST_RANDOM_START = 0.01
 CLASSIC_CELLS = 162
+SMALL_BUDGET = 100_000
+PLENTY_PER_ENTRY = 100  # steps for each entry of a Q-table
 
 
 def _scale(game: "Game") -> float:
@@ -45,32 +55,62 @@ def _scale(game: "Game") -> float:
 @dataclass(frozen=True)
 class Settings:
     BUDGET: ClassVar[int]  # on the classic corral
+    SMALL: ClassVar[dict[str, float]] = {}
 
     steps: int | None = None
     """The budget in env steps. By default by size: on the classic 300 million for Q-learning, 3 million otherwise."""
-    random_starts: float = 0.8
-    """The share of training episodes that start anywhere, not at the corral's own start."""
+    follow_budget: bool = True
+    """Choose the defaults for the budget. Otherwise they are those of the default budget, whatever steps is."""
+    random_starts: float | None = None
+    """The share of training episodes that start anywhere, not at the corral's own start. Usually 0.8."""
     episode_steps: int | None = None
     """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
 
     def for_game(self, game: "Game") -> Self:
         """These settings, with those that are None filled in."""
-        return replace(self, **{name: value for name, value in self._rule(game).items() if getattr(self, name) is None})
+        defaults = self._usual(game)
+        if self.follow_budget and self.steps and self.steps < defaults["steps"]:
+            defaults |= self._for_smaller_budget(game, self.steps, defaults)
+        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return replace(self, follow_budget=True, **missing)
 
-    def _rule(self, game: "Game") -> dict[str, Any]:
-        raise NotImplementedError
+    def in_effect(self) -> dict[str, Any]:
+        """Once they are filled in, those on which a run depends."""
+        return {name: value for name, value in asdict(self).items() if name != "follow_budget"}
+
+    @property
+    def plans(self) -> bool:
+        return False
+
+    def _usual(self, game: "Game") -> dict[str, Any]:
+        return {"random_starts": 0.8}
+
+    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
+        """Each goes from `SMALL` to its usual value as the budget does, on logarithmic scales."""
+        share, blended = max(0.0, math.log(steps / SMALL_BUDGET) / math.log(usual["steps"] / SMALL_BUDGET)), {}
+        for name, small in self.SMALL.items():
+            value = small ** (1 - share) * usual[name] ** share
+            if name in RANGES:
+                blended[name] = float(f"{value:.2g}")
+            else:
+                blended[name] = min(
+                    small, usual[name], *(2**power for power in range(20)), key=lambda each: abs(math.log(each / value))
+                )
+        return blended
 
     def __post_init__(self) -> None:
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
-            if value is not None or field.default is not None:
-                value = (
-                    number_between(name, value, *RANGES[name])
-                    if name in RANGES
-                    else whole_number(name, value, 1, 2**60)
-                )
+            if value is None and field.default is None:
+                continue
+            if isinstance(field.default, bool):
+                value = flag(name, value)
+            elif name in RANGES:
+                value = number_between(name, value, *RANGES[name])
+            else:
+                value = whole_number(name, value, 1, 2**60)
             object.__setattr__(self, name, value)
-        if 0 < self.random_starts < RAREST_RANDOM_START:
+        if self.random_starts and self.random_starts < RAREST_RANDOM_START:
             raise InputError(f"random_starts must be 0 or from {RAREST_RANDOM_START} to 1")
 
 
@@ -86,11 +126,49 @@ class QLearningSettings(Settings):
     """The step size is patience / (patience + earlier visits). By default 10, and more where steps are plentiful."""
     gamma: float = 1.0
     """The discount."""
+    initial_rounds: float | None = None
+    """The table starts at minus this. By default 0, which makes it try everything, or 40 or more if steps are few."""
 
-    def _rule(self, game: "Game") -> dict[str, Any]:
+    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
+        """With too few steps to try everything, it does best to keep to the ways that it has seen to work."""
+        if steps >= PLENTY_PER_ENTRY * game.n_states * game.n_actions:
+            return {}
+        return {"initial_rounds": 40.0 * max(1, _scale(game)), "random_starts": 0.3}
+
+    def _usual(self, game: "Game") -> dict[str, Any]:
         entries = game.n_states * game.n_actions
         steps = max(min(self.BUDGET, 3000 * entries), 400 * entries)
-        return {"steps": steps, "patience": max(10.0, steps / entries / 150)}
+        return super()._usual(game) | {
+            "steps": steps,
+            "patience": max(10.0, steps / entries / 150),
+            "initial_rounds": 0.0,
+        }
+
+
+@dataclass(frozen=True)
+class PlannerSettings(Settings):
+    """An agent that counts the bull's moves, and plans with them."""
+
+    BUDGET = 100_000
+
+    steps: int | None = None
+    """The budget in env steps. By default 100,000."""
+    random_starts: float | None = 1.0
+    """The share of training episodes that start anywhere. On a set of levels, all start at the level's own start."""
+    episode_steps: int | None = 25
+    """Cut training episodes off here. Short ones meet more kinds of place."""
+    envs: int | None = None
+    """Episodes played side by side. By default one for every 1,250 steps of the budget, and at most 800."""
+
+    @property
+    def plans(self) -> bool:
+        return True
+
+    def _usual(self, game: "Game") -> dict[str, Any]:
+        return {"steps": self.BUDGET, "envs": min(max((self.steps or self.BUDGET) // 1250, 1), 800)}
+
+    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -101,11 +179,11 @@ class NetworkSettings(Settings):
     """Cut training episodes off here, with bootstrapping. By default, episode_share of the env's time limit."""
     episode_share: float | None = None
     """Without episode_steps, the share of the limit at which they are cut off. By default 0.25, or more by size."""
-    envs: int = 256
-    """Episodes played side by side."""
-    rollout_steps: int = 16
+    envs: int | None = None
+    """Episodes played side by side. By default it follows the budget, as do the next two."""
+    rollout_steps: int | None = None
     """Steps of each env between updates."""
-    batch_size: int = 512
+    batch_size: int | None = None
     """Samples for each gradient step."""
     learning_rate: float = 3e-3
     """Adam's step size at first. It falls linearly to zero."""
@@ -113,29 +191,39 @@ class NetworkSettings(Settings):
     """The discount."""
     reward_scale: float = 0.05
     """Rewards are multiplied by this, to keep values near 1."""
-    width: int = 128
-    """Units in each hidden layer."""
+    width: int | None = None
+    """Units in each hidden layer. By default it follows the budget, up to 128."""
     layers: int = 2
     """Hidden layers."""
     max_grad_norm: float = 0.5
     """Gradients are clipped to this length."""
 
-    def _rule(self, game: "Game") -> dict[str, Any]:
-        return {"steps": round(self.BUDGET * min(1, _scale(game))), "episode_share": 0.25 * max(1, _scale(game))}
+    def _usual(self, game: "Game") -> dict[str, Any]:
+        by_size = {"steps": round(self.BUDGET * min(1, _scale(game))), "episode_share": 0.25 * max(1, _scale(game))}
+        return super()._usual(game) | by_size | {"envs": 256, "rollout_steps": 16, "batch_size": 512, "width": 128}
 
 
 @dataclass(frozen=True)
 class PPOSettings(NetworkSettings):
     """Stable-Baselines3's PPO."""
 
-    epochs: int = 3
-    """Passes over each rollout."""
+    SMALL: ClassVar[dict[str, float]] = {
+        "envs": 32,
+        "rollout_steps": 8,
+        "batch_size": 128,
+        "width": 64,
+        "epochs": 4,
+        "entropy": 0.6,
+    }
+
+    epochs: int | None = None
+    """Passes over each rollout. By default 3, and more on a small budget."""
     gae_lambda: float = 0.0
     """Zero, because the bull's luck swamps an advantage that is summed over many rounds."""
     clip_range: float = 0.2
     """PPO's bound on the change in an action's probability."""
     entropy: float | None = None
-    """The entropy bonus at first; it falls to zero. By default 0.25, and more on a wider corral than the classic."""
+    """The entropy bonus at first; it falls to zero. By default 0.25, and more on a wide corral or a small budget."""
     crush_cost: float = 5.0
     """A crush is learned as this many rounds lost from the position before it. With 0, as the env's own reward."""
     value_weight: float = 0.5
@@ -143,11 +231,12 @@ class PPOSettings(NetworkSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.batch_size < 2 or self.envs * self.rollout_steps % self.batch_size == 1:
+        rollout = (self.envs or 0) * (self.rollout_steps or 0)
+        if self.batch_size and (self.batch_size < 2 or rollout % self.batch_size == 1):
             raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
 
-    def _rule(self, game: "Game") -> dict[str, Any]:
-        return super()._rule(game) | {"entropy": 0.25 * max(1, _scale(game))}
+    def _usual(self, game: "Game") -> dict[str, Any]:
+        return super()._usual(game) | {"epochs": 3, "entropy": 0.25 * max(1, _scale(game))}
 
 
 @dataclass(frozen=True)
@@ -159,25 +248,26 @@ class MaskablePPOSettings(PPOSettings):
 class LevelsPPOSettings(PPOSettings):
     """Masked PPO for corrals that it never saw, trained on a set of levels."""
 
-    BUDGET = 1_000_000
+    BUDGET = 6_000_000
+    SMALL: ClassVar[dict[str, float]] = {"envs": 32, "rollout_steps": 8, "batch_size": 128}
 
     steps: int | None = None
-    """The budget in env steps. By default a million."""
-    random_starts: float = 0.0
+    """The budget in env steps. By default 6 million."""
+    random_starts: float | None = 0.0
     """Always 0, since each level starts at its own B and C."""
     episode_steps: int | None = 100
     """Cut training episodes off here, with bootstrapping."""
-    model_share: float = 0.2
-    """This share of the budget goes on watching the bull, to plan with. With 0 the network has no plan to go by."""
-    width: int = 32
+    model_share: float = 0.0
+    """This share of the budget goes on watching the bull, to plan with. With 0 the agent is model-free."""
+    width: int | None = 64
     """Units in each hidden layer."""
-    layers: int = 2
+    layers: int = 3
     """Hidden layers."""
-    epochs: int = 1
+    epochs: int | None = 1
     """Passes over each rollout."""
-    gae_lambda: float = 0.7
+    gae_lambda: float = 0.6
     """How far ahead an advantage looks."""
-    entropy: float | None = 0.1
+    entropy: float | None = 0.4
     """The entropy bonus at first; it falls to zero."""
 
     def __post_init__(self) -> None:
@@ -185,18 +275,26 @@ class LevelsPPOSettings(PPOSettings):
         if self.random_starts:
             raise InputError("random_starts must be 0 on a set of levels, whose starts vary already")
 
-    def _rule(self, game: "Game") -> dict[str, Any]:
-        return super()._rule(game) | {"steps": self.BUDGET}
+    @property
+    def plans(self) -> bool:
+        return self.model_share > 0
+
+    def _usual(self, game: "Game") -> dict[str, Any]:
+        return super()._usual(game) | {"steps": self.BUDGET}
 
 
 @dataclass(frozen=True)
 class DQNSettings(NetworkSettings):
     """Stable-Baselines3's DQN."""
 
-    envs: int = 64
-    """Episodes played side by side."""
-    rollout_steps: int = 4
-    """Steps of each env between updates."""
+    SMALL: ClassVar[dict[str, float]] = {
+        "envs": 16,
+        "rollout_steps": 2,
+        "batch_size": 256,
+        "warm_up": 2000,
+        "target_interval": 256,
+    }
+
     learning_rate: float = 2e-3
     """Adam's step size at first. It falls linearly to zero."""
     max_grad_norm: float = 10.0
@@ -205,11 +303,14 @@ class DQNSettings(NetworkSettings):
     """Gradient steps in each update."""
     buffer_size: int = 200_000
     """Steps kept for replay."""
-    warm_up: int = 10_000
-    """Random steps before the first update."""
-    target_interval: int = 8192
-    """Steps between copies to the target network."""
+    warm_up: int | None = None
+    """Random steps before the first update. By default it follows the budget, up to 10,000."""
+    target_interval: int | None = None
+    """Steps between copies to the target network. By default it follows the budget, up to 8,192."""
     epsilon: float = 0.5
     """The chance of a random move at first. It falls linearly to final_epsilon."""
     final_epsilon: float = 0.05
     """The chance of a random move at the end."""
+
+    def _usual(self, game: "Game") -> dict[str, Any]:
+        return super()._usual(game) | {"envs": 64, "rollout_steps": 4, "warm_up": 10_000, "target_interval": 8192}

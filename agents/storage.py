@@ -13,7 +13,7 @@ import numpy as np
 
 from rodeo_env.utils import InputError, is_partial, write_atomically
 
-FORMAT = 3
+FORMAT = 4
 HEADER = "agent.json"
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{16}\.npz")
 
@@ -96,3 +96,12 @@ def read(folder: Path) -> Snapshot:
 
 def _arrays_name(checksum: str) -> str:
     return f"arrays-{checksum[:16]}.npz"
+
+
+def fill(target: np.ndarray, saved: np.ndarray, below: int | None = None) -> None:
+    """Copy a saved array in. Compiled code trusts its indices, so those are held `below` a bound."""
+    if saved.shape != target.shape:
+        raise InputError(f"an array has the shape {saved.shape}, not {target.shape}")
+    target[...] = saved
+    if below is not None and ((target < 0) | (target >= below)).any():
+        raise InputError("a saved position is outside the corral")

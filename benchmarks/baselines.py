@@ -1,6 +1,6 @@
 """Make the published baselines again, and print the tables of docs/results.md from them.
 
-It takes about three hours of one core. Stopped, it goes on where it was. With `--tables`, it only prints.
+Name some of the studies to make only those. Stopped, it goes on where it was. With `--tables`, it only prints.
 """
 
 import sys
@@ -10,35 +10,49 @@ from statistics import median
 
 import rodeo_agents
 from rodeo_agents.experiments import publish
+from rodeo_agents.registry import AGENTS
 from rodeo_env.utils import percent
 
-STUDIES = {"core": (["q-learning", "ppo", "heuristic"], 5), "unseen": (["ppo"], 3)}
+# By name: the suite, the budget, the agents and the seeds.
+STUDIES = {
+    "core": ("core", None, ["q-learning", "ppo", "heuristic"], 5),
+    "core-100000": ("core", 100_000, ["q-learning", "ppo", "dqn", "planner"], 5),
+    "core-1000000": ("core", 1_000_000, ["q-learning", "ppo", "planner"], 5),
+    "unseen": ("unseen", None, ["ppo", "planner"], 3),
+}
 
 
 def spread(gaps: list[float]) -> str:
-    return percent(median(gaps)) + f" ({percent(min(gaps))} to {percent(max(gaps))})" * (len(gaps) > 1)
+    if percent(min(gaps)) == percent(max(gaps)):
+        return percent(median(gaps))
+    return f"{percent(median(gaps))} ({percent(min(gaps))} to {percent(max(gaps))})"
 
 
 def rows() -> list[str]:
-    games, lines = defaultdict(lambda: defaultdict(list)), []
-    for run in rodeo_agents.published("core"):
-        games[run["corral"]][run["agent"]].append(run)
-    for game, agents in games.items():
-        cells = [f"`{game}`"]
-        for runs in agents.values():
-            cells.append(spread([run["gap"] for run in runs]))
-            cells += [f"{median(run['seconds'] for run in runs):.0f}"] if runs[0]["seconds"] else []
-        lines.append(f"| {' | '.join(cells)} |")
-    unseen = rodeo_agents.published("unseen")
-    for kind in unseen[0]["kinds"]:
-        gaps = (spread([run["kinds"][kind][name] for run in unseen]) for name in ("training_gap", "gap"))
-        lines.append(f"| `{kind}` | {' | '.join(gaps)} |")
+    """A row for each agent on each game of the core suite, and then on each kind of unseen level."""
+    gaps, lines = defaultdict(lambda: defaultdict(lambda: defaultdict(list))), []
+    budgets = (100_000, 1_000_000, None)
+    for steps in budgets:
+        for run in rodeo_agents.published("core", steps):
+            gaps[run["corral"]][run["settings"]["kind"]][steps].append(run["gap"])
+    for game, agents in gaps.items():
+        for kind, runs in agents.items():
+            cells = [spread(runs[steps]) if steps in runs else "" for steps in budgets]
+            lines.append(f"| `{game}` | {AGENTS[kind].title} | {' | '.join(cells)} |")
+    unseen = defaultdict(list)
+    for run in rodeo_agents.published("unseen"):
+        unseen[run["settings"]["kind"]].append(run)
+    for agent, runs in unseen.items():
+        for kind in runs[0]["kinds"]:
+            cells = [spread([run["kinds"][kind][name] for run in runs]) for name in ("training_gap", "gap")]
+            lines.append(f"| {AGENTS[agent].title} | `{kind}` | {' | '.join(cells)} |")
     return lines
 
 
 if __name__ == "__main__":
-    for suite, (agents, seeds) in STUDIES.items() if "--tables" not in sys.argv else ():
-        folder = Path("build", "baselines", suite)
-        rodeo_agents.compare(agents, suite=suite, seeds=seeds, out=folder, resume=True)
-        publish(folder, suite)
+    for name, (suite, steps, agents, seeds) in STUDIES.items():
+        if name in sys.argv[1:] or not sys.argv[1:]:
+            folder = Path("build", "baselines", name)
+            rodeo_agents.compare(agents, suite=suite, seeds=seeds, steps=steps, out=folder, resume=True)
+            publish([folder], suite, steps)
     print(*rows(), sep="\n")

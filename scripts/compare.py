@@ -17,6 +17,7 @@ from rodeo_agents.settings import (
     DQNSettings,
     LevelsPPOSettings,
     MaskablePPOSettings,
+    PlannerSettings,
     PPOSettings,
     QLearningSettings,
     Settings,
@@ -46,8 +47,8 @@ class Options(FolderOptions, RuleOptions):
     test_levels: int | None = None
     """How many levels of each kind are scored. By default 1,000, or fewer for a budget of under a million steps."""
     agents: tuple[str, ...] = USUAL_AGENTS
-    """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, heuristic and random, a saved agent's folder, or
-    your own as file.py, file.py:name, package.module:name or table.npy. Your files are run with your rights."""
+    """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, planner, heuristic and random, a saved agent's
+    folder, or your own as file.py, file.py:name, package.module:name or table.npy. Your files run with your rights."""
     observation: Observation = None
     main: Main = None
     seeds: int = 1
@@ -59,7 +60,7 @@ class Options(FolderOptions, RuleOptions):
     sweep: tyro.conf.UseAppendAction[tuple[str, ...]] = ()
     """NAME=V1,V2 tries each value of a setting of ours or a keyword of your builder. Give it once for each name."""
     baselines: Switch = False
-    """Put our published runs on the same games in the report."""
+    """Put our published runs on the same games, and for the same budget, in the report."""
     jobs: int | None = None
     """How many runs at a time. By default one for each core, or all of them on a cluster."""
     scheduler: str | None = None
@@ -68,6 +69,7 @@ class Options(FolderOptions, RuleOptions):
     ppo: PPOSettings = field(default_factory=PPOSettings)
     maskable_ppo: MaskablePPOSettings = field(default_factory=MaskablePPOSettings)
     dqn: DQNSettings = field(default_factory=DQNSettings)
+    planner: PlannerSettings = field(default_factory=PlannerSettings)
 
     def settings(self, kind: str) -> Settings | None:
         return getattr(self, kind.replace("-", "_"), None) if kind in AGENTS else None
@@ -78,7 +80,7 @@ class LevelsOptions(Options):
     """Train on a set of generated levels, score every agent exactly on others, print a table and draw the plots."""
 
     agents: tuple[str, ...] = USUAL_AGENTS_ON_LEVELS
-    """Any of ppo, value-iteration, heuristic and random, a saved agent's folder, or your own."""
+    """Any of ppo, planner, value-iteration, heuristic and random, a saved agent's folder, or your own."""
     ppo: LevelsPPOSettings = field(default_factory=LevelsPPOSettings)
 
 

@@ -79,7 +79,7 @@ def run(options: Options) -> None:
     if without_files:
         output.note(f"These handed in no file, and have no row: {'; '.join(without_files)}.")
     print(plain(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
-    if failed := [each.student.name for each in marked if each.outcome.failure]:
+    if failed := [Path(each.link).stem for each in marked if each.outcome.failure]:
         raise CommandFailed(f"{len(failed)} of {len(marked)} students have an error, and no mark: {'; '.join(failed)}")
 
 

@@ -13,7 +13,7 @@ import tyro
 from rodeo_agents.experiments import entrants_of, games_of
 from rodeo_agents.own import DEFAULT_STEPS
 from rodeo_agents.registry import AGENTS, require_installed
-from rodeo_agents.settings import LevelsPPOSettings, Settings
+from rodeo_agents.settings import LevelsPPOSettings, PlannerSettings, Settings
 from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
@@ -27,6 +27,7 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 LEARNERS: dict[Any, str] = {
     entry.settings_class: kind for kind, entry in AGENTS.items() if entry.settings_class and kind != "levels-ppo"
 }
+ON_LEVELS = {"ppo": LevelsPPOSettings, "planner": PlannerSettings}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +61,8 @@ class OwnOptions(FolderOptions, GameOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LevelsOptions(FolderOptions, RuleOptions):
-    """Train PPO on a set of generated levels, save it in --out, and score it exactly on others that it never saw."""
+class LevelsOptions(FolderOptions, RuleOptions, Generic[AnySettings]):
+    """Train on a set of generated levels, save the agent in --out, and score it exactly on others that it never saw."""
 
     levels: int
     """It trains on this many of RodeoProcgen-v0's levels, from level 0."""
@@ -73,17 +74,17 @@ class LevelsOptions(FolderOptions, RuleOptions):
     """How many levels of each kind are scored. By default 1,000, or fewer for a budget of under a million steps."""
     corral: str | None = None
     """Not with --levels. To play it on a corral afterwards, give this to rodeo evaluate or rodeo watch."""
-    settings: Annotated[LevelsPPOSettings, tyro.conf.arg(name="")]
+    settings: Annotated[AnySettings, tyro.conf.arg(name="")]
     seed: int = 0
     """The same seed gives the same agent."""
 
 
-def run_on_levels(kind: str, options: LevelsOptions) -> None:
-    if kind != "ppo":
+def run_on_levels(kind: str, options: LevelsOptions[Any]) -> None:
+    if kind not in ON_LEVELS:
         raise InputError(
-            f"--levels is for ppo only; for a learner of your own, use rodeo compare --levels {options.levels}"
+            f"--levels is for ppo and planner; for a learner of your own, use rodeo compare --levels {options.levels}"
         )
-    require_installed("levels-ppo")
+    require_installed(kind)
     corrals = None if options.corral is None else [options.corral]
     levels = games_of(corrals, options.rules, None, options.levels, size=options.size, kind=options.kind)
     _train(levels, partial(entrants_of, [options.settings], on_levels=True), options, options.test_levels)
@@ -101,7 +102,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         run_command("train", OwnOptions, partial(run_own, arguments[0]), arguments, skipped=1)
         return
     if any(re.match(r"--levels($|=)", word) for word in arguments):
-        run_command("train", LevelsOptions, partial(run_on_levels, arguments[0]), arguments, skipped=1)
+        on_levels: Any = LevelsOptions
+        options = on_levels[ON_LEVELS.get(arguments[0], PlannerSettings)]
+        run_command("train", options, partial(run_on_levels, arguments[0]), arguments, skipped=1)
         return
     if arguments and arguments[0] not in (*LEARNERS.values(), "-h", "--help"):
         arguments = []  # the error for no agent is the one that lists them

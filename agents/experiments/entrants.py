@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rodeo_agents.choice import open_agent
 from rodeo_agents.experiments import own_run, worker
 from rodeo_agents.experiments.fingerprint import digest, fingerprint
+from rodeo_agents.learner import Learner
 from rodeo_agents.own import DEFAULT_STEPS, GIVEN, REFUSAL, Job, OwnAgent, Program, RunFailed, main_blocks, run_alone
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import NetworkSettings, Settings
@@ -42,9 +43,15 @@ class Entrant:
 
     @property
     def title(self) -> str:
+        title = self.name
         if self.kind and not self.alias and self.family in (self.kind, self.kind.removeprefix("levels-")):
-            return plain(AGENTS[self.kind].title + self.suffix)
-        return plain(self.name)
+            title = AGENTS[self.kind].title + self.suffix
+        return plain(f"{title}, which plans" if self.plans and not title.startswith("Planner") else title)
+
+    @property
+    def plans(self) -> bool:
+        """Whether it is a learner that plans with a model of the game, so that its figure is no model-free one."""
+        return False
 
     @property
     def is_seeded(self) -> bool:
@@ -54,6 +61,11 @@ class Entrant:
     @property
     def budget(self) -> int | None:
         return None
+
+    @property
+    def given_budget(self) -> int | None:
+        """None where it is the default of one of our learners."""
+        return self.settings_given.get("steps")
 
     @property
     def settings_given(self) -> dict[str, Any]:
@@ -80,7 +92,7 @@ class Entrant:
         return partial(worker.score, run, checkpoint)
 
     def described(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("name", "kind", "family", "setting", "alias")}
+        own = {name: getattr(self, name) for name in ("name", "kind", "family", "setting", "alias", "plans")}
         return own | {"settings": self.settings_given}
 
     @property
@@ -106,6 +118,10 @@ class Learning(Entrant):
         return self.settings.steps or self.settings.BUDGET
 
     @property
+    def plans(self) -> bool:
+        return self.settings.plans
+
+    @property
     def settings_given(self) -> dict[str, Any]:
         return asdict(self.settings)
 
@@ -114,7 +130,7 @@ class Learning(Entrant):
         return 0 if isinstance(self.settings, NetworkSettings) else 1
 
     def identity(self, game: Game) -> dict[str, Any]:
-        return {"kind": self.kind} | asdict(self.settings.for_game(game))
+        return {"kind": self.kind} | self.settings.for_game(game).in_effect()
 
     def takes(self, name: str) -> bool:
         return name in [each.name for each in fields(self.settings)]
@@ -166,6 +182,14 @@ class Own(Entrant):
     @property
     def budget(self) -> int | None:
         return self.steps if self.is_seeded else None
+
+    @property
+    def given_budget(self) -> int | None:
+        return self.budget
+
+    @property
+    def plans(self) -> bool:
+        return isinstance(self.agent.thing, Learner) and self.agent.thing.settings.plans
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -220,6 +244,15 @@ class Recorded(Entrant):
     known: dict[str, Any]
     given: dict[str, Any]
     states_observation: bool
+    is_planning: bool
+
+    @property
+    def plans(self) -> bool:
+        return self.is_planning
+
+    @property
+    def given_budget(self) -> int | None:
+        return self.known.get("steps")
 
     def described(self) -> dict[str, Any]:
         return super().described() | {"states_observation": self.states_observation}
@@ -238,7 +271,13 @@ def entrant_in(record: dict[str, Any]) -> Entrant:
     shared = {name: record["agent"].get(name) for name in ("family", "kind", "setting", "alias")}
     if kind is None:
         states = record["agent"].get("states_observation", False)
-        return Recorded(**shared, known=record["identity"]["agent"], given=given, states_observation=states)
+        return Recorded(
+            **shared,
+            known=record["identity"]["agent"],
+            given=given,
+            states_observation=states,
+            is_planning=record["agent"].get("plans", False),
+        )
     settings_class = AGENTS[kind].settings_class
     return Learning(**shared, settings=settings_class(**given)) if settings_class else Entrant(**shared)
 
@@ -283,8 +322,10 @@ def _entrant(
         name, agent = name or agent, settings_class()
     if isinstance(agent, Settings):
         kind = next(kind for kind, entry in AGENTS.items() if entry.settings_class is type(agent))
-        if on_levels and kind != "levels-ppo":
-            raise InputError(f"{kind} needs one game, not a set of levels; there, use ppo or a learner of your own")
+        if on_levels and kind not in ("levels-ppo", "planner"):
+            raise InputError(
+                f"{kind} needs one game, not a set of levels; there, use ppo, planner or a learner of your own"
+            )
         if kind == "levels-ppo" and not on_levels:
             raise InputError("levels-ppo trains on a set of levels; give --levels N, or --suite unseen")
         return Learning(family=str(name or kind), kind=kind, settings=replace(agent, steps=agent.steps or steps))

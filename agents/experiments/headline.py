@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-from rodeo_agents.experiments.summary import Group, by_game
+from rodeo_agents.experiments.summary import LIKE_BUDGETS, Group, by_game
 from rodeo_env.utils import percent
 
-LIKE_BUDGETS = 1.1  # times; a learner may stop a rollout short of its budget, or end its last episode past it
 MOST_NAMED = 6
 
 

@@ -2,67 +2,112 @@
 
 import json
 import lzma
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments.entrants import entrant_in
+from rodeo_agents import migrations
+from rodeo_agents.experiments import unseen
+from rodeo_agents.experiments.entrants import Entrant, entrant_in
 from rodeo_agents.experiments.plan import Plan, Run, Scored
 from rodeo_agents.experiments.results import row_of
 from rodeo_agents.experiments.store import Study, key_of, with_numbers
-from rodeo_agents.experiments.suites import SUITE_NAMES
+from rodeo_agents.experiments.suites import CORE, SUITE_NAMES, UNSEEN
+from rodeo_env.core import Game
+from rodeo_env.envs import LevelSet
 from rodeo_env.utils import InputError, one_of, to_json, write_atomically
 
 FOLDER = Path(__file__).with_name("published_runs")
+BUDGETS = {"core": (100_000, 1_000_000), "unseen": ()}  # beside each learner's default
+NONE_PUBLISHED = (
+    "there are no published baselines for these games; they are for those of --suite core, and for --suite unseen "
+    f"with up to {unseen.TEST_LEVELS:,} test levels"
+)
 
 
-def published(suite: str = "core") -> list[dict[str, Any]]:
+def published(suite: str = "core", steps: int | None = None) -> list[dict[str, Any]]:
     """Our own results on a suite.
 
     Args:
         suite: `"core"` or `"unseen"`.
+        steps: On the core suite, 100,000 or 1,000,000. Left out, each learner has its default budget.
 
     Returns:
         A row for each run, like those of `compare`, with its `curve`, its `settings`, and the `versions` and the
         `machine` that it was made with. The seconds are that machine's.
+
+    Raises:
+        ValueError: There are no runs for that suite or that budget.
     """
+    if steps is not None and steps not in BUDGETS[one_of("suite", suite, SUITE_NAMES)]:
+        raise InputError(f"for the suite {suite}, steps must be one of {[*BUDGETS[suite], None]}, not {steps!r}")
     return [
         row_of(with_numbers(run["score"]))
-        | {"settings": run["identity"]["agent"], "published": True}
+        | {"settings": run["identity"]["agent"], "published": True, "plans": entrant_in(run).plans}
         | {name: run["score"][name] for name in ("versions", "machine")}
-        for run in _read(one_of("suite", suite, SUITE_NAMES))
+        for run in _read(one_of("suite", suite, SUITE_NAMES), steps)
     ]
 
 
+def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None) -> None:
+    if isinstance(games, LevelSet):
+        is_published = games == LevelSet.of(**UNSEEN) and (test_levels or 0) <= unseen.TEST_LEVELS
+    else:
+        is_published = any(Game(**keywords) in games for keywords in CORE)
+    if not is_published:
+        raise InputError(NONE_PUBLISHED)
+
+
 def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
-    """The published runs on the plan's games, without their seconds."""
-    arenas, agents, scored = {key_of(each.identity): each for each in plan.arenas}, dict[str, Any](), []
-    for run in (run for suite in SUITE_NAMES for run in _read(suite)):
-        if arena := arenas.get(key_of(run["identity"]["game"])):
+    """The published runs on the plan's games and for its budget, without their seconds, and what to say of them."""
+    test = plan.arenas[0].test
+    suite, budget = (
+        "unseen" if test else "core",
+        max(filter(None, (each.given_budget for each in plan.agents)), default=None),
+    )
+    steps = next((each for each in BUDGETS[suite] if budget and each >= budget), None)
+    runs = _read(suite, steps)
+    if steps:
+        runs += [run for run in _read(suite, None) if run["identity"]["seed"] is None]  # those that do not learn
+    arenas, agents, scored = {_game_of(each.identity): each for each in plan.arenas}, dict[str, Entrant](), []
+    for run in runs:
+        if (arena := arenas.get(_game_of(run["identity"]["game"]))) and (not test or test.count <= unseen.TEST_LEVELS):
             entrant = agents.setdefault(run["agent"]["name"], replace(entrant_in(run), is_published=True))
             untimed = {"seconds": None, "curve": [point | {"seconds": None} for point in run["score"]["curve"]]}
-            seed, score = run["identity"]["seed"], with_numbers(run["score"]) | untimed
-            scored.append((Run(arena, entrant, f"{entrant.family}-published", seed), score))
+            score = with_numbers(run["score"]) | untimed
+            if test:
+                score = unseen.on_first_levels(score, test)
+            scored.append((Run(arena, entrant, f"{entrant.family}-published", run["identity"]["seed"]), score))
     if not scored:
-        raise InputError(
-            "there are no published baselines for these games; they are for those of --suite core, and for --suite "
-            "unseen with all of its test levels"
+        raise InputError(NONE_PUBLISHED)
+    notes = []
+    if budget and budget != steps:
+        made_for = f"the nearest larger budget, {steps:,} steps" if steps else "each learner's default budget"
+        notes.append(f"There are no published runs for {budget:,} steps, so these are the ones made for {made_for}.")
+    if test and test.count < unseen.TEST_LEVELS:
+        notes.append(
+            f"The published gaps are on this study's {test.count:,} test levels of each kind. Their curves are on the "
+            f"first {unseen.CURVE_LEVELS}, and their distributions of rounds on {unseen.TEST_LEVELS:,}."
         )
-    return scored, []
+    return scored, notes
 
 
-def require_baselines(games: Any, test_levels: int | None) -> None:
-    pass
-
-
-def publish(study: Path, suite: str) -> Path:
-    """Put a finished study in the package."""
-    runs = [run.record | {"score": run.score} for run in Study(study).runs]
+def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
+    """Put finished studies in the package."""
+    runs = [run.record | {"score": run.score} for study in studies for run in Study(study).runs]
     if not all(run["score"] for run in runs):
-        raise InputError(f"{study} has runs that are not finished")
-    write_atomically(path := FOLDER / f"{suite}.json.xz", lzma.compress(to_json(runs, indent=None).encode()))
-    return path
+        raise InputError("some runs are not finished")
+    write_atomically(_path(suite, steps), lzma.compress(to_json(runs, indent=None).encode()))
 
 
-def _read(suite: str) -> list[dict[str, Any]]:
-    return json.loads(lzma.decompress((FOLDER / f"{suite}.json.xz").read_bytes()))
+def _game_of(identity: dict[str, Any]) -> str:
+    return key_of({name: value for name, value in identity.items() if name != "test_levels"})
+
+
+def _path(suite: str, steps: int | None) -> Path:
+    return FOLDER / (f"{suite}-{steps:.0f}.json.xz" if steps else f"{suite}.json.xz")
+
+
+def _read(suite: str, steps: int | None) -> list[dict[str, Any]]:
+    return list(map(migrations.upgraded_record, json.loads(lzma.decompress(_path(suite, steps).read_bytes()))))

@@ -62,11 +62,16 @@ def write_results(
         "settings": plan.as_dict(),
         "headline": headline(groups, across),
         "notes": [*on_versions, *notes, *_notes(plan, scored)],
+        "test_layouts": {
+            kind: layouts._asdict()
+            for test in filter(None, (arena.test for arena in plan.arenas))
+            for (kind, _), layouts in zip(test.by_kind, test.layouts, strict=False)
+        },
         "summary": [group.record for group in groups],
         "across_games": across,
         "runs": [
             row_of(score | {"corral": group.arena.label, "agent": group.entrant.name})
-            | {name: value for name, value in group.record.items() if name.startswith(("swept_", "published"))}
+            | {name: value for name, value in group.record.items() if name.startswith(("swept_", "published", "plans"))}
             for group in groups
             for score in group.scores
         ],

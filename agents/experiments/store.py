@@ -56,8 +56,8 @@ class Study:
         try:
             places = [folder] if self.settings["job"] == "train" else sorted(folder.glob("agents/*/*/"))
             runs = [StoredRun(place, record) for place in places if (record := self._record_in(place))]
-            self.accepted = self.settings.get("accepted_edits", {})
-            self.earlier_defaults = migrations.earlier_defaults(self.settings, _CLASSES)
+            self.settings = migrations.upgraded_study(self.settings, [run.record for run in runs], _CLASSES)
+            self.accepted, self.earlier_defaults = self.settings["accepted_edits"], self.settings["earlier_defaults"]
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{folder / SETTINGS} is damaged") from None
         games, names = list(self.settings["corrals"].values()), list(self.settings["agents"])
@@ -84,7 +84,7 @@ class Study:
             arenas[at] = replace(arena, limit=next(limits, arena.limit))
         for at, each in enumerate(agents):
             if isinstance(each, Learning):
-                earlier = self.earlier_defaults.get(each.kind or "", {}).items()
+                earlier = (self.earlier_defaults.get(each.family) or self.earlier_defaults.get(each.kind, {})).items()
                 kept = {
                     k: v
                     for k, v in earlier
@@ -121,7 +121,7 @@ class Study:
         slug = place.parent.name if place != self.folder else next(iter(self.settings["corrals"]))
         record: dict[str, Any] | None
         if (place / RUN).exists():
-            record = read_document(place / RUN)
+            record = migrations.upgraded_record(read_document(place / RUN))
         else:
             record = migrations.described_run(self.settings, self.folder, slug, found[0], _CLASSES) if found else None
         if record is None or any(each.get("seed") != record["identity"]["seed"] for each in found):
@@ -191,19 +191,16 @@ def differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
         for key in was | now:
             yield from differences(was.get(key, "left out"), now.get(key, "left out"), key)
     elif was != now:
-        words = {
-            "corral": "its corral has other rows",
-            "known_only_in": "an earlier release did not record its arguments, so resume each study first",
-        }
+        words = {"corral": "its corral has other rows"} | migrations.WORDS_FOR_DIFFERENCES
         yield words.get(name, f"{name} was {was}, now {now}")
 
 
 def _completed(stored: StoredRun, runs: list[Run]) -> dict[str, Any]:
     namesake = next((run for run in runs if run.entrant.name == stored.record["agent"]["name"]), None)
-    if not stored.record.get("is_upgraded") or namesake is None:
+    if namesake is None:
         return stored.identity
     thing = namesake.entrant.agent.thing if isinstance(namesake.entrant, Own) else None
-    return migrations.completed_identity(stored.identity, namesake.identity, thing)
+    return migrations.completed_identity(stored.record, namesake.identity, thing)
 
 
 def _why_not(stored: StoredRun, identity: dict[str, Any], runs: list[Run]) -> str:

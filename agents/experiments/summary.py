@@ -17,6 +17,7 @@ from rodeo_env.evaluation import REPORT_FIELDS
 
 MILESTONES = {"steps_to_10_percent": 0.1, "steps_to_1_percent": 0.01}
 AT_EQUAL_BUDGETS = ("gap_at_equal_steps", "area", "gap_at_equal_seconds")
+LIKE_BUDGETS = 1.1  # times; a learner may stop a rollout short of its budget, or end its last episode past it
 MOST_RIVALS = 12  # the best so many agents have an interval for beating each other
 
 
@@ -105,6 +106,7 @@ class Group:
             "seconds_are_between": any(
                 budgets.is_between(each["curve"], "seconds", self.equal_seconds) for each in scores
             ),
+            "plans": self.entrant.plans,
             "published": self.entrant.is_published,
             **{f"swept_{name}": value for name, value in self.entrant.setting.items()},
             **{
@@ -141,7 +143,11 @@ def gather(arenas: list[Arena], agents: list[Entrant], scored: Sequence[Scored])
     groups, is_timed = [], len(machines(scored)) <= 1
     for arena in arenas:
         here = sorted((each for each in scored if each[0].arena.slug == arena.slug), key=lambda each: each[0].seed or 0)
-        curves = [score["curve"] for _, score in here]
+        # A published run that is far shorter than the user's own must not cut the comparison short.
+        fewest = min(
+            (score["steps"] for run, score in here if score["steps"] and not run.entrant.is_published), default=0
+        )
+        curves = [score["curve"] for _, score in here if not score["steps"] or LIKE_BUDGETS * score["steps"] >= fewest]
         equal = budgets.shared_budget(curves, "steps"), budgets.shared_seconds(curves) if is_timed else None
         for entrant in agents:
             if own := [(run, score) for run, score in here if run.entrant.name == entrant.name]:

@@ -10,7 +10,7 @@ import numpy as np
 from rodeo_agents.experiments import aggregate
 from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.summary import AT_EQUAL_BUDGETS, MILESTONES, MOST_RIVALS, Group
-from rodeo_agents.experiments.unseen import CURVE_LEVELS, TRAINING_LEVELS_SCORED
+from rodeo_agents.experiments.unseen import CURVE_LEVELS, TRAINING_LEVELS_SCORED, TestLevels
 from rodeo_env.utils import percent, rounds
 
 LEGEND = (
@@ -57,6 +57,8 @@ def tables_of(groups: list[Group]) -> Iterator[Table]:
     yield Table(_title(arena), _filled([_figures(group) for group in groups]), LEGEND)
     if arena.test:
         yield _by_kind(groups)
+    if arena.test and arena.test.layouts:
+        yield _layouts(arena.test)
     if learners:
         steps, seconds = learners[0].equal_steps, learners[0].equal_seconds
         names = f"gap at {steps or 0:,.0f} steps", "area under the curve", f"gap at {seconds or 0:.3g} seconds"
@@ -146,9 +148,17 @@ def _by_kind(groups: list[Group]) -> Table:
         f"{min(test.count, TRAINING_LEVELS_SCORED):,} of the kind, or as many as there are. The curves, and so the "
         f"figures at equal budgets, are on the first {min(test.count, CURVE_LEVELS)} test levels of each kind."
     )
-    return Table(
-        "By kind", _filled(rows), legend + " No test level has the walls of a training level." * (not test.repeating)
-    )
+    if not test.repeating:
+        legend += " No test level has the walls of a training level."
+    return Table("By kind", _filled(rows), legend)
+
+
+def _layouts(test: TestLevels) -> Table:
+    rows = [["kind", "test levels", "distinct layouts", "mirror a training level", "with its pens too"]]
+    for (kind, _), layouts in zip(test.by_kind, test.layouts, strict=True):
+        rows.append([kind, *(f"{count:,}" for count in (test.count, *layouts))])
+    legend = "A layout is a level's walls. It mirrors a training level's if it is the same when mirrored or turned."
+    return Table("How new the test levels are", rows, legend)
 
 
 def _ranked(names: Sequence[str], learners: list[tuple[str, dict[str, Any]]], prefix: str) -> list[list[str]]:

@@ -19,7 +19,7 @@ from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.learner import Learner
 from rodeo_agents.migrations import upgrade_curve
 from rodeo_agents.own import Built
-from rodeo_agents.registry import agent_class, revive
+from rodeo_agents.registry import AGENTS, agent_class, revive
 from rodeo_agents.scoring import EPISODES, Score, score_as_meant, score_policy
 from rodeo_agents.storage import Snapshot
 from rodeo_env.adapters import diagnose
@@ -159,6 +159,6 @@ def _new_learner(run: "Run") -> Learner:
 @cache
 def _compile(kind: str) -> None:
     """Keep the compiler's time off the curve against seconds."""
-    small = {} if kind == "q-learning" else {"envs": 2, "rollout_steps": 2, "batch_size": 4}
+    small = {"envs": 2, "rollout_steps": 2, "batch_size": 4} if AGENTS[kind].needs_torch else {"steps": 8}
     env = RodeoProcgenVectorEnv(num_levels=2) if kind == "levels-ppo" else Game("classic-5")
     agent_class(kind)(env, seed=0, **small).learn(8)

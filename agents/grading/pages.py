@@ -19,7 +19,7 @@ NEXT_STEPS = {
     "timeout": "Look for a loop that never ends. If training takes this long, save what it learns, and hand that in "
     "with code that loads it.",
     "exit": "Remove what ends the process, such as os._exit, and check that your work fits in memory.",
-    "SystemExit": "Remove the call that exits.",
+    "SystemExit": "Your script is run with no arguments. Give each of them a default, and let it end without an error.",
     "EOFError": NO_KEYBOARD,
     "StdinNotImplementedError": NO_KEYBOARD,
     "NotImplementedError": "An exercise is not done yet. Fill it in.",

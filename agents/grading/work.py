@@ -70,6 +70,8 @@ def _work_in(folder: Path) -> list[Path]:
     tables, code = _files(folder, ".npy"), code_in(folder)
     defining = [file for file in code if _defines(code[file], in_main=False)]
     defining = defining or [file for file in code if _defines(code[file])]
+    defining = [file for file in defining if not file.name.startswith("test_")] or defining
+    tables = [file for file in tables if file.stem == DEFAULT_NAME] or tables
     if len(defining) == 1:  # a file that imports the policy may go on to train it
         names = rf"\*|(\([^)]*|.*)\b{DEFAULT_NAME}\b"
         imports = rf"(?m)^from +[\w.]*\b{re.escape(defining[0].stem)} +import +({names})"
@@ -81,11 +83,11 @@ def _work_in(folder: Path) -> list[Path]:
     if defining and any(re.search(r"\.npy|\b(np|numpy)\.(load|save)\b", text) for text in code.values()):
         tables = []
     candidates = defining + tables or list(code)
-    if len(candidates) == 1:
+    if len({file.with_suffix("") for file in candidates}) == 1:  # a notebook may come with its export
         return candidates
     listed = ", ".join(file.relative_to(folder).as_posix() for file in (candidates or _files(folder, ""))[:6])
     if defining or tables:
-        raise InputError(f"it holds several candidates, and only one can be scored: {listed}")
+        raise InputError(f"it holds several candidates, so hand in only one of these: {listed}")
     if code:
         raise InputError(f"it holds no candidate, since none of these defines `{DEFAULT_NAME}`: {listed}")
     raise InputError(f"it holds no candidate, which is a .py, an .ipynb or an .npy file, but {listed or 'nothing'}")

@@ -7,9 +7,9 @@ import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.utils import ConstantSchedule
 
-from rodeo_agents.learner import fill
 from rodeo_agents.sb3.network import NetworkLearner
 from rodeo_agents.settings import DQNSettings
+from rodeo_agents.storage import fill
 
 PLAIN_COLUMNS = ("actions", "rewards", "dones", "timeouts")
 OBSERVED_COLUMNS = ("observations", "next_observations")

@@ -1,7 +1,5 @@
 """PPO that is trained on a set of levels, and plays corrals that it never saw."""
 
-import copy
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -9,17 +7,14 @@ import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 
-from rodeo_agents.base import Agent
 from rodeo_agents.bull_model import N_PLAN_FEATURES, BullModel
-from rodeo_agents.learner import fill
 from rodeo_agents.move_features import HIGHEST, LOWEST, N_FEATURES, move_features
 from rodeo_agents.sb3.move_policy import MovePolicy
 from rodeo_agents.sb3.ppo import PPOAgent
 from rodeo_agents.settings import LevelsPPOSettings
-from rodeo_agents.storage import Snapshot
+from rodeo_agents.storage import fill
 from rodeo_env.adapters import Critic, WrappedEnv
-from rodeo_env.core import Game
-from rodeo_env.envs import BULLS, ENDED, ROBOTS, Grid, LevelSet, RodeoProcgenVectorEnv
+from rodeo_env.envs import BULLS, ENDED, ROBOTS, LevelSet, RodeoProcgenVectorEnv
 from rodeo_env.utils import InputError
 
 POSITIONS_PER_CALL = 1024
@@ -51,8 +46,8 @@ def _inputs(grids: np.ndarray, masks: np.ndarray, bull: BullModel | None) -> np.
 class LevelsPPOAgent(PPOAgent):
     """Masked PPO with one small network that rates each move. It reads `"grid"` observations of any size.
 
-    It first plays at random and counts how the bull moves. On each corral it then plans with those counts, and the
-    network is told how each move fares in that plan, beside what the surroundings look like.
+    The network is told what the surroundings look like after each move, and is model-free. With a `model_share`, the
+    agent first counts how the bull moves, plans with those counts, and tells the network how each move fares there.
 
     Args:
         env: `RodeoProcgen-v0`, whose levels it trains on.
@@ -71,15 +66,12 @@ class LevelsPPOAgent(PPOAgent):
     algorithm = MaskablePPO
     policy_class = MovePolicy
     needs_one_game = False
+    level_set: LevelSet
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
-        levels = WrappedEnv(env).setup.level_set
-        if levels is None:
+        if WrappedEnv(env).setup.level_set is None:
             raise InputError("this agent trains on a set of levels, such as RodeoProcgen-v0; for one game use PPOAgent")
-        self.level_set: LevelSet = levels
         super().__init__(env, seed=seed, **settings)
-        self.game = levels.game_at(levels.first_unseen)
-        self.observer = Grid(self.game)
 
     def critic(self) -> Critic:
         unmasked = super().critic()
@@ -89,10 +81,6 @@ class LevelsPPOAgent(PPOAgent):
             return unmasked.probabilities(grids, self._network_input(grids)[:, :, 0] > 0)
 
         return unmasked._replace(probabilities=probabilities)
-
-    def snapshot(self) -> Snapshot:
-        saved = super().snapshot()
-        return replace(saved, header=saved.header | {"levels": self.level_set.keywords})
 
     def _training_envs(self) -> Any:
         self._bull = BullModel(2 * self.settings.envs) if self.settings.model_share else None
@@ -112,11 +100,6 @@ class LevelsPPOAgent(PPOAgent):
             self._bull.watch(grids, masks.astype(int), rewards, env.grids())
             env.restart(env.episodes[ENDED] > 0)
 
-    def _like(self, game: Game) -> Agent:
-        agent = copy.copy(self)  # with the same network
-        agent.game, agent.follows_levels = game, False
-        return agent
-
     def _network_input(self, grids: np.ndarray) -> np.ndarray:
         agent = self._for_level(grids[0])
         return _inputs(np.asarray(grids), agent.game.action_masks(*agent.observer.read(grids)[:2]), self._bull)
@@ -135,17 +118,13 @@ class LevelsPPOAgent(PPOAgent):
     def _arrays(self) -> dict[str, np.ndarray]:
         env: Any = self._env.vector_env
         episodes = np.vstack([env.own_cells(), env.episodes[ROBOTS + 1 :]])
-        return super()._arrays() | {"episodes": episodes, "level": env.level, "spares": env.spares} | self._counts()
-
-    def _counts(self) -> dict[str, np.ndarray]:
-        return {f"bull/{name}": getattr(self._bull, name) for name in ("moves", "corners", "worst_cost") if self._bull}
+        counts = self._bull.arrays() if self._bull else {}
+        return super()._arrays() | {"episodes": episodes, "level": env.level, "spares": env.spares} | counts
 
     def _restore_cells(self, arrays: dict[str, np.ndarray]) -> None:
         env: Any = self._env.vector_env
-        for name, counts in self._counts().items():
-            fill(counts, arrays[name])
         if self._bull:
-            self._bull.forget_plans()
+            self._bull.restore(arrays)
         fill(env.spares, arrays["spares"])
         fill(env.level, arrays["level"])
         cells = env.episodes[BULLS : ROBOTS + 1].copy()

@@ -12,7 +12,8 @@ import torch
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from rodeo_agents.learner import Learner, fill
+from rodeo_agents.learner import Learner
+from rodeo_agents.storage import fill
 from rodeo_env.adapters import Critic, critic_of
 from rodeo_env.core import one_hot
 from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features, RodeoVectorEnv

@@ -153,12 +153,13 @@ def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> Fu
     fixed = {}
     if "deterministic" in names and deterministic is not None:
         fixed["deterministic"] = deterministic
-    _require_all_given(parameters, GIVEN | set(fixed))
+    # A decorator may fill in what its function needs.
+    _require_all_given(_parameters(agent, function, follow_wrapped=False)[1:], GIVEN | set(fixed))
     returns_pair = "state" in names or (is_model and reader.count > 0)
     return Function(function, reader, env.note_read, GIVEN & names, fixed, returns_pair, sb3_models.is_stock(agent))
 
 
-def _parameters(agent: object, function: Any) -> list[inspect.Parameter]:
+def _parameters(agent: object, function: Any, follow_wrapped: bool = True) -> list[inspect.Parameter]:
     if isinstance(agent, type):
         raise InputError(f"a policy cannot be the class {agent.__name__}; pass an instance")
     forward = getattr(function, "forward", function)
@@ -171,7 +172,7 @@ def _parameters(agent: object, function: Any) -> list[inspect.Parameter]:
             words += f"; pass the method that picks its action, as in `agent.{acting_method(methods) or 'its_method'}`"
         raise InputError(words)
     try:
-        return list(inspect.signature(forward).parameters.values())
+        return list(inspect.signature(forward, follow_wrapped=follow_wrapped).parameters.values())
     except (TypeError, ValueError):  # some compiled functions have none
         return []
 

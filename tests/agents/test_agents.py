@@ -24,11 +24,12 @@ SAVED = ROOT / "tests" / "saved"
 TINY = {"envs": 8, "rollout_steps": 8, "batch_size": 16, "width": 16}
 QUICK = {
     "q-learning": {},
+    "planner": {"envs": 4, "episode_steps": 16},
     "ppo": TINY,
     "maskable-ppo": TINY,
     "dqn": TINY | {"buffer_size": 400, "warm_up": 100, "target_interval": 72},
 }
-LEARNERS = [pytest.param(kind, marks=[] if kind == "q-learning" else needs_train) for kind in QUICK]
+LEARNERS = [pytest.param(kind, marks=[] if kind in ("q-learning", "planner") else needs_train) for kind in QUICK]
 
 
 def quick(kind, seed=0, env=None):
@@ -88,9 +89,9 @@ def test_q_learning_learns_to_avoid_the_crush():
 @pytest.mark.parametrize("kind", ["ppo", "maskable-ppo", "dqn"])
 def test_networks_learn_the_small_corral(kind):
     env = gym.make("RodeoSmall-v0")
-    agent = agent_class(kind)(env, seed=0).learn(500_000)
+    agent = agent_class(kind)(env, seed=0, steps=100_000).learn()
     assert evaluate(env, agent).gap < 0.25  # a random robot's gap is near 10
-    assert agent.steps <= 500_000
+    assert agent.steps <= 100_000
 
 
 @pytest.mark.parametrize("kind", LEARNERS)

@@ -16,7 +16,10 @@ TINY = {"envs": 8, "rollout_steps": 8, "batch_size": 16, "width": 16}
 @pytest.mark.slow
 def test_stopping_and_resuming_changes_nothing():
     env = gym.make("RodeoProcgen-v0", num_levels=9, lethal=True)
-    unbroken, broken = LevelsPPOAgent(env, seed=0, **TINY).learn(640), LevelsPPOAgent(env, seed=0, **TINY)
+    unbroken, broken = (
+        LevelsPPOAgent(env, seed=0, model_share=0.2, **TINY).learn(640),
+        LevelsPPOAgent(env, seed=0, model_share=0.2, **TINY),
+    )
     broken.plan(640)
     for step in (1, 300, 640):
         broken.train_until(step)
@@ -39,7 +42,7 @@ def test_a_mirrored_position_looks_the_same():
 
 @pytest.mark.slow
 def test_it_learns_is_saved_and_plays_a_corral_of_any_size(rodeo):
-    LevelsPPOAgent(gym.make("RodeoProcgen-v0", num_levels=300), seed=0).learn(150_000).save("agent")
+    LevelsPPOAgent(gym.make("RodeoProcgen-v0", num_levels=300), seed=0, steps=30_000).learn().save("agent")
     unseen = gym.make("RodeoProcgen-v0", start_level=10**6, num_levels=20, max_episode_steps=200)
     report = evaluate(unseen, load("agent"))
     assert report.gap < 2  # a random robot's gap is over 6

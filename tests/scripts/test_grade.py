@@ -308,6 +308,15 @@ def test_a_file_that_imports_the_policy_may_train_it(rodeo, names):
     assert copied() == "main.py"
 
 
+def test_a_test_file_and_a_table_of_returns_give_way(rodeo):
+    write({"jo/agent.py": NORTH, "jo/test_env.py": NORTH, "li/policy.npy": "", "li/returns.npy": ""})
+    jo, li = read_download(Path("course")).submissions
+    assert [work.name for each in (jo, li) for work in fresh_copy(each.uploads, Path(each.students[0].name))] == [
+        "agent.py",
+        "policy.npy",
+    ]
+
+
 def test_only_our_solver_and_agents_count_as_ours():
     assert calls_ours("import rodeo_env\ndef solve(): pass\nsolve(), np.linalg.solve(a)  # HeuristicAgent(env)") is None
     assert calls_ours("from rodeo_env import solve as s\nrodeo_agents.PPOAgent(env)") == "PPOAgent, solve"

@@ -240,6 +240,7 @@ def test_a_run_that_format_2_stopped_resumes(rodeo, name, steps):
 @needs_train
 def test_a_study_of_format_3_opens_and_grows_with_the_settings_that_it_began_with(rodeo):
     command, was = released("study", 3), json.loads(Path("study/results.json").read_text())["runs"]
+    was = [run | {"plans": False} for run in was]
     assert rodeo("report", "study", "--out", "redrawn", "--json").json["runs"] == was
     grown = rodeo(*command, "--seeds", 2, "--resume", "--json").json["runs"]
     assert [run for run in grown if run["seed"] != 1] == was
@@ -248,7 +249,8 @@ def test_a_study_of_format_3_opens_and_grows_with_the_settings_that_it_began_wit
         assert first == second
     assert rodeo("report", "redrawn", "study", "--out", "both", "--json").json["runs"] == grown
     command, was = released("levels", 3), json.loads(Path("levels/results.json").read_text())["runs"]
-    assert rodeo(*command, "--resume", "--json").json["runs"] == was
+    assert rodeo(*command, "--resume", "--json").json["runs"] == [run | {"plans": True} for run in was]
+    assert "PPO on levels, which plans" in Path("levels/results.md").read_text()
     assert rodeo("evaluate", "levels", "--corral", "small", "--json").json["gap"] == pytest.approx(
         0.2662668430984405
     )  # as 0.3.0 scored it

@@ -35,6 +35,19 @@ def test_no_test_level_has_the_walls_of_a_training_level():
         assert not any(Corral.generate(7, level, kind).walls.tolist() in trained for level in levels)
 
 
+def test_the_test_levels_that_mirror_a_training_level_are_counted():
+    def images(corral, marks):
+        grid = np.array([[cell if cell in marks else "." for cell in row] for row in corral.rows])
+        return {str(np.rot90(each, turn).tolist()) for each in (grid, grid.T) for turn in range(4)}
+
+    levels = LevelSet.of(100, size=7, kind="rooms")
+    test = choose_test_levels(levels, 12)
+    corrals = [levels.game_at(level).corral for level in test.numbers]
+    seen = {marks: set().union(*(images(levels.game_at(n).corral, marks) for n in range(100))) for marks in ("#", "#X")}
+    mirrored = [sum(bool(images(each, marks) & seen[marks]) for each in corrals) for marks in seen]
+    assert (test.layouts, mirrored[0] > 0) == (((len({each.walls.tobytes() for each in corrals}), *mirrored),), True)
+
+
 def test_too_few_layouts_are_not_called_unseen(rodeo):
     done = rodeo("compare", "--levels", 200, "--size", 5, "--kind", "rooms", "--agents", "random", "--test-levels", 2)
     assert (done.out.count("unseen"), "not unseen" in done.out) == (1, True)
@@ -77,7 +90,9 @@ def test_the_plan_from_watching_alone_is_near_the_optimum_elsewhere(options):
 @needs_train
 @pytest.mark.slow
 def test_our_agent_trains_without_the_solver_or_the_model_of_the_game(monkeypatch):
-    agent = rodeo_agents.LevelsPPOAgent(gym.make("RodeoProcgen-v0", num_levels=5), seed=0, envs=8, batch_size=64)
+    agent = rodeo_agents.LevelsPPOAgent(
+        gym.make("RodeoProcgen-v0", num_levels=5), seed=0, envs=8, batch_size=64, model_share=0.2
+    )
     for name in ("solver.value_iteration.Solution", "solver.horizon.Induction.step", "envs.single.TransitionTable"):
         monkeypatch.setattr(f"rodeo_env.{name}", None)
     assert agent.learn(1280).snapshot().arrays()["bull/moves"].sum() == 256
