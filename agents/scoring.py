@@ -80,7 +80,8 @@ def score_policy(
 
 def score_as_meant(built: Built, start: int, limit: int, **keywords: Any) -> tuple[Built, Score]:
     """A policy that is not played as its author meant often runs all the same, and must not get a low mark for that."""
-    doubts, scored, errors = built.doubts, [], []
+    scored: list[tuple[Built, Score]] = []
+    doubts, errors = built.doubts, []
     for reading in [built, *_on_file_envs(built)]:
         if scored and _shows_the_same(reading, built):  # that is only for a policy that reads its masks there
             continue

@@ -191,8 +191,8 @@ class NetworkSettings(Settings):
     """The discount."""
     reward_scale: float = 0.05
     """Rewards are multiplied by this, to keep values near 1."""
-    width: int | None = None
-    """Units in each hidden layer. By default it follows the budget, up to 128."""
+    width: int = 128
+    """Units in each hidden layer."""
     layers: int = 2
     """Hidden layers."""
     max_grad_norm: float = 0.5
@@ -200,21 +200,14 @@ class NetworkSettings(Settings):
 
     def _usual(self, game: "Game") -> dict[str, Any]:
         by_size = {"steps": round(self.BUDGET * min(1, _scale(game))), "episode_share": 0.25 * max(1, _scale(game))}
-        return super()._usual(game) | by_size | {"envs": 256, "rollout_steps": 16, "batch_size": 512, "width": 128}
+        return super()._usual(game) | by_size | {"envs": 256, "rollout_steps": 16, "batch_size": 512}
 
 
 @dataclass(frozen=True)
 class PPOSettings(NetworkSettings):
     """Stable-Baselines3's PPO."""
 
-    SMALL: ClassVar[dict[str, float]] = {
-        "envs": 32,
-        "rollout_steps": 8,
-        "batch_size": 128,
-        "width": 64,
-        "epochs": 4,
-        "entropy": 0.6,
-    }
+    SMALL: ClassVar[dict[str, float]] = {"envs": 32, "rollout_steps": 8, "batch_size": 128, "epochs": 4, "entropy": 0.4}
 
     epochs: int | None = None
     """Passes over each rollout. By default 3, and more on a small budget."""
@@ -223,7 +216,7 @@ class PPOSettings(NetworkSettings):
     clip_range: float = 0.2
     """PPO's bound on the change in an action's probability."""
     entropy: float | None = None
-    """The entropy bonus at first; it falls to zero. By default 0.25, and more on a wide corral or a small budget."""
+    """The entropy bonus at first; it falls to zero. By default 0.25; more on a wide corral or a small budget."""
     crush_cost: float = 5.0
     """A crush is learned as this many rounds lost from the position before it. With 0, as the env's own reward."""
     value_weight: float = 0.5
@@ -259,7 +252,7 @@ class LevelsPPOSettings(PPOSettings):
     """Cut training episodes off here, with bootstrapping."""
     model_share: float = 0.0
     """This share of the budget goes on watching the bull, to plan with. With 0 the agent is model-free."""
-    width: int | None = 64
+    width: int = 64
     """Units in each hidden layer."""
     layers: int = 3
     """Hidden layers."""
