@@ -124,3 +124,42 @@ def test_bad_input():
 def test_nothing_else_imports_jax():
     code = "import sys, rodeo_agents.grading.warm_up"
     assert run_python(code + "; print('jax' in sys.modules)") == "False"
+
+
+@pytest.mark.parametrize("kind", ["index", "features"])
+def test_in_64_bits_it_steps_and_agrees_with_evaluate(kind):
+    keywords = {"observation": kind, "temper": 0.8, "lethal": True}
+    chances = np.arange(1, 9) / 36
+    with jax.enable_x64(True):
+        env, _ = make("RodeoSmall-v0", **keywords)
+        keys = jax.random.split(jax.random.key(0), 20)
+
+        def step(state, key):
+            _, state, reward, *_ = env.step(key, state, env.action_space().sample(key), None)
+            return state, reward
+
+        assert set(jax.lax.scan(step, env.reset(keys[0])[1], keys)[1].tolist()) <= {-1, -1001}
+        found = float(env.expected_return(lambda observation: jnp.asarray(chances))), float(env.best_return())
+    result = evaluate(gym.make("RodeoSmall-v0", **keywords), lambda observation: chances)
+    assert found == pytest.approx((result.expected_return, result.best_return), rel=1e-9)
+
+
+def test_a_softmax_in_bfloat16_is_scored():
+    env, _ = make("RodeoSmall-v0")
+    logits = jnp.linspace(0, 1.3, 8)
+    narrow, wide = (env.expected_return(lambda _, t=t: jax.nn.softmax(logits.astype(t))) for t in (jnp.bfloat16, float))
+    assert float(narrow) == pytest.approx(float(wide), rel=1e-2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_spaces_are_sampled_with_a_key(kind):
+    env, key = make("RodeoSmall-v0", observation=kind)[0], jax.random.key(0)
+    space, shown = env.observation_space(), env.reset(key)[0]
+    assert space.contains(shown) and space.contains(space.sample(key)) and space.sample(key).shape == shown.shape
+    assert set(jax.vmap(env.action_space().sample)(jax.random.split(key, 200)).tolist()) == set(range(8))
+
+
+@pytest.mark.parametrize("limit", [0, -1, 2**31, 2.5])
+def test_a_bad_limit_is_refused(limit):
+    with pytest.raises(ValueError, match="max_steps_in_episode"):
+        make("RodeoSmall-v0")[1].replace(max_steps_in_episode=limit)

@@ -14,8 +14,9 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.adapters import WrappedEnv
 from rodeo_env.envs import Features, Observer
+from rodeo_env.jax import spaces
 from rodeo_env.jax.score import level_return, require_room
-from rodeo_env.jax.tables import Params, params_of
+from rodeo_env.jax.tables import Params, params_of, row_and_column
 from rodeo_env.utils import InputError, whole_number
 
 
@@ -55,6 +56,8 @@ def make(env_id: str = "Rodeo-v0", **keywords: Any) -> tuple["JaxEnv", Params]:
 class JaxEnv:
     """Its methods are pure, and work under `jit`, `vmap` and `scan`. Get one from `make`.
 
+    Wherever `params` is None or left out, it is `default_params`.
+
     Attributes:
         default_params: Those that `make` returned with it.
         num_actions: 8, or 9 with `can_wait`.
@@ -64,13 +67,14 @@ class JaxEnv:
         self._observer, self._first_level = observer, first_level
         self.default_params, self.num_actions = params, observer.game.n_actions
 
-    def reset(self, key: jax.Array, params: Params) -> tuple[jax.Array, State]:
+    def reset(self, key: jax.Array, params: Params | None = None) -> tuple[jax.Array, State]:
         """The first observation and the state of a new episode."""
+        params = params or self.default_params
         state = _start(key, params)
         return self.get_obs(state, params), state
 
     def step(
-        self, key: jax.Array, state: State, action: Any, params: Params
+        self, key: jax.Array, state: State, action: Any, params: Params | None = None
     ) -> tuple[Any, State, Any, Any, dict[str, Any]]:
         """Play one round, and begin a new episode if it ends this one.
 
@@ -80,14 +84,14 @@ class JaxEnv:
             The observation, the state, the reward, `done` and the info. That has `terminated`, `truncated`, the
             `action_mask` of the observation, and `final_observation`, which is what the step led to before any reset.
         """
+        params = params or self.default_params
         level, bull, robot, time = state
         steps, valid = jnp.asarray(params.steps), jnp.clip(action, 0, self.num_actions - 1)
         robot += steps[params.moves[params.robot_case(level, bull, robot), valid]]
         # The last move that has any chance takes up the rounding.
         below = params.replies.cumsum(axis=1)
-        passed = jnp.where(below < below[:, -1:], below, 2)[params.bull_case(level, bull, robot)] <= jax.random.uniform(
-            key
-        )
+        thresholds = jnp.where(below < below[:, -1:], below, 2)[params.bull_case(level, bull, robot)]
+        passed = thresholds <= jax.random.uniform(key)
         bull += steps[np.array(params.reply_moves)][passed.sum()]
         outcome, reached = params.outcomes[params.bull_case(level, bull, robot)], State(level, bull, robot, time + 1)
         limit = params.max_steps_in_episode
@@ -98,27 +102,28 @@ class JaxEnv:
         reward = jnp.where(valid == action, jnp.asarray(r.REWARDS)[outcome], jnp.nan)
         return self.get_obs(state, params), state, reward, done, info | {"action_mask": self.action_mask(state, params)}
 
-    def action_mask(self, state: State, params: Params) -> jax.Array:
+    def action_mask(self, state: State, params: Params | None = None) -> jax.Array:
         """Which actions are not blocked, as after a reset."""
+        params = params or self.default_params
         return params.masks[params.robot_case(state.level, state.bull, state.robot)]
 
-    def get_obs(self, state: State, params: Params) -> jax.Array:
+    def get_obs(self, state: State, params: Params | None = None) -> jax.Array:
         """What the Gymnasium env shows in this state."""
+        params = params or self.default_params
         kind, (height, width) = self._observer.kind, params.boards.shape[2:]
         if kind == "index":
             count, bull, robot = self._observer.game.n_cells, params.numbers[state.bull], params.numbers[state.robot]
             return jnp.where(bull == robot, count * (count - 1), bull * (count - 1) + robot - (robot > bull))
         if kind == "grid":
-            players = jnp.stack([state.bull, state.robot])[:, None, None] == np.arange(height * width).reshape(
-                height, width
-            )
+            every_cell = np.arange(height * width).reshape(height, width)
+            players = jnp.stack([state.bull, state.robot])[:, None, None] == every_cell
             return jnp.concatenate([params.boards[state.level], players]).astype(jnp.float32)
-        cells = jnp.stack(
-            [part(cell, width) for cell in (state.bull, state.robot) for part in (jax.lax.div, jax.lax.rem)]
-        )
+        cells = jnp.stack([*row_and_column(state.bull, width), *row_and_column(state.robot, width)])
         return cells if kind == "cells" else _features(cells, height, width)
 
-    def expected_return(self, policy: Callable[[Any], Any], params: Params, level: Any = None) -> jax.Array:
+    def expected_return(
+        self, policy: Callable[[Any], Any], params: Params | None = None, level: Any = None
+    ) -> jax.Array:
         """A policy's exact mean return under the time limit. It can be differentiated, and mapped over policies.
 
         Args:
@@ -130,6 +135,7 @@ class JaxEnv:
             ValueError: The env has no time limit, or the policy's answer has another shape.
             TooLargeError: The corral is too large.
         """
+        params = params or self.default_params
 
         def probabilities(slot: Any, bull: Any, robot: Any) -> jax.Array:
             chances = jnp.asarray(policy(self.get_obs(State(slot, bull, robot, jnp.int32(0)), params)))
@@ -141,12 +147,13 @@ class JaxEnv:
 
         return self._mean(lambda slot: level_return(params, slot, partial(probabilities, slot)), params, level)
 
-    def best_return(self, params: Params, level: Any = None) -> jax.Array:
+    def best_return(self, params: Params | None = None, level: Any = None) -> jax.Array:
         """The best `expected_return` of any policy, which may depend on the rounds left."""
+        params = params or self.default_params
         return self._mean(lambda slot: level_return(params, slot, None), params, level)
 
     def action_space(self, params: Params | None = None) -> Any:
-        """A space of gymnax's if that is installed, since trainers look for its classes, and else of Gymnasium's."""
+        """A space of gymnax's if that is installed, since trainers look for its classes, and else one like it."""
         return _spaces().Discrete(self.num_actions)
 
     def observation_space(self, params: Params | None = None) -> Any:
@@ -190,4 +197,4 @@ def _features(cells: jax.Array, height: int, width: int) -> jax.Array:
 
 
 def _spaces() -> Any:
-    return import_module("gymnax.environments.spaces") if find_spec("gymnax") else gym.spaces
+    return import_module("gymnax.environments.spaces") if find_spec("gymnax") else spaces

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 
 from rodeo_env import rules as r
 from rodeo_env.jax.tables import Params
-from rodeo_env.utils import InputError, require_memory
+from rodeo_env.solver import MAX_HORIZON
+from rodeo_env.utils import InputError, require_memory, whole_number
 
 BYTES_PER_PAIR = 400  # the weights and their gradients
 POSITIONS_AT_ONCE = 2048
@@ -19,6 +20,7 @@ POSITIONS_AT_ONCE = 2048
 def require_room(params: Params) -> None:
     if params.max_steps_in_episode is None:
         raise InputError("an exact return needs a time limit; make the env with `max_episode_steps=`")
+    whole_number("the time limit of an exact return", params.max_steps_in_episode, 1, MAX_HORIZON)
     height, width = params.boards.shape[2:]
     per_pair = BYTES_PER_PAIR + 8 * math.isqrt(params.max_steps_in_episode)
     require_memory(per_pair * (height * width) ** 2, f"An exact return in JAX on {height} × {width} cells")
@@ -41,9 +43,12 @@ def level_return(params: Params, level: Any, probabilities: Callable[[Any, Any],
         _, first_bull, first_robot = params.starts[is_start.argmax()]
         asked = jnp.where(goes_on, bulls, first_bull).ravel(), jnp.where(goes_on, robots, first_robot).ravel()
         chances = jax.lax.map(jax.checkpoint(lambda pair: probabilities(*pair)), asked, batch_size=POSITIONS_AT_ONCE)
-        weights = (is_made * chances.reshape(count, count, -1)).sum(axis=3)
         # Scores that are no probabilities would give a plausible figure, and nothing can raise under `jit`.
-        is_sound = (abs(chances.sum(axis=1) - 1) < 1e-3).all() & (chances >= 0).all()
+        allowed = max(1e-3, 4 * float(jnp.finfo(jnp.result_type(chances, float)).eps))
+        chances = chances.astype(replies.dtype)
+        totals = chances.sum(axis=1, keepdims=True)
+        is_sound = (abs(totals - 1) < allowed).all() & (chances >= 0).all()
+        weights = (is_made * (chances / totals).reshape(count, count, -1)).sum(axis=3)
 
     def earlier(values: jax.Array) -> jax.Array:
         """Means are taken of differences, so that a weight's rounding is not multiplied by a whole return."""
@@ -74,9 +79,8 @@ def _repeated(work: Callable[[jax.Array], jax.Array], values: jax.Array, times: 
     """In blocks that a gradient works out again, so that its memory grows only with the square root of `times`."""
 
     def loop(body: Callable[[jax.Array], jax.Array], count: int, start: jax.Array) -> jax.Array:
-        return jax.lax.scan(jax.checkpoint(lambda each, _: (body(each), None), prevent_cse=False), start, length=count)[
-            0
-        ]
+        step = jax.checkpoint(lambda each, _: (body(each), None), prevent_cse=False)
+        return jax.lax.scan(step, start, length=count)[0]
 
     block = math.isqrt(times)
     return loop(work, times % block, loop(partial(loop, work, block), times // block, values))

@@ -11,7 +11,9 @@ import numpy as np
 
 from rodeo_env import rules as r
 from rodeo_env.core import Game
-from rodeo_env.utils import require_memory
+from rodeo_env.utils import require_memory, whole_number
+
+LONGEST_LIMIT = 2**31 - 1  # the time is an int32
 
 
 @jax.tree_util.register_dataclass
@@ -32,6 +34,10 @@ class Params:
     reply_moves: tuple[int, ...] = field(metadata={"static": True})  # those that the columns of `replies` are for
     max_steps_in_episode: int | None = field(metadata={"static": True})
 
+    def __post_init__(self) -> None:
+        if self.max_steps_in_episode is not None:
+            whole_number("max_steps_in_episode", self.max_steps_in_episode, 1, LONGEST_LIMIT)
+
     def replace(self, **changes: Any) -> "Params":
         """A copy with these fields changed."""
         return replace(self, **changes)
@@ -49,10 +55,16 @@ class Params:
 
     def _offset(self, origin: Any, other: Any) -> jax.Array:
         width, side = self.boards.shape[3], 2 * self.reach + 1
-        down = jax.lax.div(other, width) - jax.lax.div(origin, width)
+        down = row_and_column(other, width)[0] - row_and_column(origin, width)[0]
         right = other - origin - down * width
         is_near = jnp.maximum(abs(down), abs(right)) <= self.reach
         return jnp.where(is_near, (down + self.reach) * side + right + self.reach, side * side)
+
+
+def row_and_column(cell: Any, width: int) -> tuple[jax.Array, jax.Array]:
+    """Cells are never negative, so this skips the sign checks that make `divmod` slow."""
+    cell = jnp.asarray(cell, jnp.int32)
+    return jax.lax.div(cell, np.int32(width)), jax.lax.rem(cell, np.int32(width))
 
 
 def params_of(first: Game, games: Any, count: int, starts: np.ndarray | None, limit: int | None) -> Params:

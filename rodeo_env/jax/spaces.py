@@ -1,0 +1,36 @@
+"""The two spaces that the env needs, with the methods of gymnax's, for when gymnax is not installed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+@dataclass(frozen=True)
+class Discrete:
+    n: int
+    shape: tuple[int, ...] = ()
+    dtype: Any = jnp.int32
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        return jax.random.randint(key, self.shape, 0, self.n, self.dtype)
+
+    def contains(self, value: Any) -> jax.Array:
+        return jnp.logical_and(value >= 0, value < self.n)
+
+
+@dataclass(frozen=True)
+class Box:
+    low: float
+    high: float
+    shape: tuple[int, ...]
+    dtype: Any
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        if jnp.issubdtype(self.dtype, jnp.integer):
+            return jax.random.randint(key, self.shape, self.low, self.high + 1, self.dtype)
+        return jax.random.uniform(key, self.shape, self.dtype, self.low, self.high)
+
+    def contains(self, value: Any) -> jax.Array:
+        return jnp.logical_and(value >= self.low, value <= self.high).all()
