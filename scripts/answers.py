@@ -122,7 +122,7 @@ def _recurrence(answer: Answer) -> Iterator[str]:
 def _algorithm(answer: Answer) -> Iterator[str]:
     yield (
         f"A graph search for the hopeless states, then value iteration: here {answer['sweeps']:,.0f} backups a state. "
-        f"One more would move no value by over r = {answer['residual'] * 1.05:.1e}, which proves "
+        f"Their largest Bellman residual, with rounding, is at most r = {answer['residual'] * 1.05:.1e}, which proves "
         "V / (1 + r) ≤ T* ≤ V / (1 − r) in every finite state."
     )
 

@@ -1,6 +1,7 @@
 """A slow second opinion, built from `P` alone with sets and dense matrices."""
 
 from collections import Counter
+from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
@@ -55,6 +56,42 @@ class PlainModel:
                 break
             actions[better] = q.argmin(axis=1)[better]
         return values[: self.game.n_states]
+
+    def in_decimals(self, discount):
+        """By policy iteration with 80 digits, which is enough for values that floats cannot solve for."""
+        policy = self.sure_states() if discount is None else dict.fromkeys(self.P, 0)
+        ended = {state for state in policy if self.penned[state] or state == self.game.n_states}
+        gamma, values = Decimal(discount or 1), dict.fromkeys(ended, Decimal(0))
+
+        def row_of(state, action):
+            outcomes, row = self.P[state][action], Counter()
+            total = sum(Decimal(outcome[0]) for outcome in outcomes)
+            for chance, onward, reward, _ in outcomes:
+                row["cost"] -= Decimal(chance) / total * Decimal(reward)
+                row[onward] += gamma * Decimal(chance) / total
+            return row
+
+        def worth(row):
+            return sum(share * (1 if key == "cost" else values.get(key, Decimal("inf"))) for key, share in row.items())
+
+        with localcontext(prec=80):
+            choices = {state: [row_of(state, action) for action in self.P[state]] for state in set(policy) - ended}
+            while True:
+                rows, removed = {state: choices[state][policy[state]].copy() for state in choices}, []
+                while rows:
+                    state, row = rows.popitem()
+                    leaving = 1 - row.pop(state, 0)
+                    removed.append((state, {key: share / leaving for key, share in row.items()}))
+                    for other in rows.values():
+                        if share := other.pop(state, 0):
+                            other.update({key: share * each for key, each in removed[-1][1].items()})
+                for state, row in reversed(removed):
+                    values[state] = worth(row)
+                costs = {state: list(map(worth, choices[state])) for state in choices}
+                better = [state for state in choices if min(costs[state]) < values[state] - Decimal("1e-20")]
+                if not better:
+                    return np.array([float(values.get(state, np.inf)) for state in range(self.game.n_states)])
+                policy |= {state: costs[state].index(min(costs[state])) for state in better}
 
     def best_chances(self):
         chances = self.penned.astype(float)

@@ -20,7 +20,6 @@ SLOW_RATIO = 0.87  # of one sweep's change to the one before
 # While the first values are still being carried across the corral, changes are as large as they, and no jump helps.
 SETTLED_SHARE, MOST_ROUNDS_UNSETTLED = 0.12, 40
 FIRST_PASSES, JUMPS_PER_DOUBLING = 3, 14  # the slower the game, the more passes go between two jumps
-MOST_JUMPS, SHRINKING = 7 * JUMPS_PER_DOUBLING, 1e-6
 
 
 class Accelerator:
@@ -42,8 +41,6 @@ class Accelerator:
             self._start, self._products = self._after.copy(), np.zeros((TABLES_KEPT, TABLES_KEPT))
             self._is_moving, self._rounds, self._kept = np.zeros(len(self._after), bool), 0, 0
             return FIRST_PASSES
-        if self._rounds >= MOST_JUMPS:
-            return self._from_below(stale)
         tables, products, slot = self._tables, self._products, self._kept % TABLES_KEPT
         last, self._kept = products[slot - 1, slot - 1], self._kept + 1
         count = min(self._kept, TABLES_KEPT)
@@ -55,12 +52,6 @@ class Accelerator:
             _jump(self._layout, self._after, tables, _mixture(products, count), self._is_moving, stale)
         np.copyto(self._start, self._after)
         return FIRST_PASSES << self._rounds // JUMPS_PER_DOUBLING
-
-    def _from_below(self, stale: np.ndarray) -> int:
-        """Rounding can keep a table swinging for ever. From just below the answer, sweeps only rise, so they end."""
-        self._after *= 1 - SHRINKING
-        stale[:], self._rounds = True, self._rounds + 1
-        return 1024 * 8 ** (self._rounds - MOST_JUMPS)
 
     def _is_slow(self) -> bool:
         before, self._change = self._change, _renew(self._seen, self._watched)

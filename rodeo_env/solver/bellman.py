@@ -61,16 +61,22 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray
 
 
 @inlined
+def _change(old: float, fresh: float) -> float:
+    """How far a backup moved a value, beyond what rounding explains."""
+    return abs(fresh - old) - ROUNDING * old
+
+
+@inlined
 def _largest_change(old: np.ndarray, fresh: np.ndarray, slack: float) -> float:
-    """How far a backup moved any finite value, beyond what rounding explains. Above `slack`, it may be too low."""
+    """The largest change of a finite value. Above `slack`, it may be too low."""
     for bull in range(0, len(old), 8):  # most planes move, and a few values show it
-        change = abs(fresh[bull] - old[bull]) - ROUNDING * old[bull]
+        change = _change(old[bull], fresh[bull])
         if change > slack:
             return change
     # Floats from zero up sort as their bits do, and an integer maximum vectorises.
     largest = np.int64(0)
     for bull in range(len(old)):
-        change = abs(fresh[bull] - old[bull]) - ROUNDING * old[bull]
+        change = _change(old[bull], fresh[bull])
         largest = max(largest, np.float64(change if change > 0.0 else 0.0).view(np.int64))
     return np.int64(largest).view(np.float64)
 

@@ -65,8 +65,12 @@ def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestC
     require_memory(BYTES_PER_STATE * len(states), work)
     moves = _moves_from(game.rules, game.n_actions, states, values)
     chances, chosen = np.append(np.zeros(len(states)), (1.0, 0.0)), np.full(len(states), -1)
+    has_room = True
     while _improve(moves, chances, chosen):
-        chances[:-2] = _chances_of(moves, chosen)
+        if has_room:
+            eliminated = _by_elimination(moves, chosen, MOST_FILL * len(states))
+            has_room = len(eliminated) > 0
+        chances[:-2] = eliminated if has_room else _by_iteration(moves, chosen)
     policy[states[chosen >= 0]] = moves.actions[chosen[chosen >= 0]]
     return BestChances(states, np.minimum(chances[:-2], 1.0))
 
@@ -118,11 +122,9 @@ def _improve(moves: _Moves, chances: np.ndarray, chosen: np.ndarray) -> bool:
     return has_changed
 
 
-def _chances_of(moves: _Moves, chosen: np.ndarray) -> np.ndarray:
+def _by_iteration(moves: _Moves, chosen: np.ndarray) -> np.ndarray:
     """A policy's exact chances. A state with no move chosen has none."""
     count = len(chosen)
-    if len(chances := _by_elimination(moves, chosen, MOST_FILL * count)):
-        return chances
     # Imported late: few games get here, and scipy takes longer to load than most take to solve.
     from scipy import sparse
 
@@ -144,15 +146,22 @@ def _by_elimination(moves: _Moves, chosen: np.ndarray, room: int) -> np.ndarray:
     row, ends = np.zeros(count + 2), np.zeros(count + 1, np.int64)
     is_used = np.zeros(len(row) // BLOCK + 1, np.bool_)  # the other blocks of `row` are empty, and are skipped
     columns, shares = np.empty(room + len(row), np.uint32), np.empty(room + len(row))
+    farthest = 0  # of the states that the rows so far jump to
     for at in range(count):
-        filled, leaving = ends[at], 0.0
+        filled, leaving, nearest = ends[at], 0.0, at
         if filled >= room:
             return np.empty(0)
         if chosen[at] >= 0:
             for reply in range(moves.first_replies[chosen[at]], moves.first_replies[chosen[at] + 1]):
-                row[moves.targets[reply]] += moves.probabilities[reply]
-                is_used[moves.targets[reply] // BLOCK] = True
-        for block in range(len(is_used)):
+                target = np.int64(moves.targets[reply])
+                row[target] += moves.probabilities[reply]
+                is_used[target // BLOCK] = True
+                if target < count:
+                    nearest, farthest = min(nearest, target), max(farthest, target)
+        # The row can hold only the states between those two, and the two ends.
+        block = nearest // BLOCK - 1
+        while block < len(is_used) - 1:
+            block = block + 1 if block < farthest // BLOCK else max(block + 1, count // BLOCK)
             if not is_used[block]:
                 continue
             for column in range(block * BLOCK, min((block + 1) * BLOCK, len(row))):

@@ -30,7 +30,7 @@ class Solution:
         game: The game that was solved.
         values: The least expected rounds, by state number.
         tolerance: The bound on each value's relative error that was asked for.
-        residual: The most that one more backup would move a finite value, rounding included.
+        residual: The proved bound on that error: the largest Bellman residual, with what rounding may add.
         sweeps: The backups that it took, per state.
         discount: As given to `solve`, or 1.
         horizon: As given to `solve`.

@@ -48,20 +48,27 @@ class Sweeper:
         self._stage, self.sweeps = stage, 0.0
 
     def settle(
-        self, kernel: Kernel, *arguments: Any, focus: bool = True, between: Callable[[np.ndarray], int] | None = None
-    ) -> None:
+        self,
+        kernel: Kernel,
+        *arguments: Any,
+        focus: bool = True,
+        between: Callable[[np.ndarray], int] | None = None,
+        most: float = np.inf,
+    ) -> bool:
         """Call `kernel(order, stale, *arguments)`, which returns the planes that it worked on, until none is stale.
 
         `between` is given `stale` after each round. It may ask for a number of passes without the trips near the pen.
+        The result is False if `most` sweeps were not enough.
         """
         stale, passes = np.ones(self._n_cells, bool), 0
         with self.threads_kept():
-            while True:
+            while self.sweeps < most:
                 for batch in self._round(passes or int(not focus)):
                     self._count(sum(self._run(kernel, batch, stale, *arguments)))
                     if not stale.any():
-                        return
+                        return True
                 passes = between(stale) if between else 0
+        return False
 
     def _round(self, passes: int) -> Iterable[Batch]:
         """With 0, the trips near the pen and then one pass."""

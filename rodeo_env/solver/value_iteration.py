@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rodeo_env.core import Game, game_of
-from rodeo_env.rules import CRUSH_COST
+from rodeo_env.rules import CRUSH_COST, state_number
 from rodeo_env.solver.acceleration import Accelerator
-from rodeo_env.solver.bellman import ROUNDING, improve
+from rodeo_env.solver.bellman import ROUNDING, improve, mean_reply
 from rodeo_env.solver.greedy import read_greedy
 from rodeo_env.solver.hopeless import DOOMED, find_doomed
 from rodeo_env.solver.horizon import MAX_HORIZON, Induction
@@ -20,6 +20,9 @@ from rodeo_env.utils import InputError, number_between, require_memory, whole_nu
 from rodeo_env.utils.jit import compiled
 
 BYTES_PER_STATE = 18  # the table, the values, the policy and the graph search
+# Policy iteration takes over after about as many sweeps as it costs.
+FEWEST_SWEEPS, STATES_PER_SWEEP = 1000, 10
+PROVABLE_SHARE = 0.75  # of the tolerance, for rounding
 
 Guess = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -117,25 +120,30 @@ def _iterate(
     del status
 
     sweeper.begin("value iteration")
-    residuals, largest = np.zeros(n_cells), np.zeros(n_cells)
-    sweeper.settle(
-        improve,
-        layout,
-        after,
-        residuals,
-        discount,
-        crush / discount,
-        tolerance / 10,
-        between=Accelerator(layout, after, sweeper),
-    )
+    residuals, largest, slack = np.zeros(n_cells), np.zeros(n_cells), tolerance / 10
+    arguments = layout, after, residuals, discount, crush / discount, slack
+    patience = FEWEST_SWEEPS + game.n_states / STATES_PER_SWEEP
+    has_settled = sweeper.settle(improve, *arguments, between=Accelerator(layout, after, sweeper), most=patience)
     sweeper.each_plane(_largest_finite, after, largest)
     rounding = 3 * ROUNDING * (1 + discount * largest.max())
-    _check_provable(tolerance, rounding)
-    return after, float(discount * residuals.max() + rounding)
+    # Policy iteration's rounding grows with the number of states, and not with the values.
+    if has_settled and (rounding <= PROVABLE_SHARE * tolerance or largest.max() < 2 * game.n_states):
+        _check_provable(tolerance, rounding)
+        return after, float(discount * residuals.max() + rounding)
+
+    # Imported late: few games get here, and scipy takes longer to load than most take to solve.
+    from rodeo_env.solver.policy_iteration import finish
+
+    values, policy = np.empty(game.n_states), np.empty(game.n_states, np.int8)
+    sweeper.each_plane(read_greedy, layout, after, discount, tolerance, values, policy)
+    error = finish(game, values, discount, crush < math.inf, slack)
+    _check_provable(tolerance, error)
+    sweeper.each_plane(_write_table, layout, values, crush / discount, after)
+    return after, error
 
 
 def _check_provable(tolerance: float, rounding: float) -> None:
-    if rounding > 0.75 * tolerance:
+    if rounding > PROVABLE_SHARE * tolerance:
         raise InputError(
             f"tolerance {tolerance:g} is finer than floating point can prove here; "
             f"it needs to be at least {rounding * 1.5:.1e}"
@@ -158,6 +166,15 @@ def _pin_known(robots: np.ndarray, layout: Layout, status: np.ndarray, after: np
         for pen in layout.pens:
             after[robot, pen] = 0.0
         after[robot, robot] = np.inf
+
+
+@compiled
+def _write_table(robots: np.ndarray, layout: Layout, values: np.ndarray, crush: float, after: np.ndarray) -> None:
+    rounds = np.empty(len(after) + 1)
+    for robot in robots:
+        for bull in range(len(after)):
+            rounds[bull] = crush if bull == robot else values[state_number(len(after), bull, robot)]
+        mean_reply(layout, robot, rounds, after[robot])
 
 
 @compiled

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import rodeo_env
@@ -12,7 +12,18 @@ from rodeo_env import Action, Corral, Game, TooLargeError, evaluate, solve, time
 from rodeo_env.solver import sweeps
 from rodeo_env.solver.hopeless import hopeless_states
 
-from helpers import CORRIDOR, EVERY_OPTION, RISKY, SEALED, games, needs_posix, option_id, rough_corral, run_python
+from helpers import (
+    CORRIDOR,
+    EVERY_OPTION,
+    RISKY,
+    SEALED,
+    corrals,
+    games,
+    needs_posix,
+    option_id,
+    rough_corral,
+    run_python,
+)
 from plain_solver import PlainModel
 
 # corral, options, states, T*, hopeless states, largest finite value, sum of the finite values
@@ -132,12 +143,11 @@ def test_discount_and_horizon_give_minus_the_best_return(game, setting):
     np.testing.assert_allclose(solve(game, discount=discount, horizon=horizon).values, expected, rtol=1e-9)
 
 
-def test_a_discount_near_one_is_solved_or_refused_without_creeping_up():
+def test_a_discount_near_one_is_solved_without_creeping_up():
     solution = solve(Game("small"), 1e-6, discount=1 - 1e-7)
     assert (solution.t_star, solution.values.max()) == pytest.approx((15.17028, 1e7), rel=1e-5)
     assert solution.sweeps < 1000
-    with pytest.raises(ValueError, match="tolerance"):
-        solve(Game("small"), discount=1 - 1e-9)
+    assert solve(Game("small"), discount=1 - 2**-30).values.max() == pytest.approx(2**30, rel=1e-9)
 
 
 @pytest.mark.parametrize("number", [-1, 10**12, 0.5])
@@ -273,3 +283,42 @@ def test_the_ways_for_large_corrals_give_the_same(monkeypatch):
 def test_a_table_that_rounding_keeps_swinging_still_settles(tolerance):
     solution = solve(Game("spectator"), tolerance)
     assert (solution.residual <= tolerance, solution.t_star) == (True, pytest.approx(509.197, abs=1e-3))
+
+
+GUESSES = [None, lambda bulls, robots: 0.0 * bulls, lambda bulls, robots: 10.0 ** ((7 * bulls + 3 * robots) % 11)]
+HUGE_VALUES = Game(["#.#.X.##", "X##.B#.#", "#.#C####", ".###.#.#"], sight=4, cut_corners=False, temper=0.999)
+
+
+def within_sweeps(most):
+    def count(stage, sweeps):
+        assert sweeps < most
+
+    return count
+
+
+@settings(max_examples=120)
+@example(HUGE_VALUES.corral, HUGE_VALUES.options, 0.999, None, None)
+@given(
+    corrals,
+    st.sampled_from(EVERY_OPTION),
+    st.sampled_from([0, 1e-6, 1e-3, 0.98, 0.999, 1 - 1e-6]),
+    st.sampled_from([None, None, 0.9999, 0.99999]),
+    st.sampled_from(GUESSES),
+)
+def test_games_that_mix_slowly_take_few_sweeps_and_keep_their_bounds(corral, options, temper, discount, guess):
+    game = Game(corral, **options | {"temper": temper})
+    exact = PlainModel(game).in_decimals(discount)
+    if exact[np.isfinite(exact)].max() > 1e12:
+        with pytest.raises(ValueError, match="give a discount or a horizon"):
+            solve(game, discount=discount, guess=guess, progress=within_sweeps(2000))
+    else:
+        solution = solve(game, discount=discount, guess=guess, progress=within_sweeps(2000))
+        assert solution.residual <= 1e-9
+        np.testing.assert_allclose(solution.values, exact, rtol=solution.residual)
+
+
+def test_a_tolerance_that_cannot_be_proved_is_refused_with_one_that_can():
+    with pytest.raises(ValueError, match="needs to be at least") as refusal:
+        solve(HUGE_VALUES, 1e-14)
+    solution = solve(HUGE_VALUES, float(str(refusal.value).split()[-1]))
+    assert solution.values[np.isfinite(solution.values)].max() > 1e9
