@@ -153,7 +153,7 @@ def _by_elimination(moves: _Moves, chosen: np.ndarray, room: int) -> np.ndarray:
             return np.empty(0)
         if chosen[at] >= 0:
             for reply in range(moves.first_replies[chosen[at]], moves.first_replies[chosen[at] + 1]):
-                target = np.int64(moves.targets[reply])
+                target = int(moves.targets[reply])
                 row[target] += moves.probabilities[reply]
                 is_used[target // BLOCK] = True
                 if target < count:
