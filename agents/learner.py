@@ -34,7 +34,7 @@ class Learner(Agent):
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed)
-        for layer in WrappedEnv(env).active(rewards=True):
+        if layer := next(iter(WrappedEnv(env).active(rewards=True)), None):
             raise InputError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
         refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
         self.settings: Any = self.settings_class(**settings).for_game(self.game)

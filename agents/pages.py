@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from rodeo_env.rules import STEPS, Action
-from rodeo_env.utils import percent, plain, rounds
+from rodeo_env.utils import percent, printable, rounds
 
 
 def render(template: str, **names: object) -> str:
@@ -25,7 +25,7 @@ def _templates() -> Environment:
     templates.filters |= {
         "percent": percent,
         "rounds": rounds,
-        "printable": plain,
+        "printable": printable,
         "cells": np.argwhere,
         "heading": _heading,
         "with_code": _with_code,

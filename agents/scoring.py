@@ -21,7 +21,7 @@ UNTRAINED_GAP = 1.0
 MAIN_SKIPPED = "what stands under `if __name__ == '__main__'` was not run; pass --main to run it, or else --no-main"
 
 
-class Score(NamedTuple):
+class Evaluation(NamedTuple):
     result: Report | LevelsReport | Simulation
     why_sampled: str | None = None
     note: str | None = None
@@ -57,12 +57,12 @@ def score_policy(
     episodes: int = EPISODES,
     progress: Progress | None = None,
     is_mark: bool = False,
-) -> Score:
+) -> Evaluation:
     """From this start, whatever the env's is. A set of levels has none."""
     keywords: Any = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
     report = progress or _silently
     try:
-        return Score(evaluate(built.env, built.policy, progress=report, **keywords))
+        return Evaluation(evaluate(built.env, built.policy, progress=report, **keywords))
     except NotExactError as refusal:
         cause = refusal.cause
     built.doubts.require_reset_said()
@@ -75,12 +75,12 @@ def score_policy(
     if is_mark and more > 2 * episodes:  # a good policy's gap comes from its rare long episodes
         episodes = more
         result = simulate(built.env, built.policy, episodes, seed=1, progress=played, **keywords)
-    return Score(result, cause)
+    return Evaluation(result, cause)
 
 
-def score_as_meant(built: Built, start: int, limit: int, **keywords: Any) -> tuple[Built, Score]:
+def score_as_meant(built: Built, start: int, limit: int, **keywords: Any) -> tuple[Built, Evaluation]:
     """A policy that is not played as its author meant often runs all the same, and must not get a low mark for that."""
-    scored: list[tuple[Built, Score]] = []
+    scored: list[tuple[Built, Evaluation]] = []
     doubts, errors = built.doubts, []
     for reading in [built, *_on_file_envs(built)]:
         if scored and _shows_the_same(reading, built):  # that is only for a policy that reads its masks there

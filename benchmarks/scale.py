@@ -30,7 +30,7 @@ def measure(size: int) -> tuple[int, float, float, float, float]:
 def plot(rows: list[tuple[int, float, float, float, float]], path: str) -> None:
     from matplotlib.figure import Figure
 
-    from rodeo_env.plots import COLUMN, paper_style, save_figure
+    from rodeo_env.plots import COLUMN, paper_style, saved
 
     states, times, peaks, _, _ = zip(*rows, strict=True)
     with paper_style():
@@ -45,7 +45,7 @@ def plot(rows: list[tuple[int, float, float, float, float]], path: str) -> None:
             axes.grid(alpha=0.25, linewidth=0.5)
         axes.set_yticks([0.125, 0.25, 0.5, 1, 2])
         axes.set_yticks([], minor=True)
-    save_figure(figure, path)
+    saved(figure, path)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import statistics
 from pathlib import Path
 
 import gymnasium as gym
-import torch
 import tyro
 
 import rodeo_agents
@@ -21,11 +20,10 @@ def main(
     """Print their median gap and its range, on each kind of level and on some corrals.
 
     Args:
-        folders: What `rodeo train ppo --levels N` wrote, for one seed or several.
+        folders: What `rodeo train planner --levels N` or `ppo --levels N` wrote, for one seed or several.
         levels: Pairs of a size and how many levels of each kind to score at that size.
         corrals: Built-in names or files.
     """
-    torch.set_num_threads(1)
     agents, envs = [rodeo_agents.load(folder) for folder in folders], {}
     for size, count in levels:
         for kind in ("open", "rooms", "maze"):

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from rodeo_env.utils import PrecisionError as PrecisionError
     from rodeo_env.utils import TooLargeError as TooLargeError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Each name is loaded from its layer on first use, so that registering the ids costs neither numba nor scipy.
 _OFFERED = {

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib as mpl
 import matplotlib.figure
@@ -17,26 +17,17 @@ from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from rodeo_env.core import Cell, Corral
+from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.rendering import with_fonts
 from rodeo_env.rules import STEPS
-from rodeo_env.solver import Solution
 from rodeo_env.utils import write_atomically
-
-if TYPE_CHECKING:
-    from rodeo_env.evaluation import Diagnosis
 
 COLUMN = 3.4  # a paper's column, in inches
 WALL, FLOOR = "#4a4340", "#f4efe4"
 MARKS: dict[str, dict[str, Any]] = {
     "pen": {"marker": "s", "markerfacecolor": "none", "markeredgecolor": "#007a58", "markeredgewidth": 1.6},
     "bull": {"marker": "v", "markerfacecolor": "#D55E00", "markeredgecolor": "black", "markeredgewidth": 0.6},
-    "robot": {
-        "marker": "o",
-        "markerfacecolor": "#56B4E9",
-        "markeredgecolor": "black",
-        "markeredgewidth": 0.6,
-    },
+    "robot": {"marker": "o", "markerfacecolor": "#56B4E9", "markeredgecolor": "black", "markeredgewidth": 0.6},
     "infinite": {"marker": "x", "markeredgecolor": "black", "markeredgewidth": 1.0},
 }
 MOST_POINTS, FAINTEST_POINT = 20_000, 1e-5
@@ -89,13 +80,9 @@ def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    write_atomically(Path(path), figure_bytes(figure, Path(path).suffix[1:].lower() or "png"))
-
-
 def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
     if path is not None:
-        save_figure(figure, path)
+        write_atomically(Path(path), figure_bytes(figure, Path(path).suffix[1:].lower() or "png"))
     return _legible(figure)
 
 
@@ -173,36 +160,22 @@ def _write_numbers(axes: Axes, grid: np.ndarray, scale: Normalize, cell: float, 
     return True
 
 
-def _draw_moves(axes: Axes, solution: Solution, grid: np.ndarray, above_numbers: bool) -> None:
+def _draw_moves(axes: Axes, grid: np.ndarray, moves: np.ndarray, above_numbers: bool) -> None:
     """The best move from each of the robot's cells, with the bull at its start."""
-    corral = solution.game.corral
-    every = -(-max(corral.shape) // MOST_ARROWS)
+    every = -(-max(grid.shape) // MOST_ARROWS)
     cells = np.reshape([cell for cell in np.argwhere(np.isfinite(grid)) if not (cell % every).any()], (-1, 2))
-    steps = np.reshape([STEPS[solution.action(corral.bull, tuple(cell))] for cell in cells], (-1, 2))
-    length = 0.42 if above_numbers else 0.65 * every
+    steps = np.reshape([STEPS[int(moves[*cell])] for cell in cells], (-1, 2))
+    length, raised = (0.42, 0.2) if above_numbers else (0.65 * every, 0.0)
     steps = steps / np.maximum(np.hypot(*steps.T), 1)[:, None] * length
     axes.quiver(
-        cells[:, 1], cells[:, 0] - 0.2 * above_numbers, *steps.T[::-1],
+        cells[:, 1], cells[:, 0] - raised, *steps.T[::-1],
         angles="xy", scale_units="xy", scale=1, units="xy", width=0.11 * length, pivot="middle", zorder=3,
     )  # fmt: skip
 
 
-def solution_figure(solution: Solution) -> Figure:
-    """Draw a solution on its corral.
-
-    Args:
-        solution: What `solve` returned.
-
-    Returns:
-        The values and the policy with the bull at its start, and the values with the robot at its start.
-    """
-    corral, width = solution.game.corral, COLUMN - 0.45
-    name = "T*" if solution.is_plain else "best cost"
-    terms = [f"a discount of {solution.discount:.12g}"] * (not solution.is_plain and solution.discount != 1)
-    terms += [f"a horizon of {solution.horizon}"] * (solution.horizon is not None)
-    title = f"{name} = {solution.t_star:.6g} rounds from the start".replace("inf", "∞")
-    title += f", with {' and '.join(terms)}" * bool(terms)
-    grids = [solution.value_grid(bull=corral.bull), solution.value_grid(robot=corral.robot)]
+def values_figure(corral: Corral, title: str, name: str, grids: list[np.ndarray], moves: np.ndarray) -> Figure:
+    """The values by the robot's cell, with its moves, and by the bull's. The other player is at its start."""
+    width = COLUMN - 0.45
     grids = [np.where(grid == 0, np.nan, grid) for grid in grids]
     with paper_style():
         figure = Figure((2 * COLUMN + 0.6, board_height(corral, width) + 1.2))
@@ -213,13 +186,14 @@ def solution_figure(solution: Solution) -> Figure:
             size = draw_corral(axes, corral, width)
             mark(axes, "infinite", np.argwhere(np.isinf(grid)), size)
             mark(axes, fixed, [getattr(corral, fixed)], size)
-            numbered = _write_numbers(axes, grid, scale, _cell_points(corral, width), 0.22 * (fixed == "bull"))
-            axes.set_title("By the robot's cell, with its best move" if fixed == "bull" else "By the bull's cell")
-            if fixed == "bull":
-                _draw_moves(axes, solution, grid, numbered)
+        cell = _cell_points(corral, width)
+        _draw_moves(boards[0], grids[0], moves, _write_numbers(boards[0], grids[0], scale, cell, lowered=0.22))
+        _write_numbers(boards[1], grids[1], scale, cell, lowered=0.0)
+        boards[0].set_title("By the robot's cell, with its best move")
+        boards[1].set_title("By the bull's cell")
         hopeless = {"infinite": "hopeless"} if np.isinf(grids).any() else {}
         add_key(figure, bull="bull, at its start", robot="robot, at its start", pen="pen", **hopeless)
-    return _legible(figure)
+    return figure
 
 
 def lost_rounds_figure(
@@ -246,16 +220,14 @@ def lost_rounds_figure(
     return figure
 
 
-def diagnosis_figure(found: "Diagnosis") -> Figure:
+def diagnosis_figure(
+    game: Game, title: str, states: np.ndarray, weights: np.ndarray, critic: np.ndarray, truth: np.ndarray
+) -> Figure:
     """The critic against the truth, and its mean error by each player's cell."""
-    corral, finite = found.game.corral, np.isfinite(found.truth)
-    states, weights, critic, truth = (each[finite] for each in (found.states, found.weights, found.critic, found.truth))
+    corral = game.corral
     with paper_style():
         figure = Figure((3 * COLUMN, max(3.1, board_height(corral, COLUMN - 1.1) + 1.1)))
-        title = (
-            f"Critic error {found.critic_error:.3g}, bias {found.critic_bias:+.3g}, at a discount of {found.discount:g}"
-        )
-        figure.suptitle(title.replace("inf", "∞") + ". States worth −∞ are left out" * (not finite.all()), fontsize=10)
+        figure.suptitle(title, fontsize=10)
         scatter, *boards = figure.subplots(1, 3)
         scatter.set(xlabel="true value (return)", ylabel="the critic's value", title="Each state")
         if len(states):
@@ -271,12 +243,10 @@ def diagnosis_figure(found: "Diagnosis") -> Figure:
             )
             scatter.legend()
         grids = []
-        for cells in found.game.split(states):
-            errors, visits = (
-                np.bincount(cells, part, found.game.n_cells) for part in (weights * (critic - truth), weights)
-            )
+        for cells in game.split(states):
+            errors, visits = (np.bincount(cells, part, game.n_cells) for part in (weights * (critic - truth), weights))
             grids.append(np.full(corral.shape, np.nan))
-            grids[-1][*found.game.coordinates[visits > 0].T] = errors[visits > 0] / visits[visits > 0]
+            grids[-1][*game.coordinates[visits > 0].T] = errors[visits > 0] / visits[visits > 0]
         most = np.abs(np.nan_to_num(grids)).max() or 1
         for axes, who, grid in zip(boards, ("bull", "robot"), grids, strict=True):
             draw_corral(axes, corral, COLUMN - 0.6)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils import plain, require_empty_folder, rounds, to_json
+from rodeo_env.utils import printable, require_empty_folder, rounds, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import GameOptions, Switch
@@ -42,15 +42,15 @@ def run(options: Options) -> None:
     with bars() as shown:
         answers = answer_all(game, shown.solving(game))
     if options.plots:
-        from rodeo_env.plots import save_figure
+        from rodeo_env.plots import saved
         from rodeo_scripts.questions.plots import duel_figure, tail_figure
 
         if answers["termination"]["tail"]:
-            save_figure(tail_figure(game, answers["termination"]), options.plots / "tail.png")
+            saved(tail_figure(game, answers["termination"]), options.plots / "tail.png")
         else:
             output.note("No tail is drawn: the start is hopeless.")
         if answers["duel"]["free_bull"]["bull"]:
-            save_figure(duel_figure(game, answers["duel"]["free_bull"]), options.plots / "duel.png")
+            saved(duel_figure(game, answers["duel"]["free_bull"]), options.plots / "duel.png")
         else:
             output.note("No duel is drawn: the bull wins from no position.")
     if options.json:
@@ -62,7 +62,8 @@ def run(options: Options) -> None:
         for line in tell(answers[key]):
             print(textwrap.fill(line, 96, initial_indent="   ", subsequent_indent="   "))
     if answers["optimum"]["t_star"] < math.inf:
-        print(f"   To score that agent here: {plain(shlex.join(['rodeo', 'evaluate', 'heuristic', *_flags(options)]))}")
+        command = shlex.join(["rodeo", "evaluate", "heuristic", *_flags(options)])
+        print(f"   To score that agent here: {printable(command)}")
 
 
 def formula(weights: dict[str, float]) -> str:
@@ -78,7 +79,9 @@ def _flags(options: Options) -> Iterator[str]:
     for name, option in OPTIONS.items():
         if (value := getattr(options, name)) != option.default:
             flag = name.replace("_", "-")
-            yield from [f"--{'no-' * (not value)}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
+            yield f"--no-{flag}" if value is False else f"--{flag}"
+            if not isinstance(value, bool):
+                yield str(value)
 
 
 def _termination(answer: Answer) -> Iterator[str]:
@@ -95,10 +98,12 @@ def _termination(answer: Answer) -> Iterator[str]:
         if not answer["tail"]:
             yield "But this corral's own start is hopeless."
     where = "; ".join(f"bull {at['bull']}, robot {at['robot']}" for at in answer["deadlock_positions"][:3])
-    more = "; and more" * (answer["deadlocks"] > 3)
+    if answer["deadlocks"] > 3:
+        where += "; and more"
+    listed = f" ({where})" if where else ""
     yield (
         f"Hopeless states: {answer['hopeless_states']:,}. Deadlocks among them, where neither can ever move: "
-        f"{answer['deadlocks']:,}{f' ({where}{more})' * bool(where)}."
+        f"{answer['deadlocks']:,}{listed}."
     )
 
 

@@ -21,7 +21,7 @@ from rodeo_env.utils import (
     number_between,
     one_of,
     percent,
-    plain,
+    printable,
     rounds,
     to_json,
     whole_number,
@@ -123,28 +123,25 @@ def _assess(name: str, assessor: Assessor, as_json: bool) -> Assessment:
 
 
 def _print_one(found: Assessment) -> None:
-    figures, lethal = found.figures, found.game.lethal
-    long_run = [
-        ("expected rounds", rounds(figures["expected_rounds"])),
-        ("ever penned", percent(figures["pen_probability"])),
-        *[("ever crushed", percent(figures["crush_probability"]))] * lethal,
-    ]
-    output.print_pairs(
-        [
-            ("agent", plain(found.title)),
-            ("corral", found.game.describe(found.label)),
-            ("T*", rounds(figures["t_star"])),
-            *([("episodes sampled", f"{figures['episodes']:,}")] if "sampled" in figures else long_run),
-            ("time limit", str(figures["limit"])),
-            ("penned within it", percent(figures["pen_rate"])),
-            *[("crushed within it", percent(figures["crush_rate"]))] * lethal,
-            ("capped rounds", rounds(figures["capped_rounds"])),
-            ("expected return", rounds(figures["expected_return"])),
-            ("best return", rounds(figures["best_return"])),
-            ("gap", gap_in_words(figures)),
-            *((name.replace("_", " "), rounds(figure)) for name, figure in figures.get("diagnosis", {}).items()),
-        ]
-    )
+    figures = found.figures
+    lines = {"agent": printable(found.title), "corral": found.game.describe(found.label)}
+    lines["T*"] = rounds(figures["t_star"])
+    if "sampled" in figures:
+        lines["episodes sampled"] = f"{figures['episodes']:,}"
+    else:
+        lines["expected rounds"] = rounds(figures["expected_rounds"])
+        lines["ever penned"] = percent(figures["pen_probability"])
+        if found.game.lethal:
+            lines["ever crushed"] = percent(figures["crush_probability"])
+    lines |= {"time limit": str(figures["limit"]), "penned within it": percent(figures["pen_rate"])}
+    if found.game.lethal:
+        lines["crushed within it"] = percent(figures["crush_rate"])
+    for name in ("capped_rounds", "expected_return", "best_return"):
+        lines[name.replace("_", " ")] = rounds(figures[name])
+    lines["gap"] = gap_in_words(figures)
+    for name, figure in figures.get("diagnosis", {}).items():
+        lines[name.replace("_", " ")] = rounds(figure)
+    output.print_pairs(lines.items())
     if figures.get("worst"):
         print()
         output.print_table(mistake_table(figures["worst"]), 4)
@@ -167,7 +164,7 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
                 diagnosed = dict.fromkeys(name for row in rows for name in row.get("diagnosis", ()))
                 cells = (row | row.get("diagnosis", {}) for row in rows)
                 write_atomically(options.csv, csv_text([*COLUMNS, *diagnosed], cells))
-            shown.show("scoring", len(found), len(names), plain(names[number]))
+            shown.show("scoring", len(found), len(names), printable(names[number]))
     if options.json:
         print(to_json(rows if len(rows) > 1 else rows[0]))
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rodeo_env.solver import require_room_for_matrices, write_drn, write_matrices, write_solution
-from rodeo_env.utils import claimed_folder, plain, to_json
+from rodeo_env.utils import claimed_folder, printable, to_json
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import SolveOptions, Switch
 
@@ -29,7 +29,7 @@ def run(options: Options) -> None:
         write_matrices(game, folder)
         write_drn(game, folder / "game.drn")
     files = [str(path) for path in sorted(folder.iterdir())]
-    print(to_json({"files": files}) if options.json else "\n".join(map(plain, files)))
+    print(to_json({"files": files}) if options.json else "\n".join(map(printable, files)))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -21,7 +21,7 @@ from rodeo_agents.grading import (
     read_download,
 )
 from rodeo_env.envs import KINDS
-from rodeo_env.utils import InputError, claimed_folder, csv_text, number_between, one_of, plain, write_atomically
+from rodeo_env.utils import InputError, claimed_folder, csv_text, number_between, one_of, printable, write_atomically
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, run_command
 from rodeo_scripts.cli.options import USUAL_TIMEOUT, GameOptions, Main, Observation
@@ -68,7 +68,7 @@ def run(options: Options) -> None:
                     write_atomically(out / links[student], feedback_page(marked[-1], game))
                 marked.sort(key=lambda each: name_order(each.student))
                 _write_grades(out / "grades.csv", marked)  # now, so that stopping loses no row
-                shown.show("grading", len(marked), len(students), plain(student.name))
+                shown.show("grading", len(marked), len(students), printable(student.name))
         except Stopped as stopped:
             if marked:
                 stopped.advice = f"; {out / 'grades.csv'} has the {len(marked)} finished rows"
@@ -78,7 +78,7 @@ def run(options: Options) -> None:
                 write_atomically(out / "class.html", class_page(marked, game, len(students), without_files))
     if without_files:
         output.note(f"These handed in no file, and have no row: {'; '.join(without_files)}.")
-    print(plain(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
+    print(printable(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
     if failed := [Path(each.link).stem for each in marked if each.outcome.failure]:
         raise CommandFailed(f"{len(failed)} of {len(marked)} students have an error, and no mark: {'; '.join(failed)}")
 

@@ -27,9 +27,7 @@ def run(options: Options) -> None:
     output.require_new_file(options.plot, output.PLOT_SUFFIXES)
     solution = options.solve(game)
     if options.plot:
-        from rodeo_env.plots import save_figure, solution_figure
-
-        save_figure(solution_figure(solution), options.plot)
+        solution.plot(options.plot)
     if options.json:
         _print_json(solution)
     else:

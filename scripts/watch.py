@@ -1,7 +1,7 @@
 """`rodeo watch`"""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,7 @@ import tyro
 from rodeo_agents.choice import choose
 from rodeo_env.core import Game
 from rodeo_env.solver import cached_solution
-from rodeo_env.utils import InputError, TooLargeError, number_between, plain, whole_number
+from rodeo_env.utils import InputError, TooLargeError, number_between, printable, whole_number
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.options import AgentGameOptions
@@ -58,14 +58,18 @@ def run(options: Options) -> None:
         episodes = _record(options.record, game, players, options)
     for matches in episodes:
         for title, match in zip(players.titles, matches, strict=True):
-            print(plain(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
-    print(plain(f"Saved {options.record}"))
+            print(printable(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
+    print(printable(f"Saved {options.record}"))
 
 
 def _record(path: Path, game: Game, players: Players, options: Options) -> list[list[Match]]:
     solution = None
-    with bars() as shown, suppress(*[] if players.needs_solution else [TooLargeError]):
-        solution = cached_solution(game, shown.solving(game))
+    try:
+        with bars() as shown:
+            solution = cached_solution(game, shown.solving(game))
+    except TooLargeError:
+        if players.needs_solution:
+            raise
     agents, limit = players.ready(solution), episode_limit(game)
     assert agents
     episodes = [play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)]

@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 from rodeo_env import Corral, Game, lost_rounds, solve
-from rodeo_env.plots import figure_bytes, solution_figure
+from rodeo_env.plots import figure_bytes
 from rodeo_env.rendering import with_fonts
 
 from helpers import uniform_policy
@@ -15,16 +15,16 @@ def scales(figure):
 
 def test_both_boards_share_one_colour_scale():
     game = Game("small")
-    for figure in (solution_figure(solve(game)), lost_rounds(game, uniform_policy, limit=20).plot()):
+    for figure in (solve(game).plot(), lost_rounds(game, uniform_policy, limit=20).plot()):
         [(least, most)] = scales(figure)
         assert most == max(axes.images[0].get_array().max() for axes in figure.axes) > least
 
 
 def test_numbers_are_written_where_there_is_room():
     solution = solve(Game())
-    written = {text.get_position(): text.get_text() for text in solution_figure(solution).axes[1].texts}
+    written = {text.get_position(): text.get_text() for text in solution.plot().axes[1].texts}
     assert (len(written), written[0, 0]) == (160, f"{solution.t_star:.1f}")
-    assert not solution_figure(solve(Game("classic-19"))).axes[1].texts
+    assert not solve(Game("classic-19")).plot().axes[1].texts
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_numbers_are_written_where_there_is_room():
     ],
 )
 def test_the_title_says_what_was_solved(terms, ending):
-    assert solution_figure(solve(Game("small"), **terms)).get_suptitle().endswith(ending)
+    assert solve(Game("small"), **terms).plot().get_suptitle().endswith(ending)
 
 
 @pytest.mark.parametrize("kind", ["png", "pdf", "svg"])
@@ -46,7 +46,7 @@ def test_a_name_in_any_script_is_drawn_without_a_warning(kind, tmp_path):
     path.write_text("BX.C")
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        figure = solution_figure(solve(Game(Corral.load(path))))
+        figure = solve(Game(Corral.load(path))).plot()
         assert figure_bytes(figure, kind)
     name = "牧场" if with_fonts("牧")[0][1] else r"\u7267\u573a"
     assert figure.get_suptitle().startswith(name + r"\U0003fffd")

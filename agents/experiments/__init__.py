@@ -13,27 +13,3 @@ from rodeo_agents.experiments.suites import games_of
 from rodeo_agents.experiments.tables import BETWEEN
 from rodeo_agents.experiments.unseen import usual_count
 from rodeo_agents.experiments.worker import final_score, our_env
-
-__all__ = [
-    "BETWEEN",
-    "MOST_SEEDS",
-    "USUAL_AGENTS",
-    "USUAL_AGENTS_ON_LEVELS",
-    "Arena",
-    "Entrant",
-    "Request",
-    "Results",
-    "SchedulerLost",
-    "Selection",
-    "compare",
-    "entrants_of",
-    "final_score",
-    "games_of",
-    "merge",
-    "our_env",
-    "publish",
-    "published",
-    "run_bytes",
-    "run_study",
-    "usual_count",
-]

@@ -15,7 +15,7 @@ from rodeo_env.envs import LevelSet
 from rodeo_env.evaluation import LIMIT_IN_OPTIMA, SHORTEST_LIMIT, require_room, time_limit
 from rodeo_env.rules import OPTIONS
 from rodeo_env.solver import cached_solution
-from rodeo_env.utils import InputError, plain
+from rodeo_env.utils import InputError, printable
 
 WORKER_BYTES, BYTES_PER_STATE = 800 * 2**20, 1000
 
@@ -70,7 +70,9 @@ def arenas_of(games: Sequence[Game], listener: Listener) -> list[Arena]:
         # Games on one corral are told apart by the rules in which they differ from the first.
         first = next(other for other in games if other.corral == game.corral)
         changes = [game.describe_option(name) for name in OPTIONS if getattr(game, name) != getattr(first, name)]
-        label = plain(game.corral.name) + f" ({', '.join(changes)})" * bool(changes)
+        label = printable(game.corral.name)
+        if changes:
+            label += f" ({', '.join(changes)})"
         slug = slug_of(label) or "corral"
         while slug in [arena.slug for arena in arenas]:
             label, slug = f"{label} ({number})", f"{slug}-{number}"

@@ -30,9 +30,10 @@ def as_python(value: Any) -> str:
         return f"[{', '.join(map(as_python, value))}]"
     if inspect.isfunction(value) or inspect.isclass(value):
         return f"{value.__module__}.{value.__qualname__}".removeprefix("__main__.")
-    value = (
-        value.item() if isinstance(value, np.generic) else os.fspath(value) if isinstance(value, os.PathLike) else value
-    )
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     return repr(value) if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"
 
 

@@ -19,7 +19,7 @@ from rodeo_agents.settings import NetworkSettings, Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
-from rodeo_env.utils import InputError, one_of, plain, whole_number
+from rodeo_env.utils import InputError, one_of, printable, whole_number
 
 if TYPE_CHECKING:
     from rodeo_agents.experiments.plan import Run
@@ -46,7 +46,7 @@ class Entrant:
         title = self.name
         if self.kind and not self.alias and self.family in (self.kind, self.kind.removeprefix("levels-")):
             title = AGENTS[self.kind].title + self.suffix
-        return plain(f"{title}, which plans" if self.plans and not title.startswith("Planner") else title)
+        return printable(f"{title}, which plans" if self.plans and not title.startswith("Planner") else title)
 
     @property
     def plans(self) -> bool:
@@ -291,10 +291,10 @@ def entrants_of(
     main: bool | None = None,
 ) -> list[Entrant]:
     """`steps` is the budget of those that have none."""
-    steps, observation = (
-        None if steps is None else _budget(steps),
-        observation and one_of("observation", observation, KINDS),
-    )
+    if steps is not None:
+        steps = _budget(steps)
+    if observation is not None:
+        one_of("observation", observation, KINDS)
     listed = [agents] if isinstance(agents, str) or not isinstance(agents, Mapping | Sequence) else agents
     found: dict[str, Entrant] = {}
     for name, agent in listed.items() if isinstance(listed, Mapping) else ((None, each) for each in listed):
@@ -343,17 +343,10 @@ def _arms(agents: list[Entrant], sweep: Mapping[str, Sequence[Any]]) -> list[Ent
     grids: list[dict[str, list[Any]]] = [{} for _ in agents]
     for key, values in sweep.items():
         family, _, name = key.rpartition(".")
-        name, listed = (
-            name.replace("-", "_"),
-            [getattr(each, "item", lambda each=each: each)() for each in values]
-            if isinstance(values, Iterable)
-            else [],
-        )
-        if (
-            isinstance(values, str)
-            or not listed
-            or not all(isinstance(each, int | float | str | None) for each in listed)
-        ):
+        name, listed = name.replace("-", "_"), []
+        if isinstance(values, Iterable) and not isinstance(values, str):
+            listed = [each.item() if hasattr(each, "item") else each for each in values]
+        if not listed or not all(isinstance(each, int | float | str | None) for each in listed):
             raise InputError(f"the sweep of {key} needs a list of numbers or words, not {values!r:.60}")
         takers = [
             grid for each, grid in zip(agents, grids, strict=True) if each.takes(name) and family in ("", each.family)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rodeo_agents.experiments.summary import Group, by_game
-from rodeo_env.utils import percent, plain
+from rodeo_env.utils import percent, printable
 
 COLUMNS_IN_A_BLOCK = 3
 CAPTION = (
@@ -46,7 +46,7 @@ def as_latex(groups: list[Group], across: list[dict[str, Any]], notes: Sequence[
         columns.append(("IQM", {record["agent"]: _cell(record, "iqm_gap", "iqm_") for record in across}))
     blocks = -(-len(columns) // COLUMNS_IN_A_BLOCK)
     width = -(-len(columns) // blocks)
-    lines = [f"% {plain(words)}" for words in (CAPTION, *notes)]
+    lines = [f"% {printable(words)}" for words in (CAPTION, *notes)]
     lines += [r"{\footnotesize\setlength{\tabcolsep}{2pt}"]
     lines += [
         rf"\begin{{tabular}}{{@{{}}p{{{0.94 - 0.21 * width:.2f}\linewidth}}*{{{width}}}{{p{{0.21\linewidth}}}}@{{}}}}"
@@ -61,7 +61,7 @@ def as_latex(groups: list[Group], across: list[dict[str, Any]], notes: Sequence[
 
 
 def escaped(text: str) -> str:
-    return "".join(map(_spelled, plain(text)))
+    return "".join(map(_spelled, printable(text)))
 
 
 def _spelled(letter: str) -> str:

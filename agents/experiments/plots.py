@@ -64,11 +64,8 @@ def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plo
     yield Plot(f"{arena.slug}-rounds", caption, _distributions(arena, groups, styles), arena)
     for group in (group for group in groups if group.typical["worst"]):
         lost = group.typical["lost_rounds"]
-        finite, infinite, title = (
-            np.array(lost["finite"]),
-            np.array(lost["infinite"]),
-            f"Rounds lost by {group.typical_title}",
-        )
+        finite, infinite = np.array(lost["finite"]), np.array(lost["infinite"])
+        title = f"Rounds lost by {group.typical_title}"
         figure = lost_rounds_figure(arena.game.corral, finite, infinite, lost["limit"], title)
         caption = "Expected visits times the cost of the move made over the best one."
         if len(group.scores) > 1:

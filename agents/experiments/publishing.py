@@ -62,10 +62,8 @@ def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None)
 def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
     """The published runs on the plan's games and for its budget, without their seconds, and what to say of them."""
     test = plan.arenas[0].test
-    suite, budget = (
-        "unseen" if test else "core",
-        max(filter(None, (each.given_budget for each in plan.agents)), default=None),
-    )
+    suite = "unseen" if test else "core"
+    budget = max(filter(None, (each.given_budget for each in plan.agents)), default=None)
     steps = next((each for each in BUDGETS[suite] if budget and each >= budget), None)
     runs = _read(suite, steps)
     if steps:

@@ -86,6 +86,7 @@ class Group:
             for end in ("gap_low", "gap_high")
         )
         has_spread = self.is_sampled or (len(scores) > 1 and (self.learns or high.high > low.low))
+        spread = low.kind if len(scores) > 1 else aggregate.INTERVAL
         return {
             "corral": self.arena.label,
             "agent": self.entrant.name,
@@ -94,7 +95,7 @@ class Group:
             **{name: _median([score[name] for score in scores]) for name in ("seconds", *REPORT_FIELDS)},
             "gap_low": float(low.low) if has_spread else None,
             "gap_high": float(high.high) if has_spread else None,
-            "spread": None if not has_spread else low.kind if len(scores) > 1 else aggregate.INTERVAL,
+            "spread": spread if has_spread else None,
             "sampled": self.is_sampled,
             **{name: _median([milestones(score)[name] for score in scores]) for name in MILESTONES},
             "t_star": self.arena.t_star,

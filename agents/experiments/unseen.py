@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rodeo_agents.own import Built
-from rodeo_agents.scoring import Score, score_policy
+from rodeo_agents.scoring import Evaluation, score_policy
 from rodeo_env.adapters import WrappedEnv
 from rodeo_env.envs import LevelSet
 from rodeo_env.evaluation import LevelsReport
@@ -77,7 +77,7 @@ def choose_test_levels(levels: LevelSet, count: int) -> TestLevels:
     )
 
 
-def score_on_levels(built: Built, numbers: Sequence[int], limit: int, **keywords: Any) -> Score:
+def score_on_levels(built: Built, numbers: Sequence[int], limit: int, **keywords: Any) -> Evaluation:
     """Through the wrappers that it was trained under, with other levels inside them."""
     with ExitStack() as undo:
         for base in WrappedEnv(built.env).bases:
@@ -86,7 +86,7 @@ def score_on_levels(built: Built, numbers: Sequence[int], limit: int, **keywords
         return score_policy(built, None, limit, **keywords)
 
 
-def by_kind(test: TestLevels, whole: Score, score: Callable[[Sequence[int]], Score]) -> dict[str, Any]:
+def by_kind(test: TestLevels, whole: Evaluation, score: Callable[[Sequence[int]], Evaluation]) -> dict[str, Any]:
     """The gaps on the test levels and on training levels of each kind, and the worst test levels."""
     reports, kinds = whole.result.levels if isinstance(whole.result, LevelsReport) else {}, {}
     for kind, numbers in test.by_kind:

@@ -20,7 +20,7 @@ from rodeo_agents.learner import Learner
 from rodeo_agents.migrations import upgrade_curve
 from rodeo_agents.own import Built
 from rodeo_agents.registry import AGENTS, agent_class, revive
-from rodeo_agents.scoring import EPISODES, Score, score_as_meant, score_policy
+from rodeo_agents.scoring import EPISODES, Evaluation, score_as_meant, score_policy
 from rodeo_agents.storage import Snapshot
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
@@ -80,20 +80,20 @@ def our_env(arena: Arena) -> Any:
     return RodeoProcgenEnv(**arena.source.keywords) if arena.test else arena.game
 
 
-def final_score(arena: Arena, built: Built, **keywords: Any) -> tuple[Built, Score]:
+def final_score(arena: Arena, built: Built, **keywords: Any) -> tuple[Built, Evaluation]:
     if arena.test:
         return built, unseen.score_on_levels(built, arena.test.numbers, arena.limit, **keywords)
     return score_as_meant(built, arena.game.start, arena.limit, **keywords)
 
 
-def score_for_curve(arena: Arena, built: Built, episodes: int = EPISODES) -> Score:
+def score_for_curve(arena: Arena, built: Built, episodes: int = EPISODES) -> Evaluation:
     if arena.test:
         return unseen.score_on_levels(built, arena.test.first(unseen.CURVE_LEVELS), arena.limit, episodes=episodes)
     return score_policy(built, arena.game.start, arena.limit, episodes=episodes)
 
 
 def curve_point(
-    arena: Arena, built: Built, found: Score, steps: int | None, seconds: float, number: int
+    arena: Arena, built: Built, found: Evaluation, steps: int | None, seconds: float, number: int
 ) -> dict[str, Any]:
     """The critic's error takes longer than the gap, so only some points have it: number 0 always does."""
     game, point = arena.game, {"steps": steps, "seconds": seconds}
@@ -108,7 +108,7 @@ def curve_point(
     return point
 
 
-def record_of(arena: Arena, built: Built, found: Score, curve: list[dict[str, Any]]) -> dict[str, Any]:
+def record_of(arena: Arena, built: Built, found: Evaluation, curve: list[dict[str, Any]]) -> dict[str, Any]:
     """Everything that the results say of one run, but for its names."""
     losses = found.lost_rounds()
     finite, infinite, limit = losses.by_cell() if losses else (np.empty(0), np.empty(0), None)

@@ -4,18 +4,3 @@ from rodeo_agents.grading.assessment import Assessment, Assessor, gap_in_words
 from rodeo_agents.grading.downloads import Student, name_order, read_download
 from rodeo_agents.grading.pages import Marked, class_page, feedback_page
 from rodeo_agents.grading.rows import COLUMNS, Marker, Outcome
-
-__all__ = [
-    "COLUMNS",
-    "Assessment",
-    "Assessor",
-    "Marked",
-    "Marker",
-    "Outcome",
-    "Student",
-    "class_page",
-    "feedback_page",
-    "gap_in_words",
-    "name_order",
-    "read_download",
-]

@@ -11,28 +11,3 @@ from rodeo_agents.own.inputs import digest_of
 from rodeo_agents.own.program import GIVEN, Built, Doubts, Program
 from rodeo_agents.own.sources import is_main_block, main_blocks, python_of
 from rodeo_agents.own.supervisor import Supervisor, run_alone
-
-__all__ = [
-    "DEFAULT_NAME",
-    "DEFAULT_STEPS",
-    "FORMS",
-    "GIVEN",
-    "REFUSAL",
-    "RESULT",
-    "SUFFIXES",
-    "Built",
-    "Child",
-    "Doubts",
-    "Envs",
-    "Failure",
-    "Job",
-    "OwnAgent",
-    "Program",
-    "RunFailed",
-    "Supervisor",
-    "digest_of",
-    "is_main_block",
-    "main_blocks",
-    "python_of",
-    "run_alone",
-]

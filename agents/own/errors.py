@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rodeo_agents.own.printed import TERMINAL_CODES
-from rodeo_env.utils import InputError, NotExactError, is_installed, plain
+from rodeo_env.utils import InputError, NotExactError, is_installed, printable
 
 REFUSAL = "refusal"
 LINES_AROUND, LINES_OF_A_CELL, LONGEST_LINE, LONGEST_TRACEBACK = 3, 40, 200, 6000
@@ -25,7 +25,7 @@ class Failure(NamedTuple):
 
     @property
     def words(self) -> str:
-        return plain(f"{self.place}: {self.cause}" if self.place else self.cause)[:700]
+        return printable(f"{self.place}: {self.cause}" if self.place else self.cause)[:700]
 
 
 class RunFailed(Exception):

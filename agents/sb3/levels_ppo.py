@@ -25,7 +25,8 @@ class _MoveEnvs(RodeoProcgenVectorEnv):
 
     def __init__(self, *arguments: Any, bull: BullModel | None, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self.bull, shape = bull, (self.game.n_actions, N_FEATURES + N_PLAN_FEATURES * bool(bull))
+        self.bull = bull
+        shape = self.game.n_actions, N_FEATURES + N_PLAN_FEATURES if bull else N_FEATURES
         self.single_observation_space = gym.spaces.Box(LOWEST, HIGHEST, shape, np.float32)
 
     def grids(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Between a user's objects and the mathematics. A score is the mean of what `play.play` gives.
 
 A user's code is called, and is never cloned, patched, seeded or reset unasked. To follow a policy to its figure, begin
-at `scoring.evaluate`, and read `chains`, which has the three steps. The call itself is in `policies.Function.call`.
+at `scoring.evaluate`, and read `chains`, which has the three steps. The call is in `policies.ByObservation.call`.
 """
 
 from rodeo_env.adapters.critics import as_table, diagnose, ground_truth
@@ -16,45 +16,3 @@ from rodeo_env.adapters.sb3_models import critic_of, held_normaliser, is_model, 
 from rodeo_env.adapters.scoring import capped_score, evaluate, lost_rounds, play_episodes, rounds_distribution, simulate
 from rodeo_env.adapters.solving import solve, transition_matrices
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
-
-__all__ = [
-    "FROM_ENV",
-    "Calling",
-    "Critic",
-    "EnvLike",
-    "ExactAgent",
-    "Limit",
-    "Player",
-    "PolicyLike",
-    "RegretWrapper",
-    "Reset",
-    "Start",
-    "WrappedEnv",
-    "acting_method",
-    "as_table",
-    "capped_score",
-    "combine_datasets",
-    "critic_of",
-    "diagnose",
-    "evaluate",
-    "generators_among",
-    "global_sources",
-    "globals_named",
-    "ground_truth",
-    "held_by_code",
-    "held_normaliser",
-    "is_model",
-    "is_normaliser",
-    "is_stock",
-    "is_table",
-    "is_vec_normalize",
-    "lost_rounds",
-    "play_episodes",
-    "reachable",
-    "record_dataset",
-    "rounds_distribution",
-    "simulate",
-    "solve",
-    "steps_trained",
-    "transition_matrices",
-]

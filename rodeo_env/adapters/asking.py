@@ -8,7 +8,7 @@ import numpy as np
 from rodeo_env.adapters.actor import Actor, Way
 from rodeo_env.adapters.answers import Answers
 from rodeo_env.adapters.batches import stacked
-from rodeo_env.adapters.policies import NUMBERS_PER_BATCH, ByState, Function
+from rodeo_env.adapters.policies import NUMBERS_PER_BATCH, ByObservation, ByState
 from rodeo_env.adapters.probe import Probe
 from rodeo_env.adapters.protocol import Observation
 
@@ -33,7 +33,7 @@ def ask(actor: Actor, probe: Probe, states: np.ndarray, rounds_left: int | None 
 
 
 def ask_in_batches(
-    actor: Actor, function: Function, probe: Probe, states: np.ndarray, rounds_left: int | None
+    actor: Actor, function: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
 ) -> Answers:
     """The batches are of a few fixed sizes, filled up with repeats."""
     sizes, parts, first = _batch_sizes(actor), [], 0
@@ -54,7 +54,7 @@ def shown_to(actor: Actor, probe: Probe, states: np.ndarray) -> tuple[Observatio
 
 
 def _ask_in_rows(
-    actor: Actor, function: Function, probe: Probe, states: np.ndarray, rounds_left: int | None
+    actor: Actor, function: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
 ) -> Answers:
     """A policy that takes batches gets one that is filled with the state's observation."""
     space, size, answers = actor.env.wrapped.observation_space, _batch_sizes(actor)[-1], []

@@ -11,7 +11,7 @@ from rodeo_env.adapters.answers import Answers, BadAnswer, BadNumbers
 from rodeo_env.adapters.asking import BATCH_SIZES, ask, ask_in_batches
 from rodeo_env.adapters.batches import are_same
 from rodeo_env.adapters.play import play
-from rodeo_env.adapters.policies import Function
+from rodeo_env.adapters.policies import ByObservation
 from rodeo_env.adapters.probe import Probe
 from rodeo_env.envs import Round
 from rodeo_env.utils import NotExactError
@@ -65,7 +65,7 @@ def one_by_one(actor: Actor) -> Way:
 def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, said: bool | None) -> Way:
     """Large batches, if the function answers one that is made of these states as it answers each of them."""
     function, rounds_left = actor.policy, actor.env.limit
-    if function.is_trusted or not isinstance(function, Function):
+    if function.is_trusted or not isinstance(function, ByObservation):
         return Way.BATCHES
     is_large = probe.game.n_states > FEWEST_FOR_BATCHES or function.is_timed or actor.env.wrapped.setup.level_set
     may_try = said is None and is_large and not isinstance(actor.agent, Mapping)

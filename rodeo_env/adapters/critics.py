@@ -18,7 +18,7 @@ from rodeo_env.adapters.batching import first_accepted, quickest_way
 from rodeo_env.adapters.borrowed_env import borrowed
 from rodeo_env.adapters.chains import checked_chain, exact_actor
 from rodeo_env.adapters.gradients import gradient_of, in_batches
-from rodeo_env.adapters.policies import AS_TENSOR, Function, agent_of
+from rodeo_env.adapters.policies import AS_TENSOR, ByObservation, agent_of
 from rodeo_env.adapters.probe import Probe, probing
 from rodeo_env.adapters.protocol import Calling, Critic, EnvLike, Observation, PolicyLike, Reset, Start
 from rodeo_env.adapters.verification import Opening
@@ -237,10 +237,10 @@ def _read(critic: CriticLike, actor: Actor, probe: Probe, states: np.ndarray, ba
         return reader.many(table[states], len(states))
     actor = replace(actor, agent=critic, way=Way.PLAIN)
     if not (observer_for := actor.policy.observer_for):
-        return _call(replace(actor, policy=Function(critic, reader, actor.env.note_read)), probe, states, batched)
+        return _call(replace(actor, policy=ByObservation(critic, reader, actor.env.note_read)), probe, states, batched)
     own = RodeoEnv(game.corral, observation=observer_for(game).kind, **game.options)  # it shows what the agent reads
     with borrowed(WrappedEnv(own), None) as lent, probing(lent) as own_probe:
-        return _call(replace(actor, env=lent, policy=Function(critic, reader)), own_probe, states, batched)
+        return _call(replace(actor, env=lent, policy=ByObservation(critic, reader)), own_probe, states, batched)
 
 
 def _call(critic: Actor, probe: Probe, states: np.ndarray, said: bool | None) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from rodeo_env.adapters.actor import Actor
 from rodeo_env.adapters.asking import BATCH_SIZES, shown_to
 from rodeo_env.adapters.holdings import reachable
-from rodeo_env.adapters.policies import MASKS, Function, is_table
+from rodeo_env.adapters.policies import MASKS, ByObservation, is_table
 from rodeo_env.adapters.probe import Probe
 from rodeo_env.adapters.protocol import Critic, Observation
 from rodeo_env.evaluation import Gradient, GroundTruth
@@ -27,7 +27,7 @@ def gradient_of(actor: Actor, probe: Probe, own: Critic | None, truth: GroundTru
     if own and own.probabilities:
         return partial(_torch_gradient, actor, probe, own.probabilities, parameters)
     policy = actor.policy
-    if not parameters or not isinstance(policy, Function) or policy.names - MASKS or policy.returns_pair:
+    if not parameters or not isinstance(policy, ByObservation) or policy.names - MASKS or policy.returns_pair:
         return None
     probabilities = partial(_probabilities, policy, actor.batched)
     shown = shown_to(actor, probe, truth.chain.starts[:1].repeat(2))
@@ -40,7 +40,7 @@ def in_batches(rows: np.ndarray) -> list[np.ndarray]:
     return np.array_split(rows, -(-len(rows) // BATCH_SIZES[-1]))
 
 
-def _probabilities(policy: Function, batched: bool, shown: np.ndarray, masks: np.ndarray | None) -> "Tensor":
+def _probabilities(policy: ByObservation, batched: bool, shown: np.ndarray, masks: np.ndarray | None) -> "Tensor":
     import torch
 
     def call(observation: Observation, its_masks: np.ndarray | None) -> "Tensor":

@@ -39,11 +39,11 @@ class ByState:
     is_timed: bool = False
     observer_for: Callable[[Game], Observer] | None = None
     is_table: bool = False
-    names, is_trusted = frozenset[str](), True  # as for a `Function`
+    names, is_trusted = frozenset[str](), True  # as for a `ByObservation`
 
 
 @dataclass(frozen=True)
-class Function:
+class ByObservation:
     """A function of observations, and the keywords that it asks for."""
 
     function: Callable[..., Any]
@@ -99,7 +99,7 @@ class Function:
         return self.fixed | {name: given[name] for name in self.names if given.get(name) is not None}
 
 
-Policy: TypeAlias = ByState | Function
+Policy: TypeAlias = ByState | ByObservation
 
 
 def agent_of(policy: PolicyLike) -> Any:
@@ -125,13 +125,13 @@ def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None)
     elif is_table(agent):
         policy = _table(agent, observer.game, reader, env.limit)
     elif isinstance(agent, Mapping):
-        policy = Function(partial(_look_up, agent), reader)
+        policy = ByObservation(partial(_look_up, agent), reader)
     elif isinstance(agent, ExactAgent) and _definer(agent, "predict") >= _definer(agent, "action_probabilities"):
         declared = partial(agent.action_probabilities, deterministic=deterministic is None or deterministic)
         if env.is_bare or agent.observer_for(observer.game).kind != observer.kind:
             policy = ByState(partial(_declared, agent.observer_for, declared, reader), False, agent.observer_for)
         else:
-            policy = Function(declared, reader, is_trusted=True)
+            policy = ByObservation(declared, reader, is_trusted=True)
     else:
         policy = _function(agent, env, deterministic)
     if policy.is_timed and env.limit is None:
@@ -139,7 +139,7 @@ def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None)
     return policy
 
 
-def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> Function:
+def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> ByObservation:
     function: Any = getattr(agent, "predict", agent)
     is_model, reader = function is not agent, env.reader
     parameters = _parameters(agent, function)[1:]
@@ -149,14 +149,16 @@ def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> Fu
     if deterministic is None and is_model:
         deterministic = True
     if not deterministic and (sampling := sb3_models.sampling_distribution(agent)):
-        return Function(sampling, reader, None, frozenset(names & {"action_masks"}), is_trusted=True)
+        return ByObservation(sampling, reader, None, frozenset(names & {"action_masks"}), is_trusted=True)
     fixed = {}
     if "deterministic" in names and deterministic is not None:
         fixed["deterministic"] = deterministic
     # A decorator may fill in what its function needs.
     _require_all_given(_parameters(agent, function, follow_wrapped=False)[1:], GIVEN | set(fixed))
     returns_pair = "state" in names or (is_model and reader.count > 0)
-    return Function(function, reader, env.note_read, GIVEN & names, fixed, returns_pair, sb3_models.is_stock(agent))
+    return ByObservation(
+        function, reader, env.note_read, GIVEN & names, fixed, returns_pair, sb3_models.is_stock(agent)
+    )
 
 
 def _parameters(agent: object, function: Any, follow_wrapped: bool = True) -> list[inspect.Parameter]:

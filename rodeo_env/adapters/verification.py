@@ -1,5 +1,6 @@
 """Step 3 of a score: check a chain against plain play, and refuse a policy of which no chain is true."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from rodeo_env.adapters.asking import ask
 from rodeo_env.adapters.batching import SAME, one_by_one
 from rodeo_env.adapters.env_checks import USUAL_STEPS, Step, play_checked, require_like_members, require_no_draws
 from rodeo_env.adapters.generators import Watch
-from rodeo_env.adapters.policies import ByState, Function
+from rodeo_env.adapters.policies import ByObservation, ByState
 from rodeo_env.adapters.probe import CHANGES_GAME, Probe
 from rodeo_env.core import Game
 from rodeo_env.evaluation import SHORTEST_LIMIT, Chain
@@ -92,7 +93,13 @@ def _first_odd_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Openin
     steps = play_checked(actor, probe, chain.starts, fewest_steps=USUAL_STEPS)
     if not actor.policy.is_trusted or not env.is_bare:
         lasting = chain.lasting_luck()
-        roaming, circling = partial(lasting, probe.rng.random), partial(lasting, lambda: 0.0)
+
+        def steered(draw: Callable[[], float], bull: int, robot: int, action: int) -> float:
+            if max(bull, robot) >= chain.game.n_cells:  # a member that has finished, and gone on to a larger level
+                return draw()
+            return lasting(bull, robot, action, draw())
+
+        roaming, circling = partial(steered, probe.rng.random), partial(steered, lambda: 0.0)
         steps += play_checked(actor, probe, chain.starts, luck=roaming)
         steps += play_checked(actor, probe, chain.starts, luck=circling)
         if chain.by_round is None:  # otherwise a state has no move in the first round
@@ -140,7 +147,7 @@ def _first_odd_asked(
 def _require_same_play_on_booleans(chain: Chain, actor: Actor, probe: Probe) -> None:
     """`~mask` and `q[mask]` run on the 0s and 1s of `info` too, and then mean something else than on booleans."""
     policy = actor.policy
-    assert isinstance(policy, Function)
+    assert isinstance(policy, ByObservation)
 
     def on_booleans(shown: object, action_mask: np.ndarray, **keywords: object) -> object:
         return policy.function(shown, action_mask=action_mask.astype(bool), **keywords)

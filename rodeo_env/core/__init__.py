@@ -5,27 +5,3 @@ from rodeo_env.core.corral_text import BULL, FLOOR, PEN, ROBOT, WALL, CorralErro
 from rodeo_env.core.distances import UNREACHABLE, bull_distances, robot_distances
 from rodeo_env.core.game import Game, game_of, layers_of, members_of
 from rodeo_env.core.transitions import action_rows, as_matrix, one_hot, successors, unfinished_states
-
-__all__ = [
-    "BULL",
-    "FLOOR",
-    "PEN",
-    "ROBOT",
-    "UNREACHABLE",
-    "WALL",
-    "Cell",
-    "Corral",
-    "CorralError",
-    "CorralLike",
-    "Game",
-    "action_rows",
-    "as_matrix",
-    "bull_distances",
-    "game_of",
-    "layers_of",
-    "members_of",
-    "one_hot",
-    "robot_distances",
-    "successors",
-    "unfinished_states",
-]

@@ -9,7 +9,7 @@ import numpy as np
 from rodeo_env import rules as r
 from rodeo_env.core.corral import Cell, Corral, CorralLike
 from rodeo_env.rules import OPTIONS
-from rodeo_env.utils import InputError, plain, refuse_keywords, whole_number
+from rodeo_env.utils import InputError, printable, refuse_keywords, whole_number
 
 _MASK_ROWS = {n_actions: list(r.MASKS[:, :n_actions]) for n_actions in (8, 9)}
 
@@ -203,11 +203,13 @@ class Game(r.Options):
         shown = [option for option in OPTIONS if option == "sight" or getattr(self, option) != OPTIONS[option].default]
         words = map(self.describe_option, shown)
         height, width = self.corral.shape
-        return f"{plain(name or self.corral.name)} ({height} × {width}, {', '.join(words)})"
+        return f"{printable(name or self.corral.name)} ({height} × {width}, {', '.join(words)})"
 
     def describe_option(self, option: str) -> str:
         word, value = option.replace("_", " "), getattr(self, option)
-        return word if value is True else f"no {word}" if value is False else f"{word} {value:g}"
+        if isinstance(value, bool):
+            return word if value else f"no {word}"
+        return f"{word} {value:g}"
 
     def require_same(self, other: "Game", bull_too: bool = False) -> None:
         """Refuse to use an agent of this game on another. The starts may differ and, by default, how the bull moves."""

@@ -55,9 +55,9 @@ class LevelSet:
             if odd := next((corral for corral in own if corral.shape != own[0].shape), None):
                 raise InputError(f"corrals must have one shape, and {odd.name} is {odd.shape}, not {own[0].shape}")
             most = len(own) - whole_number("start_level", first, 0, len(own) - 1)
-        count = whole_number(
-            "num_levels", (most if own else USUAL_LEVELS) if num_levels is None else num_levels, 0, most
-        )
+        if num_levels is None:
+            num_levels = most if own else USUAL_LEVELS
+        count = whole_number("num_levels", num_levels, 0, most)
         size = tuple(size) if isinstance(size, list) else size
         return cls(range(first, first + (count or most)), size, kinds, density, own, tuple(options.items()))
 

@@ -1,6 +1,6 @@
 """The native vector environment of `RodeoProcgen-v0`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -70,6 +70,11 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         return _grids(self.rules.cells, self._pack.boards, self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])
+
+    def _as_singles(self) -> Iterator[RodeoProcgenEnv]:
+        for level, _ in zip(self.level.tolist(), super()._as_singles(), strict=True):
+            self._single.level = level
+            yield self._single
 
     def _choose(self, options: dict[str, Any] | None) -> Any:
         return self._single.choose(options)

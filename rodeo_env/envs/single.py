@@ -14,7 +14,7 @@ from rodeo_env.envs.toy_text import TransitionTable
 from rodeo_env.rendering import METADATA, Renderer
 from rodeo_env.rules import OPTIONS
 from rodeo_env.utils import action_number, refuse_keywords, require_memory
-from rodeo_env.utils.jit import brief
+from rodeo_env.utils.jit import compiled_with_gil
 
 KEYWORDS = ("corral", *OPTIONS, "random_start", "observation", "render_mode")
 
@@ -205,7 +205,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         return self.game.mask_table[r.robot_moves(self.game.rules, *self._started())].copy()
 
 
-@brief
+@compiled_with_gil
 def _step(bull: int, robot: int, action: int, draw: float, *pieces: Any) -> tuple[int, int, float, int, bool, int]:
     rules = r.Rules(*pieces)  # a named tuple is slow to pass from Python
     reward, blocked = 0.0, False

@@ -67,10 +67,8 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         single = self._single = self.single_class(render_mode=render_mode, **keywords)
         self.game, self.observer, self.starts = single.game, single.observer, single.starts
         self.render_mode = render_mode
-        self.single_observation_space, self.single_action_space = (
-            single.observation_space,
-            single.action_space,
-        )
+        self.single_observation_space = single.observation_space
+        self.single_action_space = single.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         if (seed := seed_for_new_env()) is not None:
@@ -246,7 +244,6 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             if position:
                 bull, robot = self.own_cells()[:, member].tolist()
                 single.stand(position[0], bull, robot, int(self.episodes[ROUNDS, member]))
-                vars(single).update({"level": int(self.level[member])} if hasattr(self, "level") else {})
             yield single
 
     def _choose(self, options: dict[str, Any] | None) -> Any:

@@ -14,32 +14,3 @@ from rodeo_env.evaluation.losses import LONGEST_LIMIT, SMALLEST_TOTAL, LostRound
 from rodeo_env.evaluation.report import REPORT_FIELDS, LevelsReport, Report
 from rodeo_env.evaluation.simulation import RESEED_COPY, Episode, Simulation, estimate
 from rodeo_env.evaluation.truth import GroundTruth
-
-__all__ = [
-    "LIMIT_IN_OPTIMA",
-    "LONGEST_LIMIT",
-    "REPORT_FIELDS",
-    "RESEED_COPY",
-    "SHORTEST_LIMIT",
-    "SMALLEST_TOTAL",
-    "Chain",
-    "Diagnosis",
-    "Episode",
-    "Gradient",
-    "GroundTruth",
-    "LevelsReport",
-    "LostRounds",
-    "Report",
-    "Simulation",
-    "as_probabilities",
-    "diagnosis_of",
-    "estimate",
-    "losses_of",
-    "mistake_table",
-    "moves_of",
-    "optimal_survival",
-    "require_gap",
-    "require_room",
-    "safe_limit",
-    "time_limit",
-]

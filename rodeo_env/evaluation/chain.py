@@ -92,7 +92,8 @@ class Chain:
                 answer = decide(states, limit - done if is_timed and limit else None)
                 table = table.with_answers(game, states, answer)
                 onward.append(t.new_successors(game.rules, table, states, marks)[0])
-                answers += [(states, answer)] * is_timed
+                if is_timed:
+                    answers.append((states, answer))
                 asked += len(states)
                 if progress:
                     progress("asking the policy", asked / game.n_states)
@@ -172,16 +173,10 @@ class Chain:
             states.append(self.game.join(bulls, robots))
         return np.concatenate(states), np.arange(len(counts)).repeat(counts)
 
-    def lasting_luck(self) -> Callable[[Callable[[], float], int, int, int], float]:
-        """From a source of draws, the two cells and an action: a draw that lets the episode last for ever, if any."""
+    def lasting_luck(self) -> Callable[[int, int, int, float], float]:
+        """From the two cells, an action and a draw: a draw that lets the episode last for ever, if any does."""
         lasting, rules = t.lasting_states(self.game.rules, self.table, self.states()), tuple(self.game.rules)
-
-        def luck(draw: Callable[[], float], bull: int, robot: int, action: int) -> float:
-            if max(bull, robot) >= len(lasting):  # a member that has finished may have gone on to a larger level
-                return draw()
-            return t.lasting_draw(bull, robot, action, draw(), lasting, *rules)
-
-        return luck
+        return lambda bull, robot, action, draw: t.lasting_draw(bull, robot, action, draw, lasting, *rules)
 
     def _follow_to_limit(self, progress: Progress | None) -> Endings:
         assert self.limit

@@ -83,9 +83,15 @@ class Diagnosis:
         Returns:
             The Matplotlib figure.
         """
-        from rodeo_env.plots import diagnosis_figure, saved
+        from rodeo_env.plots import diagnosis_figure, saved  # late, since it loads Matplotlib
 
-        return saved(diagnosis_figure(self), path)
+        finite = np.isfinite(self.truth)
+        title = f"Critic error {self.critic_error:.3g}, bias {self.critic_bias:+.3g}".replace("inf", "∞")
+        title += f", at a discount of {self.discount:g}"
+        if not finite.all():
+            title += ". States worth −∞ are left out"
+        arrays = (each[finite] for each in (self.states, self.weights, self.critic, self.truth))
+        return saved(diagnosis_figure(self.game, title, *arrays), path)
 
     def _repr_html_(self) -> str:
         rows = [[name.replace("_", " "), rounds(figure)] for name, figure in self.as_dict().items()]

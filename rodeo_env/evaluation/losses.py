@@ -137,7 +137,7 @@ class LostRounds:
         Returns:
             The Matplotlib figure.
         """
-        from rodeo_env.plots import lost_rounds_figure, saved
+        from rodeo_env.plots import lost_rounds_figure, saved  # late, since it loads Matplotlib
 
         return saved(lost_rounds_figure(self.game.corral, *self.by_cell()), path)
 

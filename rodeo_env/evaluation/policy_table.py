@@ -8,7 +8,7 @@ from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.solver import Layout, mean_reply, spread_reply
 from rodeo_env.utils import require_memory
-from rodeo_env.utils.jit import brief, compiled, inlined
+from rodeo_env.utils.jit import compiled, compiled_with_gil, inlined
 
 MOVES = len(r.STEPS)
 NO_MOVE = -1
@@ -115,11 +115,8 @@ def new_successors(
 ) -> tuple[np.ndarray, bool]:
     """The places in `marks` of the new unfinished states that `states` lead to, and whether any leads to a pen."""
     n_cells = len(rules.cells)
-    found, count, pens = (
-        np.empty(len(states) * r.MOST_REPLIES * (MOVES if len(table.weights) else 1), np.int64),
-        0,
-        False,
-    )
+    found = np.empty(len(states) * r.MOST_REPLIES * (MOVES if len(table.weights) else 1), np.int64)
+    count, pens = 0, False
     for state in states:
         bull, robot = r.state_cells(n_cells, state)
         for move in range(MOVES):
@@ -168,7 +165,7 @@ def _leads_to(rules: r.Rules, table: PolicyTable, marked: np.ndarray, bull: int,
     return False
 
 
-@brief
+@compiled_with_gil
 def lasting_draw(bull: int, robot: int, action: int, draw: float, lasting: np.ndarray, *pieces: Any) -> float:
     rules = r.Rules(*pieces)  # a named tuple is slow to pass from Python
     moved = r.robot_step(rules, bull, robot, action)

@@ -212,14 +212,16 @@ class LevelsReport(Figures):
 
 def score_rows(score: Any) -> list[list[str]]:
     """The figures that a report and a simulation share, as a notebook shows them."""
-    return [
+    rows = [
         ["gap", percent(score.gap)],
         ["expected return", rounds(score.expected_return)],
         ["best return", rounds(score.best_return)],
         ["capped rounds", rounds(score.capped_rounds)],
         ["penned", percent(score.pen_rate)],
-        *[["crushed", percent(score.crush_rate)]] * (score.crush_rate > 0),
     ]
+    if score.crush_rate > 0:
+        rows.append(["crushed", percent(score.crush_rate)])
+    return rows
 
 
 def gap_of(expected_return: float, best_return: float) -> float:

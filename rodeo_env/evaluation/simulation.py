@@ -111,7 +111,9 @@ def estimate(episodes: list[Episode], limit: int) -> Simulation:
     excess, count = costs - best, len(episodes)
     gap = float(excess.mean() / best.mean())
     error = float((excess - gap * best).std(ddof=1) / best.mean() / math.sqrt(count))
-    worst = limit + r.CRUSH_COST * any(game.lethal for game in by_game) - best.min()
+    worst = limit - best.min()
+    if any(game.lethal for game in by_game):
+        worst += r.CRUSH_COST
     low, high = _interval(excess, best, worst)
     if gap < -ROUNDING - 4 * error:
         beats = f"the agent's return of {-costs.mean():.4g} beats the game's optimum of {-best.mean():.4g}"

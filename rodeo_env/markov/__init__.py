@@ -2,5 +2,3 @@
 
 from rodeo_env.markov.fixed_point import fixed_point
 from rodeo_env.markov.linear import Effort, LeakyChain, can_reach, steps_towards
-
-__all__ = ["Effort", "LeakyChain", "can_reach", "fixed_point", "steps_towards"]

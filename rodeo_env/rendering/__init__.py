@@ -2,5 +2,3 @@
 
 from rodeo_env.rendering.fonts import with_fonts
 from rodeo_env.rendering.modes import METADATA, Renderer
-
-__all__ = ["METADATA", "Renderer", "with_fonts"]

@@ -22,30 +22,3 @@ from rodeo_env.solver.planes import Layout, best_move, build_layout, spread_repl
 from rodeo_env.solver.solution import Solution
 from rodeo_env.solver.sweeps import Sweeper
 from rodeo_env.solver.value_iteration import Progress, solve
-
-__all__ = [
-    "MAX_HORIZON",
-    "TIE",
-    "Layout",
-    "Progress",
-    "Solution",
-    "Sweeper",
-    "action_costs",
-    "best_cost",
-    "best_move",
-    "build_layout",
-    "cached_solution",
-    "discounted_solution",
-    "forget_optima",
-    "hopeless_states",
-    "horizon_optimum",
-    "is_hopeless",
-    "mean_reply",
-    "require_room_for_matrices",
-    "solve",
-    "spread_reply",
-    "transition_matrices",
-    "write_drn",
-    "write_matrices",
-    "write_solution",
-]

@@ -114,7 +114,8 @@ def _improve(moves: _Moves, chances: np.ndarray, chosen: np.ndarray) -> bool:
                 chance = 0.0
                 for reply in range(first_replies[move], first_replies[move + 1]):
                     chance += probabilities[reply] * chances[targets[reply]]
-                if chance > chances[at] + REAL_GAIN * (chosen[at] >= 0 and move != chosen[at]):
+                margin = REAL_GAIN if chosen[at] >= 0 and move != chosen[at] else 0.0
+                if chance > chances[at] + margin:
                     has_changed |= move != chosen[at]
                     chances[at], chosen[at] = chance, move
         if not has_changed:

@@ -57,7 +57,8 @@ def build_layout(game: Game) -> Layout:
     wander, sources, share, fits = _distant_replies(game.rules)
     reach = influence(game.rules) if fits else max(game.corral.shape)
     room = game.n_cells * min(game.n_cells, (2 * reach + 1) ** 2)
-    near, near_ends = np.empty(room * (room <= MOST_NEAR_PAIRS), NEAR), np.zeros(game.n_cells + 1, np.int64)
+    near = np.empty(room if room <= MOST_NEAR_PAIRS else 0, NEAR)
+    near_ends = np.zeros(game.n_cells + 1, np.int64)
     layout = Layout(game.rules, reach, wander, sources, share, np.flatnonzero(game.pens), cells_before, near, near_ends)
     if len(near):
         _fill_near(layout)

@@ -110,13 +110,16 @@ class Solution:
         """
         if (bull is None) == (robot is None):
             raise InputError("give either the bull's cell or the robot's")
+        return self._on_grid(self.values, bull, robot)
+
+    def _on_grid(self, by_state: np.ndarray, bull: Cell | None, robot: Cell | None) -> np.ndarray:
         game = self.game
         fixed = game.cell_number(robot, "robot") if bull is None else game.cell_number(bull, "bull")
         others = np.delete(np.arange(game.n_cells), fixed)
         same = np.full(len(others), fixed)
         grid = np.full(game.corral.shape, np.nan)
         states = game.join(others, same) if bull is None else game.join(same, others)
-        grid[*game.coordinates[others].T] = self.values[states]
+        grid[*game.coordinates[others].T] = by_state[states]
         return grid
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
@@ -163,9 +166,18 @@ class Solution:
         Returns:
             The Matplotlib figure.
         """
-        from rodeo_env.plots import saved, solution_figure
+        from rodeo_env.plots import saved, values_figure  # late, since it loads Matplotlib
 
-        return saved(solution_figure(self), path)
+        corral, name, terms = self.game.corral, "T*" if self.is_plain else "best cost", []
+        title = f"{name} = {self.t_star:.6g} rounds from the start".replace("inf", "∞")
+        if self.discount != 1:
+            terms.append(f"a discount of {self.discount:.12g}")
+        if self.horizon is not None:
+            terms.append(f"a horizon of {self.horizon}")
+        if terms:
+            title += f", with {' and '.join(terms)}"
+        grids = [self.value_grid(bull=corral.bull), self.value_grid(robot=corral.robot)]
+        return saved(values_figure(corral, title, name, grids, self._on_grid(self.policy, corral.bull, None)), path)
 
     def __repr__(self) -> str:
         terms = "" if self.is_plain else f", discount={self.discount}, horizon={self.horizon}"

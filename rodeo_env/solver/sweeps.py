@@ -76,11 +76,11 @@ class Sweeper:
         passes, times = min(passes, MOST_PASSES), passes // MOST_PASSES or 1
         if passes not in self._rounds:
             if self._threads == 1:
-                orders = [trips] * (not passes) + [outward, outward[::-1]] * (passes or 1)
+                orders = [outward, outward[::-1]] * passes if passes else [trips, outward, outward[::-1]]
                 self._rounds[passes] = self._in_chunks([np.concatenate(orders)])
             else:
                 strips = self._in_strips(outward) + self._in_strips(outward[::-1])
-                self._rounds[passes] = self._in_chunks([trips]) * (not passes) + strips * (passes or 1)
+                self._rounds[passes] = strips * passes if passes else self._in_chunks([trips]) + strips
         return chain.from_iterable(repeat(self._rounds[passes], times))
 
     @cached_property

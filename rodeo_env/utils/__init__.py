@@ -9,39 +9,5 @@ from rodeo_env.utils.files import atomic_file, claimed_folder, is_partial, requi
 from rodeo_env.utils.installed import is_installed, is_users
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
 from rodeo_env.utils.status import status_line
-from rodeo_env.utils.text import UNKNOWN, csv_text, html_image, html_table, percent, plain, rounds, to_json
+from rodeo_env.utils.text import UNKNOWN, csv_text, html_image, html_table, percent, printable, rounds, to_json
 from rodeo_env.utils.threads import Crew
-
-__all__ = [
-    "UNKNOWN",
-    "Crew",
-    "InputError",
-    "MissingExtraError",
-    "NotExactError",
-    "PrecisionError",
-    "TooLargeError",
-    "action_number",
-    "atomic_file",
-    "available_memory",
-    "claimed_folder",
-    "csv_text",
-    "flag",
-    "html_image",
-    "html_table",
-    "is_installed",
-    "is_partial",
-    "is_users",
-    "limit_memory",
-    "number_between",
-    "one_of",
-    "percent",
-    "plain",
-    "refuse_keywords",
-    "require_empty_folder",
-    "require_memory",
-    "rounds",
-    "status_line",
-    "to_json",
-    "whole_number",
-    "write_atomically",
-]

@@ -30,7 +30,7 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
     return kernel
 
 
-def brief(function: Kernel) -> Kernel:
+def compiled_with_gil(function: Kernel) -> Kernel:
     """For a kernel so short that releasing the GIL would take longer than running it."""
     return compiled(function, nogil=False, _nrt=False)
 

@@ -13,7 +13,7 @@ from typing import Any
 UNKNOWN = "unknown"
 
 
-def plain(text: str) -> str:
+def printable(text: str) -> str:
     """Users' text as one line, with nothing in it that a terminal would obey."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
@@ -31,14 +31,15 @@ def csv_text(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):
-            return re.sub(r"^(?=\s*[=+\-@])", "'", plain(value))
+            return re.sub(r"^(?=\s*[=+\-@])", "'", printable(value))
         return UNKNOWN if isinstance(value, float) and math.isnan(value) else value
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [columns, *([cell(row.get(name)) for name in columns] for row in rows)]
     )
-    return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
+    content = text.getvalue()
+    return content if content.isascii() else f"\ufeff{content}"
 
 
 def html_table(rows: Sequence[Sequence[str]]) -> str:

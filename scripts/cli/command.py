@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 import tyro
 
 from rodeo_env.core import Corral
-from rodeo_env.utils import InputError, PrecisionError, plain
+from rodeo_env.utils import InputError, PrecisionError, printable
 
 BAD_INPUT, FAILED = 2, 1
 
@@ -174,5 +174,5 @@ def _stop(number: int, frame: Any) -> NoReturn:
 
 
 def _leave(name: str, message: str, status: int) -> NoReturn:
-    print(f"rodeo {name}: {plain(message)}", file=sys.stderr)
+    print(f"rodeo {name}: {printable(message)}", file=sys.stderr)
     sys.exit(status)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rodeo_agents.experiments import BETWEEN, Entrant, Request, Results, SchedulerLost, run_study
-from rodeo_env.utils import plain, to_json
+from rodeo_env.utils import printable, to_json
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
@@ -88,6 +88,6 @@ def print_results(results: Results, as_json: bool) -> None:
     if any(BETWEEN in cell for table in results.tables for row in table.rows for cell in row[1:]):
         notes.append(f"A figure with {BETWEEN} was not measured, but read between two checkpoints.")
     for words in (results.document["headline"], *notes):
-        print(textwrap.fill(plain(words), width, break_on_hyphens=False))
+        print(textwrap.fill(printable(words), width, break_on_hyphens=False))
     rest = "the plots, and what does not fit here" if is_cut else "the plots"
-    print(plain(f"Open {results.folder / 'report.html'} for {rest}."))
+    print(printable(f"Open {results.folder / 'report.html'} for {rest}."))

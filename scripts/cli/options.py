@@ -31,10 +31,13 @@ def _rule_options(from_agent: bool) -> Any:
     """The rules' options as a dataclass for tyro. With `from_agent`, one that is left out is None."""
     fields = []
     for name, option in OPTIONS.items():
-        kind: Any = Switch if option.default is False and not from_agent else type(option.default)
-        meaning = option.metadata["meaning"] + f" By default the saved agent's, or {option.default}." * from_agent
-        annotation: Any = Annotated[kind | None if from_agent else kind, tyro.conf.arg(help=meaning)]
-        fields.append((name, annotation, None if from_agent else option.default))
+        kind: Any = type(option.default)
+        meaning, default = option.metadata["meaning"], option.default
+        if from_agent:
+            kind, meaning, default = kind | None, f"{meaning} By default the saved agent's, or {default}.", None
+        elif default is False:
+            kind = Switch
+        fields.append((name, Annotated[kind, tyro.conf.arg(help=meaning)], default))
     return make_dataclass("Rules", fields, frozen=True, kw_only=True)
 
 

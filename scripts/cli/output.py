@@ -8,13 +8,13 @@ from itertools import accumulate
 from pathlib import Path
 
 from rodeo_env.solver import Solution
-from rodeo_env.utils import InputError, plain, rounds
+from rodeo_env.utils import InputError, printable, rounds
 
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def note(message: str) -> None:
-    print(plain(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def proved(solution: Solution) -> tuple[str, str, str]:
@@ -35,7 +35,7 @@ def print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
 
 def print_table(rows: Iterable[Sequence[str]], left: int = 1, last_is_text: bool = False) -> None:
     """A header and its rows in aligned columns, the first `left` of them to the left. No figure is cut to fit."""
-    lines = [[plain(cell) for cell in row] for row in rows]
+    lines = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["─" * width for width in widths])
     for line in lines:

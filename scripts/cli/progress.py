@@ -8,7 +8,7 @@ from typing import Any
 
 from rodeo_env.core import Game
 from rodeo_env.solver import Progress
-from rodeo_env.utils import plain
+from rodeo_env.utils import printable
 from rodeo_scripts.cli.output import note
 
 # Work that is shorter than these shows nothing, and does not pay for importing rich. Few backups take long only
@@ -64,7 +64,7 @@ class Bars:
             )
             self._live.start()
         if name not in self._tasks:
-            self._tasks[name] = self._live.add_task(plain(name), total=total, remark=remark)
+            self._tasks[name] = self._live.add_task(printable(name), total=total, remark=remark)
         self._live.update(self._tasks[name], completed=done, remark=remark)
 
 

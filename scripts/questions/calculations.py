@@ -159,7 +159,8 @@ def _fitted(terms: np.ndarray, exact: np.ndarray) -> np.ndarray:
     # On a small corral a term may be constant, or follow from the others. It is left out.
     used: list[int] = []
     for term in range(terms.shape[1]):
-        used += [term] * bool(np.linalg.matrix_rank(terms[:, [*used, term]]) > len(used))
+        if np.linalg.matrix_rank(terms[:, [*used, term]]) > len(used):
+            used.append(term)
     weights, trust = np.zeros(terms.shape[1]), np.ones(len(exact))
     for _ in range(REWEIGHTINGS):
         weights[used] = np.linalg.lstsq(terms[:, used] * trust[:, None], exact * trust)[0]

@@ -63,4 +63,6 @@ def verdict(match: Match, solution: Solution) -> str:
 def _cost(rounds: float, sign: str = "") -> str:
     if rounds < 0.005:
         return "<0.01"
-    return sign + ("∞" if rounds == math.inf else f"{rounds:.{2 if rounds < 1 else 1 if rounds < 1000 else 0}f}")
+    if rounds < 1:
+        return f"{sign}{rounds:.2f}"
+    return f"{sign}{rounds:.{1 if rounds < 1000 else 0}f}".replace("inf", "∞")

@@ -66,7 +66,7 @@ class Duelling(Screen):
         [panel] = self.stage.panels
         scene, layers = self._scene(now), []
         if self.progress < 1:
-            half = 0.5 * (now.turn == ROBOTS_TURN) + 0.5 * self.progress
+            half = (0.5 if now.turn == ROBOTS_TURN else 0.0) + 0.5 * self.progress
             scene = replace(in_motion(self.game, self._scene(self.history[-2]), scene, half), rounds=scene.rounds)
         elif self._is_mine:
             hint = self._best(solution) if solution and self.hinting else None

@@ -49,10 +49,8 @@ def paint_footer(surface: pygame.Surface, message: str, keys: Sequence[Key], car
         y = top + MESSAGE_ROW * (number + 1.5 - len(lines) / 2)
         put(surface, label(line, 14, p.PAPER, False, width - 2 * PAD), center=(width / 2, y))
     for number, row in enumerate(rows):
-        x, y = (
-            (width - sum(needed for _, needed in row)) // 2 + 6,
-            top + 2 * MESSAGE_ROW + 4 + KEY_ROW * number + KEY_ROW // 2,
-        )
+        x = (width - sum(needed for _, needed in row)) // 2 + 6
+        y = top + 2 * MESSAGE_ROW + 4 + KEY_ROW * number + KEY_ROW // 2
         for key, needed in row:
             cap = label(key.cap, 12, p.INK, True)
             box = cap.get_rect(midleft=(x + 5, y)).inflate(10, 4)

@@ -13,7 +13,7 @@ from rodeo_env.rendering.drawing import Scene, in_motion
 from rodeo_env.solver import Solution
 
 
-class Score(NamedTuple):
+class Breakdown(NamedTuple):
     """`rounds + still_to_go = t_star + mistakes + luck`, exactly."""
 
     rounds: int
@@ -55,7 +55,7 @@ class Match:
 
     @property
     def ending(self) -> str | None:
-        penned = f"penned in {self.rounds} round{'s' * (self.rounds != 1)}"
+        penned = "penned in 1 round" if self.rounds == 1 else f"penned in {self.rounds} rounds"
         return {r.PENNED: penned, r.CRUSHED: f"crushed in round {self.rounds}"}.get(self.outcome)
 
     def cells(self, at: int = -1) -> tuple[Cell, Cell]:
@@ -103,9 +103,9 @@ class Match:
         self._judged = max(self._judged, rounds)
         return self._mistakes[: bisect_left(self._mistakes, (rounds,))]
 
-    def score(self, solution: Solution) -> Score:
+    def breakdown(self, solution: Solution) -> Breakdown:
         mistakes = luck = 0.0
         for at, action in enumerate(self.actions):
             mistakes += self.regret(solution, at)
             luck += 1 + self.value(solution, at + 1) - float(solution.action_values(*self.cells(at))[action])
-        return Score(self.rounds, self.value(solution), solution.t_star, mistakes, luck)
+        return Breakdown(self.rounds, self.value(solution), solution.t_star, mistakes, luck)

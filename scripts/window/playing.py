@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pygame
 
 from rodeo_env import rules as r
@@ -15,19 +16,25 @@ from rodeo_scripts.window.match import Match
 from rodeo_scripts.window.screen import Screen, Stage
 
 ROUNDS_PER_SECOND = 4.0
+LUCK = {1: "Bad luck", 0: "Luck", -1: "Good luck"}  # by the sign of the rounds that it added
 
 
 def briefing(game: Game) -> str:
     """The goal and the dangers, in two sentences that are true of this game's pens and rules."""
     # In a pen with one way out, the bull can shut the robot in.
     ways_out = (game.rules.cells["next"][game.pens][:, :8:2] >= 0).sum(axis=1)
-    goal = "Get the bull into the pen" + ", but stay out of it yourself" * bool((ways_out == 1).any())
+    goal = "Get the bull into the pen"
+    if (ways_out == 1).any():
+        goal += ", but stay out of it yourself"
+    if game.lethal:
+        goal += ". Beside it, you are crushed"
     if not (game.sight and game.temper):
         habit = "It only wanders, so stand in its way"
     else:
         habit = f"It {'charges' if game.temper == 1 else 'may charge'} when you are in its square"
-        habit += ", and sees through walls" * bool(game.corral.walls.any())
-    return f"{goal}. {'Beside it, you are crushed. ' * game.lethal}{habit}."
+        if game.corral.walls.any():
+            habit += ", and sees through walls"
+    return f"{goal}. {habit}."
 
 
 class Playing(Screen):
@@ -97,33 +104,26 @@ class Playing(Screen):
             if match.value(solution) == math.inf:
                 chance = solution.best_chance(*match.cells())
                 outlook = f"the best chance of penning is {chance:.1%}" if chance else "the bull can never be penned"
-                return f"Hopeless: {outlook}.{' U takes a move back.' * bool(match.rounds)}"
+                return f"Hopeless: {outlook}. U takes a move back." if match.rounds else f"Hopeless: {outlook}."
         return verdict(match, solution) if match.rounds else briefing(self.game)
 
     def score_lines(self) -> list[tuple[str, str]]:
         solution = self.solving.result
         if solution is None or self.match.outcome == r.CRUSHED:
             return []
-        score = self.match.score(solution)
-        if score.t_star == math.inf:
+        parts = self.match.breakdown(solution)
+        if parts.t_star == math.inf:
             return [("No play was sure to pen it. Best chance", f"{solution.pen_probability:.1%}")]
-        lines = [("Best play (T*)", f"{score.t_star:.2f}")]
-        if score.mistakes == math.inf:
-            return [
-                *lines,
-                ("You risked never penning it", "+∞"),
-                ("You got away with it", "−∞"),
-            ]
+        lines = [("Best play (T*)", f"{parts.t_star:.2f}")]
+        if parts.mistakes == math.inf:
+            return [*lines, ("You risked never penning it", "+∞"), ("You got away with it", "−∞")]
         # Luck takes the rounding, so that the figures shown add up.
-        luck = round(score.rounds - round(score.t_star, 2) - round(score.mistakes, 2), 2) + 0.0
+        luck = round(parts.rounds - round(parts.t_star, 2) - round(parts.mistakes, 2), 2) + 0.0
         return [
             *lines,
-            ("Your mistakes", f"{score.mistakes:+.2f}"),
-            (
-                "Bad luck" if luck > 0 else "Good luck" if luck < 0 else "Luck",
-                f"{luck:+.2f}".replace("-", "−"),
-            ),
-            ("Your rounds", f"= {score.rounds:.2f}"),
+            ("Your mistakes", f"{parts.mistakes:+.2f}"),
+            (LUCK[np.sign(luck)], f"{luck:+.2f}".replace("-", "−")),
+            ("Your rounds", f"= {parts.rounds:.2f}"),
         ]
 
     @property

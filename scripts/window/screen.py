@@ -9,7 +9,7 @@ import pygame
 from rodeo_env.core import Game
 from rodeo_env.rendering.drawing import Board, Panel, Window, has_display, label, natural_size, put
 from rodeo_env.rendering.drawing import palette as p
-from rodeo_env.utils import InputError, plain
+from rodeo_env.utils import InputError, printable
 from rodeo_scripts.window.hud import FOOTER
 
 FRAME_RATE, RESTING_FRAME_RATE = 60, 20
@@ -49,7 +49,7 @@ class Stage:
                 panel.paint_ground(self._ground)
                 put(
                     self._ground,
-                    label(plain(title), 15, p.GOLD, True, width - 32),
+                    label(printable(title), 15, p.GOLD, True, width - 32),
                     midbottom=panel.header.midtop,
                 )
         surface.blit(self._ground, (0, 0))

@@ -19,14 +19,10 @@ NAMES = ("north", "north-east", "east", "south-east", "south", "south-west", "we
 
 
 def keys(can_wait: bool, hinting: bool, diagonals: bool = True) -> list[Key]:
-    return [
-        Key("QWE A D ZXC", "or numpad or click: move") if diagonals else Key("↑ ← → ↓", "or click: move"),
-        *[Key("S", "wait")] * can_wait,
-        Key("H", "hint", hinting),
-        Key("U", "undo"),
-        Key("N", "new game"),
-        Key("Esc", "quit"),
-    ]
+    moves = [Key("QWE A D ZXC", "or numpad or click: move") if diagonals else Key("↑ ← → ↓", "or click: move")]
+    if can_wait:
+        moves.append(Key("S", "wait"))
+    return [*moves, Key("H", "hint", hinting), Key("U", "undo"), Key("N", "new game"), Key("Esc", "quit")]
 
 
 def move_of(event: pygame.event.Event, board: Board | None, mover: Cell, diagonals: bool = True) -> int | None:

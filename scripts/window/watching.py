@@ -76,7 +76,10 @@ class Watching(Screen):
             panel.paint_play(surface, match.scene(moment), readings, layers + marks)
 
     def status(self) -> str:
-        return f"episode {self.episode}, round {self.rounds}{', paused' * self.paused}{', over' * self._is_over}"
+        words = f"episode {self.episode}, round {self.rounds}"
+        if self.paused:
+            words += ", paused"
+        return f"{words}, over" if self._is_over else words
 
     def close(self) -> None:
         self.solving.close()
@@ -91,7 +94,7 @@ class Watching(Screen):
             return " ".join(words for key, words in self._legends().items() if key in self.shown)
         if solution and self.paused and self.rounds:
             return " · ".join((match.ending or verdict(match, solution)) for match in self.matches)
-        marks = " A red cross marks a mistake, with the rounds that it cost." * bool(solution)
+        marks = " A red cross marks a mistake, with the rounds that it cost." if solution else ""
         return f"Episode {self.episode}: the robot tries to lure the bull into the pen.{marks}"
 
     @property

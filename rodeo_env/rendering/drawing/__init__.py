@@ -13,23 +13,3 @@ from rodeo_env.rendering.drawing.scene import Scene, in_motion
 from rodeo_env.rendering.drawing.text import label, put
 from rodeo_env.rendering.drawing.viewer import Viewer
 from rodeo_env.rendering.drawing.window import Window, has_display
-
-__all__ = [
-    "FIRST_PAUSE",
-    "HEADER",
-    "LAST_PAUSE",
-    "MOST_FRAMES",
-    "Board",
-    "Overlay",
-    "Panel",
-    "Reading",
-    "Scene",
-    "Viewer",
-    "Window",
-    "as_gif",
-    "has_display",
-    "in_motion",
-    "label",
-    "natural_size",
-    "put",
-]

@@ -42,14 +42,10 @@ class Camera:
         return math.floor((point[1] - self.top) / self.cell), math.floor((point[0] - self.left) / self.cell)
 
     def visible(self, area: pygame.Rect, shape: Cell) -> list[Cell]:
-        (top, left), (bottom, right) = (
-            self.cell_at(area.topleft),
-            self.cell_at((area.right - 1, area.bottom - 1)),
-        )
-        rows, columns = (
-            range(max(top, 0), min(bottom + 1, shape[0])),
-            range(max(left, 0), min(right + 1, shape[1])),
-        )
+        top, left = self.cell_at(area.topleft)
+        bottom, right = self.cell_at((area.right - 1, area.bottom - 1))
+        rows = range(max(top, 0), min(bottom + 1, shape[0]))
+        columns = range(max(left, 0), min(right + 1, shape[1]))
         return [(row, column) for row in rows for column in columns]
 
 

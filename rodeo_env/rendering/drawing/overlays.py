@@ -100,7 +100,7 @@ def crosses(cells: Sequence[Cell]) -> Overlay:
 
     def paint(surface: pygame.Surface, camera: Camera) -> None:
         for row, column in cells:
-            spot = row + 0.2 * ((row, column) == cells[-1]), column
+            spot = (row + 0.2, column) if (row, column) == cells[-1] else (row, column)
             put(surface, sprites.cross(max(8, round(camera.cell * 0.5))), center=camera.centre(spot))
 
     return paint

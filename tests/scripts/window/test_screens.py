@@ -47,7 +47,7 @@ def test_a_match_has_the_envs_luck_and_its_score_adds_up():
     while not match.ending:
         action = Action.N if match.rounds < 4 else solution.action(*match.cells())
         match.play(Action.W), match.undo(), match.play(action), env.step(action)
-        score = match.score(solution)
+        score = match.breakdown(solution)
         assert match.cells() == env.position
         assert score.rounds + score.still_to_go == pytest.approx(score.t_star + score.mistakes + score.luck)
     assert score.mistakes > 0
@@ -221,7 +221,7 @@ def test_only_the_poor_agent_is_marked():
     assert is_red[:, :556].sum() > 200
     assert not is_red[:, 556:].any()
     match, solution = screen.matches[0], screen.solving.result
-    assert match.mistakes(solution, 4)[-1].total == pytest.approx(match.score(solution).mistakes)
+    assert match.mistakes(solution, 4)[-1].total == pytest.approx(match.breakdown(solution).mistakes)
     assert screen.message().endswith(" · A best move: it cost nothing.")
 
 
