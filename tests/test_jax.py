@@ -28,7 +28,7 @@ def states_of(game, numbers, level=0):
     return State(*(jnp.asarray(each, jnp.int32) for each in (0 * bulls + level, bulls, robots, 0 * bulls)))
 
 
-@pytest.mark.parametrize("keywords", GAMES, ids=list(KINDS))
+@pytest.mark.parametrize("keywords", GAMES, ids=lambda keywords: keywords.get("observation", "cells"))
 def test_moves_observations_and_masks(keywords, monkeypatch):
     (env, params), theirs = make(**keywords), gym.make("Rodeo-v0", **keywords).unwrapped
     game, draws = theirs.game, (np.arange(120) + 0.5) / 120  # every chance here is a multiple of 1/120

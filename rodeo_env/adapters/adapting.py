@@ -1,4 +1,4 @@
-"""Step 1 of a score: from a user's agent and keywords to an `Actor`. What they left unsaid is found, or else asked."""
+"""From a user's agent and keywords to an `Actor`. What they left unsaid is found, or else asked."""
 
 import inspect
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""The four ways to observe a position. Each turns cell numbers into observations and back."""
+"""The ways to observe a position. Each turns cell numbers into observations and back."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -148,7 +148,7 @@ def corral_in(grid: np.ndarray) -> Corral:
     return Corral(tuple(map("".join, cells)))
 
 
-KINDS: dict[str, type[Observer]] = {"cells": Cells, "index": Index, "features": Features, "grid": Grid}
+KINDS: dict[str, type[Observer]] = {each.kind: each for each in (Cells, Index, Features, Grid)}
 
 
 def make_observer(game: Game, kind: str) -> Observer:

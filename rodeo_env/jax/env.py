@@ -17,7 +17,9 @@ from rodeo_env.envs import Features, Observer
 from rodeo_env.jax import spaces
 from rodeo_env.jax.score import level_return, require_room
 from rodeo_env.jax.tables import Params, params_of, row_and_column
-from rodeo_env.utils import InputError, whole_number
+from rodeo_env.utils import InputError, one_of, whole_number
+
+SHOWN_KINDS = ("cells", "index", "features", "grid")  # those that `get_obs` works out
 
 
 class State(NamedTuple):
@@ -45,6 +47,7 @@ def make(env_id: str = "Rodeo-v0", **keywords: Any) -> tuple["JaxEnv", Params]:
     """
     wrapped = WrappedEnv(gym.make(env_id, **keywords))
     observer, starts, levels, _ = wrapped.setup
+    one_of("in JAX, observation", observer.kind, SHOWN_KINDS)
     if levels:
         numbers = levels.finite_numbers()
         params = params_of(observer.game, map(levels.game_at, numbers), len(numbers), None, wrapped.limit)

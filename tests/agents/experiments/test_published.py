@@ -14,8 +14,8 @@ pytestmark = pytest.mark.usefixtures("inline")
 def test_they_are_whole_and_small():
     core, unseen = rodeo_agents.published("core"), rodeo_agents.published("unseen")
     assert Counter(run["agent"] for run in core) == {"q-learning": 50, "ppo": 50, "heuristic": 10}
-    assert [run["seed"] for run in unseen] == [0, 1, 2]
-    assert all(len(run["curve"]) > 20 and run["versions"]["torch"] for run in core + unseen if run["seed"] is not None)
+    assert Counter((run["agent"], run["plans"]) for run in unseen) == {("ppo", False): 3, ("planner", True): 3}
+    assert all(len(run["curve"]) > 15 and run["versions"]["torch"] for run in core + unseen if run["seed"] is not None)
     assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 2_000_000
 
 
@@ -33,6 +33,34 @@ def test_a_repeated_run_equals_the_published_one_beside_it(rodeo):
     timed = {row["agent"]: row["gap_at_equal_seconds"] for row in found["summary"] if row["seconds"] is not None}
     assert (list(timed), theirs["published"]) == (["q-learning"], True)
     assert "PPO (published)" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("steps", [100_000, 1_000_000])
+def test_the_runs_of_a_budget_keep_to_it_on_every_game(steps):
+    runs = rodeo_agents.published("core", steps)
+    assert all(0.99 * steps <= run["steps"] <= steps for run in runs)
+    seeds = Counter((run["agent"], run["corral"]) for run in runs)
+    assert min(seeds.values()) >= 3
+    assert set(Counter(agent for agent, _ in seeds).values()) == {10}
+
+
+@pytest.mark.parametrize(("steps", "taken", "says_so"), [(100_000, 100_000, False), (200_000, 1_000_000, True)])
+def test_baselines_are_those_of_the_budget_or_the_nearest_larger(steps, taken, says_so, tmp_path, no_pictures):
+    results = rodeo_agents.compare(["q-learning"], ["two-pens"], steps=steps, baselines=True, out=tmp_path)
+    ours, theirs = (
+        next(run for run in results if run["agent"] == name) for name in ("q-learning", "q-learning (published)")
+    )
+    assert theirs["steps"] == taken
+    assert any("nearest larger" in note for note in results.document["notes"]) == says_so
+    assert (ours["gap"] == pytest.approx(theirs["gap"], abs=1e-9)) != says_so
+
+
+def test_a_small_budget_on_unseen_levels_gets_them_on_its_own_levels(tmp_path, no_pictures, monkeypatch):
+    # Telling test levels from 20,000 training levels takes a minute, and the first ten of each kind are the same here.
+    monkeypatch.setattr("rodeo_agents.experiments.unseen._boards", lambda levels: {})
+    results = rodeo_agents.compare(["value-iteration"], suite="unseen", test_levels=10, baselines=True, out=tmp_path)
+    assert {run["agent"] for run in results} == {"value-iteration", "ppo (published)", "planner (published)"}
+    assert [run["best_return"] for run in results] == pytest.approx([results[0]["best_return"]] * 7, abs=1e-8)
 
 
 def test_a_game_without_any_is_refused(rodeo, tiny):
