@@ -30,6 +30,7 @@ build/typed:
 benchmarks: install
 	$(BIN)/python -m pip install --quiet -c constraints.txt stormpy
 	$(BIN)/python benchmarks/storm.py
+	$(BIN)/python benchmarks/slow_games.py
 	$(BIN)/python benchmarks/envs.py
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/scale.py docs/images/scale.png

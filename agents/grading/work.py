@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rodeo_agents.grading.downloads import Upload
 from rodeo_agents.grading.unpacking import copy_into, open_zip
-from rodeo_agents.own import DEFAULT_NAME, is_main_block, python_of
+from rodeo_agents.own import DEFAULT_NAME, is_main_block, python_of, syntax_tree
 from rodeo_agents.registry import AGENTS
 from rodeo_env.utils import InputError
 
@@ -96,7 +96,7 @@ def _work_in(folder: Path) -> list[Path]:
 def _defines(code: str, in_main: bool = True) -> bool:
     """Whether it sets the policy at its top level. Code that does not parse is given the benefit of the doubt."""
     try:
-        pending: list[ast.AST] = [ast.parse(_MAGIC.sub(r"\1pass;", code))]
+        pending: list[ast.AST] = [syntax_tree(_MAGIC.sub(r"\1pass;", code))]
     except (SyntaxError, ValueError, RecursionError):
         return bool(_NAMES_IT.search(code))
     for node in pending:

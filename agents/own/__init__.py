@@ -9,5 +9,5 @@ from rodeo_agents.own.envs import Envs
 from rodeo_agents.own.errors import REFUSAL, Failure, RunFailed
 from rodeo_agents.own.inputs import digest_of
 from rodeo_agents.own.program import GIVEN, Built, Doubts, Program
-from rodeo_agents.own.sources import is_main_block, main_blocks, python_of
+from rodeo_agents.own.sources import is_main_block, main_blocks, python_of, syntax_tree
 from rodeo_agents.own.supervisor import Supervisor, run_alone

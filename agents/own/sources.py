@@ -5,6 +5,7 @@ import io
 import linecache
 import re
 import sys
+import threading
 from importlib import import_module
 from importlib.util import decode_source, find_spec
 from pathlib import Path
@@ -15,6 +16,8 @@ import numpy as np
 
 from rodeo_agents.own.agent import OwnAgent
 from rodeo_env.utils import InputError, MissingExtraError
+
+_PARSER = threading.Lock()
 
 
 class Cell(NamedTuple):
@@ -51,6 +54,11 @@ def python_of(name: str, content: bytes) -> str:
     return content.decode("utf-8-sig", errors="replace")
 
 
+def syntax_tree(code: str | bytes) -> ast.Module:
+    with _PARSER:  # Python 3.11 raises SystemError if two threads parse at once
+        return ast.parse(code)
+
+
 def is_main_block(node: ast.AST) -> bool:
     return isinstance(node, ast.If) and "'__main__'" in ast.dump(node.test)
 
@@ -58,7 +66,7 @@ def is_main_block(node: ast.AST) -> bool:
 def main_blocks(agent: OwnAgent) -> list[ast.If]:
     """A script's `if __name__ == "__main__"`."""
     try:
-        body = ast.parse(agent.content).body if agent.is_script and agent.content else []
+        body = syntax_tree(agent.content).body if agent.is_script and agent.content else []
     except (SyntaxError, ValueError):  # running it will say so
         return []
     return [node for node in body if isinstance(node, ast.If) and is_main_block(node)]

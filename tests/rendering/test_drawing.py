@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -90,11 +92,13 @@ def test_recording_a_gif_needs_no_display(rodeo, monkeypatch):
         assert gif.width > 1.5 * gif.height
 
 
-def test_a_gif_marks_mistakes_and_an_agents_prints_stay_out_of_the_results(rodeo):
+def test_a_gif_marks_mistakes_and_an_agents_prints_stay_out_of_the_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Path("line.txt").write_text("B.X..\n.....\n....C")
     Path("chatty.py").write_text("def policy(cells):\n    print('thinking')\n    return 6\n")
-    done = rodeo("watch", "--corral", "line.txt", "--sight", 0, "--agent", "chatty.py", "--record", "a.gif")
-    assert (done.status, "thinking" in done.out, "thinking" in done.err) == (0, False, True)
+    words = ["watch", "--corral", "line.txt", "--sight", "0", "--agent", "chatty.py", "--record", "a.gif"]
+    done = subprocess.run([sys.executable, "-m", "rodeo_scripts.main", *words], capture_output=True, text=True)
+    assert (done.returncode, "thinking" in done.stdout, "thinking" in done.stderr) == (0, False, True)
     with Image.open("a.gif") as gif:
         reds = (len(where(np.array(each.convert("RGB")), palette.ALARM)) for each in ImageSequence.Iterator(gif))
         assert next(reds) == 0

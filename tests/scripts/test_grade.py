@@ -5,7 +5,9 @@ import json
 import os
 import signal
 import subprocess
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ import pytest
 
 from rodeo_agents.grading import read_download
 from rodeo_agents.grading.work import calls_ours, fresh_copy
+from rodeo_agents.own import syntax_tree
 from rodeo_env import Game, solve
 
 from helpers import RODEO, needs_posix, wait_for
@@ -320,3 +323,22 @@ def test_a_test_file_and_a_table_of_returns_give_way(rodeo):
 def test_only_our_solver_and_agents_count_as_ours():
     assert calls_ours("import rodeo_env\ndef solve(): pass\nsolve(), np.linalg.solve(a)  # HeuristicAgent(env)") is None
     assert calls_ours("from rodeo_env import solve as s\nrodeo_agents.PPOAgent(env)") == "PPOAgent, solve"
+
+
+def test_submissions_are_parsed_on_several_threads():
+    class Litter:
+        def __del__(self):  # the collector runs this in mid-parse, which lets the other thread in
+            time.sleep(1e-4)
+
+    def parse(depth):
+        if depth:
+            return parse(depth - 1)
+        for _ in range(30):
+            litter = Litter()
+            litter.cycle = litter
+            del litter
+            tree = syntax_tree(f"policy = {[0] * 2000}")
+        return len(tree.body)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(parse, (0, 5))) == [1, 1]

@@ -37,7 +37,7 @@ def test_workers_share_what_is_free(monkeypatch):
     pool = pools.open_pool(4, None, 4, 900 * MIB, Silence())
     try:
         assert pool.slots == 2
-        assert 500 * MIB < pool.submit(0, None, memory.available_memory).result() < 1000 * MIB
+        assert 500 * MIB < pool.submit(0, memory.available_memory).result() < 1000 * MIB
     finally:
         pool.close()
 

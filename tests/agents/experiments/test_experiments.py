@@ -59,7 +59,7 @@ def test_train_gives_the_agent_that_python_does(rodeo, inline):
         rodeo("train", "q-learning", *SMALL, "--steps", "5e4", "--seed", 4, "--epsilon", 0.5, "--out", "out").status
         == 0
     )
-    agent = QLearningAgent(gym.make("RodeoSmall-v0"), seed=4, epsilon=0.5).learn(50_000)
+    agent = QLearningAgent(gym.make("RodeoSmall-v0"), seed=4, epsilon=0.5, steps=50_000).learn()
     assert np.array_equal(load("out").table, agent.table)
     assert rodeo("evaluate", "out", "--lethal").is_refusal("another game", "lethal")
     assert rodeo("watch", "--agent", "out", "--corral", "classic", "--record", "a.gif").is_refusal("another game")

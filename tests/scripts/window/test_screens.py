@@ -195,7 +195,7 @@ def test_a_click_moves_the_bull_straight():
 
 def test_an_overlay_that_cannot_be_drawn_says_why():
     game = Game("classic-501")
-    screen = Watching(game, Players(game, [Chosen("random", "random")], 0), 0, 3.0, None)
+    screen = Watching(game, Players(game, [Chosen("random", "random")], 0, ExitStack()), 0, 3.0, None)
     wait_for(lambda: screen.solving.too_large)
     screen.handle(pygame.Event(pygame.KEYDOWN, key=pygame.K_h))
     assert screen.message() == "No T*: this corral is too large to solve."
