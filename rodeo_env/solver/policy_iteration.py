@@ -6,8 +6,11 @@ values. Rounding then acts as a tiny relative change in each probability, and a 
 by at most 2n times as much (O'Cinneide, 1993), however many rounds it stands for.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from rodeo_env.core import Game, action_rows
@@ -15,7 +18,7 @@ from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver.bellman import ROUNDING
 from rodeo_env.utils import InputError, require_memory
 
-BYTES_PER_STATE = 5000  # every action's rows, and the factors of one policy's
+BYTES_PER_STATE = 3000  # every action's rows, and the factors of one policy's
 MOST_ROUNDS = 1e12  # beyond this, a float cannot tell a best move from one that wastes part of a round
 DAMPING = 0.01 / MOST_ROUNDS  # gives a policy that never finishes a huge value, and no singular matrix
 MOST_STEPS = 200
@@ -50,11 +53,20 @@ class _Choices:
                 break
             # Keep the policy, and with it the factors, unless some move is really better.
             if not len(chosen) or (advantages[chosen] - advantages[best]).max() > max(slack, rounding) / 2:
-                chosen = best
-                system = sparse.eye_array(count) * (1 + DAMPING) - self.moves[chosen]
-                factors = splu(system.tocsc(), diag_pivot_thresh=0.0)
-            values = values + factors.solve(advantages[chosen])
+                chosen, total = best, _factored(self.moves[best])
+            values = values + total(advantages[chosen])
         return values, residual + rounding
+
+
+def _factored(moves: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
+    """From a cost for each visit, the expected total from each state.
+
+    Under one policy most states are in no loop. With each put before those that it leads to, only the loops fill in.
+    """
+    order = np.argsort(-connected_components(moves, connection="strong")[1], kind="stable")
+    system = sparse.eye_array(len(order)) * (1 + DAMPING) - moves[order][:, order]
+    factors, places = splu(system.tocsc(), "NATURAL", diag_pivot_thresh=0.0, relax=1, panel_size=1), np.argsort(order)
+    return lambda costs: factors.solve(costs[order])[places]
 
 
 def finish(game: Game, values: np.ndarray, discount: float, crush_ends: bool, slack: float) -> float:

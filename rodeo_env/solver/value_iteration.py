@@ -145,8 +145,7 @@ def _iterate(
 def _check_provable(tolerance: float, rounding: float) -> None:
     if rounding > PROVABLE_SHARE * tolerance:
         raise InputError(
-            f"tolerance {tolerance:g} is finer than floating point can prove here; "
-            f"it needs to be at least {rounding * 1.5:.1e}"
+            f"tolerance {tolerance:g} is finer than floating point can prove here; it can prove {2 * rounding:.1e}"
         )
 
 

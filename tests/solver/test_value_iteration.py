@@ -318,7 +318,7 @@ def test_games_that_mix_slowly_take_few_sweeps_and_keep_their_bounds(corral, opt
 
 
 def test_a_tolerance_that_cannot_be_proved_is_refused_with_one_that_can():
-    with pytest.raises(ValueError, match="needs to be at least") as refusal:
+    with pytest.raises(ValueError, match="it can prove") as refusal:
         solve(HUGE_VALUES, 1e-14)
     solution = solve(HUGE_VALUES, float(str(refusal.value).split()[-1]))
     assert solution.values[np.isfinite(solution.values)].max() > 1e9
