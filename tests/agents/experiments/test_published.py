@@ -55,9 +55,8 @@ def test_baselines_are_those_of_the_budget_or_the_nearest_larger(steps, taken, s
     assert (ours["gap"] == pytest.approx(theirs["gap"], abs=1e-9)) != says_so
 
 
-def test_a_small_budget_on_unseen_levels_gets_them_on_its_own_levels(tmp_path, no_pictures, monkeypatch):
-    # Telling test levels from 20,000 training levels takes a minute, and the first ten of each kind are the same here.
-    monkeypatch.setattr("rodeo_agents.experiments.unseen._boards", lambda levels: {})
+@pytest.mark.slow
+def test_a_small_budget_on_unseen_levels_gets_them_on_its_own_levels(tmp_path, no_pictures):
     results = rodeo_agents.compare(["value-iteration"], suite="unseen", test_levels=10, baselines=True, out=tmp_path)
     assert {run["agent"] for run in results} == {"value-iteration", "ppo (published)", "planner (published)"}
     assert [run["best_return"] for run in results] == pytest.approx([results[0]["best_return"]] * 7, abs=1e-8)
