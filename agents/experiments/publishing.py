@@ -2,7 +2,8 @@
 
 import json
 import lzma
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,28 +62,30 @@ def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None)
 
 def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
     """The published runs on the plan's games and for its budget, without their seconds, and what to say of them."""
-    test = plan.arenas[0].test
-    suite = "unseen" if test else "core"
+    test, arenas = plan.arenas[0].test, {_game_of(each.identity): each for each in plan.arenas}
     budget = max(filter(None, (each.given_budget for each in plan.agents)), default=None)
-    steps = next((each for each in BUDGETS[suite] if budget and each >= budget), None)
-    runs = _read(suite, steps)
-    if steps:
-        runs += [run for run in _read(suite, None) if run["identity"]["seed"] is None]  # those that do not learn
-    arenas, agents, scored = {_game_of(each.identity): each for each in plan.arenas}, dict[str, Entrant](), []
-    for run in runs:
-        if (arena := arenas.get(_game_of(run["identity"]["game"]))) and (not test or test.count <= unseen.TEST_LEVELS):
-            entrant = agents.setdefault(run["agent"]["name"], replace(entrant_in(run), is_published=True))
-            untimed = {"seconds": None, "curve": [point | {"seconds": None} for point in run["score"]["curve"]]}
-            score = with_numbers(run["score"]) | untimed
-            if test:
-                score = unseen.on_first_levels(score, test)
-            scored.append((Run(arena, entrant, f"{entrant.family}-published", run["identity"]["seed"]), score))
+    agents, scored, larger = dict[str, Entrant](), [], defaultdict(set)
+    for steps, run in _nearest("unseen" if test else "core", budget):
+        arena = arenas.get(_game_of(run["identity"]["game"]))
+        if arena is None or (test and test.count > unseen.TEST_LEVELS):
+            continue
+        entrant = agents.setdefault(run["agent"]["name"], replace(entrant_in(run), is_published=True))
+        untimed = {"seconds": None, "curve": [point | {"seconds": None} for point in run["score"]["curve"]]}
+        score = with_numbers(run["score"]) | untimed
+        if test:
+            score = unseen.on_first_levels(score, test)
+        scored.append((Run(arena, entrant, f"{entrant.family}-published", run["identity"]["seed"]), score))
+        if steps != budget and score["steps"] not in (None, budget):
+            larger[steps].add(entrant.family)
     if not scored:
         raise InputError(NONE_PUBLISHED)
     notes = []
-    if budget and budget != steps:
-        made_for = f"the nearest larger budget, {steps:,} steps" if steps else "each learner's default budget"
-        notes.append(f"There are no published runs for {budget:,} steps, so these are the ones made for {made_for}.")
+    for steps, names in larger.items():
+        made_for = f"the nearest larger budget, {steps:,} steps" if steps else "the default budget"
+        notes.append(
+            f"Where {' or '.join(sorted(names))} has no published runs for {budget:,} steps, "
+            f"these are the ones made for {made_for}."
+        )
     if test and test.count < unseen.TEST_LEVELS:
         notes.append(
             f"The published gaps are on this study's {test.count:,} test levels of each kind. Their curves are on the "
@@ -97,6 +100,15 @@ def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
     if not all(run["score"] for run in runs):
         raise InputError("some runs are not finished")
     write_atomically(_path(suite, steps), lzma.compress(to_json(runs, indent=None).encode()))
+
+
+def _nearest(suite: str, budget: int | None) -> Iterator[tuple[int | None, dict[str, Any]]]:
+    """For each agent and game, the runs of the smallest published budget that is no smaller, each with that budget."""
+    found: dict[tuple[str, str], int | None] = {}
+    for steps in [*(each for each in BUDGETS[suite] if budget and each >= budget), None]:
+        for run in _read(suite, steps):
+            if found.setdefault((run["agent"]["name"], _game_of(run["identity"]["game"])), steps) == steps:
+                yield steps, run
 
 
 def _game_of(identity: dict[str, Any]) -> str:
