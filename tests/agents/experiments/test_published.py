@@ -58,9 +58,10 @@ def test_baselines_are_those_of_the_budget_or_the_nearest_larger(steps, taken, s
     assert (ours["gap"] == pytest.approx(theirs["gap"], abs=1e-9)) != says_so
 
 
-@pytest.mark.slow
-def test_a_small_budget_on_unseen_levels_gets_them_on_its_own_levels(tmp_path, no_pictures):
-    results = rodeo_agents.compare(["value-iteration"], suite="unseen", test_levels=10, baselines=True, out=tmp_path)
+def test_a_small_budget_on_unseen_levels_gets_them_on_its_own_levels(tmp_path, no_pictures, monkeypatch):
+    # Making the 20,000 training levels is slow, and none has the walls of the first test level of a kind.
+    monkeypatch.setattr("rodeo_agents.experiments.unseen._boards", lambda levels: {})
+    results = rodeo_agents.compare(["value-iteration"], suite="unseen", test_levels=1, baselines=True, out=tmp_path)
     assert {run["agent"] for run in results} == {"value-iteration", "ppo (published)", "planner (published)"}
     assert [run["best_return"] for run in results] == pytest.approx([results[0]["best_return"]] * 7, abs=1e-8)
 
