@@ -87,7 +87,9 @@ class Settings:
 
     def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
         """Each goes from `SMALL` to its usual value as the budget does, on logarithmic scales."""
-        share, blended = max(0.0, math.log(steps / SMALL_BUDGET) / math.log(usual["steps"] / SMALL_BUDGET)), {}
+        share, blended = 0.0, {}
+        if steps > SMALL_BUDGET:
+            share = math.log(steps / SMALL_BUDGET) / math.log(usual["steps"] / SMALL_BUDGET)
         for name, small in self.SMALL.items():
             value = small ** (1 - share) * usual[name] ** share
             if name in RANGES:
@@ -166,9 +168,6 @@ class PlannerSettings(Settings):
 
     def _usual(self, game: "Game") -> dict[str, Any]:
         return {"steps": self.BUDGET, "envs": min(max((self.steps or self.BUDGET) // 1250, 1), 800)}
-
-    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
-        return {}
 
 
 @dataclass(frozen=True)

@@ -41,13 +41,14 @@ def published(suite: str = "core", steps: int | None = None) -> list[dict[str, A
     Raises:
         ValueError: There are no runs for that suite or that budget.
     """
-    if steps is not None and steps not in BUDGETS[one_of("suite", suite, SUITE_NAMES)]:
+    one_of("suite", suite, SUITE_NAMES)
+    if steps is not None and steps not in BUDGETS[suite]:
         raise InputError(f"for the suite {suite}, steps must be one of {[*BUDGETS[suite], None]}, not {steps!r}")
     return [
         row_of(with_numbers(run["score"]))
         | {"settings": run["identity"]["agent"], "published": True, "plans": entrant_in(run).plans}
         | {name: run["score"][name] for name in ("versions", "machine")}
-        for run in _read(one_of("suite", suite, SUITE_NAMES), steps)
+        for run in _read(suite, steps)
     ]
 
 
