@@ -93,7 +93,7 @@ class Settings:
         for name, small in self.SMALL.items():
             value = small ** (1 - share) * usual[name] ** share
             if name in RANGES:
-                blended[name] = float(f"{value:.2g}")
+                blended[name] = float(f"{value:.3g}")
             else:
                 blended[name] = min(
                     small, usual[name], *(2**power for power in range(20)), key=lambda each: abs(math.log(each / value))
@@ -184,12 +184,12 @@ class NetworkSettings(Settings):
     """Steps of each env between updates."""
     batch_size: int | None = None
     """Samples for each gradient step."""
-    learning_rate: float = 3e-3
-    """Adam's step size at first. It falls linearly to zero."""
-    gamma: float = 0.995
-    """The discount."""
-    reward_scale: float = 0.05
-    """Rewards are multiplied by this, to keep values near 1."""
+    learning_rate: float | None = None
+    """Adam's step size at first; it falls linearly to zero. By default 0.003, or for DQN 0.002 or less by budget."""
+    gamma: float | None = None
+    """The discount. By default 0.995; on a small budget it may be less."""
+    reward_scale: float | None = None
+    """Rewards are multiplied by this, to keep values near 1. By default 0.05, but it follows the budget."""
     width: int = 128
     """Units in each hidden layer."""
     layers: int = 2
@@ -198,15 +198,42 @@ class NetworkSettings(Settings):
     """Gradients are clipped to this length."""
 
     def _usual(self, game: "Game") -> dict[str, Any]:
-        by_size = {"steps": round(self.BUDGET * min(1, _scale(game))), "episode_share": 0.25 * max(1, _scale(game))}
-        return super()._usual(game) | by_size | {"envs": 256, "rollout_steps": 16, "batch_size": 512}
+        return super()._usual(game) | {
+            "steps": round(self.BUDGET * min(1, _scale(game))),
+            "episode_share": 0.25 * max(1, _scale(game)),
+            "envs": 256,
+            "rollout_steps": 16,
+            "batch_size": 512,
+            "learning_rate": 3e-3,
+            "gamma": 0.995,
+            "reward_scale": 0.05,
+        }
+
+    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
+        """If `envs` is given, the rollout keeps its number of samples, as far as the usual length allows."""
+        blended = super()._for_smaller_budget(game, steps, usual)
+        if self.envs:
+            needed = math.ceil(blended["envs"] * blended["rollout_steps"] / self.envs)
+            if needed * self.envs % 2:  # an odd number of samples could leave a batch of one
+                needed += 1
+            blended["rollout_steps"] = min(needed, usual["rollout_steps"])
+        return blended
 
 
 @dataclass(frozen=True)
 class PPOSettings(NetworkSettings):
     """Stable-Baselines3's PPO."""
 
-    SMALL: ClassVar[dict[str, float]] = {"envs": 32, "rollout_steps": 8, "batch_size": 128, "epochs": 4, "entropy": 0.4}
+    SMALL: ClassVar[dict[str, float]] = {
+        "envs": 128,
+        "rollout_steps": 1,
+        "batch_size": 128,
+        "gamma": 0.985,
+        "reward_scale": 0.2,
+        "epochs": 6,
+        "entropy": 0.4,
+        "value_weight": 0.06,
+    }
 
     epochs: int | None = None
     """Passes over each rollout. By default 3, and more on a small budget."""
@@ -218,8 +245,8 @@ class PPOSettings(NetworkSettings):
     """The entropy bonus at first; it falls to zero. By default 0.25; more on a wide corral or a small budget."""
     crush_cost: float = 5.0
     """A crush is learned as this many rounds lost from the position before it. With 0, as the env's own reward."""
-    value_weight: float = 0.5
-    """The weight of the value loss."""
+    value_weight: float | None = None
+    """The weight of the value loss. By default 0.5, and less on a small budget."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -228,7 +255,7 @@ class PPOSettings(NetworkSettings):
             raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
 
     def _usual(self, game: "Game") -> dict[str, Any]:
-        return super()._usual(game) | {"epochs": 3, "entropy": 0.25 * max(1, _scale(game))}
+        return super()._usual(game) | {"epochs": 3, "entropy": 0.25 * max(1, _scale(game)), "value_weight": 0.5}
 
 
 @dataclass(frozen=True)
@@ -280,15 +307,19 @@ class DQNSettings(NetworkSettings):
     """Stable-Baselines3's DQN."""
 
     SMALL: ClassVar[dict[str, float]] = {
+        "random_starts": 0.65,
         "envs": 16,
-        "rollout_steps": 2,
+        "rollout_steps": 1,
         "batch_size": 256,
+        "learning_rate": 1.2e-3,
+        "gamma": 0.99,
+        "reward_scale": 0.025,
         "warm_up": 2000,
-        "target_interval": 256,
+        "target_interval": 96,
+        "epsilon": 0.7,
+        "final_epsilon": 0.1,
     }
 
-    learning_rate: float = 2e-3
-    """Adam's step size at first. It falls linearly to zero."""
     max_grad_norm: float = 10.0
     """Gradients are clipped to this length."""
     gradient_steps: int = 2
@@ -299,10 +330,18 @@ class DQNSettings(NetworkSettings):
     """Random steps before the first update. By default it follows the budget, up to 10,000."""
     target_interval: int | None = None
     """Steps between copies to the target network. By default it follows the budget, up to 8,192."""
-    epsilon: float = 0.5
-    """The chance of a random move at first. It falls linearly to final_epsilon."""
-    final_epsilon: float = 0.05
-    """The chance of a random move at the end."""
+    epsilon: float | None = None
+    """The chance of a random move at first; it falls linearly. By default 0.5, and more on a small budget."""
+    final_epsilon: float | None = None
+    """The chance of a random move at the end. By default 0.05, and more on a small budget."""
 
     def _usual(self, game: "Game") -> dict[str, Any]:
-        return super()._usual(game) | {"envs": 64, "rollout_steps": 4, "warm_up": 10_000, "target_interval": 8192}
+        return super()._usual(game) | {
+            "envs": 64,
+            "rollout_steps": 4,
+            "learning_rate": 2e-3,
+            "warm_up": 10_000,
+            "target_interval": 8192,
+            "epsilon": 0.5,
+            "final_epsilon": 0.05,
+        }

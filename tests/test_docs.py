@@ -12,6 +12,7 @@ import pytest
 
 import rodeo_agents
 import rodeo_env
+from rodeo_agents.settings import DQNSettings, PPOSettings
 from rodeo_env import IDS, Corral, Game, solve
 from rodeo_scripts.answers import formula
 from rodeo_scripts.questions.calculations import answer_all
@@ -146,6 +147,18 @@ def test_links(page):
         linked = page.parent / name if name else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), target
+
+
+def test_the_table_of_defaults():
+    text = (ROOT / "docs" / "agents.md").read_text("utf-8")
+    columns = [
+        kind(steps=steps).for_game(Game()).in_effect()
+        for kind in (PPOSettings, DQNSettings)
+        for steps in (100_000, None)
+    ]
+    for name in PPOSettings.SMALL | DQNSettings.SMALL:
+        cells = "".join(f" {each[name]:,} |" if name in each else " |" for each in columns)
+        assert f"| `{name}` |{cells}" in text
 
 
 def test_the_corrals_table():

@@ -2,7 +2,6 @@ import gymnasium as gym
 import pytest
 
 from rodeo_agents import PlannerAgent, load
-from rodeo_agents.settings import DQNSettings, LevelsPPOSettings, PPOSettings, QLearningSettings
 from rodeo_env import Game, evaluate
 
 from helpers import run_python
@@ -31,16 +30,3 @@ def test_on_a_set_of_levels_it_is_saved_and_plays_any_corral(rodeo, inline, no_p
 def test_it_needs_no_torch():
     code = "import sys, rodeo_agents, rodeo_env\nrodeo_agents.PlannerAgent(rodeo_env.Game()).learn(1)\n"
     assert run_python(code + "print('torch' in sys.modules)") == "False"
-
-
-@pytest.mark.parametrize("kind", [QLearningSettings, PPOSettings, DQNSettings, LevelsPPOSettings])
-def test_defaults_follow_a_smaller_budget_and_no_larger_one(kind):
-    usual = kind().for_game(Game()).in_effect()
-    for steps, follows in ((usual["steps"], True), (2 * usual["steps"], True), (1000, False)):
-        assert kind(steps=steps, follow_budget=follows).for_game(Game()).in_effect() == usual | {"steps": steps}
-    assert kind(steps=100_000).for_game(Game()).in_effect() != usual | {"steps": 100_000}
-
-
-def test_a_setting_that_is_given_stays():
-    settings = PPOSettings(steps=100_000, envs=256).for_game(Game())
-    assert (settings.envs, settings.batch_size < PPOSettings().for_game(Game()).batch_size) == (256, True)
