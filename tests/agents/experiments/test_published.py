@@ -1,12 +1,16 @@
 """The baselines that the package carries."""
 
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 import rodeo_agents
 from rodeo_agents.experiments.publishing import FOLDER
+from rodeo_agents.experiments.suites import CORE
+from rodeo_agents.registry import AGENTS
+from rodeo_env import Game
 
 pytestmark = pytest.mark.usefixtures("inline")
 
@@ -35,15 +39,25 @@ def test_a_repeated_run_equals_the_published_one_beside_it(rodeo):
     assert "PPO (published)" in Path("out/report.html").read_text()
 
 
-@pytest.mark.parametrize("steps", [100_000, 1_000_000])
-def test_the_runs_of_a_budget_keep_to_it(steps):
+@pytest.mark.parametrize(
+    ("steps", "agents"),
+    [(100_000, {"q-learning", "ppo", "dqn", "planner"}), (1_000_000, {"q-learning", "ppo", "planner"})],
+)
+def test_the_runs_of_a_budget_are_whole_and_keep_to_it(steps, agents):
     runs = rodeo_agents.published("core", steps)
     assert all(0.99 * steps <= run["steps"] <= steps for run in runs)
-    seeds = Counter((run["agent"], run["corral"]) for run in runs)
-    assert min(seeds.values()) >= 3
-    games = Counter(agent for agent, _ in seeds)
-    assert games["q-learning"] == games["planner"] == 10
-    assert seeds.keys() >= {("ppo", "small"), ("ppo", "classic")}
+    assert len({(run["agent"], run["corral"], run["seed"]) for run in runs}) == len(runs)
+    assert Counter((run["agent"], run["seed"]) for run in runs) == dict.fromkeys(product(agents, range(5)), len(CORE))
+
+
+@pytest.mark.parametrize("steps", [100_000, 1_000_000, None])
+def test_they_were_made_with_todays_defaults(steps):
+    runs = rodeo_agents.published("core", steps)
+    labels = dict.fromkeys(run["corral"] for run in runs)
+    games = {label: Game(**keywords) for label, keywords in zip(labels, CORE, strict=True)}
+    for run in runs:
+        if kind := AGENTS[run["settings"]["kind"]].settings_class:
+            assert kind(steps=steps).for_game(games[run["corral"]]).in_effect().items() <= run["settings"].items()
 
 
 @pytest.mark.parametrize(("steps", "taken", "says_so"), [(100_000, 100_000, False), (200_000, 1_000_000, True)])
