@@ -104,11 +104,11 @@ def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
 
 
 def _nearest(suite: str, budget: int | None) -> Iterator[tuple[int | None, dict[str, Any]]]:
-    """For each agent and game, the runs of the smallest published budget that is no smaller, each with that budget."""
-    found: dict[tuple[str, str], int | None] = {}
+    """For each agent, the runs of the smallest published budget that is no smaller, each with that budget."""
+    found: dict[str, int | None] = {}
     for steps in [*(each for each in BUDGETS[suite] if budget and each >= budget), None]:
         for run in _read(suite, steps):
-            if found.setdefault((run["agent"]["name"], _game_of(run["identity"]["game"])), steps) == steps:
+            if found.setdefault(run["agent"]["name"], steps) == steps:
                 yield steps, run
 
 
