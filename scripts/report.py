@@ -11,9 +11,10 @@ import tyro
 from rodeo_agents.experiments import Selection, merge
 from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import command_line, run_command
-from rodeo_scripts.cli.experiment import ReportOptions, print_results
+from rodeo_scripts.cli.experiment import ReportOptions
 from rodeo_scripts.cli.options import Switch
 from rodeo_scripts.cli.progress import bars
+from rodeo_scripts.cli.results import print_results
 
 
 @dataclass(frozen=True, kw_only=True)

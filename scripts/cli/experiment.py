@@ -1,21 +1,16 @@
-"""What `rodeo train`, `compare` and `report` share: the options of a results folder, and printing the results."""
+"""What `rodeo train`, `compare` and `report` share: the options of a results folder, and running a study."""
 
-import shutil
 import sys
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments import BETWEEN, Entrant, Request, Results, SchedulerLost, run_study
-from rodeo_env.utils import printable, to_json
-from rodeo_scripts.cli import output
+from rodeo_agents.experiments import Entrant, Request, Results, SchedulerLost, run_study
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
 from rodeo_scripts.cli.progress import bars
-
-WIDTH_OF_A_LOG = 120
+from rodeo_scripts.cli.results import print_results
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,26 +63,3 @@ def run_and_print(options: FolderOptions, entrants: Callable[[], list[Entrant]],
         raise CommandFailed(f"{len(failures)} of {count} runs failed (--resume tries them again): {causes}")
     if results.unaccepted_edit:
         raise CommandFailed(results.unaccepted_edit)
-
-
-def print_results(results: Results, as_json: bool) -> None:
-    """Only what fits the terminal: a table loses its last columns, and a matrix is left to the page."""
-    if as_json:
-        print(to_json(results.document))
-    if as_json or not results.tables:
-        return
-    width, notes = shutil.get_terminal_size((WIDTH_OF_A_LOG, 0)).columns, list(results.document["notes"])
-    is_cut = False
-    for table in results.tables:
-        columns = output.columns_within(table.rows, width)
-        is_cut |= columns < len(table.rows[0])
-        if columns == len(table.rows[0]) or not table.is_matrix:
-            print(textwrap.fill(table.title, width), end="\n\n")
-            output.print_table(row[:columns] for row in table.rows)
-            print()
-    if any(BETWEEN in cell for table in results.tables for row in table.rows for cell in row[1:]):
-        notes.append(f"A figure with {BETWEEN} was not measured, but read between two checkpoints.")
-    for words in (results.document["headline"], *notes):
-        print(textwrap.fill(printable(words), width, break_on_hyphens=False))
-    rest = "the plots, and what does not fit here" if is_cut else "the plots"
-    print(printable(f"Open {results.folder / 'report.html'} for {rest}."))
