@@ -10,6 +10,5 @@ from rodeo_agents.experiments.publishing import publish, published
 from rodeo_agents.experiments.results import Results
 from rodeo_agents.experiments.selection import Selection
 from rodeo_agents.experiments.suites import games_of
-from rodeo_agents.experiments.tables import BETWEEN
 from rodeo_agents.experiments.unseen import usual_count
 from rodeo_agents.experiments.worker import final_score, our_env

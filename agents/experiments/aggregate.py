@@ -51,8 +51,7 @@ def interquartile_spread(gaps: Gaps) -> Spread | None:
         low, high = (interquartile_mean([np.full(len(runs), end(runs)) for runs in gaps]) for end in (min, max))
         return Spread(low, high, RANGE)
     rng = np.random.default_rng(0)
-    # Hesterberg's expanded percentiles, since plain ones cover too seldom with few runs.
-    tail = special.ndtr(math.sqrt(fewest / (fewest - 1)) * special.stdtrit(fewest - 1, 0.025))
+    tail = _expanded_tail(fewest)
     redrawn = interquartile_mean([rng.choice(runs, (RESAMPLES, len(runs))) for runs in gaps])
     return Spread(np.quantile(redrawn, tail), np.quantile(redrawn, 1 - tail), INTERVAL)
 
@@ -67,14 +66,26 @@ def probability_of_improvement(gaps: Gaps, others: Gaps) -> float:
     return float(np.mean([wins.mean() for wins in _wins(gaps, others)]))
 
 
-def improvement_interval(gaps: Gaps, others: Gaps) -> tuple[float, float]:
-    """Its 95% percentile interval, by a bootstrap that redraws each agent's runs within each game."""
+def improvement_interval(gaps: Gaps, others: Gaps) -> tuple[float, float] | None:
+    """Return a 95% interval for the probability of improvement, by a bootstrap that redraws runs within each game.
+
+    Return None where it would be too narrow: with few runs, or where it reaches 0 or 1 or has no width.
+    """
+    fewest = min(map(len, [*gaps, *others]))
+    if fewest < FEWEST_FOR_BOOTSTRAP:
+        return None
     rng, shares = np.random.default_rng(0), []
     for wins in _wins(gaps, others):
         ours, theirs = (rng.multinomial(count, np.full(count, 1 / count), RESAMPLES) for count in wins.shape)
         shares.append(((ours @ wins) * theirs).sum(axis=1) / wins.size)
-    low, high = np.quantile(np.mean(shares, axis=0), (0.025, 0.975))
-    return float(low), float(high)
+    tail = _expanded_tail(fewest)
+    low, high = np.quantile(np.mean(shares, axis=0), (tail, 1 - tail))
+    return (float(low), float(high)) if 0 < low < high < 1 else None
+
+
+def _expanded_tail(runs: int) -> float:
+    """Return Hesterberg's expanded quantile for the 2.5% tail. The plain one covers too seldom with few runs."""
+    return special.ndtr(math.sqrt(runs / (runs - 1)) * special.stdtrit(runs - 1, 0.025))
 
 
 def _wins(gaps: Gaps, others: Gaps) -> list[np.ndarray]:

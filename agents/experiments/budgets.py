@@ -1,57 +1,70 @@
-"""Learners at equal steps and at equal seconds, read off their exact curves."""
+"""Compare learners that were given the same budget of steps."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-LATEST_START = 0.1  # of the steps; a curve that begins later than this has no area
+from rodeo_agents.experiments.aggregate import TIE
+
+TOLERANCE = 0.1  # of the budget; a learner may stop a rollout short of it, or end its last episode past it
+LATEST_START = 0.1  # of the budget; a curve that begins later than this has no area
 
 Curve = Sequence[dict[str, Any]]
 
 
+class StepRange(NamedTuple):
+    """The steps over which the areas under some learning curves are taken."""
+
+    first: int
+    last: int
+
+
 def points(curve: Curve, against: str, name: str = "gap") -> tuple[np.ndarray, np.ndarray]:
+    """Return the steps or the seconds of the checkpoints that have the metric `name`, and its values there."""
     known = [(point[against], point[name]) for point in curve if name in point and point[against]]
     x, y = np.array(known, float).reshape(-1, 2).T
     return x, y
 
 
-def shared_budget(curves: Sequence[Curve], against: str) -> float | None:
-    """The most that every run with such a curve had. A lone point from before the others begin does not count."""
-    lines = [x for x, _ in (points(curve, against) for curve in curves) if len(x)]
-    begun = max((x[0] for x in lines if len(x) > 1), default=0)
-    return min((float(x[-1]) for x in lines if len(x) > 1 or x[0] >= begun), default=None)
+def is_off_budget(steps: int | None, budget: int | None) -> bool:
+    """Return whether a run took over 10% more or fewer steps than its budget. Uncounted steps never are."""
+    if not steps or not budget:
+        return False
+    return abs(steps - budget) > TOLERANCE * budget
 
 
-def shared_seconds(curves: Sequence[Curve]) -> float | None:
-    """As `shared_budget`, but a run that has ended before another's first checkpoint does not set it."""
-    lines = [x for x, _ in (points(curve, "seconds") for curve in curves) if len(x)]
-    begun = max((x[0] for x in lines if len(x) > 1), default=0)
-    return min((float(x[-1]) for x in lines if x[-1] >= begun), default=None)
+def shared_range(curves: Sequence[Curve], budget: int) -> StepRange | None:
+    """Return the steps that all the curves cover, leaving out the curves that can have no area."""
+    checkpoints = [points(curve, "steps")[0] for curve in curves if _has_area(curve, budget)]
+    if not checkpoints:
+        return None
+    first = max(steps[0] for steps in checkpoints)
+    last = min(steps[-1] for steps in checkpoints)
+    return StepRange(int(first), int(last))
 
 
-def gap_at(curve: Curve, against: str, budget: float | None) -> float:
-    """Between two checkpoints it is read off the line that joins them on a logarithmic axis. NaN before them.
-
-    A run that has ended keeps its last gap as the seconds go on, and has none for more steps.
-    """
-    x, gaps = points(curve, against)
-    if not budget or not len(x):
+def area(curve: Curve, budget: int | None, step_range: StepRange | None) -> float:
+    """Return the mean gap over a range of steps, by the trapezoid rule. It is NaN for a curve that has no area."""
+    if budget is None or step_range is None or not _has_area(curve, budget):
         return math.nan
-    return float(np.interp(np.log(budget), np.log(x), gaps, math.nan, gaps[-1] if against == "seconds" else math.nan))
+    steps, gaps = points(curve, "steps")
+    is_inside = (step_range.first < steps) & (steps < step_range.last)
+    first_gap, last_gap = np.interp(step_range, steps, gaps)
+    x = [step_range.first, *steps[is_inside], step_range.last]
+    y = [first_gap, *gaps[is_inside], last_gap]
+    return float(np.trapezoid(y, x) / (step_range.last - step_range.first))
 
 
-def is_between(curve: Curve, against: str, budget: float | None) -> bool:
-    """Whether `gap_at` was read off a line, and not measured."""
-    x, _ = points(curve, against)
-    return bool(budget and len(x) and x[0] < budget < x[-1] and budget not in x)
+def rank_among(gap: float, gaps: Sequence[float]) -> int | None:
+    """Return the rank of one of these gaps, where 1 is the smallest and ties share a rank. A lone gap has none."""
+    if len(gaps) < 2:
+        return None
+    return 1 + sum(other < gap - TIE for other in gaps)
 
 
-def area(curve: Curve, steps: float | None) -> float:
-    """The area under the gap up to these steps, divided by them: the mean gap during that training."""
-    x, gaps = points(curve, "steps")
-    if not steps or not len(x) or x[0] > LATEST_START * steps:
-        return math.nan
-    heights = [gaps[0], *gaps[x < steps], gap_at(curve, "steps", steps)]
-    return float(np.trapezoid(heights, [0, *x[x < steps], steps]) / steps)
+def _has_area(curve: Curve, budget: int) -> bool:
+    """Return whether the curve begins within the first tenth of the budget, and goes on past it."""
+    steps, _ = points(curve, "steps")
+    return bool(len(steps) and steps[0] <= LATEST_START * budget < steps[-1])

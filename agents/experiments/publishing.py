@@ -14,13 +14,13 @@ from rodeo_agents.experiments.entrants import Entrant, entrant_in
 from rodeo_agents.experiments.plan import Plan, Run, Scored
 from rodeo_agents.experiments.results import row_of
 from rodeo_agents.experiments.store import Study, key_of, with_numbers
-from rodeo_agents.experiments.suites import CORE, SUITE_NAMES, UNSEEN
+from rodeo_agents.experiments.suites import CORE, PUBLISHED_BUDGETS, SUITE_NAMES, UNSEEN
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet
 from rodeo_env.utils import InputError, one_of, to_json, write_atomically
 
 FOLDER = Path(__file__).with_name("published_runs")
-BUDGETS = {"core": (100_000, 1_000_000), "unseen": ()}  # beside each learner's default
+BUDGETS = {"core": PUBLISHED_BUDGETS, "unseen": ()}
 NONE_PUBLISHED = (
     "there are no published baselines for these games; they are for those of --suite core, and for --suite unseen "
     f"with up to {unseen.TEST_LEVELS:,} test levels"

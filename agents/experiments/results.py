@@ -1,24 +1,25 @@
 """Write what a study found."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rodeo_agents.experiments import summary, tables, versions
-from rodeo_agents.experiments.headline import headline
+from rodeo_agents.experiments.headline import headline, unfinished_notice
 from rodeo_agents.experiments.latex import as_latex
 from rodeo_agents.experiments.plan import Plan, Scored
 from rodeo_agents.experiments.store import FORMAT
 from rodeo_agents.experiments.summary import Group
-from rodeo_agents.experiments.worker import software
-from rodeo_env.utils import csv_text, to_json, write_atomically
+from rodeo_agents.experiments.worker import CRITIC_METRICS, software
+from rodeo_env.utils import csv_text, printable, to_json, write_atomically
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
 REPORT_FILES = ("results.*", "curves.csv", "report.html", *(f"*.{each}" for each in FIGURE_FORMATS))
 # These stay in each run's own score.json.
 BULKY = {"format", "lost_rounds", "penned_in_round", "worst", "worst_levels", "by_level", "digest", "inputs"}
 BULKY |= {"versions", "machine"}
-CURVE_COLUMNS = ("steps", "seconds", "gap", "expected_return", "capped_rounds", "critic_error", "sampled")
+CURVE_COLUMNS = ("steps", "seconds", "gap", "expected_return", "capped_rounds", *CRITIC_METRICS, "sampled")
 
 
 class Results(list[dict[str, Any]]):
@@ -50,18 +51,24 @@ def write_results(
     figure_format: str,
     notes: Sequence[str] = (),
     failures: Sequence[dict[str, Any]] = (),
+    missing_runs: int = 0,
 ) -> Results:
+    """Write the report. `missing_runs` counts the planned runs that have no score, which make a study unfinished."""
     scored, on_versions = versions.numbered(scored)
     agents = list({each.name: each for each in [*plan.agents, *(run.entrant for run, _ in scored)]}.values())
-    groups = summary.gather(plan.arenas, agents, scored)
-    across = summary.across_games(groups)
+    groups = summary.gather(plan.arenas, agents, scored, is_finished=not missing_runs)
+    across = summary.across_games(groups, is_finished=not missing_runs)
+    unfinished = unfinished_notice(sum(not run.entrant.is_published for run, _ in scored), missing_runs)
+    summary_lines = [unfinished] if unfinished else []
+    summary_lines += headline(groups, across)
     document: dict[str, Any] = {
         "format": FORMAT,
         "command": command,
         "versions": _software(scored),
         "settings": plan.as_dict(),
-        "headline": headline(groups, across),
-        "notes": [*on_versions, *notes, *_notes(plan, scored)],
+        "headline": "\n".join(summary_lines),
+        "unfinished": unfinished,
+        "notes": [*on_versions, *notes, *_notes(plan, scored), *_on_budgets(groups), *_on_lost_work(groups)],
         "test_layouts": {
             kind: layouts._asdict()
             for test in filter(None, (arena.test for arena in plan.arenas))
@@ -78,20 +85,18 @@ def write_results(
         "failures": list(failures),
     }
     results = Results(groups, document, folder)
-    if groups:
-        columns = list(dict.fromkeys(name for record in results.summary for name in record))
-        write_atomically(folder / "results.json", to_json(document) + "\n")
-        write_atomically(folder / "results.csv", csv_text(columns, results.summary))
-        write_atomically(folder / "curves.csv", _curves_csv(document["runs"]))
-        write_atomically(
-            folder / "results.md", tables.as_markdown(results.tables, [document["headline"], *document["notes"]])
-        )
-        write_atomically(folder / "results.tex", as_latex(groups, across, document["notes"]))
-        from rodeo_agents.experiments.page import write_page  # late, or each process of a user's would load Matplotlib
+    columns = list(dict.fromkeys(name for record in results.summary for name in record))
+    write_atomically(folder / "results.json", to_json(document) + "\n")
+    write_atomically(folder / "results.csv", csv_text(columns, results.summary))
+    write_atomically(folder / "curves.csv", _curves_csv(document["runs"]))
+    write_atomically(folder / "results.md", tables.as_markdown(summary_lines, results.tables, document["notes"]))
+    table = as_latex(groups, across, document["notes"], unfinished) if groups else f"% {summary_lines[0]}\n"
+    write_atomically(folder / "results.tex", table)
+    from rodeo_agents.experiments.page import write_page  # late, or each process of a user's would load Matplotlib
 
-        # A figure that an earlier command wrote in another format must not stay behind, out of date.
-        formats = {each for each in FIGURE_FORMATS if each == figure_format or any(folder.glob(f"*-rounds.{each}"))}
-        write_page(groups, document, folder, formats)
+    # A figure that an earlier command wrote in another format must not stay behind, out of date.
+    formats = {each for each in FIGURE_FORMATS if each == figure_format or any(folder.glob(f"*-rounds.{each}"))}
+    write_page(groups, document, folder, formats)
     return results
 
 
@@ -118,7 +123,7 @@ def _software(scored: Sequence[Scored]) -> dict[str, str]:
 def _notes(plan: Plan, scored: Sequence[Scored]) -> list[str]:
     notes = []
     if len(machines := summary.machines(scored)) > 1:
-        notes.append(f"The runs come from several machines ({'; '.join(machines)}), so no seconds are ranked.")
+        notes.append(f"The runs come from several machines ({'; '.join(machines)}), so their seconds cannot be compared.")
     if any(run.entrant.is_published for run, _ in scored):
         notes.append("Published agents come with Rodeo. They ran on another machine, so they have no seconds here.")
     for test in (arena.test for arena in plan.arenas if arena.test and arena.test.repeating):
@@ -127,3 +132,29 @@ def _notes(plan: Plan, scored: Sequence[Scored]) -> list[str]:
             "so they repeat the walls of training levels."
         )
     return notes
+
+
+def _on_budgets(groups: list[Group]) -> list[str]:
+    """Return a note for each learner whose runs took over 10% more or fewer steps than its budget."""
+    notes = []
+    for group in groups:
+        if group.off_budget_scores:
+            taken = [f"seed {score['seed']} took {score['steps']:,}" for score in group.off_budget_scores]
+            notes.append(
+                f"{group.title} on {group.arena.label} is off its budget of {group.budget:,} steps "
+                f"by over 10%: {'; '.join(taken)}."
+            )
+    return notes
+
+
+def _on_lost_work(groups: list[Group]) -> list[str]:
+    """Return a note for each cause of a model that was not saved, or of a curve that lacks points."""
+    counts: dict[tuple[str, str], int] = defaultdict(int)
+    for group in groups:
+        for score in group.scores:
+            for error in [*score.get("save_errors", ()), *score.get("curve_errors", ())]:
+                counts[group.title, error] += 1
+    return [
+        f"In {count} {'run' if count == 1 else 'runs'} of {title}, {printable(error)}"
+        for (title, error), count in counts.items()
+    ]

@@ -13,6 +13,7 @@ CORE: list[dict[str, Any]] = [
     {"corral": "classic", "lethal": True},
     {"corral": "classic", "temper": 0.8},
 ]
+PUBLISHED_BUDGETS = (100_000, 1_000_000)  # on the core suite, beside each learner's default
 UNSEEN: dict[str, Any] = {"num_levels": 20_000, "size": 11, "kind": ("open", "rooms", "maze")}
 
 

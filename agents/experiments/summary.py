@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,28 @@ from rodeo_agents.experiments.plan import Scored
 from rodeo_env.evaluation import REPORT_FIELDS
 
 MILESTONES = {"steps_to_10_percent": 0.1, "steps_to_1_percent": 0.01}
-AT_EQUAL_BUDGETS = ("gap_at_equal_steps", "area", "gap_at_equal_seconds")
-LIKE_BUDGETS = 1.1  # times; a learner may stop a rollout short of its budget, or end its last episode past it
-MOST_RIVALS = 12  # the best so many agents have an interval for beating each other
+MOST_RIVALS = 12  # of the agents with one budget, the best so many are compared pair by pair in the report
+
+Budgets = tuple[int | None, ...]  # an agent's budget on each game
 
 
 @dataclass(frozen=True)
 class Group:
-    """One agent on one game: a score for each seed that finished."""
+    """One agent on one game: a score for each seed that finished.
+
+    Attributes:
+        budget: The steps that the agent was given, or None if it does not learn.
+        area_range: The steps that the curves of all the learners with this budget cover.
+        rank: Its place among the learners with this budget, by the median final gap.
+    """
 
     arena: Arena
     entrant: Entrant
     slug: str
     scores: list[dict[str, Any]]
-    equal_steps: float | None  # what every learner on this game had
-    equal_seconds: float | None
+    budget: int | None = None
+    area_range: budgets.StepRange | None = None
+    rank: int | None = None
 
     @property
     def title(self) -> str:
@@ -45,6 +53,10 @@ class Group:
         return bool(self.scores[0]["curve"])
 
     @property
+    def median_gap(self) -> float:
+        return float(np.median(self.by_seed["gap"]))
+
+    @property
     def typical(self) -> dict[str, Any]:
         """The run with the median gap."""
         return sorted(self.scores, key=lambda score: score["gap"])[len(self.scores) // 2]
@@ -53,19 +65,17 @@ class Group:
     def typical_title(self) -> str:
         return f"{self.title}, seed {self.typical['seed']}" if self.learns else self.title
 
+    @property
+    def off_budget_scores(self) -> list[dict[str, Any]]:
+        """The runs that took over 10% more or fewer steps than the budget."""
+        return [score for score in self.scores if budgets.is_off_budget(score["steps"], self.budget)]
+
     @cached_property
     def by_seed(self) -> dict[str, np.ndarray]:
-        """Each run's gap, and its figures at equal budgets."""
-        rows = [
-            (
-                score["gap"],
-                budgets.gap_at(score["curve"], "steps", self.equal_steps),
-                budgets.area(score["curve"], self.equal_steps),
-                budgets.gap_at(score["curve"], "seconds", self.equal_seconds),
-            )
-            for score in self.scores
-        ]
-        return dict(zip(("gap", *AT_EQUAL_BUDGETS), np.array(rows).T, strict=True))
+        """Each run's final gap, and the area under its curve."""
+        gaps = [score["gap"] for score in self.scores]
+        areas = [budgets.area(score["curve"], self.budget, self.area_range) for score in self.scores]
+        return {"gap": np.array(gaps), "area": np.array(areas)}
 
     def curves(self, name: str, against: str) -> tuple[np.ndarray, np.ndarray]:
         """The x of the points that have this figure, and a row for each seed, read off at the first seed's points."""
@@ -79,7 +89,9 @@ class Group:
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        scores, steps = self.scores, _median([score["steps"] or None for score in self.scores])
+        """The row of `results.csv`."""
+        scores = self.scores
+        steps = _median([score["steps"] or None for score in scores])
         # Each end allows for any sampling as well as for the seeds.
         low, high = (
             aggregate.median_spread(np.array([score.get(end, score["gap"]) for score in scores]))
@@ -100,13 +112,12 @@ class Group:
             **{name: _median([milestones(score)[name] for score in scores]) for name in MILESTONES},
             "t_star": self.arena.t_star,
             "limit": self.arena.limit,
-            "equal_steps": self.equal_steps if self.learns else None,
-            "equal_seconds": self.equal_seconds if self.learns else None,
-            **{name: float(np.median(self.by_seed[name])) if self.learns else None for name in AT_EQUAL_BUDGETS},
-            "steps_are_between": any(budgets.is_between(each["curve"], "steps", self.equal_steps) for each in scores),
-            "seconds_are_between": any(
-                budgets.is_between(each["curve"], "seconds", self.equal_seconds) for each in scores
-            ),
+            "budget": self.budget,
+            "is_off_budget": bool(self.off_budget_scores),
+            "rank": self.rank,
+            "area": float(np.median(self.by_seed["area"])) if self.learns else None,
+            "area_from": self.area_range and self.area_range.first,
+            "area_to": self.area_range and self.area_range.last,
             "plans": self.entrant.plans,
             "published": self.entrant.is_published,
             **{f"swept_{name}": value for name, value in self.entrant.setting.items()},
@@ -140,20 +151,31 @@ def machines(scored: Sequence[Scored]) -> list[str]:
     return sorted({score.get("machine", "one that was not recorded") for _, score in scored if score["seconds"]})
 
 
-def gather(arenas: list[Arena], agents: list[Entrant], scored: Sequence[Scored]) -> list[Group]:
-    groups, is_timed = [], len(machines(scored)) <= 1
+def gather(arenas: list[Arena], agents: list[Entrant], scored: Sequence[Scored], is_finished: bool) -> list[Group]:
+    """Gather the scores by game and agent. Learners are ranked only if the study is finished."""
+    groups = []
     for arena in arenas:
-        here = sorted((each for each in scored if each[0].arena.slug == arena.slug), key=lambda each: each[0].seed or 0)
-        # A published run that is far shorter than the user's own must not cut the comparison short.
-        fewest = min(
-            (score["steps"] for run, score in here if score["steps"] and not run.entrant.is_published), default=0
-        )
-        curves = [score["curve"] for _, score in here if not score["steps"] or LIKE_BUDGETS * score["steps"] >= fewest]
-        equal = budgets.shared_budget(curves, "steps"), budgets.shared_seconds(curves) if is_timed else None
+        on_game = [(run, score) for run, score in scored if run.arena.slug == arena.slug]
+        on_game.sort(key=lambda pair: pair[0].seed or 0)
+        unranked = []
         for entrant in agents:
-            if own := [(run, score) for run, score in here if run.entrant.name == entrant.name]:
-                groups.append(Group(arena, entrant, own[0][0].slug, [score for _, score in own], *equal))
+            own = [(run, score) for run, score in on_game if run.entrant.name == entrant.name]
+            if own:
+                first_run, first_score = own[0]
+                budget = first_run.identity["agent"].get("steps") if first_score["curve"] else None
+                unranked.append(Group(arena, entrant, first_run.slug, [score for _, score in own], budget))
+        groups += [_compared(group, unranked, is_finished) for group in unranked]
     return groups
+
+
+def _compared(group: Group, on_game: list[Group], is_finished: bool) -> Group:
+    """Return the group with its rank and the range of its area, among the learners that had the same budget."""
+    if group.budget is None:
+        return group
+    peers = [other for other in on_game if other.budget == group.budget]
+    curves = [score["curve"] for peer in peers for score in peer.scores]
+    rank = budgets.rank_among(group.median_gap, [peer.median_gap for peer in peers])
+    return replace(group, area_range=budgets.shared_range(curves, group.budget), rank=rank if is_finished else None)
 
 
 def by_game(groups: list[Group]) -> dict[Arena, list[Group]]:
@@ -174,30 +196,70 @@ def gap_tables(by_agent: dict[str, list[Group]]) -> dict[str, list[np.ndarray]]:
     return {name: [group.by_seed["gap"] for group in own] for name, own in by_agent.items()}
 
 
-def across_games(groups: list[Group]) -> list[dict[str, Any]]:
-    by_agent, records = complete(groups), []
+def agents_by_budget(groups: list[Group]) -> dict[Budgets, list[str]]:
+    """Return the names of the agents that were given the same budget on every game. None stands for no learning."""
+    budgets_of: dict[str, list[int | None]] = {}
+    for group in groups:
+        budgets_of.setdefault(group.entrant.name, []).append(group.budget)
+    agents: dict[Budgets, list[str]] = {}
+    for name, own in budgets_of.items():
+        agents.setdefault(tuple(own), []).append(name)
+    return agents
+
+
+def across_games(groups: list[Group], is_finished: bool) -> list[dict[str, Any]]:
+    """Return a row of results over all games for each agent that has a run on every one."""
+    by_agent = complete(groups)
+    records = {name: _over_all_games(own) for name, own in by_agent.items()}
+    if is_finished:
+        complete_groups = [group for own in by_agent.values() for group in own]
+        for names in agents_by_budget(complete_groups).values():
+            _compare_across_games([records[name] for name in names], by_agent)
+    return list(records.values())
+
+
+def _over_all_games(own: list[Group]) -> dict[str, Any]:
+    """Return one agent's row, apart from what depends on the other agents."""
+    gaps = [group.by_seed["gap"] for group in own]
+    areas = [group.by_seed["area"] for group in own]
+    spread = aggregate.interquartile_spread(gaps)
+    area = float(aggregate.interquartile_mean(areas)) if np.isfinite(np.concatenate(areas)).all() else math.nan
+    given = {group.budget for group in own}
+    return {
+        "agent": own[0].entrant.name,
+        "iqm_gap": float(aggregate.interquartile_mean(gaps)),
+        "iqm_low": spread and float(spread.low),
+        "iqm_high": spread and float(spread.high),
+        "spread": spread and spread.kind,
+        "iqm_area": area if own[0].learns else None,
+        "steps": _mean([group.record["steps"] for group in own]),
+        "seconds": _mean([group.record["seconds"] for group in own]),
+        "budget": given.pop() if len(given) == 1 else None,
+        "is_off_budget": any(group.off_budget_scores for group in own),
+        "rank": None,
+        "beats": {},
+        "beats_interval": {},
+    }
+
+
+def _compare_across_games(records: list[dict[str, Any]], by_agent: dict[str, list[Group]]) -> None:
+    """Fill in the ranks of agents that were given the same budgets, and their chances of beating each other."""
     gaps = gap_tables(by_agent)
-    for name, own in by_agent.items():
-        spread = aggregate.interquartile_spread(gaps[name])
-        record: dict[str, Any] = {
-            "agent": name,
-            "iqm_gap": float(aggregate.interquartile_mean(gaps[name])),
-            "iqm_low": spread and float(spread.low),
-            "iqm_high": spread and float(spread.high),
-            "spread": spread and spread.kind,
-            "beats": {
-                rival: aggregate.probability_of_improvement(gaps[name], gaps[rival]) for rival in gaps if rival != name
-            },
-            "beats_interval": {},
-            **{name: any(group.record[name] for group in own) for name in ("steps_are_between", "seconds_are_between")},
-        }
-        for figure in AT_EQUAL_BUDGETS:
-            runs = [group.by_seed[figure] for group in own]
-            mean = float(aggregate.interquartile_mean(runs)) if np.isfinite(np.concatenate(runs)).all() else math.nan
-            record[f"iqm_{figure}"] = mean if own[0].learns else None
-        records.append(record)
+    for record in records:
+        name = record["agent"]
+        if by_agent[name][0].learns:
+            record["rank"] = budgets.rank_among(record["iqm_gap"], [other["iqm_gap"] for other in records])
+        rivals = [other["agent"] for other in records if other is not record]
+        record["beats"] = {rival: aggregate.probability_of_improvement(gaps[name], gaps[rival]) for rival in rivals}
     best = sorted(records, key=lambda record: record["iqm_gap"])[:MOST_RIVALS]
     for one, other in combinations(best, 2):
-        low, high = aggregate.improvement_interval(gaps[one["agent"]], gaps[other["agent"]])
-        one["beats_interval"][other["agent"]], other["beats_interval"][one["agent"]] = [low, high], [1 - high, 1 - low]
-    return records
+        interval = aggregate.improvement_interval(gaps[one["agent"]], gaps[other["agent"]])
+        if interval:
+            low, high = interval
+            one["beats_interval"][other["agent"]] = [low, high]
+            other["beats_interval"][one["agent"]] = [1 - high, 1 - low]
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if len(known) == len(values) else None

@@ -24,7 +24,7 @@ from rodeo_env.utils import InputError, PrecisionError, printable
 BAD_INPUT, FAILED = 2, 1
 
 _STAND_INS = {"∞": "inf", "≈": "~", "≤": "<=", "→": "->", "…": "..."} | dict(
-    zip("−–†′×─│╭╮╰╯", "--*'x-|++++", strict=True)
+    zip("−–′×─│╭╮╰╯", "--'x-|++++", strict=True)
 )
 _typed: list[str] = []
 _REGISTRY = tyro.constructors.ConstructorRegistry()
