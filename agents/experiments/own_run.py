@@ -16,6 +16,7 @@ import numpy as np
 from rodeo_agents.experiments import worker
 from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.own import Built, Child, Doubts, Envs, Job, OwnAgent, Program, run_alone
+from rodeo_agents.scoring import Evaluation
 from rodeo_env.adapters import Calling, EnvLike, as_table, generators_among, global_sources, held_normaliser, is_stock
 from rodeo_env.utils import InputError, available_memory
 
@@ -35,6 +36,8 @@ class _Meter:
     def __init__(self, arena: Arena, program: Program, envs: Envs, budget: int) -> None:
         self._learner: tuple[Any, EnvLike | None] | None = None  # while it is set, it is scored now and then
         self.curve: list[dict[str, Any]] = []
+        self.with_users_critic: list[dict[str, Any]] = []  # the points for which `score` was given a critic
+        self.first_error: str | None = None  # why the curve lacks a point
         self._arena, self._program, self._envs, self._budget = arena, program, envs, budget
         self._next, self._width, self._begun = worker.segment_steps(0, budget, budget), 1, 0.0
         self._begun = self.seconds
@@ -50,36 +53,82 @@ class _Meter:
                 raise _BudgetSpent
             self._next = steps + worker.segment_steps(steps, self._budget, self._budget)
             if self._learner and steps < self._budget:
-                with suppress(Exception):  # it may be unable to act until it has finished learning
-                    self._add_point(*self._learner, must_copy=True)
+                self._score_a_copy(*self._learner)
 
     def train(self, learner: Any, env: EnvLike | None) -> None:
         self._learner = learner, env
         with suppress(_BudgetSpent):
             learner.learn(self._budget)
 
-    def score(self, policy: Any, env: EnvLike | None = None) -> Any:
-        """The policy's figures as it stands, which also become a point of its curve."""
-        return self._add_point(policy, env, must_copy=False)
+    def score(
+        self,
+        policy: Any,
+        env: EnvLike | None = None,
+        *,
+        critic: Any = None,
+        discount: float | None = None,
+        reward_scale: float | None = None,
+    ) -> Any:
+        """Score the policy as it stands, and add that point to its learning curve.
 
-    def _add_point(self, policy: Any, env: EnvLike | None, must_copy: bool) -> Any:
+        Args:
+            policy: Any that `evaluate` or `simulate` takes.
+            env: The env that the policy reads. By default, one like those that it has trained on.
+            critic: As for `diagnose`. The point then also has this critic's error and bias.
+            discount: As for `diagnose`.
+            reward_scale: As for `diagnose`.
+
+        Returns:
+            What `evaluate` returns or, for a policy that has no exact score, what `simulate` does.
+        """
+        keywords = {"critic": critic, "discount": discount, "reward_scale": reward_scale}
+        keywords = {name: value for name, value in keywords.items() if value is not None}
+        if keywords and self._arena.test:
+            raise InputError("a critic can be compared with the truth on one game, and not on a set of levels")
         with self._aside() as seconds:
             built = self._program.as_played(policy, env, self._envs)
-            # Calling a learner may disturb it, as when it notes each action for its next update.
-            twin = built if is_stock(policy) else self._copy(built)
-            if twin is None and must_copy:
-                return None
-            found, steps = worker.score_for_curve(self._arena, twin or built, CURVE_EPISODES), self._envs.steps or None
-            self.curve.append(worker.curve_point(self._arena, twin or built, found, steps, seconds, len(self.curve)))
-            return found.result
+            with suppress(Exception):  # a policy that cannot be copied is scored itself, since that was asked for
+                built = self._copy(built)
+            return self._add_point(built, seconds, keywords)
 
-    def _copy(self, built: Built) -> Built | None:
-        shared = {id(each): each for each in [*sys.modules.values(), self._envs.make]}
+    def _score_a_copy(self, learner: Any, env: EnvLike | None) -> None:
+        """Add a point unasked. An error must not end the training, so it is kept for the report."""
         try:
-            twin = copy.deepcopy(built._replace(doubts=Doubts()), shared)
-        except Exception:  # a user's `__getstate__` may raise anything
-            return None
+            with self._aside() as seconds:
+                built = self._program.as_played(learner, env, self._envs)
+                self._add_point(self._copy(built), seconds, {})
+        except Exception as error:  # it may be unable to act until it has finished learning
+            self.first_error = self.first_error or f"the learning curve lacks points: {_described(error)}"
+
+    def _add_point(self, built: Built, seconds: float, critic: dict[str, Any]) -> Any:
+        found = worker.score_for_curve(self._arena, built, CURVE_EPISODES)
+        point = worker.curve_point(self._arena, built, found, self._envs.steps or None, seconds, len(self.curve))
+        if critic:
+            point = {name: value for name, value in point.items() if name not in worker.CRITIC_METRICS}
+            point |= worker.critic_metrics(self._arena, built, **critic)
+            self.with_users_critic.append(point)
+        self.curve.append(point)
+        return found.result
+
+    def _copy(self, built: Built) -> Built:
+        """Return a copy to score, since calling a learner may disturb it, as when it notes each action it takes."""
+        if is_stock(built.policy):
+            return built
+        shared = {id(each): each for each in [*sys.modules.values(), self._envs.make]}
+        twin = copy.deepcopy(built._replace(doubts=Doubts()), shared)
         return built if twin.policy is built.policy else twin  # a function is not copied, and may read the env
+
+    def finished_curve(self, built: Built, found: Evaluation, seconds: float) -> list[dict[str, Any]]:
+        """Return the curve, ending in the final policy's point. That keeps any critic that was given at its step."""
+        steps = self._envs.steps
+        last = worker.score_for_curve(self._arena, built) if self._arena.test else found
+        point = worker.curve_point(self._arena, built, last, steps or None, seconds, 0)
+        if self.with_users_critic:
+            latest = self.with_users_critic[-1]
+            point = {name: value for name, value in point.items() if name not in worker.CRITIC_METRICS}
+            if latest["steps"] == steps:
+                point |= {name: value for name, value in latest.items() if name in worker.CRITIC_METRICS}
+        return [*(earlier for earlier in self.curve if earlier["steps"] != steps), point]
 
     @contextmanager
     def _aside(self) -> Iterator[float]:
@@ -129,31 +178,58 @@ def _train_and_score(
             built = built._replace(doubts=built.doubts._replace(other_kinds=()))
         built, found = worker.final_score(arena, built)
         if learns or envs.steps:
-            curve = [point for point in curve if point["steps"] != envs.steps]
-            last = worker.score_for_curve(arena, built) if arena.test else found
-            curve.append(worker.curve_point(arena, built, last, envs.steps or None, seconds, 0))
+            curve = meter.finished_curve(built, found, seconds)
         score = worker.record_of(arena, built, found, curve)
         assert child.inputs
         score["inputs"] = child.inputs.digests()
         if program.agent.path:
             score["inputs"].pop(Path(program.agent.path).name, None)  # the run's identity has that
+        if meter.first_error:
+            score["curve_errors"] = [meter.first_error]
+        if not learns:
+            return worker.Finished(score, {})
         has_table = found.why_sampled is None and not arena.test and arena.game.n_states <= MOST_STATES_SAVED
-        return worker.Finished(score, _files(built, has_table) if learns else {})
+        files, errors = _saved(built, has_table)
+        if errors:
+            score["save_errors"] = errors
+        return worker.Finished(score, files)
 
 
-def _files(built: Built, has_table: bool) -> dict[str, bytes]:
-    """What was learned: as a table that the commands take, and as the learner's own `save` writes it."""
+def _saved(built: Built, has_table: bool) -> tuple[dict[str, bytes], list[str]]:
+    """Return what was learned as files by name, and what went wrong. No error here may cost the run its score."""
+    savers = {"policy.npy": _as_table_file} if has_table else {}
+    if hasattr(built.policy, "save"):
+        savers["the model"] = _as_own_files
+    if not savers:
+        return {}, ["the model was not saved: it has no method `save(path)`, and cannot be written as a table."]
     files: dict[str, bytes] = {}
-    policy: Any = built.policy
-    with suppress(Exception):  # the score is worth keeping whatever happens here
-        if has_table:
-            np.save(table := io.BytesIO(), as_table(built.env, built.policy, Calling(**built.keywords)))
-            files["policy.npy"] = table.getvalue()
-    with suppress(Exception), tempfile.TemporaryDirectory() as folder:
-        policy.save(str(Path(folder, "model")))
-        if normaliser := held_normaliser(built.policy):
+    errors = []
+    for what, saver in savers.items():
+        try:
+            files |= saver(built)
+        except Exception as error:  # a user's code may raise anything
+            errors.append(f"{what} was not saved: {_described(error)}")
+    return files, errors
+
+
+def _as_table_file(built: Built) -> dict[str, bytes]:
+    table = io.BytesIO()
+    np.save(table, as_table(built.env, built.policy, Calling(**built.keywords)))
+    return {"policy.npy": table.getvalue()}
+
+
+def _as_own_files(built: Built) -> dict[str, bytes]:
+    """Return the files that the learner's own `save` writes, and those of any normaliser that it holds."""
+    learner: Any = built.policy
+    with tempfile.TemporaryDirectory() as folder:
+        learner.save(str(Path(folder, "model")))
+        if normaliser := held_normaliser(learner):
             normaliser.save(str(Path(folder, "model-normaliser.pkl")))
-        files |= {
-            str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
-        }
-    return files
+        paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+        if not paths:
+            raise InputError("its `save(path)` wrote nothing at that path")
+        return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error!s:.300}"

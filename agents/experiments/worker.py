@@ -35,6 +35,14 @@ FIRST_SEGMENT = 1 / 400  # of the budget; early segments grow from this, since m
 GROWTH = 0.5
 EARLIEST_POINT = 10_000  # steps; a large budget gets points from here on, where it can be compared with a small one
 WORST_POSITIONS = 10
+CRITIC_METRICS = (
+    "critic_error",
+    "critic_bias",
+    "overestimation",
+    "q_star_error",
+    "explained_variance",
+    "best_move_share",
+)
 LIBRARIES = ("gymnasium", "numpy", "numba", "scipy", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -101,11 +109,24 @@ def curve_point(
     if found.why_sampled:
         return point | {"sampled": True}
     if not arena.test and number % (2 if game.n_states < 100_000 else 6) == 0:
-        with suppress(InputError, PrecisionError):
-            keywords: Any = built.keywords | {"start": game.start, "bounded": True, "gradient": False}
-            error = diagnose(built.env, built.policy, **keywords).critic_error
-            point |= {"critic_error": error} if error < math.inf else {}
+        with suppress(InputError):  # most agents have no critic that can be read unasked
+            point |= critic_metrics(arena, built)
     return point
+
+
+def critic_metrics(arena: Arena, built: Built, **critic: Any) -> dict[str, float]:
+    """Return what `diagnose` finds, without any metric that is infinite or cannot be worked out.
+
+    `critic` has the keywords of `diagnose` that describe the critic. Without them, the agent's own is read.
+    """
+    keywords = built.keywords | critic | {"start": arena.game.start, "bounded": True, "gradient": False}
+    try:
+        metrics = diagnose(built.env, built.policy, **keywords).as_dict()
+    except PrecisionError:  # with a discount of 1, for a policy that seldom leaves a loop
+        return {}
+    if not math.isfinite(metrics["critic_error"]):
+        return {}
+    return {name: metrics[name] for name in CRITIC_METRICS if math.isfinite(metrics.get(name, math.nan))}
 
 
 def record_of(arena: Arena, built: Built, found: Evaluation, curve: list[dict[str, Any]]) -> dict[str, Any]:
