@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NoReturn, cast
 
@@ -25,12 +26,21 @@ from rodeo_env.core import Game
 from rodeo_env.envs import Hooks, LevelSet, StepCounter
 from rodeo_env.utils import InputError
 
-CALLS_PER_LOOK = 61  # a prime, so that the looks do not keep step with a loop over a vector env's members
+STEP_METHODS = frozenset({"step", "step_wait", "advance"})
 SAY_ENV = "name the env that its policy reads, with `return policy, env` and `score(policy, env)`"
 
 
+@dataclass
+class _Route:
+    """One way in which an env gets stepped: the object whose `step` is called, by one function."""
+
+    stepped: object  # it is held so that its id is not used again
+    outermost_env: object
+    steps: int = 0
+
+
 class Envs(StepCounter):
-    """It is told of every step in this process, also in envs that the user makes, and sees who takes some of them.
+    """It is told of every step in this process, also in envs that the user makes, and sees through which wrappers.
 
     Attributes:
         before_steps: Called with the number of steps that are about to be taken.
@@ -43,19 +53,21 @@ class Envs(StepCounter):
         own = source.keywords if isinstance(source, LevelSet) else {"corral": source.corral, **source.options}
         self._keywords: Any = own | {"max_episode_steps": limit}
         self._source, self._default = source, observation
-        self._seeds, self._process, self._calls, self._is_paused = np.random.SeedSequence(seed), os.getpid(), 0, False
-        self._made, self._stepped, self._looks = list[Any](), dict[int, Any](), Counter[int]()
+        self._seeds = np.random.SeedSequence(seed)
+        self._process = os.getpid()
+        self._is_paused = False
+        self._made: list[Any] = []
+        self._routes: dict[tuple[int, int], _Route] = {}
         self._stand_in: object = None  # what was seen to step an env as a wrapper does, and is none
         self.make = _Maker(self)
 
     def __call__(self, count: int) -> None:
         if self._is_paused or os.getpid() != self._process:
             return
-        if self._calls % CALLS_PER_LOOK == 0:
-            self._look(count)
+        self._route_of_this_step().steps += count
         if self.before_steps:
             self.before_steps(count)
-        self._calls, self.steps = self._calls + 1, self.steps + count
+        self.steps += count
 
     @contextmanager
     def counting(self, is_on: bool = True) -> Iterator[None]:
@@ -95,7 +107,7 @@ class Envs(StepCounter):
                 f"it trained through {type(self._stand_in).__name__}, which is no wrapper of Gymnasium's; derive that "
                 f"class from gymnasium.Wrapper or, if it changes no observation and no action, {SAY_ENV}"
             )
-        used = _as_wrapped([self._stepped[key] for key, _ in self._looks.most_common()])
+        used = _as_wrapped(self._most_stepped_first())
         if not used:
             held = [each for each in _as_wrapped(reachable([policy])) if self._is_round_ours(each)]
             used = [each for each in held if not any(each.env in other.layers[1:] for other in held)]
@@ -127,21 +139,41 @@ class Envs(StepCounter):
         self._made.append(env)
         return env
 
-    def _look(self, count: int) -> None:
-        """The outermost env whose `step` is under way. A wrapper in a local variable can be found in no other way."""
+    def _route_of_this_step(self) -> _Route:
+        """Find who takes the step that is under way. The whole stack is searched only for a route that is new."""
+        frame: Any = sys._getframe(2)  # the bare env's `step`
+        caller = frame.f_back
+        while caller and caller.f_code.co_name in STEP_METHODS and caller.f_code.co_argcount:
+            frame = caller
+            caller = frame.f_back
+        stepped = frame.f_locals.get(frame.f_code.co_varnames[0])
+        key = id(stepped), id(caller and caller.f_code)
+        route = self._routes.get(key)
+        if route is None:
+            route = self._routes[key] = _Route(stepped, self._outermost_env())
+        return route
+
+    def _outermost_env(self) -> object:
+        """Return the outermost env whose `step` is under way. Only the stack shows a wrapper in a local variable."""
         frame, outermost, stand_in = sys._getframe(), None, None
         while frame := frame.f_back:  # type: ignore[assignment]
             code = frame.f_code
-            if code.co_argcount and code.co_name in ("step", "step_wait", "advance"):
+            if code.co_argcount and code.co_name in STEP_METHODS:
                 owner = frame.f_locals.get(code.co_varnames[0])
                 if is_env(owner):
                     outermost, stand_in = owner, None
                 elif code.co_argcount == 2 and hasattr(type(owner), "reset"):
                     stand_in = owner
-        self._stepped[id(outermost)] = outermost
-        self._looks[id(outermost)] += count
         if stand_in is not None:
             self._stand_in = stand_in
+        return outermost
+
+    def _most_stepped_first(self) -> list[object]:
+        envs = {id(route.outermost_env): route.outermost_env for route in self._routes.values()}
+        steps = Counter[int]()
+        for route in self._routes.values():
+            steps[id(route.outermost_env)] += route.steps
+        return [envs[key] for key, _ in steps.most_common()]
 
     def _is_of_this_game(self, wrapped: WrappedEnv) -> bool:
         return (wrapped.setup.level_set or wrapped.setup.observer.game) == self._source
