@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 RESAMPLES = 2000
 TIE = 1e-9  # two gaps that are closer than this differ by rounding
@@ -24,8 +24,19 @@ class Spread(NamedTuple):
 def median_spread(samples: np.ndarray) -> Spread:
     """Over the first axis. From six seeds on, two of them enclose the true median at least 95% of the time."""
     count, ordered = len(samples), np.sort(samples, axis=0)
-    usable = int((2 * special.bdtr(np.arange(count), count, 0.5) <= 0.05).sum())
+    usable = _order_statistic(count)
     return Spread(ordered[max(usable - 1, 0)], ordered[-max(usable, 1)], INTERVAL if usable else RANGE)
+
+
+@cache
+def _order_statistic(count: int) -> int:
+    """Return the largest k for which the k-th smallest and k-th largest sample are a 95% interval for the median."""
+    k = 0
+    ways = 1  # in which at most k of the samples can lie below the median
+    while 2 * ways / 2**count <= 0.05:
+        k += 1
+        ways += math.comb(count, k)
+    return k
 
 
 def interquartile_mean(gaps: Gaps) -> np.ndarray:
@@ -85,6 +96,8 @@ def improvement_interval(gaps: Gaps, others: Gaps) -> tuple[float, float] | None
 
 def _expanded_tail(runs: int) -> float:
     """Return Hesterberg's expanded quantile for the 2.5% tail. The plain one covers too seldom with few runs."""
+    from scipy import special  # late, or the process of each run would load it
+
     return special.ndtr(math.sqrt(runs / (runs - 1)) * special.stdtrit(runs - 1, 0.025))
 
 

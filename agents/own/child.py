@@ -1,5 +1,6 @@
 """The process in which a user's code runs: first their file, and then the task that scores or trains its policy."""
 
+import gc
 import os
 import pickle
 import random
@@ -62,6 +63,9 @@ class Child:
         limit_memory(self.job.memory)
         if self.job.prepare:
             self.job.prepare()
+        # What is loaded by now lasts as long as the process, and searching it for garbage takes a tenth of a short run.
+        gc.freeze()
+        gc.enable()
         random.seed(self.job.seed)
         np.random.seed(self.job.seed)  # noqa: NPY002
         seed_new_envs(self.job.seed)

@@ -1,5 +1,6 @@
 """The envs that a user's code is given, and the wrappers that it puts round them."""
 
+import gc
 import os
 import sys
 from collections import Counter
@@ -89,6 +90,7 @@ class Envs(StepCounter):
         for env in (self.plain(), gym.make_vec(self._id, 1, **keywords)):
             env.reset(seed=0)
             env.step(np.zeros(env.action_space.shape or (), int))
+        gc.freeze()  # the compiler's tables are never garbage
 
     def plain(self, observation: str | None = None) -> Any:
         """A single env, by default with the kind of observation that was last asked for."""

@@ -28,6 +28,7 @@ TICK_SECONDS = 0.01
 SHORTEST_SCORING, LONGEST_SCORING = 10, 60  # seconds that are left for scoring after a timeout
 SECONDS_TO_GIVE_UP = 2  # after an interrupt, for the process to say where it stood
 SECONDS_TO_EXIT = 10  # after its result, for the process to write the files that it has open
+START_CHILD = "import gc; gc.disable(); from rodeo_agents.own.child import main; main()"  # `begin` enables it again
 PYTHON = (sys.executable, "-P")  # which imports nothing from the folder where it starts
 
 
@@ -69,7 +70,7 @@ class Supervisor:
         """With `goes_on` the task is done even after an error in the file, which is then in `failure`."""
         agent, self._timeout, self._goes_on = job.agent, timeout, goes_on
         folder = str(agent.folder if agent.folder.is_dir() else self.scratch)  # a cluster's worker may lack it
-        command = [*PYTHON, "-c", "from rodeo_agents.own.child import main; main()"]
+        command = [*PYTHON, "-c", START_CHILD]
         if agent.is_notebook:
             cells = sources.cells_of(agent.name, agent.content or b"")
             (self.scratch / "cells.json").write_text(json.dumps([cell._asdict() for cell in cells]))
