@@ -123,7 +123,9 @@ def _software(scored: Sequence[Scored]) -> dict[str, str]:
 def _notes(plan: Plan, scored: Sequence[Scored]) -> list[str]:
     notes = []
     if len(machines := summary.machines(scored)) > 1:
-        notes.append(f"The runs come from several machines ({'; '.join(machines)}), so their seconds cannot be compared.")
+        notes.append(
+            f"The runs come from several machines ({'; '.join(machines)}), so their seconds cannot be compared."
+        )
     if any(run.entrant.is_published for run, _ in scored):
         notes.append("Published agents come with Rodeo. They ran on another machine, so they have no seconds here.")
     for test in (arena.test for arena in plan.arenas if arena.test and arena.test.repeating):

@@ -34,8 +34,8 @@ def test_a_repeated_run_equals_the_published_one_beside_it(rodeo):
         assert [point[figure] for point in ours["curve"]] == pytest.approx(
             [point[figure] for point in theirs["curve"]], abs=1e-9
         )
-    timed = {row["agent"]: row["gap_at_equal_seconds"] for row in found["summary"] if row["seconds"] is not None}
-    assert (list(timed), theirs["published"]) == (["q-learning"], True)
+    timed = [row["agent"] for row in found["summary"] if row["seconds"] is not None]
+    assert (timed, theirs["published"]) == (["q-learning"], True)
     assert "PPO (published)" in Path("out/report.html").read_text()
 
 

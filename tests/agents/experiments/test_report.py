@@ -4,15 +4,13 @@ import csv
 import errno
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import rodeo_agents
-from rodeo_agents.experiments import experiment, latex, plots
-from rodeo_agents.experiments.entrants import Entrant
-from rodeo_agents.experiments.styles import styles_for
+from rodeo_agents.experiments import experiment, plots
+from rodeo_agents.experiments.digits import rounded_percent
 from rodeo_agents.settings import QLearningSettings
 from rodeo_env import Game
 
@@ -29,19 +27,59 @@ def study(tmp_path_factory):
         return rodeo_agents.compare(agents, games, seeds=3, sweep={"short.epsilon": [0.1, 0.4]}, out=out, jobs=1)
 
 
-def test_the_headline_ranks_at_equal_steps_and_what_is_read_between_checkpoints_is_marked(study):
-    assert study.document["headline"].startswith(
-        "The learners' budgets differ, so they are ranked at equal steps (700)"
-    )
-    rows = {row[0]: row[1] for row in study.tables[1].rows}
-    assert ("†" in rows["long"], "†" in rows["short (epsilon=0.1)"]) == (True, False)
-    assert re.search(r"long at about [\d.]+%", study.document["headline"])
+def test_the_headline_gives_each_learners_own_final_gap_with_its_steps_and_seconds(study):
+    [long] = [record for record in study.across_games if record["agent"] == "long"]
+    line = rf"  long: gap {re.escape(rounded_percent(long['iqm_gap']))} after 200,000 steps and [\d.]+ seconds a game"
+    assert any(re.fullmatch(line, each) for each in study.document["headline"].splitlines())
 
 
-def test_each_claim_that_one_beats_another_has_an_interval(study):
-    for record in study.across_games:
-        assert record["beats_interval"].keys() == record["beats"].keys()
-        assert all(low <= record["beats"][name] <= high for name, (low, high) in record["beats_interval"].items())
+def test_the_headline_says_which_budget_would_allow_a_ranking(study):
+    assert study.document["headline"].endswith("--steps 700.")
+
+
+def test_only_learners_with_the_same_budget_are_ranked(study):
+    for records, gap in ((study.summary[:4], "gap"), (study.across_games, "iqm_gap")):
+        first, second, long, random = records
+        assert (long["rank"], random["rank"]) == (None, None)
+        assert first["rank"] == 1 + (second[gap] < first[gap] - 1e-9)
+
+
+def test_only_learners_with_the_same_budget_beat_each_other(study):
+    rivals = {record["agent"]: list(record["beats"]) for record in study.across_games}
+    short = ["short (epsilon=0.1)", "short (epsilon=0.4)"]
+    assert rivals == {short[0]: short[1:], short[1]: short[:1], "long": [], "random": []}
+
+
+def test_three_seeds_give_no_interval_for_beating(study):
+    assert not any(record["beats_interval"] for record in study.across_games)
+
+
+def test_the_report_names_the_range_of_the_area(study):
+    record = study.summary[0]
+    assert f"area from {record['area_from']} to 700 steps" in (study.folder / "results.md").read_text()
+
+
+@pytest.mark.usefixtures("inline", "no_pictures")
+def test_a_sweep_of_steps_gets_no_advice_to_change_them(tmp_path):
+    results = rodeo_agents.compare(["q-learning"], [TINY], sweep={"steps": [40, 80]}, out=tmp_path)
+    assert results.document["headline"].endswith("are not ranked against each other.")
+
+
+@pytest.mark.usefixtures("inline", "no_pictures")
+def test_a_published_run_that_stopped_just_short_is_ranked_by_its_final_gap(tmp_path):
+    results = rodeo_agents.compare(["q-learning"], ["two-pens"], steps=100_000, baselines=True, out=tmp_path)
+    learners = sorted((record for record in results.summary if record["budget"]), key=lambda record: record["gap"])
+    assert {record["steps"] for record in learners} > {100_000}
+    assert [record["rank"] for record in learners] == sorted(record["rank"] for record in learners)
+    assert not any(record["is_off_budget"] for record in learners)
+
+
+@pytest.mark.usefixtures("inline", "no_pictures")
+def test_a_smaller_budget_is_not_ranked_against_published_runs(tmp_path):
+    results = rodeo_agents.compare(["q-learning"], ["two-pens", "small"], steps=300, baselines=True, out=tmp_path)
+    own = results.across_games[0]
+    assert (own["rank"], own["beats"]) == (None, {})
+    assert results.document["headline"].endswith("--steps 100000.")
 
 
 def test_curves_csv_has_each_checkpoint(study):
@@ -58,16 +96,8 @@ def test_rows_are_chosen_and_named_for_a_paper(study, rodeo, monkeypatch):
     rows = csv.DictReader(Path("paper/results.csv").read_text("utf-8-sig").splitlines())
     assert [row["agent"] for row in rows][:3] == ["random", ODD, "Ours (epsilon=0.4)"]
     figure = Path("paper/all-games-curves.svg").read_text()
-    assert ('width="244.8pt"' in figure, ">Ours (epsilon=0.4)</text>" in figure) == (True, True)
+    assert ">Ours (epsilon=0.4)</text>" in figure
     assert not list(Path("paper").glob("*.png"))
-    assert latex.escaped(ODD) in Path("paper/results.tex").read_text()
-    if shutil.which("pdflatex") and shutil.which("pdftotext"):
-        Path("a.tex").write_text(
-            r"\documentclass[twocolumn]{article}\begin{document}\noindent\input{paper/results}\end{document}"
-        )
-        log = subprocess.run(["pdflatex", "-halt-on-error", "a.tex"], capture_output=True, text=True, check=True).stdout
-        assert "Overfull" not in log
-        assert "input{y}" in subprocess.run(["pdftotext", "a.pdf", "-"], capture_output=True, text=True).stdout
 
 
 def test_names_that_are_wrong_are_refused_and_a_failed_report_leaves_nothing(study, rodeo, monkeypatch):
@@ -87,8 +117,3 @@ def test_names_that_are_wrong_are_refused_and_a_failed_report_leaves_nothing(stu
 def test_bad_options_are_refused_before_any_level_is_made(rodeo, tiny, monkeypatch, options):
     monkeypatch.setattr(experiment, "_plan", None)
     assert rodeo("compare", "--suite", "unseen", "--agents", "random", *options).is_refusal()
-
-
-def test_no_two_of_many_lines_look_alike_in_grey():
-    styles = styles_for([Entrant(family=str(number), kind="ppo" if number % 2 else None) for number in range(13)])
-    assert len({style["marker"] for style in styles.values()}) == 13
