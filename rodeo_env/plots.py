@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import matplotlib as mpl
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
@@ -22,7 +23,9 @@ from rodeo_env.rendering import with_fonts
 from rodeo_env.rules import STEPS
 from rodeo_env.utils import write_atomically
 
-COLUMN = 3.4  # a paper's column, in inches
+COLUMN = 3.25  # a paper's column, in inches
+DPI = 200
+PNG: dict[str, Any] = {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}}  # the usual 6 is slow
 WALL, FLOOR = "#4a4340", "#f4efe4"
 MARKS: dict[str, dict[str, Any]] = {
     "pen": {"marker": "s", "markerfacecolor": "none", "markeredgecolor": "#007a58", "markeredgewidth": 1.6},
@@ -48,6 +51,7 @@ def paper_style() -> Iterator[None]:
     style: Any = {
         "font.size": 8,
         "axes.titlesize": 8.5,
+        "axes.titley": 1.0,  # or Matplotlib measures all of the axes for it at each drawing
         "legend.fontsize": 7.5,
         "legend.frameon": False,
         "xtick.labelsize": 7,
@@ -74,9 +78,25 @@ def _legible(figure: Figure) -> Figure:
 
 
 def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
-    buffer = io.BytesIO()
     with paper_style():
-        _legible(figure).savefig(buffer, format=kind, dpi=200, metadata={"Software": None} if kind == "png" else None)
+        return _encoded(_legible(figure), kind)
+
+
+def finished_files(figure: Figure, kinds: Iterable[str]) -> dict[str, bytes]:
+    """Draw a figure that will not change again in several formats. Its layout, which is slow, is found only once."""
+    with paper_style():
+        FigureCanvasAgg(_legible(figure))
+        figure.set_dpi(DPI)
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        with mpl.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
+            figure.set_layout_engine(None)
+            return {kind: _encoded(figure, kind) for kind in kinds}
+
+
+def _encoded(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=DPI, **(PNG if kind == "png" else {}))
     return buffer.getvalue()
 
 
@@ -196,6 +216,21 @@ def values_figure(corral: Corral, title: str, name: str, grids: list[np.ndarray]
     return figure
 
 
+def _two_boards(corral: Corral) -> tuple[Figure, list[Axes]]:
+    """Place two boards across a page, with room for titles, a colour bar and a key.
+
+    A study draws dozens, so the margins are fixed: to measure the text for them takes longer than to draw it.
+    """
+    below = 0.7  # in inches, as all here are
+    above = 0.5
+    width = COLUMN - 0.85
+    height = board_height(corral, COLUMN - 1.2)
+    figure = Figure((2 * COLUMN, below + height + above), layout="none")
+    inches = np.tile(figure.get_size_inches(), 2)
+    boards = [figure.add_axes(tuple((left, below, width, height) / inches)) for left in (0.55, width + 0.75)]
+    return figure, boards
+
+
 def lost_rounds_figure(
     corral: Corral,
     finite: np.ndarray,
@@ -207,14 +242,15 @@ def lost_rounds_figure(
     within = "" if limit is None else f" within {limit} rounds"
     total = "∞" if infinite.any() else f"{finite[0].sum():.3g}"
     with paper_style():
-        figure = Figure((2 * COLUMN, board_height(corral, COLUMN - 1.3) + 1.25))
-        figure.suptitle(f"{title}: {total} in all{within}", fontsize=9, parse_math=False)
-        boards = figure.subplots(1, 2)
+        figure, boards = _two_boards(corral)
+        top = 1 - 0.06 / figure.get_figheight()
+        figure.suptitle(f"{title}: {total} in all{within}", y=top, fontsize=9, parse_math=False)
         _heat(boards, list(finite), "YlOrBr", "expected rounds lost", least=0)
         for axes, who, is_infinite in zip(boards, ("bull", "robot"), infinite, strict=True):
             size = draw_corral(axes, corral, COLUMN - 0.6)
             mark(axes, "infinite", np.argwhere(is_infinite), size)
             axes.set_title(f"By the {who}'s cell")
+        boards[1].set(yticks=[], ylabel="")  # its rows are level with those of the first
         endless = {"infinite": "also an infinite loss"} if infinite.any() else {}
         add_key(figure, pen="pen", **endless)
     return figure

@@ -1,4 +1,4 @@
-"""A study's figures as files, and one HTML page that holds all of its results and needs no other file."""
+"""A study's plots as files, and one HTML page that holds all of its results and needs no other file."""
 
 import base64
 import json
@@ -7,26 +7,35 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rodeo_agents.experiments import plots, tables
+from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.summary import Group, by_game
 from rodeo_agents.pages import render
 from rodeo_env.evaluation import mistake_table
-from rodeo_env.plots import figure_bytes
+from rodeo_env.plots import finished_files
 from rodeo_env.utils import write_atomically
 
 
+class Subject(NamedTuple):
+    """What the page needs to know of a plot. The figure itself is let go, since a suite has dozens."""
+
+    caption: str
+    arena: Arena | None
+    group: Group | None
+
+
 class Picture(NamedTuple):
-    plot: plots.Plot
+    plot: Subject
     png: str  # in base64
 
 
 def write_page(groups: list[Group], results: dict[str, Any], folder: Path, formats: Collection[str]) -> None:
     pictures = []
     for plot in plots.plots(groups):
-        drawn = {each: figure_bytes(plot.figure, each) for each in {"png", *formats}}
+        drawn = finished_files(plot.figure, {"png", *formats})
         for each in formats:
             write_atomically(folder / f"{plot.name}.{each}", drawn[each])
-        pictures.append(Picture(plot, base64.b64encode(drawn["png"]).decode()))
-        plot.figure.clear()  # a suite has dozens
+        subject = Subject(plot.caption, plot.arena, plot.group)
+        pictures.append(Picture(subject, base64.b64encode(drawn["png"]).decode()))
     page = render(
         "report.html",
         results=results,

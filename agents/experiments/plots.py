@@ -1,7 +1,8 @@
-"""A study's figures."""
+"""A study's plots."""
 
+import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +11,16 @@ from matplotlib.axes import Axes
 
 from rodeo_agents.experiments import aggregate
 from rodeo_agents.experiments.arena import Arena, slug_of
-from rodeo_agents.experiments.styles import SMALLEST_GAP, Styles, add_legend, show_gaps, show_numbers, styles_for
+from rodeo_agents.experiments.digits import rounded_percent
+from rodeo_agents.experiments.styles import (
+    SMALLEST_GAP,
+    Styles,
+    add_legend,
+    is_reference,
+    show_gaps,
+    show_numbers,
+    styles_for,
+)
 from rodeo_agents.experiments.summary import Group, by_game, complete, gap_tables
 from rodeo_agents.experiments.unseen import CURVE_LEVELS
 from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title
@@ -19,6 +29,8 @@ X_LABELS = {"steps": "environment steps", "seconds": "seconds of training"}
 GAP_LABEL = "gap to the optimum"
 OVER_SEEDS = "the median over seeds, and their range or, from six seeds on, its 95% interval."
 OPTIMUM: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}
+ROOM_BELOW = 5  # times; a reference agent is drawn to scale at least so far below the best of the others
+HIGHEST_FLOOR = 0.1  # a larger gap is not near zero, however poor the other agents are
 
 
 class Plot(NamedTuple):
@@ -29,6 +41,12 @@ class Plot(NamedTuple):
     group: Group | None = None  # for a plot of one agent there
 
 
+class Curve(NamedTuple):
+    group: Group
+    x: np.ndarray
+    samples: np.ndarray  # a row for each seed
+
+
 def plots(groups: list[Group]) -> Iterator[Plot]:
     styles, games = styles_for(group.entrant for group in groups), by_game(groups)
     with paper_style():
@@ -37,7 +55,7 @@ def plots(groups: list[Group]) -> Iterator[Plot]:
             yield Plot("all-games-gap", caption, _interquartile_means(by_agent, styles))
             caption = "Performance profiles: the share of the runs, over all games, that end within each gap."
             yield Plot("all-games-profiles", caption, _profiles(by_agent, styles))
-        if learned := {arena: own for arena, own in games.items() if own[0].equal_steps}:
+        if learned := {arena: own for arena, own in games.items() if _with_curves(own, "gap", "steps")}:
             yield Plot("all-games-curves", f"Each game's learning curves: {OVER_SEEDS}", _all_curves(learned, styles))
         for arena, own in games.items():
             yield from _plots_of(arena, own, styles)
@@ -49,7 +67,7 @@ def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plo
         caption = f"The final gap against {name}: {OVER_SEEDS}"
         yield Plot(f"{arena.slug}-sweep-{slug_of(name)}", caption, _sweep(arena, arms, name, styles), arena)
     for against in X_LABELS:
-        if getattr(groups[0], f"equal_{against}"):
+        if _with_curves(groups, "gap", against):
             caption = f"Learning curves against {against}: {OVER_SEEDS}"
             if arena.test:
                 caption += (
@@ -57,12 +75,15 @@ def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plo
                 )
             figure = _learning_curves(arena, groups, against, styles)
             yield Plot(f"{arena.slug}-learning-{against}", caption, figure, arena)
-    if critics := [group for group in groups if len(group.curves("critic_error", "steps")[0])]:
-        caption = "The critic's error beside the gap. It is left out where it is infinite, or not in the env's rewards."
+    if critics := _with_curves(groups, "critic_error", "steps"):
+        caption = (
+            "The critic's error and its bias, in rewards, beside the gap. A bias above zero is overestimation. They "
+            "are left out where they are infinite, or not in the env's rewards."
+        )
         yield Plot(f"{arena.slug}-critic", caption, _critic_errors(arena, critics, styles), arena)
     caption = "The distribution of the rounds to pen the bull, averaged over seeds."
     yield Plot(f"{arena.slug}-rounds", caption, _distributions(arena, groups, styles), arena)
-    for group in (group for group in groups if group.typical["worst"]):
+    for group in (group for group in groups if group.typical["worst"] and not group.entrant.is_published):
         lost = group.typical["lost_rounds"]
         finite, infinite = np.array(lost["finite"]), np.array(lost["infinite"])
         title = f"Rounds lost by {group.typical_title}"
@@ -73,34 +94,51 @@ def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plo
         yield Plot(f"{arena.slug}-lost-{group.slug}", caption, figure, arena, group)
 
 
+def _with_curves(groups: list[Group], metric: str, against: str) -> list[Group]:
+    return [group for group in groups if len(group.curves(metric, against)[0])]
+
+
+def _floor(gaps: Iterable[tuple[Group, np.ndarray]]) -> float:
+    """Choose the smallest gap that is drawn to scale, so that a reference agent near zero leaves the others room."""
+    least = min((own.min() for group, own in gaps if own.size and not is_reference(group.entrant)), default=0)
+    power_of_ten = 10.0 ** math.floor(math.log10(max(least / ROOM_BELOW, SMALLEST_GAP)))
+    return float(np.clip(power_of_ten, SMALLEST_GAP, HIGHEST_FLOOR))
+
+
 def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
     gaps = gap_tables(by_agent)
-    means = {name: max(float(aggregate.interquartile_mean(own)), SMALLEST_GAP) for name, own in gaps.items()}
+    means = {name: float(aggregate.interquartile_mean(own)) for name, own in gaps.items()}
+    ends = {name: np.array((aggregate.interquartile_spread(gaps[name]) or [means[name]] * 2)[:2]) for name in gaps}
+    floor = _floor((by_agent[name][0], own) for name, own in ends.items())
     ranked = sorted(means, key=means.__getitem__, reverse=True)
     labels = [textwrap.fill(by_agent[name][0].title, 24) for name in ranked]
     figure = Figure((COLUMN, 0.7 + len(ranked) * (0.08 + 0.11 * max(label.count("\n") + 1 for label in labels))))
     axes = figure.subplots()
     for row, name in enumerate(ranked):
-        ends = np.maximum((aggregate.interquartile_spread(gaps[name]) or (means[name],) * 2)[:2], SMALLEST_GAP)
-        axes.plot(ends, (row, row), color=styles[name]["color"], linewidth=6, alpha=0.35, solid_capstyle="butt")
-        axes.plot(means[name], row, color=styles[name]["color"], marker=styles[name]["marker"], markersize=4.5)
+        bar = np.maximum(ends[name], floor)
+        axes.plot(bar, (row, row), color=styles[name]["color"], linewidth=6, alpha=0.35, solid_capstyle="butt")
+        axes.plot(max(means[name], floor), row, **styles[name] | {"markersize": 4.5, "markevery": None})
+        axes.text(1.03, row, rounded_percent(means[name]), size=7, va="center", transform=axes.get_yaxis_transform())
     axes.set_yticks(range(len(ranked)), labels, parse_math=False)
     axes.set(xscale="log", xlabel="interquartile mean gap", ylim=(-0.6, len(ranked) - 0.4))
-    show_gaps(axes.xaxis, most=4)
+    show_gaps(axes.xaxis, floor, most=4)
     return figure
 
 
 def _profiles(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
     gaps = gap_tables(by_agent)
-    worst = max(runs.max() for table in gaps.values() for runs in table)
-    thresholds, figure = np.geomspace(SMALLEST_GAP, max(2 * worst, 0.1), 400), Figure((COLUMN, 2.2))
+    runs = [(group, group.by_seed["gap"]) for own in by_agent.values() for group in own]
+    least = max(_floor(runs), min(own.min() for _, own in runs) / 2)
+    most = max(2 * max(own.max() for _, own in runs), 0.1)
+    thresholds = np.geomspace(least, most, 400)
+    figure = Figure((COLUMN, 2.2))
     axes = figure.subplots()
     for name, table in gaps.items():
         axes.plot(
             thresholds, aggregate.performance_profile(table, thresholds), label=by_agent[name][0].title, **styles[name]
         )
     axes.set(xscale="log", xlabel="gap", ylabel="share of runs within it", ylim=(-0.03, 1.03))
-    show_gaps(axes.xaxis)
+    show_gaps(axes.xaxis, SMALLEST_GAP)
     add_legend(figure, [axes])
     return figure
 
@@ -111,9 +149,8 @@ def _all_curves(games: dict[Arena, list[Group]], styles: Styles) -> Figure:
     figure = Figure((COLUMN, 0.3 + rows * (1.6 if columns == 1 else 1.25)))
     panels = [figure.add_subplot(rows, columns, number + 1) for number in range(len(games))]
     for axes, (arena, groups) in zip(panels, games.items(), strict=True):
-        _draw_curves(axes, groups, "steps", "gap", styles)
+        _draw_gaps(axes, groups, "steps", styles, most=4)
         set_title(axes, textwrap.fill(arena.label, 40 // columns))
-        show_gaps(axes.yaxis, most=4)
         show_numbers(axes.xaxis, most=5 - columns)
     for axes in panels[-columns:]:
         axes.set_xlabel(X_LABELS["steps"])
@@ -136,8 +173,8 @@ def _sweep(arena: Arena, arms: list[Group], name: str, styles: Styles) -> Figure
     for title, line in lines.items():
         x, style = [places[arm.entrant.setting[name]] for arm in line], dict(styles[line[0].entrant.name])
         style["markevery"] = 1
-        figures = [[arm.record["gap"], *aggregate.median_spread(arm.by_seed["gap"])[:2]] for arm in line]
-        gaps, lows, highs = np.maximum(figures, SMALLEST_GAP).T
+        scores = [[arm.record["gap"], *aggregate.median_spread(arm.by_seed["gap"])[:2]] for arm in line]
+        gaps, lows, highs = np.maximum(scores, SMALLEST_GAP).T
         axes.plot(x, gaps, label=title, **style)
         axes.vlines(x, lows, highs, color=style["color"], alpha=0.35, linewidth=4)
     set_title(axes, arena.label)
@@ -148,7 +185,7 @@ def _sweep(arena: Arena, arms: list[Group], name: str, styles: Styles) -> Figure
         list(places.values()), list(map(str, values)), parse_math=False, rotation=90 if len(values) > 5 else 0
     )
     axes.set_xticks([], minor=True)
-    show_gaps(axes.yaxis)
+    show_gaps(axes.yaxis, SMALLEST_GAP)
     add_legend(figure, [axes])
     return figure
 
@@ -162,58 +199,86 @@ def _title_apart_from(arm: Group, name: str) -> str:
 
 
 def _critic_errors(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
-    figure, top = _over_gaps(arena, groups, "steps", "critic_error", styles)
-    top.set_ylabel("critic error, in rewards")
-    add_legend(figure, [top])
+    biased = _with_curves(groups, "critic_bias", "steps")  # runs of earlier releases have none
+    figure, panels = _over_gaps(arena, groups, "steps", 2 if biased else 1, styles)
+    _draw_curves(panels[0], _visible_curves(groups, "steps", "critic_error"), styles, SMALLEST_GAP)
+    panels[0].set(yscale="log", ylabel="critic error")
+    show_numbers(panels[0].yaxis)
+    if biased:
+        _draw_curves(panels[1], _visible_curves(groups, "steps", "critic_bias"), styles)
+        panels[1].axhline(0, **OPTIMUM)
+        panels[1].set_ylabel("critic bias")
+        panels[1].yaxis.grid(True, alpha=0.25, linewidth=0.5)
+    add_legend(figure, panels)
     return figure
 
 
 def _learning_curves(arena: Arena, groups: list[Group], against: str, styles: Styles) -> Figure:
-    figure, top = _over_gaps(arena, groups, against, "capped_rounds", styles)
+    figure, [top] = _over_gaps(arena, groups, against, 1, styles)
+    _draw_curves(top, _visible_curves(groups, against, "capped_rounds"), styles)
     top.axhline(arena.t_star, label=f"T* = {arena.t_star:.3f}", **OPTIMUM)
-    top.set_ylabel(f"mean rounds, capped at {arena.limit:,}")
+    top.set(yscale="log", ylabel=f"mean rounds, capped at {arena.limit:,}")
     top.set_ylim(bottom=0.9 * min(arena.t_star, top.get_ylim()[0]))
     show_numbers(top.yaxis)
     add_legend(figure, [top])
     return figure
 
 
-def _over_gaps(arena: Arena, groups: list[Group], against: str, name: str, styles: Styles) -> tuple[Figure, Axes]:
-    """The curves of one figure in the top panel, and those of the gap below."""
-    figure = Figure((COLUMN, 3.8))
-    top, bottom = figure.subplots(2, sharex=True)
-    _draw_curves(top, groups, against, name, styles)
-    _draw_curves(bottom, groups, against, "gap", styles)
-    set_title(top, arena.label)
+def _over_gaps(
+    arena: Arena, groups: list[Group], against: str, count: int, styles: Styles
+) -> tuple[Figure, list[Axes]]:
+    """Draw the curves of the gap, and return so many empty panels above them."""
+    figure = Figure((COLUMN, 3 + 0.8 * count))
+    *panels, bottom = figure.subplots(count + 1, sharex=True)
+    _draw_gaps(bottom, groups, against, styles)
+    set_title(panels[0], arena.label)
     bottom.set(xlabel=X_LABELS[against], ylabel=GAP_LABEL)
-    for axis in (top.xaxis, top.yaxis, bottom.xaxis):
-        show_numbers(axis)
-    show_gaps(bottom.yaxis)
-    return figure, top
+    for axes in (*panels, bottom):
+        show_numbers(axes.xaxis)
+    return figure, panels
 
 
-def _draw_curves(axes: Axes, groups: list[Group], against: str, name: str, styles: Styles) -> None:
-    """Over the budgets that the user ran, which published runs may go far beyond."""
-    groups = [group for group in groups if group.entrant.kind != "value-iteration"]
-    spans = {group.entrant.name: group.curves("gap", against)[0] for group in groups}
-    own = [spans[group.entrant.name] for group in groups if not group.entrant.is_published]
-    every = np.concatenate(own if any(map(len, own)) else list(spans.values()))
-    first, last = (every.min(), every.max()) if len(every) else (1, 1)
-    first = min(first, last / 10)
+def _draw_gaps(axes: Axes, groups: list[Group], against: str, styles: Styles, most: int = 5) -> None:
+    curves = _visible_curves(groups, against, "gap")
+    floor = _floor((curve.group, curve.samples) for curve in curves)
+    _draw_curves(axes, curves, styles, floor)
+    first, last = _span(groups, against)
+    axes.set(xscale="log", yscale="log", xlim=(first / 1.1, last * 1.1))
+    show_gaps(axes.yaxis, floor, most)
+
+
+def _span(groups: list[Group], against: str) -> tuple[float, float]:
+    """Find the steps or seconds that the user's runs cover, which published runs may go far beyond."""
+    learners = _with_curves(groups, "gap", against)
+    own = [group for group in learners if not group.entrant.is_published]
+    x = np.concatenate([group.curves("gap", against)[0] for group in own or learners])
+    return min(x.min(), x.max() / 10), x.max()
+
+
+def _visible_curves(groups: list[Group], against: str, metric: str) -> list[Curve]:
+    """Cut each agent's curve to the span that is shown. That of an agent that does not learn is level."""
+    first, last = _span(groups, against)
+    curves = []
     for group in groups:
-        x, samples = group.curves(name, against)
-        if not group.learns:
-            x, samples = np.geomspace(first, last, 50), np.full((1, 50), group.record[name])
-        if not len(x) or x[0] > last:
-            continue
-        shown = slice(max(0, x.searchsorted(first) - 1), x.searchsorted(last) + 1)
-        x, samples, style = x[shown], np.maximum(samples[:, shown], SMALLEST_GAP), styles[group.entrant.name]
+        if group.learns:
+            x, samples = group.curves(metric, against)
+            if len(x) and x[0] <= last:
+                shown = slice(max(0, x.searchsorted(first) - 1), x.searchsorted(last) + 1)
+                curves.append(Curve(group, x[shown], samples[:, shown]))
+        elif group.entrant.kind != "value-iteration":
+            curves.append(Curve(group, np.geomspace(first, last, 50), np.full((1, 50), group.record[metric])))
+    return curves
+
+
+def _draw_curves(axes: Axes, curves: list[Curve], styles: Styles, floor: float = -math.inf) -> None:
+    for group, x, samples in curves:
+        y = np.maximum(samples, floor)
+        style = styles[group.entrant.name]
         if len(x) < 6:
             style = dict(style, markevery=1)
-        axes.plot(x, np.median(samples, axis=0), label=group.title, **style)
-        if len(samples) > 1:
-            axes.fill_between(x, *aggregate.median_spread(samples)[:2], color=style["color"], alpha=0.18, linewidth=0)
-    axes.set(xscale="log", yscale="log", xlim=(first / 1.1, last * 1.1))
+        axes.plot(x, np.median(y, axis=0), label=group.title, **style)
+        if len(y) > 1:
+            axes.fill_between(x, *aggregate.median_spread(y)[:2], color=style["color"], alpha=0.15, linewidth=0)
 
 
 def _distributions(arena: Arena, groups: list[Group], styles: Styles) -> Figure:

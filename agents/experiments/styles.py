@@ -1,6 +1,8 @@
-"""How a study's figures look: a paper's column wide, with lines that differ in grey too."""
+"""How a study's plots look: a paper's column wide, with lines that differ in grey too."""
 
+import itertools
 import textwrap
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,43 +10,72 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from rodeo_agents.experiments.entrants import Entrant
 from rodeo_env.plots import COLUMN, Figure
 
 # Okabe and Ito's colours and Tol's, which stay apart under the common kinds of colour blindness.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#777777", "#000000", "#CC79A7", "#E69F00"]
-COLOURS += ["#882255", "#56B4E9", "#999933", "#332288", "#44AA99", "#AA4499"]
-MARKERS = "osx+*D^PvX<h>"
+STRONG = ("#0072B2", "#D55E00", "#009E73", "#000000", "#E69F00", "#882255", "#56B4E9", "#EE3377")
+MUTED = ("#8FA3B8", "#BFA08C", "#93AD9B", "#6E6E6E", "#B5B08A", "#A999B3", "#9A9A9A", "#C2C2C2")
+MARKERS = "osD^vPX*<>hpd"
 DASHES = ("-", (0, (5, 1.5)), (0, (6, 1.5, 1, 1.5)), (0, (1, 1.2)), (0, (2.5, 2.5)))
-USUAL_PLACES = {"q-learning": 0, "ppo": 1, "levels-ppo": 1, "heuristic": 2, "random": 3, "value-iteration": 4, "dqn": 5}
+USUAL_PLACES = {
+    "q-learning": 0,
+    "ppo": 1,
+    "levels-ppo": 1,
+    "heuristic": 2,
+    "value-iteration": 3,
+    "planner": 4,
+    "dqn": 5,
+    "random": 6,
+}
+REFERENCE_KINDS = ("heuristic", "random", "value-iteration", "planner")
 SMALLEST_GAP = 1e-5
-LETTERS_IN_A_COLUMN, LEGEND_LINE = 56, 0.15  # the second in inches
+LETTERS_IN_A_COLUMN, LEGEND_LINE = 58, 0.135  # the second in inches
 
 Styles = dict[str, dict[str, Any]]  # by the agent's name
 
 
+def is_reference(entrant: Entrant) -> bool:
+    """Tell whether an agent is there for others to be measured against."""
+    return entrant.is_published or entrant.kind in REFERENCE_KINDS
+
+
 def styles_for(entrants: Iterable[Entrant]) -> Styles:
-    """Our agents keep their looks from study to study. No two of 13 share a marker, and no two of 65 a dash as well."""
+    """Give reference agents muted colours and hollow markers, and the others strong colours and filled ones."""
+    agents = list({each.name: each for each in entrants}.values())
+    styles = {}
+    for name, place in _places([each for each in agents if not is_reference(each)]).items():
+        styles[name] = _style(place, STRONG) | {"linewidth": 1.2, "zorder": 2.5}
+    for name, place in _places(list(filter(is_reference, agents))).items():
+        styles[name] = _style(place, MUTED) | {"linewidth": 0.9, "markerfacecolor": "white"}
+    return styles
+
+
+def _places(agents: list[Entrant]) -> dict[str, int]:
+    """Give each agent a place in a palette: the one that its first name points to, or else the next that is free.
+
+    So neither the order of the rows nor their new names change it. The user's own agents choose first.
+    """
     places: dict[str, int] = {}
-    kinds = {each.name: each.kind for each in entrants}
-    for name, kind in kinds.items():
-        if kind in USUAL_PLACES and USUAL_PLACES[kind] not in places.values():
-            places[name] = USUAL_PLACES[kind]
-    free = (place for place in range(len(kinds) + len(USUAL_PLACES)) if place not in places.values())
-    places |= {name: next(free) for name in kinds if name not in places}
+    for agent in sorted(agents, key=lambda each: (each.kind is not None, each.family + each.suffix)):
+        wanted = USUAL_PLACES.get(agent.kind or "", zlib.crc32(ascii(agent.family + agent.suffix).encode()))
+        in_palette = ((wanted + step) % len(STRONG) for step in range(len(STRONG)))
+        choices = itertools.chain(in_palette, itertools.count(len(STRONG)))
+        places[agent.name] = next(place for place in choices if place not in places.values())
+    return places
+
+
+def _style(place: int, colours: tuple[str, ...]) -> dict[str, Any]:
+    """Choose a line's looks. No two of 13 places share a marker, and no two of 65 a dash as well."""
     return {
-        name: {
-            "color": COLOURS[place % len(COLOURS)],
-            "marker": MARKERS[place % len(MARKERS)],
-            "linestyle": DASHES[place % len(DASHES)],
-            "linewidth": 1.1,
-            "markersize": 3.5,
-            "markeredgewidth": 0.8,
-            "markevery": (0.03 + place * 0.07 % 0.2, 0.2),  # staggered, since curves often lie on one another
-        }
-        for name, place in places.items()
+        "color": colours[place % len(colours)],
+        "marker": MARKERS[place % len(MARKERS)],
+        "linestyle": DASHES[place % len(DASHES)],
+        "markersize": 3.5,
+        "markeredgewidth": 0.7,
+        "markevery": (0.03 + place * 0.07 % 0.2, 0.2),  # staggered, since curves often lie on one another
     }
 
 
@@ -55,18 +86,23 @@ def add_legend(figure: Figure, panels: Iterable[Axes]) -> None:
         if not str(line.get_label()).startswith("_child"):
             lines.setdefault(textwrap.fill(str(line.get_label()), LETTERS_IN_A_COLUMN - 10), line)
     longest = max((len(part) for label in lines for part in label.splitlines()), default=0)
-    columns = int(np.clip(LETTERS_IN_A_COLUMN // (longest + 8), 1, 3))
+    columns = int(np.clip(LETTERS_IN_A_COLUMN // (longest + 7), 1, 3))
     rows = -(-sum(label.count("\n") + 1 for label in lines) // columns)
     figure.set_size_inches(COLUMN, figure.get_figheight() + LEGEND_LINE * rows)
-    spacing = {"columnspacing": 0.8, "handlelength": 2.6, "handletextpad": 0.5, "labelspacing": 0.35}
-    legend = figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, **spacing)
+    spacing = {"columnspacing": 0.8, "handlelength": 2.2, "handletextpad": 0.5, "labelspacing": 0.35}
+    legend = figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, fontsize=7, **spacing)
     for text in legend.get_texts():
         text.set_parse_math(False)
 
 
-def show_gaps(axis: Axis, most: int = 5) -> None:
+def show_gaps(axis: Axis, floor: float, most: int = 5) -> None:
+    """Label a logarithmic axis in percent. Smaller gaps than `floor` were drawn at it, and its label says so."""
     show_numbers(axis, most)
-    axis.set_major_formatter(FuncFormatter(_gap_label))
+    low, high = sorted(axis.get_view_interval())
+    if low <= floor:
+        clear_of_floor = floor * (high / low) ** (0.7 / most)
+        axis.set_ticks([floor, *(tick for tick in axis.get_majorticklocs() if clear_of_floor < tick <= high)])
+    axis.set_major_formatter(FuncFormatter(lambda gap, _: f"{'≤' if gap == floor else ''}{100 * gap:,g}%"))
 
 
 def show_numbers(axis: Axis, most: int = 5) -> None:
@@ -77,12 +113,8 @@ def show_numbers(axis: Axis, most: int = 5) -> None:
     else:
         axis.set_major_locator(LogLocator(subs=(1, 3)) if high > 10 * low else MaxNLocator(most - 2, min_n_ticks=2))
     axis.set_major_formatter(FuncFormatter(_number_label))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
     axis.grid(True, alpha=0.25, linewidth=0.5)
-
-
-def _gap_label(gap: float, _: int) -> str:
-    return f"≤{100 * gap:g}%" if np.isclose(gap, SMALLEST_GAP) else f"{100 * gap:g}%"
 
 
 def _number_label(number: float, _: int) -> str:
