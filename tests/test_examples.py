@@ -94,3 +94,20 @@ def test_the_search_prunes(tmp_path):
     pytest.importorskip("optuna")
     text = printed("optuna_search.py", "--trials", "6", "--steps", "20000", folder=tmp_path)
     assert 0 < int(text.split()[0]) < 6
+
+
+def test_the_plot_of_curves_has_each_agents_median_on_one_game(tmp_path):
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    rows = ["corral,agent,seed,steps,gap", "other,ϵ,0,10,9", "small,unsteady,0,,1"]
+    for seed, gap in enumerate([0.1, 0.2, 0.9]):
+        rows += [f"small,ϵ,{seed},10,{2 * gap}", f"small,ϵ,{seed},20,{gap}"]
+    (tmp_path / "curves.csv").write_text("\n".join(rows), encoding="utf-8-sig")
+    main = runpy.run_path(ROOT / "examples" / "plot_curves.py")["main"]
+    with plt.rc_context():
+        main(tmp_path / "curves.csv", corral="small", out=tmp_path / "mine.pdf")
+    [line] = plt.gca().get_lines()
+    plt.close()
+    assert (line.get_label(), line.get_xydata().tolist()) == ("ϵ", [[10, 40], [20, 20]])
+    assert (tmp_path / "mine.pdf").read_bytes().startswith(b"%PDF")
