@@ -30,7 +30,7 @@ def main(curves: Path, /, corral: str | None = None, out: Path = Path("curves.pd
             points[row["agent"]][row["seed"]].append((float(row["steps"]), 100 * float(row["gap"])))
 
     plt.rcParams.update({"font.size": 8, "pdf.fonttype": 42, "text.parse_math": False})
-    figure, axes = plt.subplots(figsize=(3.25, 2.4), layout="constrained")
+    figure, axes = plt.subplots(figsize=(3.25, 3), layout="constrained")
     for agent, seeds in points.items():
         runs = [np.transpose(run) for run in seeds.values()]
         steps = runs[0][0]
@@ -38,8 +38,8 @@ def main(curves: Path, /, corral: str | None = None, out: Path = Path("curves.pd
         [line] = axes.plot(steps, np.median(gaps, axis=0), label=agent)
         axes.fill_between(steps, np.min(gaps, axis=0), np.max(gaps, axis=0), color=line.get_color(), alpha=0.2, lw=0)
     axes.set(title=corral, xlabel="environment steps", ylabel="gap to the optimum (%)")
-    axes.legend(frameon=False)
-    figure.savefig(out)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=7)
+    figure.savefig(out, dpi=200)
 
 
 if __name__ == "__main__":

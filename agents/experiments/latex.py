@@ -52,7 +52,7 @@ def as_latex(groups: list[Group], across: list[dict[str, Any]], notes: Sequence[
     lines = [f"% {printable(note)}" for note in notes]
     lines += OPENING
     if unfinished:
-        lines.append(rf"{{\raggedright\bfseries {escaped(unfinished)}\par}}\smallskip")
+        lines.append(rf"{{\raggedright\bfseries {escaped(unfinished)}\par}}\vspace{{5pt}}")
     for places in np.array_split(range(len(columns)), math.ceil(len(columns) / COLUMNS_IN_A_BLOCK)):
         lines += _block([columns[place] for place in places], titles)
     lines += [r"{\raggedright\scriptsize", *_key(columns), r"\par}\endgroup", ""]
@@ -107,7 +107,7 @@ def _block(columns: list[Column], titles: dict[str, str]) -> Iterator[str]:
         yield rf"\multicolumn{{{len(widths)}}}{{@{{}}p{{0.99\linewidth}}@{{}}}}{{{heading}}} \tabularnewline"
         yield from rows
     yield r"\bottomrule"
-    yield r"\end{tabular}\par\smallskip"
+    yield r"\end{tabular}\par\vspace{5pt}"
 
 
 def _row(first: str, cells: list[str]) -> str:
@@ -129,7 +129,7 @@ def _gap_and_spread(cell: Cell | None) -> tuple[str, str]:
         return gap, ""
     opening, closing = BRACKETS[cell.spread]
     low, high = (escaped(rounded_percent(end).removesuffix("%")) for end in (cell.low, cell.high))
-    return gap, rf"\scriptsize {opening}{low}--{high}{closing}"
+    return gap, rf"\scriptsize {opening}{low}--\allowbreak {high}{closing}"
 
 
 def _seeds(groups: list[Group]) -> str:

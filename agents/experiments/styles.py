@@ -15,11 +15,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from rodeo_agents.experiments.entrants import Entrant
 from rodeo_env.plots import COLUMN, Figure
 
-# Okabe and Ito's colours and Tol's, which stay apart under the common kinds of colour blindness.
-STRONG = ("#0072B2", "#D55E00", "#009E73", "#000000", "#E69F00", "#882255", "#56B4E9", "#EE3377")
+# Most are Okabe and Ito's or Tol's, which stay apart under the common kinds of colour blindness.
+STRONG = ("#0072B2", "#D55E00", "#009E73", "#EE3377", "#E69F00", "#000000", "#8844DD", "#882255")
 MUTED = ("#8FA3B8", "#BFA08C", "#93AD9B", "#6E6E6E", "#B5B08A", "#A999B3", "#9A9A9A", "#C2C2C2")
 MARKERS = "osD^vPX*<>hpd"
-DASHES = ("-", (0, (5, 1.5)), (0, (6, 1.5, 1, 1.5)), (0, (1, 1.2)), (0, (2.5, 2.5)))
+DASHES = ("-", (0, (5, 1.5)), (0, (6, 1.5, 1, 1.5)), (0, (1.4, 0.9)), (0, (2.8, 1.6)))
 USUAL_PLACES = {
     "q-learning": 0,
     "ppo": 1,
