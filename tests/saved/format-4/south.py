@@ -1,0 +1,1 @@
+policy = lambda cells: 4
