@@ -5,6 +5,7 @@
 | 1 | 0.1.0 | `temper`, two of PPO's settings, the limits of a study, and returns in its scores and curves |
 | 2 | 0.2.0 | `model_share`, and the `run.json` that says what each run is. Its unseen levels were other ones |
 | 3 | 0.3.0 | `initial_rounds`, defaults that follow the budget, and accepted edits. Its PPO on levels planned |
+| 4 | 0.4.0 | The list of a study's planned runs, and the inputs that a run wrote back |
 """
 
 import hashlib
@@ -75,9 +76,31 @@ def upgraded_record(record: Document) -> Document:
 
 
 def upgraded_study(study: Document, records: list[Document], classes: dict[str, Any]) -> Document:
-    """Its `earlier_defaults` has, by learner, the settings whose defaults have changed since, as they were in it."""
-    if study["format"] > 3:
-        return study
+    """Add to a study's `settings.json` what its format lacks. `records` are those of its stored runs."""
+    if study["format"] < 4:
+        study = study | {"earlier_defaults": _earlier_defaults(study, records, classes), "accepted_edits": {}}
+    if study["format"] < 5:
+        study = study | {"planned_runs": _planned_runs(study, records)}
+    return study
+
+
+def _planned_runs(study: Document, records: list[Document]) -> list[Document]:
+    """List every agent on every game, with every seed unless it is known not to learn."""
+    if study["command"].splitlines()[-1].startswith("rodeo report"):
+        return []  # a merged study need not have every combination, so only the runs that it holds are known
+    fixed = {name for name, settings in study["agents"].items() if not settings}
+    fixed |= {record["agent"]["name"] for record in records if record["identity"]["seed"] is None}
+    planned = []
+    for keywords in study["corrals"].values():
+        source = LevelSet.of(**keywords) if "num_levels" in keywords else Game(**keywords)
+        for name in study["agents"]:
+            seeds = [None] if name in fixed else study["seeds"]
+            planned.append({"game": source.keywords, "agent": name, "seeds": seeds})
+    return planned
+
+
+def _earlier_defaults(study: Document, records: list[Document], classes: dict[str, Any]) -> Document:
+    """Find, by learner, the settings whose defaults have changed since, as they were in the study."""
     learners = {
         kind: (kind, _settings_in(study, kind, classes))
         for kind in study["agents"].keys() & classes.keys()
@@ -93,7 +116,7 @@ def upgraded_study(study: Document, records: list[Document], classes: dict[str, 
         elif kind == "levels-ppo":
             changed += _LEVELS_DEFAULTS
         kept[family] = kept.get(kind, {}) | {name: value for name, value in asdict(was).items() if name in changed}
-    return study | {"earlier_defaults": kept, "accepted_edits": {}}
+    return kept
 
 
 def described_run(

@@ -3,15 +3,16 @@
 import glob
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
 from rodeo_agents.choice import choose, game_with
-from rodeo_agents.grading import COLUMNS, Assessment, Assessor, Marker, gap_in_words
-from rodeo_agents.own import OwnAgent
+from rodeo_agents.experiments.store import own_table_in
+from rodeo_agents.grading import COLUMNS, Assessment, Assessor, Marker, Outcome, gap_in_words
+from rodeo_agents.own import Failure, OwnAgent
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.evaluation import mistake_table
@@ -43,7 +44,7 @@ class Options(AgentGameOptions):
     """
 
     agents: Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="AGENT")]
-    """One or more of: value-iteration, heuristic, random, a saved agent's folder, file.py, file.py:name,
+    """One or more of: value-iteration, heuristic, random, the folder of a saved agent or a run, file.py, file.py:name,
     notebook.ipynb, package.module:name and table.npy."""
     limit: int | None = None
     """The time limit. By default at least 4 × T*, and one that cuts off best play less than once in a million."""
@@ -106,7 +107,29 @@ def _matches(name: str) -> list[str]:
     return [each + attribute for each in found] or [name]
 
 
+def _with_stored_game(name: str, assessor: Assessor) -> tuple[str, Assessor]:
+    """Turn the folder of a user's own run into its table, on the game and with the limit that it was scored on."""
+    stored = own_table_in(Path(name))
+    if stored is None:
+        return name, assessor
+    game = game_with(stored.game, assessor.rules)
+    stored.game.require_same(game)
+    limit = assessor.limit
+    if limit is None and game == stored.game:
+        limit = stored.limit
+    return str(stored.path), replace(assessor, rules={"corral": game.corral, **game.options}, limit=limit)
+
+
+def _mark(marker: Marker, name: str) -> Outcome:
+    try:
+        agent, assessor = _with_stored_game(name, marker.assessor)
+    except InputError as error:
+        return Outcome(failure=Failure(str(error)), agent=name)
+    return replace(marker, assessor=assessor).mark_named(agent)._replace(agent=name)
+
+
 def _assess(name: str, assessor: Assessor, as_json: bool) -> Assessment:
+    name, assessor = _with_stored_game(name, assessor)
     game, [chosen] = choose([name], assessor.rules, assessor.observation)
     with bars() as shown:
         if not isinstance(chosen.agent, OwnAgent):
@@ -157,7 +180,7 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
             options.csv.parent.mkdir(parents=True, exist_ok=True)
             options.csv.touch(exist_ok=False)  # so that no other command takes the name
         marker = Marker(assessor, timeout if len(names) > 1 or options.timeout else None)
-        for number, outcome in marker.each(Marker.mark_named, names):
+        for number, outcome in marker.each(_mark, names):
             found[number] = outcome.row()
             rows = [found[each] for each in sorted(found)]
             if options.csv:  # now, so that stopping loses no row

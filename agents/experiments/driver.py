@@ -2,6 +2,7 @@
 
 import math
 import traceback
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from pathlib import Path
 from typing import Any
@@ -91,7 +92,8 @@ class Job:
             shown.show(self.title, 0, 1, "running")
 
 
-def finish(jobs: list[Job], pool: Pool, shown: Listener) -> None:
+def finish(jobs: list[Job], pool: Pool, shown: Listener, on_scored: Callable[[Run, dict[str, Any]], None]) -> None:
+    """Take the jobs to their end, and call `on_scored` for each run as it gets a new score."""
     # Seed by seed, so that a stopped experiment has covered every game.
     waiting = sorted(jobs, key=lambda job: (job.run.seed or 0, job.run.entrant.rank))
     running: dict[Future[Any], tuple[Job, int]] = {}
@@ -115,4 +117,6 @@ def finish(jobs: list[Job], pool: Pool, shown: Listener) -> None:
             job, slot = running.pop(future)
             job.collect(future)
             job.show(shown)
+            if job.score:
+                on_scored(job.run, job.score)
             fill(slot, job)

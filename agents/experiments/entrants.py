@@ -153,10 +153,12 @@ class Own(Entrant):
     defaults: dict[str, Any] | None  # the fingerprint of each of a builder's further keywords; None if it is no builder
     observation: str
     states_observation: bool  # in its own file
+    load_error: str | None = None  # what its file raised, so that it is not known what it asks for
 
     @classmethod
     def of(cls, family: str, agent: OwnAgent, steps: int, on_levels: bool) -> "Own":
         """Its file is run once, to see what it asks for. If that raises, so will its run, and the others go on."""
+        load_error = None
         try:
             is_object = agent.path is None and agent.module is None
             code, defaults, stated = _inspect(Program(agent, None)) if is_object else run_alone(Job(agent, _inspect))
@@ -164,6 +166,7 @@ class Own(Entrant):
             if failed.failure.kind == REFUSAL:
                 raise InputError(failed.failure.words) from None
             code, defaults, stated = digest(agent.content or b""), None, None
+            load_error = failed.failure.words
         observation = stated or agent.observation or ("grid" if on_levels else "cells")
         return cls(
             family=family,
@@ -173,6 +176,7 @@ class Own(Entrant):
             defaults=defaults,
             observation=observation,
             states_observation=bool(stated),
+            load_error=load_error,
         )
 
     @property

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from rodeo_agents.experiments.listener import Listener, Silence
 from rodeo_agents.experiments.plan import MOST_SEEDS, Plan, Run
 from rodeo_agents.experiments.pools import open_pool
 from rodeo_agents.experiments.publishing import baselines_for, require_baselines
+from rodeo_agents.experiments.replaced import move_aside
 from rodeo_agents.experiments.results import FIGURE_FORMATS, Results, write_results
 from rodeo_agents.experiments.suites import games_of
 from rodeo_agents.experiments.unseen import usual_count
@@ -44,6 +45,7 @@ class Request:
     test_levels: int | None = None
     baselines: bool = False
     resume: bool = False
+    retrain: bool = False
     accept_edits: bool = False
     jobs: int | None = 1
     scheduler: str | None = None
@@ -66,6 +68,10 @@ class Request:
             raise InputError("--resume needs the folder to go on from, as --out DIR")
         if self.accept_edits and not self.resume:
             raise InputError("--accept-edits is for a study that goes on, so it needs --resume")
+        if self.retrain and not self.resume:
+            raise InputError("--retrain is for a study that goes on, so it needs --resume")
+        if self.retrain and self.accept_edits:
+            raise InputError("--retrain replaces the runs of an edited agent, and --accept-edits keeps them; give one")
         one_of("format", self.figure_format, FIGURE_FORMATS)
         if self.baselines:
             require_baselines(self.games, self.test_levels)
@@ -95,13 +101,14 @@ def compare(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     baselines: bool = False,
     resume: bool = False,
+    retrain: bool = False,
     accept_edits: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     format: str = "png",
     **rules: Any,
 ) -> Results:
-    """`rodeo compare` as a function. It prints nothing, apart from a warning if a run fails or an agent is edited.
+    """`rodeo compare` as a function. It prints nothing, but warns of a failed run, an unsaved model or an edit.
 
     Args:
         agents: Names as the command takes them, or objects: a policy, a function that builds or trains one, or one
@@ -120,6 +127,8 @@ def compare(
         sweep: For a setting of ours or a keyword of your builder, the values to try. Each combination gets a row.
         baselines: Put our published runs on the same games in the report.
         resume: Go on from what `out` holds. There may be more seeds, agents and games than it has.
+        retrain: With `resume`, train again every run whose code or data differ from today's. The runs that this
+            replaces are moved to `replaced/` in `out`.
         accept_edits: With `resume`, keep the stored runs of an agent that has been edited since.
         jobs: How many runs at a time. By default one for each core.
         scheduler: The address of a Dask scheduler to send the runs to.
@@ -149,6 +158,7 @@ def compare(
         test_levels=test_levels,
         baselines=baselines,
         resume=resume,
+        retrain=retrain,
         accept_edits=accept_edits,
         jobs=jobs,
         scheduler=scheduler,
@@ -156,7 +166,7 @@ def compare(
     )
     with request.claimed() as folder:
         entrants = entrants_of(agents, steps, observation, sweep, isinstance(games, LevelSet), main)
-        results = run_study(request, entrants, folder, Silence())
+        results = run_study(request, entrants, folder, Silence(), _warn)
     for failure in results.failures:
         warnings.warn(f"{failure['run']} failed: {failure['traceback'] or failure['error']}", RuntimeWarning, 2)
     if results.unaccepted_edit:
@@ -164,8 +174,14 @@ def compare(
     return results
 
 
-def run_study(request: Request, agents: list[Entrant], folder: Path, listener: Listener) -> Results:
-    """The folder has been claimed."""
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, 2)
+
+
+def run_study(
+    request: Request, agents: list[Entrant], folder: Path, listener: Listener, warn: Callable[[str], None]
+) -> Results:
+    """Run a study in a folder that has been claimed. `warn` is told at once of an edit, or of work that may be lost."""
     study = store.Study(folder) if (folder / store.SETTINGS).exists() else None
     if study and study.settings["job"] != request.job:
         raise InputError(f"cannot resume {folder} with this command, since `rodeo {study.settings['job']}` wrote it")
@@ -174,26 +190,47 @@ def run_study(request: Request, agents: list[Entrant], folder: Path, listener: L
     plan = _plan(request, agents, study, listener)
     runs, (published, notes) = plan.runs(), baselines_for(plan) if request.baselines else ([], [])
     begun = study.matched(runs) if study else {}
-    accepted = _accepted(request, plan, study, begun)
+    outdated = _outdated(plan, begun) if request.retrain else []
+    replaced = [begun.pop(number).folder for number in outdated]
+    earlier = _stored_readings(runs, begun)
+    today = versions.readings_now(plan.agents, earlier)
+    accepted = _accepted(request, earlier, today, study.accepted if study else {})
     work = _jobs(runs, begun, folder, request.job)
+    watcher = versions.EditWatcher(today, folder, request.scheduler is None, warn)
+
+    def on_scored(run: Run, score: dict[str, Any]) -> None:
+        for error in score.get("save_errors", ()):
+            warn(f"{run.arena.label} {run.name}: {error}")
+        watcher.check(run, score)
+
     needed = max(run_bytes(arena.game) for arena in plan.arenas)
     with closing(open_pool(request.jobs, request.scheduler, len(runs), needed, listener)) as pool:
+        if replaced:
+            aside = move_aside(folder, replaced)
+            listener.note(f"The runs that are trained again, {len(replaced)} in all, have been moved to {aside}.")
+        if unreadable := [each.folder for each in work if _has_unreadable_score(each)]:
+            aside = move_aside(folder, unreadable)
+            warn(f"Runs whose scores cannot be read are trained again. Their files have been moved to {aside}.")
         for number, stored in begun.items():
             if not stored.is_scored_again:
                 store.write_record(stored.folder, work[number].run)
-        store.write_settings(
-            folder, plan, request.job, request.command, study.earlier_defaults if study else {}, accepted
-        )
-        finish(work, pool, listener)
+        defaults = study.earlier_defaults if study else {}
+        store.write_settings(folder, plan, request.job, request.command, defaults, accepted, (run.key for run in runs))
+        finish(work, pool, listener, on_scored)
     scored = [(each.run, each.score) for each in work if each.score]
     failures = [{"run": e.title, "error": e.failure, "traceback": e.traceback} for e in work if e.failure]
     results = write_results(
-        plan, [*scored, *published], folder, request.command, request.figure_format, notes, failures
+        plan,
+        [*scored, *published],
+        folder,
+        request.command,
+        request.figure_format,
+        [*notes, *versions.notes_on_inputs(scored)],
+        failures,
+        missing_runs=len(work) - len(scored),
     )
-    try:
-        versions.require_one_version(versions.readings_of(scored), accepted, request.accept_edits)
-    except InputError as refusal:
-        results.unaccepted_edit = f"while the study ran, {refusal}"
+    if not request.accept_edits and (edit := versions.unaccepted_edit(versions.readings_of(scored), accepted)):
+        results.unaccepted_edit = f"while the study ran, {edit}; {versions.advice_after_an_edit(folder)}"
     return results
 
 
@@ -209,18 +246,48 @@ def _plan(request: Request, agents: list[Entrant], study: store.Study | None, li
     return study.continued(plan) if study else plan
 
 
-def _accepted(
-    request: Request, plan: Plan, study: store.Study | None, begun: dict[int, store.StoredRun]
-) -> versions.Accepted:
-    """Refuse now, and not after hours of training, if new runs would not agree with the stored ones."""
-    runs, earlier = plan.runs(), []
+def _outdated(plan: Plan, begun: dict[int, store.StoredRun]) -> list[int]:
+    """Return the numbers of the stored runs whose code or data differ from today's."""
+    runs = plan.runs()
+    readings = {}
+    for number, stored in begun.items():
+        if stored.score and runs[number].entrant.kind is None:
+            readings[number] = versions.reading_of(runs[number], stored.code, stored.score.get("inputs", {}))
+    return versions.outdated(plan.agents, readings)
+
+
+def _stored_readings(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[versions.Reading]:
+    """List what the stored runs read, as far as new runs must agree with it."""
+    readings = []
     for number, stored in begun.items():
         if stored.score and runs[number].entrant.kind is None:
             inputs = {} if stored.is_scored_again else stored.score.get("inputs", {})
-            digests = inputs | {versions.CODE: str(stored.identity["agent"]["code"])}
-            earlier.append(versions.Reading(runs[number].entrant.family, digests))
-    readings = [*earlier, *versions.readings_now(plan.agents, earlier)]
-    return versions.require_one_version(readings, study.accepted if study else {}, request.accept_edits)
+            readings.append(versions.reading_of(runs[number], stored.code, inputs))
+    return readings
+
+
+def _accepted(
+    request: Request, earlier: list[versions.Reading], today: list[versions.Reading], accepted: versions.Edits
+) -> versions.Edits:
+    """Return the edits that are accepted from now on. Refuse any other now, and not after hours of training."""
+    if request.retrain:
+        return {}  # every run that is left agrees with today's files
+    readings = [*earlier, *today]
+    if not request.accept_edits and (edit := versions.unaccepted_edit(readings, accepted)):
+        # No undoing helps where the stored runs differ among themselves.
+        undo = "" if versions.unaccepted_edit(earlier, accepted) else "undo that, or "
+        raise InputError(
+            f"{edit}; {undo}add --retrain to train again the runs that differ from today's files, "
+            "or --accept-edits to keep them all"
+        )
+    return versions.joined([accepted, versions.edits_among(readings)])
+
+
+def _has_unreadable_score(job: Job) -> bool:
+    """Say whether a user's run must be trained again, which would write over what it learned."""
+    if job.run.entrant.kind is not None or not (job.folder / store.SCORE).exists():
+        return False
+    return store.read_score(job.folder, job.run.identity) is None
 
 
 def _jobs(runs: list[Run], begun: dict[int, store.StoredRun], folder: Path, job: str) -> list[Job]:

@@ -50,6 +50,8 @@ def _parts(thing: Any) -> Iterator[Any]:
             if is_users(thing)
             else [getattr(thing, "__module__", None), inspect.isfunction(thing) and thing.__closure__]
         )
+        if attributes := _attributes_set_on(thing):
+            yield attributes
     elif isinstance(thing, CodeType):
         yield from (thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames)
     elif type(thing) in (list, tuple, dict):
@@ -71,6 +73,13 @@ def _parts(thing: Any) -> Iterator[Any]:
         yield from (
             [made] if isinstance(made, str) else (list(each) if isinstance(each, Iterator) else each for each in made)
         )
+
+
+def _attributes_set_on(thing: Any) -> dict[str, Any]:
+    """Return what a user has set on their function. Python's own names, such as `__wrapped__`, are left out."""
+    if not inspect.isfunction(thing) or not is_users(thing):
+        return {}
+    return {name: value for name, value in vars(thing).items() if not (name.startswith("__") and name.endswith("__"))}
 
 
 def _is_a_librarys_decorator(thing: object) -> bool:

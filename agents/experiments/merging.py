@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,10 @@ from rodeo_agents.experiments.arena import Arena, arenas_of, source_in
 from rodeo_agents.experiments.driver import Job
 from rodeo_agents.experiments.entrants import Entrant, entrant_in
 from rodeo_agents.experiments.listener import Listener
-from rodeo_agents.experiments.plan import Plan, Run
+from rodeo_agents.experiments.plan import Plan, Run, RunKey
 from rodeo_agents.experiments.publishing import baselines_for
-from rodeo_agents.experiments.results import FIGURE_FORMATS, REPORT_FILES, Results, write_results
+from rodeo_agents.experiments.replaced import files_of_run
+from rodeo_agents.experiments.results import FIGURE_FORMATS, Results, write_results
 from rodeo_agents.experiments.selection import Selection
 from rodeo_agents.experiments.store import StoredRun, Study
 from rodeo_agents.experiments.unseen import usual_count
@@ -44,6 +44,8 @@ def merge(
         if not baselines:
             selection.require_known(list(entrants.values()))
         stored = [run for run in stored if selection.keeps(entrants[run.name])]
+        if entrants and not stored:
+            raise InputError(f"--only must keep at least one of the studies' own rows: {', '.join(entrants)}")
         if not any(map(_is_trained, stored)):
             raise InputError(f"{' and '.join(map(str, folders))}: no run has finished; go on with --resume first")
         for each in stored:
@@ -56,16 +58,18 @@ def merge(
         plan = replace(plan, agents=[each for each in shown.values() if not each.is_published])
         runs = [_run_of(each, arena, shown[each.name], plan) for each, arena in zip(stored, arenas, strict=True)]
         readings = versions.readings_of((run, each.score) for run, each in zip(runs, stored, strict=True) if each.score)
-        accepted = versions.require_one_version(readings, versions.joined(s.accepted for s in studies), accept_edits)
+        accepted = _accepted(readings, studies, accept_edits)
         work = _copied(runs, stored, out)
         commands = "\n".join(
             dict.fromkeys([*(c for s in studies for c in s.settings["command"].splitlines()), command])
         )
         defaults = {kind: kept for study in studies for kind, kept in study.earlier_defaults.items()}
-        store.write_settings(out, plan, "compare", commands, defaults, accepted)
+        planned = dict.fromkeys([*_planned(studies, selection, entrants, shown), *(job.run.key for job in work)])
+        store.write_settings(out, plan, "compare", commands, defaults, accepted, planned)
         scored = [(job.run, job.score) for job in work if job.score]
-        if len(scored) < len(work):
-            notes.append(f"{len(work) - len(scored)} runs are not finished, and are left out.")
+        missing_runs = len(planned) - len(scored)
+        notes += versions.notes_on_inputs(scored)
+        notes += [f"{job.title} is left out, since its saved agent is damaged." for job in work if job.failure]
         if len(work) < len(stored) and versions.edits_among(readings):
             notes.append("Where two studies hold the same run in different versions, that of the first is kept.")
         scored += [
@@ -73,7 +77,32 @@ def merge(
             for run, score in published
             if run.entrant.name in shown
         ]
-        return write_results(replace(plan, agents=list(shown.values())), scored, out, commands, figure_format, notes)
+        plan = replace(plan, agents=list(shown.values()))
+        return write_results(plan, scored, out, commands, figure_format, notes, missing_runs=missing_runs)
+
+
+def _accepted(readings: list[versions.Reading], studies: list[Study], accept_edits: bool) -> versions.Edits:
+    """Return the edits that the merged study accepts, or refuse a new one."""
+    accepted = versions.joined(study.accepted for study in studies)
+    if not accept_edits and (edit := versions.unaccepted_edit(readings, accepted)):
+        raise InputError(
+            f"{edit}; first bring each study up to date, by running its command with --resume --retrain, "
+            "or pass --accept-edits to keep them all"
+        )
+    return versions.joined([accepted, versions.edits_among(readings)])
+
+
+def _planned(
+    studies: list[Study], selection: Selection, begun: dict[str, Entrant], shown: dict[str, Entrant]
+) -> list[RunKey]:
+    """List the runs that the studies planned for the rows that are kept, under those rows' new names."""
+    planned = []
+    for key in (key for study in studies for key in study.planned):
+        if key.agent in shown:
+            planned.append(key._replace(agent=shown[key.agent].name))
+        elif key.agent not in begun and selection.keeps_name(key.agent):
+            planned.append(key)
+    return planned
 
 
 def _run_of(stored: StoredRun, arena: Arena, entrant: Entrant, plan: Plan) -> Run:
@@ -90,11 +119,9 @@ def _copied(runs: list[Run], stored: list[StoredRun], out: Path) -> list[Job]:
         job = Job(run, out / "agents" / run.arena.slug / run.name)
         if work.setdefault(job.folder, job) is not job:
             continue
-        for path in (path for path in each.folder.rglob("*") if path.is_file()):
-            name = path.relative_to(each.folder)
-            if not any(fnmatch(name.parts[0], pattern) for pattern in (".*", store.SETTINGS, *REPORT_FILES)):
-                (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, job.folder / name)
+        for name in files_of_run(each.folder):
+            (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(each.folder / name, job.folder / name)
         store.write_record(job.folder, run)
         job.recover()
         if not job.is_over and _is_trained(each) and run.entrant.kind:

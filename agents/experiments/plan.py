@@ -5,12 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rodeo_agents.experiments.arena import Arena, slug_of
 from rodeo_agents.experiments.entrants import Entrant
 
 MOST_SEEDS = 10_000
+
+
+class RunKey(NamedTuple):
+    """What a run is known by in any study, even if it has not begun."""
+
+    game: str  # its keywords, as JSON
+    agent: str
+    seed: int | None
+
+    @classmethod
+    def of(cls, game: dict[str, Any], agent: str, seed: int | None) -> "RunKey":
+        return cls(json.dumps(game, sort_keys=True), agent, seed)
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,10 @@ class Run:
     @property
     def name(self) -> str:
         return self.slug if self.seed is None else f"{self.slug}-seed{self.seed}"
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey.of(self.arena.source.keywords, self.entrant.name, self.seed)
 
     @cached_property
     def identity(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rodeo_agents.experiments.entrants import Entrant
+from rodeo_agents.registry import AGENTS
 from rodeo_env.utils import InputError
 
 
@@ -23,6 +24,11 @@ class Selection:
     def keeps(self, entrant: Entrant) -> bool:
         return not self.only or self._place(entrant) is not None
 
+    def keeps_name(self, name: str) -> bool:
+        """Say whether a row is kept of which only the name is known, since none of its runs has begun."""
+        family = name.rpartition(" (")[0] or name  # a sweep's arm has its settings in brackets
+        return any(self.keeps(Entrant(family=each, kind=each if each in AGENTS else None)) for each in (name, family))
+
     def applied(self, entrants: list[Entrant]) -> dict[str, Entrant]:
         """The rows that are kept, by their old names."""
         self.require_known(entrants)
@@ -34,12 +40,13 @@ class Selection:
 
     def require_known(self, entrants: list[Entrant]) -> None:
         names = ", ".join(each.name for each in entrants)
+        hint = "" if any(each.is_published for each in entrants) else "; for the published rows, add --baselines"
         for rename in self.renames:
             if not any(_new_name(rename, word) for each in entrants for word in _words_for(each)):
-                raise InputError(f"--rename needs OLD=NEW, where OLD is one of {names}; not {rename}")
+                raise InputError(f"--rename needs OLD=NEW, where OLD is one of {names}; not {rename}{hint}")
         for word in self.only:
             if not any(word in _words_for(each) | _words_for(self._renamed(each)) for each in entrants):
-                raise InputError(f"--only: there is no row called {word}, but only {names}")
+                raise InputError(f"--only: there is no row called {word}, but only {names}{hint}")
 
     def _place(self, entrant: Entrant) -> int | None:
         words = _words_for(entrant) | _words_for(self._renamed(entrant))

@@ -3,21 +3,23 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rodeo_agents import migrations, storage
+from rodeo_agents.experiments.arena import source_in
 from rodeo_agents.experiments.entrants import Learning, Own
-from rodeo_agents.experiments.plan import Plan, Run
+from rodeo_agents.experiments.plan import Plan, Run, RunKey
 from rodeo_agents.registry import AGENTS
+from rodeo_env.core import Game
 from rodeo_env.evaluation import REPORT_FIELDS
 from rodeo_env.utils import UNKNOWN, InputError, to_json, write_atomically
 
-FORMAT = 4
+FORMAT = 5
 SETTINGS, RUN, SCORE = "settings.json", "run.json", "score.json"
 OTHER_FIELDS = ("corral", "agent", "seed", "steps", "seconds", "curve", "penned_in_round", "lost_rounds", "worst")
 _CLASSES = {kind: entry.settings_class for kind, entry in AGENTS.items() if entry.settings_class}
@@ -35,6 +37,11 @@ class StoredRun:
     @property
     def name(self) -> str:
         return self.record["agent"]["name"]
+
+    @property
+    def code(self) -> str:
+        """The digest of a user's agent."""
+        return str(self.identity["agent"]["code"])
 
     @property
     def is_scored_again(self) -> bool:
@@ -58,6 +65,11 @@ class Study:
             runs = [StoredRun(place, record) for place in places if (record := self._record_in(place))]
             self.settings = migrations.upgraded_study(self.settings, [run.record for run in runs], _CLASSES)
             self.accepted, self.earlier_defaults = self.settings["accepted_edits"], self.settings["earlier_defaults"]
+            self.planned = [
+                RunKey.of(each["game"], each["agent"], seed)
+                for each in self.settings["planned_runs"]
+                for seed in each["seeds"]
+            ]
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{folder / SETTINGS} is damaged") from None
         games, names = list(self.settings["corrals"].values()), list(self.settings["agents"])
@@ -107,14 +119,14 @@ class Study:
                 numbers = [namesake, *numbers]
             free = [number for number in numbers if number not in found]
             if not free:
-                raise InputError(f"cannot resume {self.folder}: {_why_not(stored, identity, runs)}")
+                raise InputError(f"cannot resume {self.folder}: {_why_not(self.folder, stored, identity, runs)}")
             found[free[0]] = replace(stored, record=stored.record | {"identity": identity})
         return found
 
     def _record_in(self, place: Path) -> dict[str, Any] | None:
         found = []
         for name in (SCORE, storage.HEADER):
-            with suppress(InputError, OSError):
+            with suppress(InputError, FileNotFoundError):
                 found.append(read_document(place / name))
         if not found and not storage.holds_agent(place):
             return None
@@ -129,9 +141,45 @@ class Study:
         return record
 
 
+class OwnTable(NamedTuple):
+    """The policy that a user's run learned, with the game and the time limit on which it was scored."""
+
+    path: Path
+    game: Game
+    limit: int
+
+
+def own_table_in(folder: Path) -> OwnTable | None:
+    """Find the table in the folder of a user's own run. Return None for any other path."""
+    if not folder.is_dir() or not (folder / RUN).is_file() or storage.holds_agent(folder):
+        return None
+    record = read_document(folder / RUN)
+    try:
+        if record["agent"]["kind"] is not None:
+            return None
+        limit = record["identity"]["game"]["limit"]
+        game = source_in(record["identity"]["game"], record["corral_name"])
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{folder / RUN} is damaged") from None
+    table = folder / "policy.npy"
+    if not table.is_file() or not isinstance(game, Game):
+        raise InputError(f"{folder} holds a run whose policy was not saved as a table; its score is in {SCORE} there")
+    return OwnTable(table, game, limit)
+
+
 def write_settings(
-    folder: Path, plan: Plan, job: str, command: str, earlier_defaults: dict[str, Any], accepted: dict[str, Any]
+    folder: Path,
+    plan: Plan,
+    job: str,
+    command: str,
+    earlier_defaults: dict[str, Any],
+    accepted: dict[str, Any],
+    planned: Iterable[RunKey],
 ) -> None:
+    """Write a study's settings. `planned` has every run that it needs in order to be finished."""
+    seeds = defaultdict(list)
+    for key in planned:
+        seeds[key.game, key.agent].append(key.seed)
     document = {
         "format": FORMAT,
         "command": command,
@@ -139,6 +187,9 @@ def write_settings(
         **plan.as_dict(),
         "earlier_defaults": earlier_defaults,
         "accepted_edits": accepted,
+        "planned_runs": [
+            {"game": json.loads(game), "agent": agent, "seeds": own} for (game, agent), own in seeds.items()
+        ],
     }
     write_atomically(folder / SETTINGS, to_json(document) + "\n")
 
@@ -153,7 +204,7 @@ def write_score(folder: Path, score: dict[str, Any]) -> None:
 
 def read_score(folder: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
     """None if there is none that can be used as it is."""
-    with suppress(InputError, OSError):
+    with suppress(InputError, FileNotFoundError):
         score = read_document(folder / SCORE)
         if score.keys() >= {*REPORT_FIELDS, *OTHER_FIELDS} and (upgraded := migrations.upgraded_score(score, identity)):
             return with_numbers(upgraded)
@@ -203,7 +254,7 @@ def _completed(stored: StoredRun, runs: list[Run]) -> dict[str, Any]:
     return migrations.completed_identity(stored.record, namesake.identity, thing)
 
 
-def _why_not(stored: StoredRun, identity: dict[str, Any], runs: list[Run]) -> str:
+def _why_not(study: Path, stored: StoredRun, identity: dict[str, Any], runs: list[Run]) -> str:
     name, corral = stored.record["agent"]["name"], stored.record["corral_name"]
     if any(run.identity == identity for run in runs):
         return (
@@ -211,8 +262,14 @@ def _why_not(stored: StoredRun, identity: dict[str, Any], runs: list[Run]) -> st
         )
     growth = "a study can only grow, so keep it in the command"
     namesakes = [run for run in runs if run.entrant.name == name]
+    for entrant in (run.entrant for run in runs if run.entrant.family == stored.record["agent"]["family"]):
+        if isinstance(entrant, Own) and entrant.load_error:
+            return f"{entrant.family} cannot be loaded ({entrant.load_error}); fix that first"
     if not namesakes:
-        return f"it holds runs of {name}; {growth}"
+        return (
+            f"it holds runs of {name}; {growth}. To give only some rows more seeds, copy them with "
+            f"`rodeo report {study} --only NAME --out PART`, resume PART, and merge the two with `rodeo report`"
+        )
     on_corral = [run for run in namesakes if run.arena.test or run.arena.game.corral.name == corral]
     if not on_corral:
         planned = ", ".join(dict.fromkeys(run.arena.label for run in runs))

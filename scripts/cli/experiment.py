@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments import Entrant, Request, Results, SchedulerLost, run_study
+from rodeo_agents.experiments import Entrant, Request, SchedulerLost, run_study
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
 from rodeo_scripts.cli.progress import bars
@@ -29,6 +29,8 @@ class ReportOptions:
 class FolderOptions(ReportOptions):
     resume: Switch = False
     """Go on from the checkpoints in --out. There may be more seeds, agents and games than before."""
+    retrain: Switch = False
+    """With --resume, train again every run whose code or data have been edited. The old runs move to replaced/."""
 
 
 def run_and_print(options: FolderOptions, entrants: Callable[[], list[Entrant]], **more: Any) -> None:
@@ -37,6 +39,7 @@ def run_and_print(options: FolderOptions, entrants: Callable[[], list[Entrant]],
         command=command_line(),
         out=options.out,
         resume=options.resume,
+        retrain=options.retrain,
         accept_edits=options.accept_edits,
         figure_format=options.format,
         **more,
@@ -44,7 +47,7 @@ def run_and_print(options: FolderOptions, entrants: Callable[[], list[Entrant]],
     with request.claimed() as folder, bars() as shown:
         advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
         try:
-            results = run_study(request, entrants(), folder, shown)
+            results = run_study(request, entrants(), folder, shown, shown.note)
         except Stopped as stopped:
             stopped.advice = advice
             raise

@@ -78,7 +78,10 @@ def test_a_folder_is_kept_and_other_settings_are_named(rodeo, inline):
     next(Path("out").glob("*.npz")).unlink()
     done = rodeo(*command, *SMALL, "--resume")
     assert (done.status, "damaged" in done.err) == (1, True)
-    assert Path("out/results.json").read_bytes() == before[Path("out/results.json")]
+    results = json.loads(Path("out/results.json").read_text())
+    assert results["runs"] == []
+    [failure] = results["failures"]
+    assert "damaged" in failure["error"]
 
 
 def test_a_failed_run_loses_no_other_and_resuming_repeats_none(rodeo, inline, monkeypatch):

@@ -86,8 +86,10 @@ def policy(make_env, seed):
 
 
 def test_train_takes_a_file(rodeo, tiny):
-    assert rodeo("train", SARSA, *tiny, "--steps", 1000, "--out", "out", "--json").json["runs"][0]["steps"] == 1000
-    assert rodeo("evaluate", "out").is_refusal("policy.npy")
+    [run] = rodeo("train", SARSA, *tiny, "--temper", 0.5, "--steps", 1000, "--out", "out", "--json").json["runs"]
+    assert run["steps"] == 1000
+    assert rodeo("evaluate", "out", "--json").json["gap"] == pytest.approx(run["gap"])
+    assert rodeo("evaluate", "out", "--corral", "small").is_refusal("another game")
 
 
 def test_compare_from_python_over_several_games(tmp_path, capfd):

@@ -3,6 +3,8 @@
 import functools
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import rodeo_agents
 import rodeo_env
 from rodeo_agents.experiments import worker
 from rodeo_agents.experiments.fingerprint import fingerprint
+from rodeo_agents.experiments.results import write_results
 from rodeo_agents.settings import QLearningSettings
 
 from helpers import ROOT, needs_train, run_python, without_times
@@ -35,7 +38,7 @@ def policy(make_env, steps, score, turn=0):
 @pytest.fixture(autouse=True)
 def quick_pictures(monkeypatch):
     """They are drawn, but not turned into pixels."""
-    monkeypatch.setattr("rodeo_agents.experiments.page.figure_bytes", lambda figure, kind: b"")
+    monkeypatch.setattr("rodeo_agents.experiments.page.finished_files", lambda figure, kinds: dict.fromkeys(kinds, b""))
 
 
 @pytest.fixture
@@ -87,12 +90,13 @@ def test_runs_that_cannot_be_compared_are_not_mixed(rodeo, tiny):
     assert not Path("c").exists()
 
 
-def test_seconds_of_two_machines_are_not_ranked(rodeo, tiny):
+def test_seconds_of_two_machines_are_said_not_to_compare(rodeo, tiny):
     rodeo("compare", *tiny, *Q, "--seeds", 2, "--out", "a")
     score = Path("a/agents/tiny/q-learning-seed0/score.json")
     score.write_text(json.dumps(json.loads(score.read_text()) | {"machine": "an abacus"}))
     found = rodeo("report", "a", "--out", "b", "--json").json
-    assert (found["summary"][0]["equal_seconds"], "an abacus" in found["notes"][0]) == (None, True)
+    [note] = [note for note in found["notes"] if "an abacus" in note]
+    assert "seconds cannot be compared" in note
 
 
 def test_a_script_is_swept_and_its_modules_are_part_of_it(rodeo, tiny, script):
@@ -159,6 +163,18 @@ print(fingerprint(make(0.1)), fingerprint(make(0.1)), fingerprint(make(0.2)))
     assert (first == again != other, run_python(code)) == (True, printed)
     assert fingerprint(Constant(None, 1)) == fingerprint(Constant(None, 1)) != fingerprint(Constant(None, 2))
     assert fingerprint((1, 11)) != fingerprint((11, 1))
+
+
+def test_a_functions_attribute_is_part_of_its_fingerprint():
+    def train(env):
+        return train.action
+
+    train.action = 2
+    before = fingerprint(train)
+    train.action = 4
+    assert fingerprint(train) != before
+    train.action = 2
+    assert fingerprint(train) == before
 
 
 def test_equal_runs_count_as_often_as_any(rodeo):
@@ -254,3 +270,90 @@ def test_a_study_of_format_3_opens_and_grows_with_the_settings_that_it_began_wit
     assert rodeo("evaluate", "levels", "--corral", "small", "--json").json["gap"] == pytest.approx(
         0.2662668430984405
     )  # as 0.3.0 scored it
+
+
+def gaps(runs):
+    return {(run["agent"], run["seed"]): run["gap"] for run in runs}
+
+
+@pytest.mark.slow
+def test_a_study_of_format_4_is_drawn_again_and_resumes(rodeo, no_pictures):
+    command = released("study", 4)
+    was = gaps(json.loads(Path("study/results.json").read_text())["runs"])
+    assert gaps(rodeo("report", "study", "--out", "redrawn", "--json").json["runs"]) == was
+    assert gaps(rodeo(*command, "--resume", "--json").json["runs"]) == was
+    Path("action.txt").write_text("4")
+    assert rodeo(*command, "--resume").is_refusal("action.txt has been edited")
+
+
+@pytest.mark.slow
+def test_objects_of_format_4_that_name_our_own_things_are_not_seen_as_edited(rodeo, no_pictures):
+    released("objects", 4)
+    was = gaps(json.loads(Path("objects/results.json").read_text())["runs"])
+    assert gaps(rodeo("report", "objects", "--out", "redrawn", "--json").json["runs"]) == was
+    if sys.version_info[:2] != (3, 11):
+        pytest.skip("a fingerprint holds bytecode, and this study was made with Python 3.11")
+    subprocess.run([sys.executable, "objects.py"], check=True, timeout=300)
+    assert gaps(json.loads(Path("objects/results.json").read_text())["runs"]) == was
+
+
+def test_a_stopped_study_of_format_4_is_unfinished_until_it_resumes(rodeo, missing_runs):
+    command = released("stopped", 4)
+    assert missing_runs("stopped", "--out", "redrawn") == 2
+    assert missing_runs("redrawn", "--out", "again") == 2
+    assert len(rodeo(*command, "--resume", "--json").json["runs"]) == 4
+    assert missing_runs("redrawn", "stopped", "--out", "both") == 0
+
+
+@pytest.mark.parametrize(("name", "version", "missing"), [("stopped-run", 1, 2), ("study", 2, 0)])
+def test_the_missing_runs_of_earlier_formats(missing_runs, name, version, missing):
+    released(name, version)
+    assert missing_runs(name) == missing
+
+
+@pytest.fixture
+def missing_runs(rodeo, no_pictures, monkeypatch):
+    """Run `rodeo report`, and return how many runs its report is told are missing."""
+    told = []
+
+    def write(*arguments, missing_runs):
+        told.append(missing_runs)
+        return write_results(*arguments, missing_runs=missing_runs)
+
+    def report(*arguments):
+        done = rodeo("report", *arguments)
+        assert done.status == 0, done.err
+        return told.pop()
+
+    monkeypatch.setattr("rodeo_agents.experiments.merging.write_results", write)
+    return report
+
+
+def test_runs_that_were_never_begun_are_missing(rodeo, tiny, missing_runs):
+    command = ["compare", "--corral", "tiny.txt", "classic-5", "--steps", 40, "--seeds", 2]
+    rodeo(*command, "--agents", "q-learning", "random", "--sweep", "epsilon=0.1,0.2", "--out", "out")
+    shutil.rmtree("out/agents/classic-5")
+    for pattern in ("*0-2-seed*", "*seed1"):
+        for folder in Path("out/agents/tiny").glob(pattern):
+            shutil.rmtree(folder)
+    assert missing_runs("out", "--rename", "random=Chance", "--out", "redrawn") == 8
+    assert missing_runs("redrawn") == 8
+    assert missing_runs("redrawn", "--only", "Chance") == 1
+    assert missing_runs("out", "--only", "Q-learning") == 7
+
+
+def test_one_arm_gets_more_seeds_as_the_refusal_advises(rodeo, tiny, missing_runs):
+    command = ["compare", *tiny, *Q]
+    rodeo(*command, "--sweep", "epsilon=0.1,0.2", "--out", "out")
+    more = [*command, "--sweep", "epsilon=0.1", "--seeds", 2, "--resume", "--out"]
+    assert rodeo(*more, "out").is_refusal("rodeo report out --only NAME --out PART")
+    rodeo("report", "out", "--only", "q-learning (epsilon=0.1)", "--out", "part")
+    assert rodeo(*more, "part").status == 0
+    assert missing_runs("out", "part", "--out", "merged") == 0
+    assert missing_runs("merged", "--out", "again") == 0
+    assert len(json.loads(Path("again/results.json").read_text())["runs"]) == 3
+
+
+def test_asking_for_a_published_row_names_baselines(rodeo):
+    released("stopped", 4)
+    assert rodeo("report", "stopped", "--only", "Q-learning (published)").is_refusal("add --baselines")
