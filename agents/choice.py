@@ -1,5 +1,6 @@
 """From what a user types for an agent to that agent, and to the game that it plays."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from rodeo_agents.learner import Learner
 from rodeo_agents.own import FORMS, Built, OwnAgent
 from rodeo_agents.registry import AGENTS, agent_class, load
 from rodeo_agents.storage import holds_agent
-from rodeo_env.core import Game
+from rodeo_env.core import Corral, Game
 from rodeo_env.utils import InputError
 
 NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
@@ -63,3 +64,29 @@ def open_agent(name: str, observation: str | None = None, main: bool | None = No
     if not holds_agent(Path(name)) and (table := Path(name, "policy.npy")).exists():
         raise InputError(f"{name} holds the run of an agent of your own; give {table}, and its game's options")
     return load(name)
+
+
+class OwnTable(NamedTuple):
+    """The policy that a user's run learned, with the game and the time limit on which it was scored."""
+
+    path: Path
+    game: Game
+    limit: int
+
+
+def own_table_in(folder: Path) -> OwnTable | None:
+    """Find the table in the folder of a user's own run. Return None for any other path."""
+    record_file = folder / "run.json"
+    if not record_file.is_file() or holds_agent(folder):
+        return None
+    table = folder / "policy.npy"
+    if not table.is_file():
+        raise InputError(f"{folder} holds a run that saved no agent and no table; its score is in score.json there")
+    try:
+        record = json.loads(record_file.read_bytes())
+        keywords = record["identity"]["game"]
+        limit = keywords.pop("limit")
+        corral = Corral(keywords.pop("corral"), record["corral_name"])
+        return OwnTable(table, Game(corral, **keywords), limit)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{record_file} is damaged; give {table}, and its game's options") from None

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 
 import tyro
 
-from rodeo_agents.choice import choose, game_with
-from rodeo_agents.experiments.store import own_table_in
+from rodeo_agents.choice import choose, game_with, own_table_in
 from rodeo_agents.grading import COLUMNS, Assessment, Assessor, Marker, Outcome, gap_in_words
 from rodeo_agents.own import Failure, OwnAgent
 from rodeo_env.core import Game

@@ -8,14 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rodeo_agents import migrations, storage
-from rodeo_agents.experiments.arena import source_in
 from rodeo_agents.experiments.entrants import Learning, Own
 from rodeo_agents.experiments.plan import Plan, Run, RunKey
 from rodeo_agents.registry import AGENTS
-from rodeo_env.core import Game
 from rodeo_env.evaluation import REPORT_FIELDS
 from rodeo_env.utils import UNKNOWN, InputError, to_json, write_atomically
 
@@ -139,32 +137,6 @@ class Study:
         if record is None or any(each.get("seed") != record["identity"]["seed"] for each in found):
             raise InputError(f"{place} holds the files of another run; move them away to run it anew")
         return record
-
-
-class OwnTable(NamedTuple):
-    """The policy that a user's run learned, with the game and the time limit on which it was scored."""
-
-    path: Path
-    game: Game
-    limit: int
-
-
-def own_table_in(folder: Path) -> OwnTable | None:
-    """Find the table in the folder of a user's own run. Return None for any other path."""
-    if not folder.is_dir() or not (folder / RUN).is_file() or storage.holds_agent(folder):
-        return None
-    record = read_document(folder / RUN)
-    try:
-        if record["agent"]["kind"] is not None:
-            return None
-        limit = record["identity"]["game"]["limit"]
-        game = source_in(record["identity"]["game"], record["corral_name"])
-    except (KeyError, TypeError, AttributeError):
-        raise InputError(f"{folder / RUN} is damaged") from None
-    table = folder / "policy.npy"
-    if not table.is_file() or not isinstance(game, Game):
-        raise InputError(f"{folder} holds a run whose policy was not saved as a table; its score is in {SCORE} there")
-    return OwnTable(table, game, limit)
 
 
 def write_settings(
