@@ -125,6 +125,8 @@ def plain_play(env, act, episodes):
 
 
 def without_times(document):
+    if isinstance(document, str):
+        return re.sub(r"[\d.,]+ seconds", "seconds", document)
     if isinstance(document, dict):
         return {key: without_times(value) for key, value in document.items() if not re.search("seconds|command", key)}
     return [without_times(item) for item in document] if isinstance(document, list) else document

@@ -119,7 +119,7 @@ def critic_metrics(arena: Arena, built: Built, **critic: Any) -> dict[str, float
 
     `critic` has the keywords of `diagnose` that describe the critic. Without them, the agent's own is read.
     """
-    keywords = built.keywords | critic | {"start": arena.game.start, "bounded": True, "gradient": False}
+    keywords: Any = built.keywords | critic | {"start": arena.game.start, "bounded": True, "gradient": False}
     try:
         metrics = diagnose(built.env, built.policy, **keywords).as_dict()
     except PrecisionError:  # with a discount of 1, for a policy that seldom leaves a loop
