@@ -225,7 +225,8 @@ def _two_boards(corral: Corral) -> tuple[Figure, list[Axes]]:
     above = 0.5
     width = COLUMN - 0.85
     height = board_height(corral, COLUMN - 1.2)
-    figure = Figure((2 * COLUMN, below + height + above), layout="none")
+    figure = Figure((2 * COLUMN, below + height + above))
+    figure.set_layout_engine("none")
     inches = np.tile(figure.get_size_inches(), 2)
     boards = [figure.add_axes(tuple((left, below, width, height) / inches)) for left in (0.55, width + 0.75)]
     return figure, boards

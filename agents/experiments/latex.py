@@ -20,7 +20,7 @@ OPENING = (
     r"\ifdefined\toprule\else\def\toprule{\hline}\def\midrule{\hline}\def\bottomrule{\hline}\fi",
     *DEFINITIONS,
 )
-BRACKETS = {RANGE: "()", INTERVAL: "[]"}
+BRACKETS = {RANGE: ("(", ")"), INTERVAL: ("[", "]")}
 SPREADS = {RANGE: "Parentheses: the range over seeds.", INTERVAL: r"Square brackets: a 95\% confidence interval."}
 SAMPLED, OFF_BUDGET = r"$\approx$", r"$^\ast$"
 

@@ -110,7 +110,7 @@ def _greek(letter: str) -> str:
 
 def _accented(character: str) -> str | None:
     """Build a letter from its base and its accents. Return None where TeX lacks one of them."""
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if not marks or not base.isalpha() or not all(mark in ACCENTS for mark in marks):
         return None
     spelled = _character(base)

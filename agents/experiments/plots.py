@@ -117,7 +117,8 @@ def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Fi
     for row, name in enumerate(ranked):
         bar = np.maximum(ends[name], floor)
         axes.plot(bar, (row, row), color=styles[name]["color"], linewidth=6, alpha=0.35, solid_capstyle="butt")
-        axes.plot(max(means[name], floor), row, **styles[name] | {"markersize": 4.5, "markevery": None})
+        style: dict[str, Any] = dict(styles[name], markersize=4.5, markevery=None)
+        axes.plot(max(means[name], floor), row, **style)
         axes.text(1.03, row, rounded_percent(means[name]), size=7, va="center", transform=axes.get_yaxis_transform())
     axes.set_yticks(range(len(ranked)), labels, parse_math=False)
     axes.set(xscale="log", xlabel="interquartile mean gap", ylim=(-0.6, len(ranked) - 0.4))
