@@ -36,6 +36,7 @@ class Entrant:
     setting: dict[str, Any] = field(default_factory=dict)  # what a sweep has set
     is_published: bool = False
     alias: str | None = None  # what a report has renamed it to
+    palette_place: int | None = None  # which colour and marker a report has given it
 
     @property
     def name(self) -> str:
@@ -93,7 +94,7 @@ class Entrant:
 
     def described(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("name", "kind", "family", "setting", "alias", "plans")}
-        return own | {"settings": self.settings_given}
+        return own | {"settings": self.settings_given, "palette_place": self.palette_place}
 
     @property
     def suffix(self) -> str:
@@ -272,7 +273,7 @@ class Recorded(Entrant):
 def entrant_in(record: dict[str, Any]) -> Entrant:
     """The agent of a stored run, from its `run.json`."""
     kind, given = record["agent"]["kind"], record["agent"]["settings"]
-    shared = {name: record["agent"].get(name) for name in ("family", "kind", "setting", "alias")}
+    shared = {name: record["agent"].get(name) for name in ("family", "kind", "setting", "alias", "palette_place")}
     if kind is None:
         states = record["agent"].get("states_observation", False)
         return Recorded(

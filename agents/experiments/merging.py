@@ -12,6 +12,7 @@ from rodeo_agents.experiments.arena import Arena, arenas_of, source_in
 from rodeo_agents.experiments.driver import Job
 from rodeo_agents.experiments.entrants import Entrant, entrant_in
 from rodeo_agents.experiments.listener import Listener
+from rodeo_agents.experiments.palette import placed
 from rodeo_agents.experiments.plan import Plan, Run, RunKey
 from rodeo_agents.experiments.publishing import baselines_for
 from rodeo_agents.experiments.replaced import files_of_run
@@ -40,7 +41,7 @@ def merge(
     with claimed_folder(out, "report", is_all_or_nothing=True) as out:
         stored = [run for study in studies for run in study.runs]
         firsts = {run.name: run for run in stored[::-1]}
-        entrants = {run.name: entrant_in(firsts[run.name].record) for run in stored}
+        entrants = placed(entrant_in(firsts[run.name].record) for run in stored)  # before --only leaves some out
         if not baselines:
             selection.require_known(list(entrants.values()))
         stored = [run for run in stored if selection.keeps(entrants[run.name])]

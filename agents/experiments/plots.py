@@ -12,15 +12,8 @@ from matplotlib.axes import Axes
 from rodeo_agents.experiments import aggregate
 from rodeo_agents.experiments.arena import Arena, slug_of
 from rodeo_agents.experiments.digits import rounded_percent
-from rodeo_agents.experiments.styles import (
-    SMALLEST_GAP,
-    Styles,
-    add_legend,
-    is_reference,
-    show_gaps,
-    show_numbers,
-    styles_for,
-)
+from rodeo_agents.experiments.palette import is_reference
+from rodeo_agents.experiments.styles import SMALLEST_GAP, Styles, add_legend, show_gaps, show_numbers, styles_for
 from rodeo_agents.experiments.summary import Group, by_game, complete, gap_tables
 from rodeo_agents.experiments.unseen import CURVE_LEVELS
 from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title

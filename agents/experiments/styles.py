@@ -1,8 +1,6 @@
 """How a study's plots look: a paper's column wide, with lines that differ in grey too."""
 
-import itertools
 import textwrap
-import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from rodeo_agents.experiments.entrants import Entrant
+from rodeo_agents.experiments.palette import is_reference, placed
 from rodeo_env.plots import COLUMN, Figure
 
 # Most are Okabe and Ito's or Tol's, which stay apart under the common kinds of colour blindness.
@@ -20,51 +19,22 @@ STRONG = ("#0072B2", "#D55E00", "#009E73", "#EE3377", "#E69F00", "#000000", "#88
 MUTED = ("#8FA3B8", "#BFA08C", "#93AD9B", "#6E6E6E", "#B5B08A", "#A999B3", "#9A9A9A", "#C2C2C2")
 MARKERS = "osD^vPX*<>hpd"
 DASHES = ("-", (0, (5, 1.5)), (0, (6, 1.5, 1, 1.5)), (0, (1.4, 0.9)), (0, (2.8, 1.6)))
-USUAL_PLACES = {
-    "q-learning": 0,
-    "ppo": 1,
-    "levels-ppo": 1,
-    "heuristic": 2,
-    "value-iteration": 3,
-    "planner": 4,
-    "dqn": 5,
-    "random": 6,
-}
-REFERENCE_KINDS = ("heuristic", "random", "value-iteration", "planner")
 SMALLEST_GAP = 1e-5
 LETTERS_IN_A_COLUMN, LEGEND_LINE = 58, 0.135  # the second in inches
 
 Styles = dict[str, dict[str, Any]]  # by the agent's name
 
 
-def is_reference(entrant: Entrant) -> bool:
-    """Tell whether an agent is there for others to be measured against."""
-    return entrant.is_published or entrant.kind in REFERENCE_KINDS
-
-
 def styles_for(entrants: Iterable[Entrant]) -> Styles:
     """Give reference agents muted colours and hollow markers, and the others strong colours and filled ones."""
-    agents = list({each.name: each for each in entrants}.values())
     styles = {}
-    for name, place in _places([each for each in agents if not is_reference(each)]).items():
-        styles[name] = _style(place, STRONG) | {"linewidth": 1.2, "zorder": 2.5}
-    for name, place in _places(list(filter(is_reference, agents))).items():
-        styles[name] = _style(place, MUTED) | {"linewidth": 0.9, "markerfacecolor": "white"}
+    for name, agent in placed(entrants).items():
+        assert agent.palette_place is not None
+        if is_reference(agent):
+            styles[name] = _style(agent.palette_place, MUTED) | {"linewidth": 0.9, "markerfacecolor": "white"}
+        else:
+            styles[name] = _style(agent.palette_place, STRONG) | {"linewidth": 1.2, "zorder": 2.5}
     return styles
-
-
-def _places(agents: list[Entrant]) -> dict[str, int]:
-    """Give each agent a place in a palette: the one that its first name points to, or else the next that is free.
-
-    So neither the order of the rows nor their new names change it. The user's own agents choose first.
-    """
-    places: dict[str, int] = {}
-    for agent in sorted(agents, key=lambda each: (each.kind is not None, each.family + each.suffix)):
-        wanted = USUAL_PLACES.get(agent.kind or "", zlib.crc32(ascii(agent.family + agent.suffix).encode()))
-        in_palette = ((wanted + step) % len(STRONG) for step in range(len(STRONG)))
-        choices = itertools.chain(in_palette, itertools.count(len(STRONG)))
-        places[agent.name] = next(place for place in choices if place not in places.values())
-    return places
 
 
 def _style(place: int, colours: tuple[str, ...]) -> dict[str, Any]:

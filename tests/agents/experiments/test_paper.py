@@ -14,6 +14,7 @@ from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.experiments.entrants import Entrant
 from rodeo_agents.experiments.latex import as_latex
 from rodeo_agents.experiments.latex_text import DEFINITIONS, escaped
+from rodeo_agents.experiments.palette import placed
 from rodeo_agents.experiments.styles import styles_for
 from rodeo_env import Game
 from rodeo_env.evaluation import REPORT_FIELDS
@@ -164,6 +165,12 @@ def test_an_agent_keeps_its_looks_in_another_order_with_another_name_and_beside_
     after = styles_for([PUBLISHED, *agents[:0:-1], replace(agents[0], alias="Ours")])
     after[agents[0].name] = after["Ours"]
     assert {name: after[name] for name in before} == before
+
+
+def test_an_agent_keeps_its_looks_when_others_are_left_out():
+    agents = [Entrant(family=f"mine-{number}.py") for number in range(10)]
+    alone = {name: styles_for([agent])[name] for name, agent in placed(agents).items()}
+    assert alone == styles_for(agents)
 
 
 @pytest.mark.parametrize(
