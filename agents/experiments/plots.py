@@ -14,7 +14,7 @@ from rodeo_agents.experiments.arena import Arena, slug_of
 from rodeo_agents.experiments.digits import rounded_percent
 from rodeo_agents.experiments.palette import is_reference
 from rodeo_agents.experiments.styles import SMALLEST_GAP, Styles, add_legend, show_gaps, show_numbers, styles_for
-from rodeo_agents.experiments.summary import Group, by_game, complete, gap_tables
+from rodeo_agents.experiments.summary import Group, agents_by_budget, by_game, complete, gap_tables
 from rodeo_agents.experiments.unseen import CURVE_LEVELS
 from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title
 
@@ -103,8 +103,11 @@ def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Fi
     means = {name: float(aggregate.interquartile_mean(own)) for name, own in gaps.items()}
     ends = {name: np.array((aggregate.interquartile_spread(gaps[name]) or [means[name]] * 2)[:2]) for name in gaps}
     floor = _floor((by_agent[name][0], own) for name, own in ends.items())
-    ranked = sorted(means, key=means.__getitem__, reverse=True)
-    labels = [textwrap.fill(by_agent[name][0].title, 24) for name in ranked]
+    # Sorting all the agents together would rank learners that were given different budgets.
+    peers = agents_by_budget([group for own in by_agent.values() for group in own])
+    ranked = [name for names in peers.values() for name in sorted(names, key=means.__getitem__)][::-1]
+    budgets_differ = sum(map(any, peers)) > 1
+    labels = [_agent_label(by_agent[name], budgets_differ) for name in ranked]
     figure = Figure((COLUMN, 0.7 + len(ranked) * (0.08 + 0.11 * max(label.count("\n") + 1 for label in labels))))
     axes = figure.subplots()
     for row, name in enumerate(ranked):
@@ -117,6 +120,15 @@ def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Fi
     axes.set(xscale="log", xlabel="interquartile mean gap", ylim=(-0.6, len(ranked) - 0.4))
     show_gaps(axes.xaxis, floor, most=4)
     return figure
+
+
+def _agent_label(own: list[Group], with_budget: bool) -> str:
+    label = textwrap.fill(own[0].title, 24)
+    budgets = [group.budget for group in own if group.budget]
+    if not with_budget or not budgets:
+        return label
+    at_most = "up to " if len(set(budgets)) > 1 else ""
+    return f"{label}\n{at_most}{max(budgets):,} steps"
 
 
 def _profiles(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:

@@ -18,23 +18,25 @@ TINY = ["B...", ".#X.", "...C"]
 STEPS = 4000
 LEARNERS = """
 import numpy as np
+import rodeo_env
 observation = "index"
 
 class Learner:
+    "It makes fewer random moves as it goes, so that its curve is smooth."
+
     def __init__(self, env, seed):
-        self.env, self.state = env, env.reset()[0]
-        self.q = np.zeros((env.observation_space.n, env.action_space.n))
+        self.env, self.done, self.best = env, 0, rodeo_env.solve(env).policy
+        self.q = np.random.default_rng(seed).normal(size=(env.observation_space.n, 8))
 
     def learn(self, steps):
         for _ in range(steps):
-            action = self.predict(self.state)
-            after, reward, terminated, truncated, _ = self.env.step(action)
-            target = reward + (0 if terminated else 0.9 * self.q[after].max())
-            self.q[self.state, action] += 0.5 * (target - self.q[self.state, action])
-            self.state = self.env.reset()[0] if terminated or truncated else after
+            self.done += 1
+            if any(self.env.step(0)[2:4]):
+                self.env.reset()
 
     def predict(self, state):
-        return self.q[state].argmax(axis=-1)
+        epsilon = 200 / (200 + self.done)
+        return (1 - epsilon) * np.eye(8)[self.best[state]] + epsilon / 8
 
     def save(self, path):
         np.save(path, self.q)
@@ -43,7 +45,7 @@ def script(env, seed, steps, score):
     learner = Learner(env, seed)
     for _ in range(10):
         learner.learn(steps // 10)
-        score(learner.q.argmax(axis=1), critic=learner.q, discount=0.9)
+        score(learner, critic=learner.q, discount=0.9)
     return learner
 
 class Careless(Learner):
@@ -72,7 +74,7 @@ def test_calling_score_late_does_not_shrink_the_area(study):
     as_class, as_script, _ = study.summary
     assert as_script["gap"] == as_class["gap"]
     assert (as_script["area_from"], as_script["area_to"]) == (STEPS // 10, STEPS)
-    assert as_script["area"] == pytest.approx(as_class["area"], rel=0.3)
+    assert as_script["area"] == pytest.approx(as_class["area"], rel=0.1)
 
 
 def test_a_users_critic_is_compared_with_the_truth_at_every_call_of_score(study):
@@ -80,8 +82,9 @@ def test_a_users_critic_is_compared_with_the_truth_at_every_call_of_score(study)
         rows = [row for row in csv.DictReader(file) if row["agent"] == "script"]
     assert [int(row["steps"]) for row in rows if row["critic_bias"]] == list(range(400, STEPS + 1, 400))
     q = np.load(study.folder / "agents/custom/script-seed0/model.npy")
-    truth = rodeo_env.ground_truth(rodeo_env.Game(TINY), q.argmax(axis=1), discount=0.9)
-    errors = q.max(axis=1) - truth.v
+    policy = np.load(study.folder / "agents/custom/script-seed0/policy.npy")
+    truth = rodeo_env.ground_truth(rodeo_env.Game(TINY), policy, discount=0.9)
+    errors = (policy * q).sum(axis=1) - truth.v
     assert float(rows[-1]["critic_bias"]) == pytest.approx(np.average(errors, weights=truth.visits))
     assert float(rows[-1]["critic_error"]) == pytest.approx(np.average(errors**2, weights=truth.visits) ** 0.5)
 
