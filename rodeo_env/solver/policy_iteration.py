@@ -22,6 +22,7 @@ BYTES_PER_STATE = 3000  # every action's rows, and the factors of one policy's
 MOST_ROUNDS = 1e12  # beyond this, a float cannot tell a best move from one that wastes part of a round
 DAMPING = 0.01 / MOST_ROUNDS  # gives a policy that never finishes a huge value, and no singular matrix
 MOST_STEPS = 200
+MOST_CORRECTIONS = 5
 
 
 class _Choices:
@@ -80,6 +81,11 @@ def finish(game: Game, values: np.ndarray, discount: float, crush_ends: bool, sl
             "give a discount or a horizon, or a temper that is further from 0 and 1"
         )
     # The digits that a float has no room for are the values of a game whose costs are what is left over.
-    correction, residual = choices.solve(choices.advantages(choices.costs, rough), np.zeros(len(rough)), slack)
-    values[choices.states] = rough + correction
+    # A large correction has too much rounding of its own, so it is added in and a smaller one is found.
+    for _ in range(MOST_CORRECTIONS):
+        correction, residual = choices.solve(choices.advantages(choices.costs, rough), np.zeros(len(rough)), slack)
+        rough = rough + correction
+        if residual <= 2 * slack:
+            break
+    values[choices.states] = rough
     return float(residual + 4 * ROUNDING * (1 + min(len(rough), rough.max())))

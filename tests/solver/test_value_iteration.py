@@ -317,6 +317,13 @@ def test_games_that_mix_slowly_take_few_sweeps_and_keep_their_bounds(corral, opt
         np.testing.assert_allclose(solution.values, exact, rtol=solution.residual)
 
 
+def test_huge_values_are_proved_to_the_tolerance_that_the_number_of_states_allows():
+    game = Game("decoy", temper=0.99999)
+    solution = solve(game, 1e-14 * game.n_states)
+    assert solution.values[np.isfinite(solution.values)].max() > 1e10
+    assert solution.t_star == pytest.approx(19.1423430966, rel=1e-9)
+
+
 def test_a_tolerance_that_cannot_be_proved_is_refused_with_one_that_can():
     with pytest.raises(ValueError, match="it can prove") as refusal:
         solve(HUGE_VALUES, 1e-14)
