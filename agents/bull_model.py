@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from rodeo_agents.move_features import BULL, PENS, ROBOT, WALLS
+from rodeo_agents.planning import BYTES_PER_PAIR, NEVER, Planning
 from rodeo_agents.storage import fill
 from rodeo_env.rules import STEPS
 from rodeo_env.utils import require_memory
@@ -24,19 +25,23 @@ REACH = 3  # a robot that is farther from the bull, in rows or columns, counts a
 SIDE = 2 * REACH + 1
 FAR_AWAY = SIDE * SIDE
 N_PLAN_FEATURES = 3
-SWEEPS_PER_CELL, SWEEPS_PER_ROW = 1.5, 15
-BORROWED_MOVES = 6  # what the like cases weigh in a case's own counts
-_NEVER = np.float32(1e9)
+BORROWED_MOVES = 20  # what the like cases weigh in a case's own counts; some that decide a plan are seen no more often
 _STEPS = np.array(STEPS)
 _BULL_STEPS = _STEPS[::2]  # north, east, south, west and the stay
 _IS_WALL = np.arange(16)[:, None] >> np.arange(4) & 1  # for each pattern of walls, on each side
 
 
 class BullModel:
-    """With `borrows`, a case that was seldom seen takes after like ones. Without, the bull stays in one never seen."""
+    """The counts of the bull's moves, and the plans that they give.
 
-    def __init__(self, plans_kept: int, borrows: bool = False) -> None:
-        self._borrows = borrows
+    Args:
+        plans_kept: How many corrals' plans are cached.
+        is_rough: Plan for a fixed number of sweeps on the bare counts, which is enough for a network's features.
+            Otherwise a case that was seldom seen takes after like ones, and planning goes on until it has converged.
+    """
+
+    def __init__(self, plans_kept: int, is_rough: bool = False) -> None:
+        self._is_rough = is_rough
         self.moves = np.zeros((FAR_AWAY + 1, 16, len(_BULL_STEPS)), np.int64)
         self.corners = np.zeros(2, np.int64)  # how often a step past a wall's corner was blocked, and open
         self.worst_cost = np.ones(1)  # of one round
@@ -92,7 +97,7 @@ class BullModel:
         bulls, robots, costs = _places(grids, BULL), _places(grids, ROBOT), np.empty(masks.shape, np.float32)
         for part, board in _boards(grids):
             costs[part] = self.rounds_after_moves(board, bulls[part], robots[part], masks.shape[1])
-        costs = np.where(masks, costs, _NEVER)
+        costs = np.where(masks, costs, NEVER)
         regrets = costs - costs.min(axis=1, keepdims=True)
         features = [3 * regrets / (regrets + 0.002), 3 * regrets / (regrets + 0.5), np.minimum(costs / 40, 3)]
         return np.stack(features, axis=2) * (masks[:, :, None] > 0)
@@ -100,14 +105,22 @@ class BullModel:
     def _planned(self, board: bytes, shape: tuple[int, int], can_wait: bool) -> np.ndarray:
         """By [robot, bull], the rounds that are expected once the robot has moved there."""
         walls, pens = np.frombuffer(board, bool).reshape(2, *shape)
-        walls, pens = np.pad(walls, 1, constant_values=True).ravel(), np.pad(pens, 1).ravel()
-        require_memory(28 * len(walls) ** 2, f"Planning on {shape[0]} × {shape[1]} cells")
+        walls = np.pad(walls, 1, constant_values=True).ravel()
+        pens = np.pad(pens, 1).ravel()
+        require_memory(BYTES_PER_PAIR * len(walls) ** 2, f"Planning on {shape[0]} × {shape[1]} cells")
         if self._chances is None:
-            self._chances = _chances(_pooled(self.moves), self._borrows)
-        sweeps, cuts_corners = int(SWEEPS_PER_CELL * (~walls).sum()) + 20, self.corners[1] >= self.corners[0]
-        if self._borrows:
-            sweeps = min(sweeps, SWEEPS_PER_ROW * max(shape) + 20)
-        return _plan(walls, pens, shape[1] + 2, self._chances, cuts_corners, can_wait, self.worst_cost[0], sweeps)
+            self._chances = _chances(_pooled(self.moves), borrows=not self._is_rough)
+        width = shape[1] + 2
+        planning = Planning(
+            walls=walls,
+            pens=pens,
+            width=width,
+            chances=_chances_by_cell(walls, width, self._chances),
+            cuts_corners=self.corners[1] >= self.corners[0],
+            can_wait=can_wait,
+            crush_cost=self.worst_cost[0],
+        )
+        return planning.rough() if self._is_rough else planning.converged()
 
 
 def _places(grids: np.ndarray, plane: int) -> np.ndarray:
@@ -162,48 +175,16 @@ def _chances(counts: np.ndarray, borrows: bool) -> np.ndarray:
 
 
 @compiled
-def _plan(
-    walls: np.ndarray,
-    pens: np.ndarray,
-    width: int,
-    chances: np.ndarray,
-    cuts_corners: bool,
-    can_wait: bool,
-    crush_cost: float,
-    sweeps: int,
-) -> np.ndarray:
-    """Value iteration on the counted chances, in place, down the corral and up again."""
-    size, floor, steps = len(walls), np.flatnonzero(~walls), _STEPS[:, 0] * width + _STEPS[:, 1]
-    by_cell, after = np.zeros((size, 5, size), np.float32), np.zeros((size, size), np.float32)
+def _chances_by_cell(walls: np.ndarray, width: int, chances: np.ndarray) -> np.ndarray:
+    """Lay the chances of the cases out on one corral, by [robot, move, bull]."""
+    floor = np.flatnonzero(~walls)
+    by_cell = np.zeros((len(walls), 5, len(walls)), np.float32)
     for bull in floor:
         around = walls[bull - width] + 2 * walls[bull + 1] + 4 * walls[bull + width] + 8 * walls[bull - 1]
-        after[bull, bull] = _NEVER
         for robot in floor:
-            down, right = robot // width - bull // width, robot % width - bull % width
+            down = robot // width - bull // width
+            right = robot % width - bull % width
             offset = (down + REACH) * SIDE + right + REACH if max(abs(down), abs(right)) <= REACH else FAR_AWAY
             for move in range(5):
                 by_cell[robot, move, bull] = chances[offset, around, move]
-    values, goes_on = np.empty(size, np.float32), (~pens & ~walls).astype(np.float32)
-    inner = size - 2 * width
-    for sweep in range(sweeps):
-        for robot in floor if sweep % 2 else floor[::-1]:
-            values[:] = _NEVER
-            for action in range(8 + can_wait):
-                is_past_wall = action % 2 and (
-                    walls[robot + steps[action - 1]] or walls[robot + steps[(action + 1) % 8]]
-                )
-                if not walls[robot + steps[action]] and (cuts_corners or not is_past_wall):
-                    onward = after[robot + steps[action]]
-                    for at in range(size):
-                        values[at] = onward[at] if onward[at] < values[at] else values[at]
-            own = after[robot]
-            for at in range(size):  # a robot with no open move stays
-                values[at] = goes_on[at] * (np.float32(1) + (values[at] if values[at] < _NEVER else own[at]))
-            values[robot], mean = crush_cost, own[width:]
-            mean[:inner] = 0
-            for move in range(5):
-                chance, value = by_cell[robot, move, width:], values[width + steps[2 * move] :]
-                for at in range(inner):
-                    mean[at] += chance[at] * value[at]
-            own[robot] = _NEVER
-    return after
+    return by_cell

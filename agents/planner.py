@@ -42,7 +42,7 @@ class PlannerAgent(Learner):
 
     def __init__(self, env: EnvLike, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed, **settings)
-        self.bull = BullModel(plans_kept=64, borrows=True)
+        self.bull = BullModel(plans_kept=64)
 
     @property
     def stride(self) -> int:

@@ -44,6 +44,7 @@ RANGES = {
 RAREST_RANDOM_START = 0.01
 CLASSIC_CELLS = 162
 SMALL_BUDGET = 100_000
+FIRST_REVISION = 1
 PLENTY_PER_ENTRY = 100  # steps for each entry of a Q-table
 
 
@@ -55,6 +56,7 @@ def _scale(game: "Game") -> float:
 @dataclass(frozen=True)
 class Settings:
     BUDGET: ClassVar[int]  # on the classic corral
+    REVISION: ClassVar[int] = FIRST_REVISION  # raised when the same settings and seed come to give another result
     SMALL: ClassVar[dict[str, float]] = {}
 
     steps: int | None = None
@@ -152,6 +154,7 @@ class PlannerSettings(Settings):
     """An agent that counts the bull's moves, and plans with them."""
 
     BUDGET = 100_000
+    REVISION = 2
 
     steps: int | None = None
     """The budget in env steps. By default 100,000."""

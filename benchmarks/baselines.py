@@ -1,6 +1,7 @@
 """Make the published baselines again, and print the tables of docs/results.md from them.
 
-Name some of the studies to make only those. Stopped, it goes on where it was. With `--tables`, it only prints.
+Name some of the studies, or some of the agents, to make only those. Stopped, it goes on where it was. With `--tables`,
+it only prints.
 """
 
 import sys
@@ -50,9 +51,12 @@ def rows() -> list[str]:
 
 
 if __name__ == "__main__":
-    for name, (suite, steps, agents, seeds) in STUDIES.items():
-        if name in sys.argv[1:] or not sys.argv[1:]:
-            folder = Path("build", "baselines", name)
+    named_agents = [word for word in sys.argv[1:] if word in AGENTS]
+    named_studies = [word for word in sys.argv[1:] if word not in AGENTS]
+    for name, (suite, steps, all_agents, seeds) in STUDIES.items():
+        agents = [agent for agent in all_agents if agent in named_agents or not named_agents]
+        if agents and (name in named_studies or not named_studies):
+            folder = Path("build", "baselines", "-".join([name, *named_agents]))
             rodeo_agents.compare(agents, suite=suite, seeds=seeds, steps=steps, out=folder, resume=True)
             publish([folder], suite, steps)
     print(*rows(), sep="\n")

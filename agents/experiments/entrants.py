@@ -15,7 +15,7 @@ from rodeo_agents.experiments.fingerprint import digest, fingerprint
 from rodeo_agents.learner import Learner
 from rodeo_agents.own import DEFAULT_STEPS, GIVEN, REFUSAL, Job, OwnAgent, Program, RunFailed, main_blocks, run_alone
 from rodeo_agents.registry import AGENTS, require_installed
-from rodeo_agents.settings import NetworkSettings, Settings
+from rodeo_agents.settings import FIRST_REVISION, NetworkSettings, Settings
 from rodeo_agents.storage import Snapshot
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
@@ -131,7 +131,10 @@ class Learning(Entrant):
         return 0 if isinstance(self.settings, NetworkSettings) else 1
 
     def identity(self, game: Game) -> dict[str, Any]:
-        return {"kind": self.kind} | self.settings.for_game(game).in_effect()
+        identity = {"kind": self.kind} | self.settings.for_game(game).in_effect()
+        if self.settings.REVISION != FIRST_REVISION:
+            identity["revision"] = self.settings.REVISION
+        return identity
 
     def takes(self, name: str) -> bool:
         return name in [each.name for each in fields(self.settings)]

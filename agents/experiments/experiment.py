@@ -193,7 +193,7 @@ def run_study(
     outdated = _outdated(plan, begun) if request.retrain else []
     replaced = [begun.pop(number).folder for number in outdated]
     earlier = _stored_readings(runs, begun)
-    today = versions.readings_now(plan.agents, earlier)
+    today = versions.readings_now(_agents_at_work(runs, begun), earlier)
     accepted = _accepted(request, earlier, today, study.accepted if study else {})
     work = _jobs(runs, begun, folder, request.job)
     watcher = versions.EditWatcher(today, folder, request.scheduler is None, warn)
@@ -251,8 +251,9 @@ def _outdated(plan: Plan, begun: dict[int, store.StoredRun]) -> list[int]:
     runs = plan.runs()
     readings = {}
     for number, stored in begun.items():
-        if stored.score and runs[number].entrant.kind is None:
-            readings[number] = versions.reading_of(runs[number], stored.code, stored.score.get("inputs", {}))
+        if _holds_work(stored, runs[number]):
+            inputs = (stored.score or {}).get("inputs", {})
+            readings[number] = versions.reading_of(runs[number], stored.identity, inputs)
     return versions.outdated(plan.agents, readings)
 
 
@@ -260,10 +261,21 @@ def _stored_readings(runs: list[Run], begun: dict[int, store.StoredRun]) -> list
     """List what the stored runs read, as far as new runs must agree with it."""
     readings = []
     for number, stored in begun.items():
-        if stored.score and runs[number].entrant.kind is None:
-            inputs = {} if stored.is_scored_again else stored.score.get("inputs", {})
-            readings.append(versions.reading_of(runs[number], stored.code, inputs))
+        if _holds_work(stored, runs[number]):
+            inputs = {} if stored.is_scored_again else (stored.score or {}).get("inputs", {})
+            readings.append(versions.reading_of(runs[number], stored.identity, inputs))
     return readings
+
+
+def _holds_work(stored: store.StoredRun, run: Run) -> bool:
+    """Say whether a stored run goes into the results. Ours go on from a checkpoint, and a user's begin again."""
+    return bool(stored.score or run.entrant.kind)
+
+
+def _agents_at_work(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[Entrant]:
+    """List the agents whose present version must agree with their stored runs: a user's, and ours with runs to make."""
+    finished = {number for number, stored in begun.items() if stored.score}
+    return [run.entrant for number, run in enumerate(runs) if run.entrant.kind is None or number not in finished]
 
 
 def _accepted(
@@ -274,8 +286,10 @@ def _accepted(
         return {}  # every run that is left agrees with today's files
     readings = [*earlier, *today]
     if not request.accept_edits and (edit := versions.unaccepted_edit(readings, accepted)):
-        # No undoing helps where the stored runs differ among themselves.
-        undo = "" if versions.unaccepted_edit(earlier, accepted) else "undo that, or "
+        # No undoing helps where the stored runs differ among themselves, or from a new release.
+        editable = [each for each in today if versions.CODE in each.digests]
+        is_undone = not versions.unaccepted_edit([each for each in readings if each not in editable], accepted)
+        undo = "undo that, or " if is_undone else ""
         raise InputError(
             f"{edit}; {undo}add --retrain to train again the runs that differ from today's files, "
             "or --accept-edits to keep them all"
@@ -294,7 +308,7 @@ def _jobs(runs: list[Run], begun: dict[int, store.StoredRun], folder: Path, job:
     taken, work = {stored.folder for stored in begun.values()}, []
     for number, run in enumerate(runs):
         if stored := begun.get(number):
-            if stored.score and not stored.is_scored_again and run.entrant.kind is None:
+            if stored.score and not stored.is_scored_again:
                 run = replace(run, stored_identity=stored.identity)
             work.append(Job(run, stored.folder, stored.is_scored_again))
             continue

@@ -108,9 +108,9 @@ def _planned(
 
 def _run_of(stored: StoredRun, arena: Arena, entrant: Entrant, plan: Plan) -> Run:
     run = plan.run(arena, entrant, stored.identity["seed"])
-    if entrant.kind is None:
-        return replace(run, stored_identity=run.identity | {"agent": stored.identity["agent"]})
-    return run
+    if entrant.kind and not stored.score and _is_trained(stored):
+        return run  # today's code will score it
+    return replace(run, stored_identity=run.identity | {"agent": stored.identity["agent"]})
 
 
 def _copied(runs: list[Run], stored: list[StoredRun], out: Path) -> list[Job]:

@@ -11,7 +11,7 @@ from typing import Any
 from rodeo_agents import migrations
 from rodeo_agents.experiments import unseen
 from rodeo_agents.experiments.entrants import Entrant, entrant_in
-from rodeo_agents.experiments.plan import Plan, Run, Scored
+from rodeo_agents.experiments.plan import Plan, Run, RunKey, Scored
 from rodeo_agents.experiments.results import row_of
 from rodeo_agents.experiments.store import Study, key_of, with_numbers
 from rodeo_agents.experiments.suites import CORE, PUBLISHED_BUDGETS, SUITE_NAMES, UNSEEN
@@ -96,11 +96,20 @@ def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
 
 
 def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
-    """Put finished studies in the package."""
+    """Put finished studies in the package, in place of the published runs of the same agents."""
     runs = [run.record | {"score": run.score} for study in studies for run in Study(study).runs]
     if not all(run["score"] for run in runs):
         raise InputError("some runs are not finished")
+    earlier = _read_as_stored(suite, steps) if _path(suite, steps).exists() else []
+    renewed = {run["agent"]["name"] for run in runs}
+    runs += [run for run in earlier if run["agent"]["name"] not in renewed]
+    places = {_key_of_run(run): place for place, run in enumerate(earlier)}
+    runs.sort(key=lambda run: places.get(_key_of_run(run), len(places)))
     write_atomically(_path(suite, steps), lzma.compress(to_json(runs, indent=None).encode()))
+
+
+def _key_of_run(run: dict[str, Any]) -> RunKey:
+    return RunKey.of(run["identity"]["game"], run["agent"]["name"], run["identity"]["seed"])
 
 
 def _nearest(suite: str, budget: int | None) -> Iterator[tuple[int | None, dict[str, Any]]]:
@@ -121,4 +130,8 @@ def _path(suite: str, steps: int | None) -> Path:
 
 
 def _read(suite: str, steps: int | None) -> list[dict[str, Any]]:
-    return list(map(migrations.upgraded_record, json.loads(lzma.decompress(_path(suite, steps).read_bytes()))))
+    return list(map(migrations.upgraded_record, _read_as_stored(suite, steps)))
+
+
+def _read_as_stored(suite: str, steps: int | None) -> list[dict[str, Any]]:
+    return json.loads(lzma.decompress(_path(suite, steps).read_bytes()))

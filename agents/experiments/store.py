@@ -37,11 +37,6 @@ class StoredRun:
         return self.record["agent"]["name"]
 
     @property
-    def code(self) -> str:
-        """The digest of a user's agent."""
-        return str(self.identity["agent"]["code"])
-
-    @property
     def is_scored_again(self) -> bool:
         """On resuming, a user's policy that does not train is: that is cheap, and not all that it reads is seen."""
         return self.record["agent"]["kind"] is None and not (self.score and self.score["curve"])
@@ -204,8 +199,10 @@ def key_of(identity: dict[str, Any]) -> str:
 
 
 def apart_from_code(agent: dict[str, Any], states_observation: bool) -> dict[str, Any]:
-    """An agent's identity, without what an edit of a user's file can change."""
-    edited = {"code", "arguments", "observation"} if states_observation else {"code", "arguments"}
+    """An agent's identity, without what an edit of a user's file or a new release can change."""
+    edited = {"code", "arguments", "revision"}
+    if states_observation:
+        edited.add("observation")
     return {name: value for name, value in agent.items() if name not in edited}
 
 

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments.entrants import Own
+from rodeo_agents.experiments.entrants import Entrant, Learning, Own
 from rodeo_agents.experiments.plan import Run, Scored
 from rodeo_agents.own import digest_of
 from rodeo_agents.own.inputs import ABSENT
+from rodeo_agents.settings import FIRST_REVISION
 
 CODE = ""  # the name of the input that is the agent itself
+REVISION = "/revision"  # that of the one input of our own agents, which changes only with a release
 
 Edits = dict[str, dict[str, list[str]]]  # by agent and input, the digests that differ
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The inputs of a run of a user's agent, or the same inputs as they are now. A sweep's arms are one agent.
+    """The inputs of a run, or the same inputs as they are now. A sweep's arms are one agent.
 
     Attributes:
         digests: Each input as it was read.
@@ -54,9 +56,12 @@ class Lineage:
         return replace(reading, digests=digests)
 
 
-def reading_of(run: Run, code: str, inputs: dict[str, Any]) -> Reading:
-    """Make a reading from the digest of an agent's code and the `inputs` of a score."""
-    digests = {CODE: code}
+def reading_of(run: Run, identity: dict[str, Any], inputs: dict[str, Any]) -> Reading:
+    """Make a reading from the identity with which a run was made and the `inputs` of its score."""
+    agent = identity["agent"]
+    if run.entrant.kind:
+        return Reading(run.entrant.family, {REVISION: str(agent.get("revision", FIRST_REVISION))}, run=run)
+    digests = {CODE: str(agent["code"])}
     written_back = {}
     for name, recorded in inputs.items():
         if isinstance(recorded, str):
@@ -69,9 +74,9 @@ def reading_of(run: Run, code: str, inputs: dict[str, Any]) -> Reading:
 def readings_of(scored: Iterable[Scored]) -> list[Reading]:
     readings = []
     for run, score in scored:
-        if run.entrant.kind is None:
-            reading = reading_of(run, str(run.identity["agent"]["code"]), score.get("inputs", {}))
-            if not score["curve"] and not score.get("sampled") and "gap" in score:
+        if not run.entrant.is_published:
+            reading = reading_of(run, run.identity, score.get("inputs", {}))
+            if run.entrant.kind is None and not score["curve"] and not score.get("sampled") and "gap" in score:
                 # What it read unseen shows here, if two studies hold the same run.
                 unseen = f"something on which the gap of {run.arena.label} {run.name} depends"
                 reading.digests[unseen] = f"{score['gap']:.6f}"
@@ -79,17 +84,21 @@ def readings_of(scored: Iterable[Scored]) -> list[Reading]:
     return readings
 
 
-def readings_now(agents: Iterable[object], earlier: Sequence[Reading]) -> list[Reading]:
+def readings_now(agents: Iterable[Entrant], earlier: Sequence[Reading]) -> list[Reading]:
     """Find what new runs would read of the files that the earlier ones did. Each agent has one reading."""
     readings = []
-    for family, each in {each.family: each for each in agents if isinstance(each, Own)}.items():
-        names = {name for reading in earlier if reading.agent == family for name in reading.digests}
-        digests = {name: digest_of(each.agent.folder / name) for name in names - {CODE}}
-        readings.append(Reading(family, digests | {CODE: each.code}))
+    for family, each in {each.family: each for each in agents}.items():
+        if isinstance(each, Own):
+            names = {name for reading in earlier if reading.agent == family for name in reading.digests}
+            digests = {name: digest_of(each.agent.folder / name) for name in names - {CODE}}
+            readings.append(Reading(family, digests | {CODE: each.code}))
+        else:
+            revision = each.settings.REVISION if isinstance(each, Learning) else FIRST_REVISION
+            readings.append(Reading(family, {REVISION: str(revision)}))
     return readings
 
 
-def outdated(agents: Iterable[object], earlier: dict[int, Reading]) -> list[int]:
+def outdated(agents: Iterable[Entrant], earlier: dict[int, Reading]) -> list[int]:
     """Return the numbers of the runs whose code or data differ from today's."""
     readings = list(earlier.values())
     lineage = Lineage(readings)
@@ -111,6 +120,9 @@ def unaccepted_edit(readings: Sequence[Reading], accepted: Edits) -> str | None:
             known = {lineage.origin(name, digest) for digest in accepted.get(agent, {}).get(name, ())}
             if not known.issuperset(digests):
                 edited.append(name)
+        if REVISION in edited:
+            revisions = " and ".join(inputs[REVISION])
+            return f"a release of Rodeo has changed {agent}, so it would have runs of revisions {revisions}"
         if edited:
             return _has_been_edited(agent, edited)
     return None
@@ -149,7 +161,7 @@ class EditWatcher:
         """Compare what a run read with what those before it read, and with the files as they are now."""
         if not isinstance(run.entrant, Own):
             return
-        reading = reading_of(run, run.entrant.code, score.get("inputs", {}))
+        reading = reading_of(run, run.identity, score.get("inputs", {}))
         edited = []
         # Other runs may be writing to the files that this one wrote back, so those are compared when all have ended.
         for name in sorted(reading.digests.keys() - reading.written_back.keys() - {CODE}):
@@ -172,7 +184,7 @@ def notes_on_inputs(scored: Iterable[Scored]) -> list[str]:
     by_agent = defaultdict(list)
     for run, score in scored:
         if "inputs" in score:
-            by_agent[run.entrant.family].append(reading_of(run, str(run.identity["agent"]["code"]), score["inputs"]))
+            by_agent[run.entrant.family].append(reading_of(run, run.identity, score["inputs"]))
     return [note for agent, readings in by_agent.items() for note in _notes_on(agent, readings)]
 
 
@@ -214,7 +226,9 @@ def numbered(scored: Sequence[Scored]) -> tuple[list[Scored], list[str]]:
         for number, version in enumerate(versions, 1):
             runs = [each.run for each in version if each.run]
             numbers |= {id(run): number for run in runs}
-            words += f" Version {number} made these runs: {_described(runs)}."
+            revision = version[0].digests.get(REVISION)
+            label = f"Version {number} (revision {revision})" if revision else f"Version {number}"
+            words += f" {label} made these runs: {_described(runs)}."
         notes.append(words)
     return [
         (run, score | {"version": numbers[id(run)]} if id(run) in numbers else score) for run, score in scored
@@ -239,7 +253,8 @@ def _has_been_edited(agent: str, names: list[str]) -> str:
 
 
 def _listed(agent: str, names: list[str]) -> str:
-    return " and ".join(name or f"the code or the arguments of {agent}" for name in names)
+    words = {CODE: f"the code or the arguments of {agent}", REVISION: "Rodeo's own code"}
+    return " and ".join(words.get(name, name) for name in names)
 
 
 def _described(runs: list[Run]) -> str:

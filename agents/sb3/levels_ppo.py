@@ -84,7 +84,7 @@ class LevelsPPOAgent(PPOAgent):
         return unmasked._replace(probabilities=probabilities)
 
     def _training_envs(self) -> Any:
-        self._bull = BullModel(2 * self.settings.envs) if self.settings.model_share else None
+        self._bull = BullModel(2 * self.settings.envs, is_rough=True) if self.settings.model_share else None
         return _MoveEnvs(self.settings.envs, self._episode_steps, bull=self._bull, **self.level_set.keywords)
 
     def _train(self, count: int) -> None:

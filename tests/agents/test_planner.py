@@ -1,10 +1,12 @@
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from rodeo_agents import PlannerAgent, load
-from rodeo_env import Game, evaluate
+from rodeo_agents.planning import MOST_ROUNDS
+from rodeo_env import Game, evaluate, solve
 
-from helpers import run_python
+from helpers import SEALED, run_python
 
 
 @pytest.mark.parametrize("rules", [{}, {"lethal": True}, {"temper": 0.8}, {"can_wait": True, "cut_corners": False}])
@@ -16,6 +18,39 @@ def test_it_comes_near_the_optimum_with_no_model_of_the_game(rules, monkeypatch)
         agent = PlannerAgent(game, seed=0, steps=10_000).learn()
     assert (agent.steps, agent.bull.moves.sum()) == (10_000, 10_000)
     assert evaluate(game, agent, limit=200).gap < 0.01
+
+
+@pytest.mark.parametrize(
+    ("game", "largest_gap"),
+    [
+        pytest.param(Game("maze", cut_corners=False), 0.03, id="values that settle slowly"),
+        pytest.param(Game("classic", temper=0.5), 0.01, id="a deciding case that is seldom seen"),
+    ],
+)
+def test_it_comes_near_the_optimum_on_hard_games(game, largest_gap):
+    assert evaluate(game, PlannerAgent(game, seed=0).learn()).gap < largest_gap
+
+
+def planned_rounds(agent):
+    """Return the rounds that the plan expects from the start."""
+    game = agent.game
+    board = np.stack([game.corral.walls, game.corral.pens])
+    bulls, robots = game.split(np.array([game.start]))
+    rounds = agent.bull.rounds_after_moves(board, game.coordinates[bulls], game.coordinates[robots], game.n_actions)
+    return 1 + rounds.min()
+
+
+def test_a_plan_from_the_true_chances_has_the_optimal_value():
+    game = Game(["B" + "." * 12 + "X", "#" * 14, "C." + "#" * 12], sight=0)  # a random walk, with the robot shut in
+    agent = PlannerAgent(game, seed=0)
+    for walls in range(16):
+        agent.bull.moves[:, walls, :4] = [0 if walls >> side & 1 else 10**9 for side in range(4)]
+    assert planned_rounds(agent) == pytest.approx(solve(game).t_star, rel=1e-4)
+
+
+def test_planning_ends_where_the_start_is_hopeless():
+    agent = PlannerAgent(Game(SEALED), seed=0, steps=500, random_starts=0).learn()
+    assert planned_rounds(agent) == pytest.approx(MOST_ROUNDS, rel=1e-3)
 
 
 @pytest.mark.slow
