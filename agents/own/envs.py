@@ -6,8 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any, NoReturn, cast
 
 import gymnasium as gym
@@ -28,16 +27,8 @@ from rodeo_env.envs import Hooks, LevelSet, StepCounter
 from rodeo_env.utils import InputError
 
 STEP_METHODS = frozenset({"step", "step_wait", "advance"})
+MOST_ROUTES_KEPT = 10_000
 SAY_ENV = "name the env that its policy reads, with `return policy, env` and `score(policy, env)`"
-
-
-@dataclass
-class _Route:
-    """One way in which an env gets stepped: the object whose `step` is called, by one function."""
-
-    stepped: object  # it is held so that its id is not used again
-    outermost_env: object
-    steps: int = 0
 
 
 class Envs(StepCounter):
@@ -58,14 +49,16 @@ class Envs(StepCounter):
         self._process = os.getpid()
         self._is_paused = False
         self._made: list[Any] = []
-        self._routes: dict[tuple[int, int], _Route] = {}
+        self._stepped: dict[int, object] = {}  # each outermost env that has taken steps, by its id
+        self._steps_through = Counter[int]()  # by that id
+        self._routes: dict[tuple[int, int], int] = {}  # that id, by the episode and the depth of calls
         self._stand_in: object = None  # what was seen to step an env as a wrapper does, and is none
         self.make = _Maker(self)
 
-    def __call__(self, count: int) -> None:
+    def __call__(self, count: int, episode: int) -> None:
         if self._is_paused or os.getpid() != self._process:
             return
-        self._route_of_this_step().steps += count
+        self._note_route(episode, count)
         if self.before_steps:
             self.before_steps(count)
         self.steps += count
@@ -109,7 +102,7 @@ class Envs(StepCounter):
                 f"it trained through {type(self._stand_in).__name__}, which is no wrapper of Gymnasium's; derive that "
                 f"class from gymnasium.Wrapper or, if it changes no observation and no action, {SAY_ENV}"
             )
-        used = _as_wrapped(self._most_stepped_first())
+        used = _as_wrapped([self._stepped[key] for key, _ in self._steps_through.most_common()])
         if not used:
             held = [each for each in _as_wrapped(reachable([policy])) if self._is_round_ours(each)]
             used = [each for each in held if not any(each.env in other.layers[1:] for other in held)]
@@ -141,19 +134,25 @@ class Envs(StepCounter):
         self._made.append(env)
         return env
 
-    def _route_of_this_step(self) -> _Route:
-        """Find who takes the step that is under way. The whole stack is searched only for a route that is new."""
-        frame: Any = sys._getframe(2)  # the bare env's `step`
-        caller = frame.f_back
-        while caller and caller.f_code.co_name in STEP_METHODS and caller.f_code.co_argcount:
-            frame = caller
-            caller = frame.f_back
-        stepped = frame.f_locals.get(frame.f_code.co_varnames[0])
-        key = id(stepped), id(caller and caller.f_code)
-        route = self._routes.get(key)
-        if route is None:
-            route = self._routes[key] = _Route(stepped, self._outermost_env())
-        return route
+    def _note_route(self, episode: int, count: int) -> None:
+        """Count these steps for the outermost env that takes them.
+
+        Searching the stack at each step would slow a tabular learner. It is searched for each new episode, and for
+        each new depth of calls within one, as when a wrapper is bypassed.
+        """
+        depth = 0
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            depth += 1
+            frame = frame.f_back
+        key = self._routes.get((episode, depth))
+        if key is None:
+            if len(self._routes) > MOST_ROUTES_KEPT:
+                self._routes.clear()
+            env = self._outermost_env()
+            key = self._routes[episode, depth] = id(env)
+            self._stepped[key] = env
+        self._steps_through[key] += count
 
     def _outermost_env(self) -> object:
         """Return the outermost env whose `step` is under way. Only the stack shows a wrapper in a local variable."""
@@ -169,13 +168,6 @@ class Envs(StepCounter):
         if stand_in is not None:
             self._stand_in = stand_in
         return outermost
-
-    def _most_stepped_first(self) -> list[object]:
-        envs = {id(route.outermost_env): route.outermost_env for route in self._routes.values()}
-        steps = Counter[int]()
-        for route in self._routes.values():
-            steps[id(route.outermost_env)] += route.steps
-        return [envs[key] for key, _ in steps.most_common()]
 
     def _is_of_this_game(self, wrapped: WrappedEnv) -> bool:
         return (wrapped.setup.level_set or wrapped.setup.observer.game) == self._source

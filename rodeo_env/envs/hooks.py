@@ -62,7 +62,8 @@ class Setup(NamedTuple):
 class StepCounter:
     """It is told of an env's steps before they are taken, and is no part of that env's state."""
 
-    def __call__(self, count: int) -> None:
+    def __call__(self, count: int, episode: int) -> None:
+        """Note `count` steps. `episode` is a number that differs for each reset of each env."""
         raise NotImplementedError
 
 

@@ -160,7 +160,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         # The usual step is spared three calls here, which would be a tenth of its time.
         move = action if type(action) is int and 0 <= action < game.n_actions else action_number(action, game.n_actions)
         if self.on_step:
-            self.on_step(1)
+            self.on_step(1, self.reset_at)
         was_bull, was_robot = self._cells or self._started()
         draw = self.luck(was_bull, was_robot, move) if self.luck else (self._np_random or self.np_random).random()
         bull, robot, reward, result, blocked, moves = _step(was_bull, was_robot, move, draw, *game.rules)

@@ -153,7 +153,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             bad = moves[moves.view(np.uint64).argmax()]
             raise InputError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
         if self.on_step:
-            self.on_step(self.num_envs)
+            self.on_step(self.num_envs, self.reset_at)
         limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
         starts = self._starts_for_step(restarts)
         before = np.vstack([self.own_cells(), moves]).tolist() if self._logs or self.luck else ()
