@@ -147,6 +147,7 @@ def _assess(name: str, assessor: Assessor, as_json: bool) -> Assessment:
 def _print_one(found: Assessment) -> None:
     figures = found.figures
     lines = {"agent": printable(found.title), "corral": found.game.describe(found.label)}
+    lines["scored"] = figures["conditions"]
     lines["T*"] = rounds(figures["t_star"])
     if "sampled" in figures:
         lines["episodes sampled"] = f"{figures['episodes']:,}"
@@ -200,8 +201,20 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
             for row in rows
         ]
         output.print_table([["agent", "gap", "penned", "worst mistake, or error"], *lines], last_is_text=True)
+        _print_conditions(rows)
     if failed := [row["agent"] for row in rows if row["error"]]:
         raise CommandFailed(f"{len(failed)} of {len(rows)} agents could not be scored: {', '.join(failed)}")
+
+
+def _print_conditions(rows: list[dict[str, Any]]) -> None:
+    """Say what was scored, in one line for the agents that were scored alike."""
+    agents: dict[str, list[str]] = {}
+    for row in rows:
+        if not row["error"]:
+            agents.setdefault(row["conditions"], []).append(row["agent"])
+    for conditions, names in agents.items():
+        subject = f" ({', '.join(names)})" if len(agents) > 1 else ""
+        print(printable(f"Scored{subject}: {conditions}."))
 
 
 def _remark(row: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,23 @@ from rodeo_agents.experiments import worker
 from rodeo_agents.experiments.arena import Arena
 from rodeo_agents.own import Built, Child, Doubts, Envs, Job, OwnAgent, Program, run_alone
 from rodeo_agents.scoring import Evaluation
-from rodeo_env.adapters import Calling, EnvLike, as_table, generators_among, global_sources, held_normaliser, is_stock
+from rodeo_env.adapters import (
+    Calling,
+    EnvLike,
+    as_table,
+    frozen_normalisers,
+    generators_among,
+    global_sources,
+    held_normaliser,
+    is_stock,
+    require_reset_stated,
+)
 from rodeo_env.utils import InputError, available_memory
 
 CURVE_EPISODES = 100
 # A learner may finish its episode or its rollout. One that goes on past this is stopped, and scored as it stands.
 OVERRUN_SHARE, OVERRUN_STEPS_PER_ENV = 0.1, 4096
+FIRST_STEPS = 1000
 MOST_STATES_SAVED = 2_000_000
 
 
@@ -101,14 +112,19 @@ class _Meter:
             self.first_error = self.first_error or f"the learning curve lacks points: {_described(error)}"
 
     def _add_point(self, built: Built, seconds: float, critic: dict[str, Any]) -> Any:
-        found = worker.score_for_curve(self._arena, built, CURVE_EPISODES)
-        point = worker.curve_point(self._arena, built, found, self._envs.steps or None, seconds, len(self.curve))
-        if critic:
-            point = {name: value for name, value in point.items() if name not in worker.CRITIC_METRICS}
-            point |= worker.critic_metrics(self._arena, built, **critic)
-            self.with_users_critic.append(point)
+        with self.trusting_new_normalisers(built):
+            found = worker.score_for_curve(self._arena, built, CURVE_EPISODES)
+            point = worker.curve_point(self._arena, built, found, self._envs.steps or None, seconds, len(self.curve))
+            if critic:
+                point = {name: value for name, value in point.items() if name not in worker.CRITIC_METRICS}
+                point |= worker.critic_metrics(self._arena, built, **critic)
+                self.with_users_critic.append(point)
         self.curve.append(point)
         return found.result
+
+    def trusting_new_normalisers(self, built: Built) -> AbstractContextManager[None]:
+        """Accept a normaliser that has seen almost no data, for as long as the learner has seen little more."""
+        return frozen_normalisers(built.env) if self._envs.steps < FIRST_STEPS else nullcontext()
 
     def _copy(self, built: Built) -> Built:
         """Return a copy to score, since calling a learner may disturb it, as when it notes each action it takes."""
@@ -167,14 +183,16 @@ def _train_and_score(
         if policy is None:
             raise InputError("it returned None; it must return its policy")
         learns = program.trains_itself or (program.is_builder and hasattr(policy, "learn"))
+        require_reset_stated(policy, program.stated.get("reset"))  # now, and not after it has been trained
         if not learns:
             program.require_trained(policy, envs)
         elif not program.trains_itself:
             meter.train(policy, env)
     seconds, curve = meter.seconds, meter.curve
-    with envs.counting(False):
+    with envs.counting(False), ExitStack() as stack:
         built = program.as_played(policy, env, envs)
         if learns:
+            stack.enter_context(meter.trusting_new_normalisers(built))
             built = built._replace(doubts=built.doubts._replace(other_kinds=()))
         built, found = worker.final_score(arena, built)
         if learns or envs.steps:

@@ -86,6 +86,7 @@ class Assessor:
         )
         losses = score.lost_rounds(progress) if self.wants_losses else None
         figures = score.figures() | {"t_star": cached_solution(game).t_star, "limit": limit}
+        figures["conditions"] = str(score.result.conditions)
         if self.worst:
             figures["worst"] = [mistake.as_dict() for mistake in losses.worst(self.worst)] if losses else []
         if self.wants_diagnosis:
@@ -102,6 +103,7 @@ class Assessor:
         arena, built = replace(arena, limit=self.limit or arena.limit), Built(chosen.agent, our_env(arena))
         _, score = final_score(arena, built, deterministic=self.deterministic, progress=progress)
         figures = score.figures() | {"t_star": arena.t_star, "limit": arena.limit}
+        figures["conditions"] = str(score.result.conditions)
         return Assessment(chosen.title, game, figures, label=arena.label)
 
 

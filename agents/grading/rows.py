@@ -37,7 +37,7 @@ from rodeo_env.utils import InputError, available_memory
 
 COLUMNS = (
     *("agent", "gap", "pen_rate", "crush_rate", "expected_return", "best_return", "gap_low", "gap_high"),
-    *("worst_mistake", "error", "error_line", "gap_despite_error", "note", "game", "calls_ours"),
+    *("worst_mistake", "error", "error_line", "gap_despite_error", "note", "game", "calls_ours", "conditions"),
 )
 Entry = TypeVar("Entry")
 

@@ -50,8 +50,8 @@ def explain(error: BaseException, path: str | None, cells: dict[int, int] | None
         cause = f"{kind} in {shown.stack[own[-1]].name}"
     if isinstance(error, NameError) and error.name == "get_ipython":
         cause += ", since that exists only in a notebook; remove the line, or hand in the notebook itself"
-    if isinstance(error, NotExactError) and (keyword := re.search(r"`(reset|batched)=True`", error.advice)):
-        cause += f". In a file, that is a line such as `{keyword[1]} = True`"
+    if isinstance(error, NotExactError) and (keyword := re.search(r"`(reset|batched)=([\w.]+)`", error.advice)):
+        cause += f". In a file, that is a line such as `{keyword[1]} = {keyword[2]}`"
     cause = " ".join([f"{cause}.", *notes]) if (notes := getattr(error, "__notes__", ())) else cause
     if not places:
         return Failure(cause, kind, traceback="" if kind == REFUSAL else "".join(shown.format()))

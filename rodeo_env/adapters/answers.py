@@ -102,8 +102,8 @@ class ActionReader:
         totals = probabilities @ np.ones(self.count)
         if not (probabilities.min() >= 0 and np.abs(totals - 1).max() < 1e-4):
             raise BadNumbers(
-                f"gave {self.count} numbers that look like Q-values, so give their best action, `q.argmax(axis=-1)`; "
-                "probabilities would be at least 0 with a sum of 1, as `scipy.special.softmax(logits, axis=-1)` is"
+                f"gave {self.count} numbers that are no probabilities. If they are Q-values on which it acts greedily, "
+                "give `q.argmax(axis=-1)`; if logits that it samples by, `scipy.special.softmax(logits, axis=-1)`"
             )
         return np.ascontiguousarray(probabilities / totals[:, None])
 

@@ -9,6 +9,7 @@ from itertools import cycle, islice
 from types import SimpleNamespace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode
@@ -19,11 +20,20 @@ from rodeo_env.adapters.batches import member, stacked
 from rodeo_env.adapters.generators import generators_among, global_sources
 from rodeo_env.adapters.holdings import reachable
 from rodeo_env.adapters.protocol import EnvAction, Observation
-from rodeo_env.adapters.wrapped_env import METHODS, ONLOOKERS, WrappedEnv, authors, is_vec_normalize
+from rodeo_env.adapters.wrapped_env import (
+    METHODS,
+    ONLOOKERS,
+    PASSES_ALL_ON,
+    WrappedEnv,
+    authors,
+    is_normaliser,
+    is_updating,
+    library_classes,
+)
 from rodeo_env.core import Game, layers_of
-from rodeo_env.envs import Hooks, Log, clock
+from rodeo_env.envs import Hooks, Log, RodeoVectorEnv, clock
 from rodeo_env.evaluation import Episode
-from rodeo_env.utils import NotExactError, is_users
+from rodeo_env.utils import InputError, NotExactError, is_users
 
 _READER = "borrower"
 LARGEST_KEPT = 2**25  # bytes; a larger array that a wrapper holds is taken to be constant
@@ -42,6 +52,10 @@ class BorrowedEnv:
         self.flaw: str | None = None  # the first way in which a step of theirs was not one round of the game
         self.cut_at: int | None = None  # the round in which an episode was cut off early
         self.reads = self.copies = 0  # how often the policy has looked at an env, and how often it has copied one
+        self.wrapper_names = _wrapper_names(wrapped)
+        normalisers = list(filter(is_normaliser, wrapped.layers))
+        self.updating_normalisers: list[Any] = list(filter(is_updating, normalisers))  # before they were frozen for us
+        self.normaliser_names = class_names(normalisers)  # with any of a model's own, or in another process
         self.is_bare = not wrapped.active() and not wrapped.is_remote
         self.changes_actions = bool(wrapped.active(observations=False)) or wrapped.is_remote
         self.reader = ActionReader(wrapped.action_space, self.changes_actions)
@@ -116,6 +130,7 @@ class BorrowedEnv:
         return stacked(self.wrapped.action_space, list(islice(cycle(actions), self.wrapped.size)))
 
     def bypass(self, layer: object) -> None:
+        """Let one of the libraries' wrappers pass everything on, until the env is put back."""
         inner = layers_of(layer)[1]
         vars(layer).update({name: getattr(inner, name) for name in METHODS if hasattr(type(layer), name)})
 
@@ -145,11 +160,13 @@ class BorrowedEnv:
                 episode.rounds, episode.outcome = episode.rounds + 1, played.outcome
         is_finished, is_late = episode.outcome != r.PLAYING, episode.rounds == self.limit
         episode.is_over, self.rounds = bool(is_finished or is_late or terminated or truncated), episode.rounds
-        if terminated != is_finished:
+        if terminated != is_finished and not (terminated and is_late):
             self.flaw = self.flaw or "its episodes do not end when the bull is penned or the robot crushed"
-            if terminated and not is_late:  # something else than a round has ended it
+            if terminated:  # something else than a round has ended it
                 game, state = self.positions()[number]
                 episode.outcome = r.outcome(game.rules, *r.state_cells(game.n_cells, state))
+                if episode.outcome == r.PLAYING:
+                    self.cut_at = episode.rounds
         elif truncated and not is_late and not is_finished:
             self.cut_at = episode.rounds
         elif self._is_watched and not episode.is_over:
@@ -199,31 +216,70 @@ def _refill(container: Any, saved: Any) -> None:
         (container.update if isinstance(container, dict | set) else container.extend)(saved)
 
 
+def class_names(layers: Sequence[object]) -> list[str]:
+    return list(dict.fromkeys(type(layer).__name__ for layer in layers))
+
+
+def _wrapper_names(wrapped: WrappedEnv) -> list[str]:
+    """Return the names of the wrappers that may change observations or actions."""
+    remote = [name for name in wrapped.remote_wrappers if name not in PASSES_ALL_ON]
+    return [*class_names(wrapped.active()), *remote]
+
+
 def _prepare(env: BorrowedEnv, undo: ExitStack) -> None:
-    wrapped, steps = env.wrapped, env.limit or sys.maxsize
+    """Set up the libraries' wrappers, which are known by their classes. A user's own wrapper is left as it is."""
+    wrapped = env.wrapped
+    settings: dict[str, dict[str, Any]] = {
+        "TimeLimit": {"_max_episode_steps": env.limit or sys.maxsize},
+        "NormalizeObservation": {"_update_running_mean": False},
+        "NormalizeReward": {"_update_running_mean": False},
+        "VecNormalize": {"training": False},
+        "Monitor": {"results_writer": None, "allow_early_resets": True},
+        "VecMonitor": {"results_writer": None},
+        "VecEnv": {"_seeds": [None] * wrapped.size, "_options": [{}] * wrapped.size},
+    }
     for layer in wrapped.layers[::-1]:
-        changes: dict[str, Any] = {"_max_episode_steps": steps, "_update_running_mean": False}
-        changes |= {"results_writer": None, "allow_early_resets": True}  # those of a `Monitor`
-        if is_vec_normalize(layer):
-            changes["training"] = False
-        if wrapped.is_sb3:
-            changes |= {"_seeds": [None] * wrapped.size, "_options": [{}] * wrapped.size}
-        vars(layer).update({name: value for name, value in changes.items() if name in vars(layer)})
-        if authors(layer) & ONLOOKERS:
+        for name in library_classes(layer) & settings.keys():
+            vars(layer).update(settings[name])
+        if authors(layer) & ONLOOKERS and authors(layer) <= PASSES_ALL_ON:
             env.bypass(layer)
     for base in wrapped.bases:
-        base.on_step, base.render_mode = None, None if base.render_mode == "human" else base.render_mode
-        if hasattr(base, "max_episode_steps"):
+        base.on_step = None
+        if base.render_mode == "human":
+            base.render_mode = None
+        if isinstance(base, RodeoVectorEnv):
             base.max_episode_steps = env.limit
     undo.callback(wrapped.each, "take_log", _READER, False)
-    for name, value in {"_max_episode_steps": steps, "update_running_mean": False}.items():
-        if wrapped.is_remote and wrapped.has(name):
-            undo.callback(wrapped.call, "set_wrapper_attr", name, wrapped.call("get_wrapper_attr", name)[0])
-            wrapped.call("set_wrapper_attr", name, value)
+    if wrapped.is_remote:
+        _prepare_remote(env, undo)
+
+
+def _prepare_remote(env: BorrowedEnv, undo: ExitStack) -> None:
+    """In another process an attribute is set on the outermost wrapper that has it, so that must be a library's."""
+    wrapped = env.wrapped
+
+    def set_meanwhile(name: str, value: object) -> None:
+        undo.callback(wrapped.call, "set_wrapper_attr", name, wrapped.call("get_wrapper_attr", name)[0])
+        wrapped.call("set_wrapper_attr", name, value)
+
+    running = [name for name in wrapped.remote_wrappers if name in ("NormalizeObservation", "NormalizeReward")]
+    if running[:1] == ["NormalizeObservation"]:
+        env.normaliser_names.append("NormalizeObservation")
+        if wrapped.call("get_wrapper_attr", "update_running_mean")[0]:
+            env.updating_normalisers.append(remote_normaliser(wrapped))
+        set_meanwhile("update_running_mean", False)
+    limit = env.limit or sys.maxsize
+    if wrapped.limit is not None and limit > wrapped.limit:
+        if not all(name in PASSES_ALL_ON or hasattr(gym.wrappers, name) for name in wrapped.remote_wrappers):
+            raise InputError(
+                f"the time limit of {wrapped.limit} cannot be raised in another process, under wrappers of your own; "
+                "make the envs with a larger `max_episode_steps=`, or pass a single env"
+            )
+        set_meanwhile("_max_episode_steps", limit)
 
 
 def remote_normaliser(wrapped: WrappedEnv) -> SimpleNamespace | None:
     """The statistics of the first member's normaliser, if the members are in other processes and have one."""
-    if not wrapped.is_remote or not wrapped.has("obs_rms"):
+    if "NormalizeObservation" not in wrapped.remote_wrappers:
         return None
     return SimpleNamespace(**{name: wrapped.call("get_wrapper_attr", name)[0] for name in ("obs_rms", "epsilon")})

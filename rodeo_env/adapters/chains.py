@@ -8,7 +8,7 @@ import numpy as np
 
 from rodeo_env.adapters import refusals
 from rodeo_env.adapters.actor import Actor, Way
-from rodeo_env.adapters.adapting import adapt
+from rodeo_env.adapters.adapting import adapt, conditions_of
 from rodeo_env.adapters.answers import Answers
 from rodeo_env.adapters.asking import ask
 from rodeo_env.adapters.batching import one_by_one, quickest_way
@@ -18,7 +18,7 @@ from rodeo_env.adapters.protocol import FROM_ENV, Calling, EnvLike, Limit, Polic
 from rodeo_env.adapters.verification import Opening, play_opening, verify
 from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import unfinished_states
-from rodeo_env.evaluation import Chain, require_room
+from rodeo_env.evaluation import Chain, Conditions, require_room
 from rodeo_env.solver import Progress
 from rodeo_env.utils import NotExactError
 
@@ -27,8 +27,8 @@ OnAnswers = Callable[[np.ndarray, Answers], None]
 
 def chains_of(
     env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, calling: Calling, progress: Progress | None = None
-) -> dict[int | None, Chain]:
-    """The policy's chain on each level of a set, or under the key None for an env of one game."""
+) -> tuple[dict[int | None, Chain], Conditions]:
+    """Return the policy's chain on each level of a set, or under the key None for one game, and what was scored."""
     with exact_actor(env, policy, start, limit, calling) as (actor, opening):
         wrapped, chains = actor.env.wrapped, {}
         level_set = wrapped.setup.level_set
@@ -40,7 +40,7 @@ def chains_of(
                 chains[level] = checked_chain(actor, probe, opening, number, progress=None if level_set else progress)
             if progress and level_set:
                 progress(f"level {number + 1:,} of {len(levels):,}", 0)
-        return chains
+        return chains, conditions_of(actor, any(chain.is_stochastic for chain in chains.values()))
 
 
 @contextmanager

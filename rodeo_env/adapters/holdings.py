@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import ProxyTypes
 
 import numpy as np
 
@@ -31,6 +32,8 @@ def reachable(roots: Iterable[object], stops: Iterable[object] = (), through_cod
     queue, seen = deque(roots), set(map(id, stops))
     while queue and len(found) < MOST_OBJECTS:
         thing = queue.popleft()
+        if type(thing) in ProxyTypes:  # it holds nothing, and once its object is gone even `isinstance` raises
+            continue
         is_code = isinstance(thing, FunctionType | MethodType | type | ModuleType)
         if id(thing) not in seen and not _is_outside(thing) and (through_code or not is_code):
             seen.add(id(thing))
@@ -46,7 +49,7 @@ def held_by_code(code: FunctionType | type | ModuleType) -> list[object]:
     members = {
         name: each
         for name, each in vars(code).items()
-        if isinstance(each, FunctionType) or not name.startswith(("__", "_abc_"))
+        if type(each) is FunctionType or not name.startswith(("__", "_abc_"))
     }
     return [members, getattr(code, "__bases__", ())]
 

@@ -1,6 +1,7 @@
 """Show a model its observations as it saw them in training: through its own normaliser, once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Any
 
@@ -9,38 +10,78 @@ import numpy as np
 
 from rodeo_env.adapters import sb3_models
 from rodeo_env.adapters.batches import are_same
-from rodeo_env.adapters.borrowed_env import BorrowedEnv, borrowed, remote_normaliser
+from rodeo_env.adapters.borrowed_env import BorrowedEnv, borrowed, class_names, remote_normaliser
 from rodeo_env.adapters.probe import probing
-from rodeo_env.adapters.protocol import Observation
-from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
+from rodeo_env.adapters.protocol import EnvLike, Observation
+from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_updating, is_vec_normalize, set_updating
 from rodeo_env.utils import NotExactError
 
 _STATISTICS = ("obs_rms", "epsilon", "clip_obs", "norm_obs_keys")
 ENOUGH_OBSERVATIONS = 1000
+ALMOST_NO_OBSERVATIONS = 20
 STATES_AT_ONCE = 512
 
 
 def own_normaliser(env: BorrowedEnv, agent: Any) -> Callable[[Observation], Observation] | None:
     """What is still to be done to the env's observations. The env's own normalisers get the model's statistics."""
     if not sb3_models.is_model(agent):
+        _require_data_seen(env)
         return None
     training, theirs = sb3_models.held_env(agent), env.wrapped.normalisers()
     held = [*filter(None, [remote_normaliser(training)]), *training.normalisers()[0]] if training else []
     held = held or [layer for layer in filter(None, [sb3_models.held_normaliser(agent)]) if is_normaliser(layer)]
     own = [layer for layer in held if _has_learned(layer, agent)]
-    if remote_normaliser(env.wrapped):
+    if remote := remote_normaliser(env.wrapped):
+        if not _has_learned(remote, agent):
+            _require_data_seen(env)
         return None
     if not own:
         _require_none_lost(env, agent, had_one=bool(held))
+        _require_data_seen(env)
     elif list(map(is_vec_normalize, own)) == list(map(is_vec_normalize, theirs[0])):
         for layer, source in (pair for layers in theirs for pair in zip(layers, own, strict=True)):
             vars(layer).update({name: vars(source)[name] for name in _STATISTICS if name in vars(source)})
     else:
         for layer in (layer for layers in theirs for layer in layers):
             env.bypass(layer)
+        env.wrapper_names = [name for name in env.wrapper_names if name not in env.normaliser_names]
+        env.normaliser_names = [f"{name} of the model" for name in class_names(own)]
         return None if _is_applied_already(env, training, own) else lambda shown: reduce(_scaled, own, shown)
     _require_same_space(agent, env.wrapped.observation_space)
     return None
+
+
+@contextmanager
+def frozen_normalisers(env: EnvLike) -> Iterator[None]:
+    """Freeze an env's normalisers meanwhile. For scoring, that says that their statistics are the ones meant."""
+    with ExitStack() as undo:
+        for layer in filter(is_normaliser, WrappedEnv(env).layers):
+            undo.callback(set_updating, layer, is_updating(layer))
+            set_updating(layer, False)
+        yield
+
+
+def _require_data_seen(env: BorrowedEnv) -> None:
+    """Refuse a normaliser that is new. Freezing it would show the policy other numbers than it was trained on."""
+    too_few = max(ALMOST_NO_OBSERVATIONS, 2 * env.wrapped.size)  # a reset alone shows it one for each member
+    for layer in env.updating_normalisers:
+        seen = _observations_seen(layer)
+        if seen >= too_few:
+            continue
+        if is_vec_normalize(layer):
+            load, freeze = "`VecNormalize.load(path, venv)`", "`env.training = False`"
+        else:
+            load, freeze = "`env.obs_rms = trained.obs_rms`", "`env.update_running_mean = False`"
+        raise NotExactError(
+            f"the env's normaliser has seen only {seen:.0f} observations, and is still updating",
+            f"pass the env that the policy was trained on, or load its statistics with {load}. If the statistics are "
+            f"the ones that you mean, freeze them with {freeze}",
+        )
+
+
+def _observations_seen(layer: Any) -> float:
+    statistics = layer.obs_rms.values() if isinstance(layer.obs_rms, dict) else [layer.obs_rms]
+    return max(each.count for each in statistics)
 
 
 def _scaled(observations: Observation, layer: Any) -> Observation:
@@ -119,8 +160,7 @@ def _numbers(batch: Observation) -> np.ndarray:
 
 def _has_learned(layer: Any, model: Any) -> bool:
     """Whether a normaliser has seen enough to be the one that the model was trained under."""
-    statistics = layer.obs_rms.values() if isinstance(layer.obs_rms, dict) else [layer.obs_rms]
-    return any(each.count >= min(sb3_models.steps_trained(model) / 2, ENOUGH_OBSERVATIONS) for each in statistics)
+    return _observations_seen(layer) >= min(sb3_models.steps_trained(model) / 2, ENOUGH_OBSERVATIONS)
 
 
 def _require_same_space(model: Any, given: gym.Space[Any]) -> None:

@@ -39,6 +39,7 @@ class ByState:
     is_timed: bool = False
     observer_for: Callable[[Game], Observer] | None = None
     is_table: bool = False
+    deterministic: bool | None = None  # what it is asked for, if it takes that keyword
     names, is_trusted = frozenset[str](), True  # as for a `ByObservation`
 
 
@@ -53,6 +54,7 @@ class ByObservation:
     fixed: dict[str, bool] = field(default_factory=dict)
     returns_pair: bool = False  # as Stable-Baselines3's `predict` does
     is_trusted: bool = False  # to take batches, and to be a function of each observation alone
+    deterministic: bool | None = None  # what it is asked for, if it takes that keyword
     observer_for = None  # it is shown what the env returns
 
     @property
@@ -127,11 +129,13 @@ def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None)
     elif isinstance(agent, Mapping):
         policy = ByObservation(partial(_look_up, agent), reader)
     elif isinstance(agent, ExactAgent) and _definer(agent, "predict") >= _definer(agent, "action_probabilities"):
-        declared = partial(agent.action_probabilities, deterministic=deterministic is None or deterministic)
+        is_greedy = deterministic is None or deterministic
+        declared = partial(agent.action_probabilities, deterministic=is_greedy)
         if env.is_bare or agent.observer_for(observer.game).kind != observer.kind:
-            policy = ByState(partial(_declared, agent.observer_for, declared, reader), False, agent.observer_for)
+            answers = partial(_declared, agent.observer_for, declared, reader)
+            policy = ByState(answers, observer_for=agent.observer_for, deterministic=is_greedy)
         else:
-            policy = ByObservation(declared, reader, is_trusted=True)
+            policy = ByObservation(declared, reader, is_trusted=True, deterministic=is_greedy)
     else:
         policy = _function(agent, env, deterministic)
     if policy.is_timed and env.limit is None:
@@ -149,7 +153,8 @@ def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> By
     if deterministic is None and is_model:
         deterministic = True
     if not deterministic and (sampling := sb3_models.sampling_distribution(agent)):
-        return ByObservation(sampling, reader, None, frozenset(names & {"action_masks"}), is_trusted=True)
+        masks = frozenset(names & {"action_masks"})
+        return ByObservation(sampling, reader, names=masks, is_trusted=True, deterministic=False)
     fixed = {}
     if "deterministic" in names and deterministic is not None:
         fixed["deterministic"] = deterministic
@@ -157,7 +162,14 @@ def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> By
     _require_all_given(_parameters(agent, function, follow_wrapped=False)[1:], GIVEN | set(fixed))
     returns_pair = "state" in names or (is_model and reader.count > 0)
     return ByObservation(
-        function, reader, env.note_read, GIVEN & names, fixed, returns_pair, sb3_models.is_stock(agent)
+        function,
+        reader,
+        env.note_read,
+        GIVEN & names,
+        fixed,
+        returns_pair,
+        is_trusted=sb3_models.is_stock(agent),
+        deterministic=fixed.get("deterministic"),
     )
 
 

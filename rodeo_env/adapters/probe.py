@@ -144,10 +144,11 @@ class Probe:
         return (rows[at : at + size] for at in range(0, len(rows), size))
 
     def require_plain_rounds(self) -> None:
+        cut_at = self.env.cut_at
+        if cut_at and not self._allows_cuts:
+            self.refuse(f"cuts an episode off after {cut_at} rounds", f"pass `limit={cut_at}` if that is a time limit")
         if self.env.flaw:
             self.refuse(f"{CHANGES_GAME}: {self.env.flaw}")
-        if self.env.cut_at and not self._allows_cuts:
-            self.refuse(f"cuts an episode off after {self.env.cut_at} rounds", "use `max_episode_steps=` for that")
 
     def refuse(self, cause: str, advice: str = "") -> NoReturn:
         layers = self.env.wrapped.active()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env.adapters.adapting import adapt_for_episodes
+from rodeo_env.adapters.adapting import adapt_for_episodes, conditions_of
 from rodeo_env.adapters.borrowed_env import borrowed
 from rodeo_env.adapters.chains import chains_of
 from rodeo_env.adapters.play import play
@@ -15,6 +15,7 @@ from rodeo_env.core import game_of
 from rodeo_env.evaluation import (
     LONGEST_LIMIT,
     Chain,
+    Conditions,
     Episode,
     LevelsReport,
     LostRounds,
@@ -24,8 +25,9 @@ from rodeo_env.evaluation import (
     losses_of,
     time_limit,
 )
+from rodeo_env.rules import PLAYING
 from rodeo_env.solver import Progress, horizon_optimum
-from rodeo_env.utils import InputError, refuse_keywords, status_line, whole_number
+from rodeo_env.utils import InputError, NotExactError, refuse_keywords, status_line, whole_number
 
 MOST_EPISODES = 10**6
 QUIET_SECONDS = 2.0  # an exact score that is quicker than this shows no progress
@@ -65,7 +67,7 @@ def evaluate(
             it samples from. By default a model plays greedily, and any other function keeps its own default.
         batched: True if the policy takes batches, and False if one observation. By default that is found by trying.
         reset: True if the agent's `reset()` begins an episode, False if it must not be called, or a function that
-            begins one. By default nothing is called.
+            begins one. It must be given for an agent that has a `reset`.
         progress: Called now and then with a stage's name and the sweeps done in it. By default long work shows a
             line of progress on a terminal or in a notebook.
 
@@ -79,10 +81,11 @@ def evaluate(
     """
     with status_line(QUIET_SECONDS) as show:
         progress = progress or (lambda stage, sweeps: show(f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage))
-        chains = chains_of(env, policy, start, limit, Calling(deterministic, batched, reset), progress)
+        chains, conditions = chains_of(env, policy, start, limit, Calling(deterministic, batched, reset), progress)
         if None in chains:
-            return Report(chains[None], progress)
-        return LevelsReport({level: Report(chain) for level, chain in chains.items() if level is not None})
+            return Report(chains[None], progress, conditions)
+        levels = {level: Report(chain, None, conditions) for level, chain in chains.items() if level is not None}
+        return LevelsReport(levels)
 
 
 def capped_score(env: EnvLike, policy: PolicyLike, **keywords: Any) -> CappedScore:
@@ -123,7 +126,8 @@ def lost_rounds(env: EnvLike, policy: PolicyLike, **keywords: Any) -> LostRounds
 def _one_chain(env: EnvLike, policy: PolicyLike, start: Start = None, limit: Limit = FROM_ENV, **calling: Any) -> Chain:
     refuse_keywords(calling, ("start", "limit", "deterministic", "batched", "reset"))
     game_of(env)  # which refuses a set of levels
-    return chains_of(env, policy, start, limit, Calling(**calling))[None]
+    chains, _ = chains_of(env, policy, start, limit, Calling(**calling))
+    return chains[None]
 
 
 def simulate(
@@ -154,7 +158,7 @@ def simulate(
         limit: A time limit in place of the env's. Where there is none, `time_limit(game)` is used.
         deterministic: As for `evaluate`.
         batched: As for `evaluate`.
-        reset: As for `evaluate`. It must be given for an agent that has a `reset`.
+        reset: As for `evaluate`.
         progress: Called now and then with the number of episodes played. By default that is shown on a terminal or in
             a notebook.
 
@@ -169,7 +173,22 @@ def simulate(
     count, calling = whole_number("episodes", episodes, 2, MOST_EPISODES), Calling(deterministic, batched, reset)
     with status_line(0) as show:
         progress = progress or (lambda played: show(f"episode {played:,} of {count:,}"))
-        return estimate(*play_episodes(env, agent, count, seed, start, limit, calling, progress))
+        played, conditions = play_episodes(env, agent, count, seed, start, limit, calling, progress)
+    if limit is FROM_ENV:
+        _require_no_other_limit(played, conditions)
+    return estimate(played, conditions)
+
+
+def _require_no_other_limit(episodes: list[Episode], conditions: Conditions) -> None:
+    """Refuse if a wrapper ended episodes as a shorter time limit would. The user must say which limit counts."""
+    longest = max(episode.rounds for episode in episodes)
+    cut_at = {episode.rounds for episode in episodes if episode.outcome == PLAYING}
+    if cut_at == {longest} and longest != conditions.limit:
+        raise NotExactError(
+            f"a wrapper cuts episodes off after {longest} rounds, before the time limit of {conditions.limit}",
+            f"pass `limit={longest}` if that is a time limit, or `limit={conditions.limit}` to count each such "
+            f"episode as {conditions.limit} rounds",
+        )
 
 
 def play_episodes(
@@ -181,8 +200,8 @@ def play_episodes(
     limit: Limit,
     calling: Calling,
     progress: Callable[[int], None] | None = None,
-) -> tuple[list[Episode], int]:
-    """The episodes that `simulate` scores, and their time limit."""
+) -> tuple[list[Episode], Conditions]:
+    """Play the episodes that `simulate` scores, and return them with what was scored."""
     seed, wrapped = whole_number("seed", seed), WrappedEnv(env)
     game, starts = wrapped.setup.observer.game, wrapped.chosen_starts(start)
     if limit is FROM_ENV:
@@ -193,12 +212,15 @@ def play_episodes(
     limit = whole_number("to simulate, limit", limit or time_limit(game), 1, LONGEST_LIMIT)
     horizon_optimum(game, limit)  # refused now if it cannot fit
     played: list[Episode] = []
+    gave_probabilities = False
     with borrowed(wrapped, limit, agent, starts) as lent:
         actor, env_seed = adapt_for_episodes(lent, agent, calling, seed)
         while len(played) < count:
-            for _ in play(actor, None if played else env_seed):
-                pass
+            for answers, _, _ in play(actor, None if played else env_seed):
+                answer = answers[0]
+                if not gave_probabilities and isinstance(answer, np.ndarray):
+                    gave_probabilities = bool(np.count_nonzero(answer) > 1)
             played += lent.episodes[: count - len(played)]
             if progress:
                 progress(len(played))
-    return played, limit
+        return played, conditions_of(actor, gave_probabilities)

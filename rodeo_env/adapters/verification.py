@@ -28,6 +28,7 @@ CALLS = 1400
 CALLS_IF_DRAWING = 100_000
 CALLS_FOR_RARE_STATES = 30_000
 CALLS_AT_ONCE = 2000
+CALLS_PER_RESET = 50
 LEVELS_PLAYED = 8
 
 
@@ -112,6 +113,8 @@ def _first_odd_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Openin
         steps = opening.steps + steps  # memory may fade after the first calls
     states, done, moves = _moves_in(probe, steps)
     odd, calls = _first_odd(states, moves, chain.moves_at(states, done)), calls - len(steps) // actor.width
+    if actor.reset:
+        calls = max(calls, CALLS)
     if odd is None and calls > 0 and not actor.policy.is_trusted and chain.by_round is None:
         # These calls reach states that play seldom does, where a quicker way may yet have gone wrong.
         return _first_odd_asked(chain, actor, probe, probe.rng.choice(chain.states(), calls))
@@ -141,7 +144,18 @@ def _first_odd_asked(
     done = np.zeros_like(states) if done is None else done
     if actor.way is Way.BATCHES:
         actor = replace(actor, way=one_by_one(actor))
-    return _first_odd(states, _moves_asked(actor, probe, states, done), chain.moves_at(states, done))
+    if not actor.reset:
+        return _first_odd(states, _moves_asked(actor, probe, states, done), chain.moves_at(states, done))
+    # A reset may choose how the whole episode is played, so these calls are spread over many.
+    for first in range(0, len(states), CALLS_PER_RESET):
+        some = slice(first, first + CALLS_PER_RESET)
+        probe.begin(probe.starts[:1])
+        actor.reset()
+        moves = _moves_asked(actor, probe, states[some], done[some])
+        odd = _first_odd(states[some], moves, chain.moves_at(states[some], done[some]))
+        if odd is not None:
+            return odd
+    return None
 
 
 def _require_same_play_on_booleans(chain: Chain, actor: Actor, probe: Probe) -> None:

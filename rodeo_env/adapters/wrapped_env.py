@@ -1,6 +1,7 @@
 """What a user's env is made of: single or vector, Gymnasium's or Stable-Baselines3's, with all of its wrappers."""
 
 import math
+import re
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from rodeo_env.adapters.protocol import FROM_ENV, EnvLike, Limit, Start
 from rodeo_env.core import Corral, Game, game_of, layers_of, members_of
-from rodeo_env.envs import Hooks, RodeoEnv, Setup
+from rodeo_env.envs import Hooks, RodeoEnv, RodeoVectorEnv, Setup
 from rodeo_env.rules import OPTIONS
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, whole_number
@@ -18,7 +19,7 @@ SHORTEST_INHERITED_LIMIT = 2  # times T*
 # These lists only save time. Code of any other class is judged by what it does.
 _LIBRARIES = ("gymnasium", "stable_baselines3", "rodeo_env")
 ONLOOKERS = {"Autoreset", "HumanRendering", "RecordVideo", "RenderCollection", "VecVideoRecorder"}
-_PASSES_ALL_ON = ONLOOKERS | {
+PASSES_ALL_ON = ONLOOKERS | {
     *("Wrapper", "VectorWrapper", "VecEnv", "VecEnvWrapper", "SyncVectorEnv", "DummyVecEnv", "RodeoVecEnv"),
     *("OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "DictInfoToList", "VecCheckNan", "RegretWrapper"),
     *("Monitor", "VecMonitor", "RecordEpisodeStatistics"),
@@ -107,7 +108,7 @@ class WrappedEnv:
 
     def active(self, *, observations: bool = True, rewards: bool = False) -> list[Any]:
         """The layers, outermost first, that may change the game or, if asked, its observations or rewards."""
-        harmless = _PASSES_ALL_ON | (set() if rewards else _CHANGES_REWARDS)
+        harmless = PASSES_ALL_ON | (set() if rewards else _CHANGES_REWARDS)
         harmless |= set() if observations else _CHANGES_OBSERVATIONS
 
         def is_active(layer: object) -> bool:
@@ -132,6 +133,13 @@ class WrappedEnv:
         holder = self.outer[-1]
         return list((holder.env_method if self.is_sb3 else holder.call)(name, *arguments))
 
+    @cached_property
+    def remote_wrappers(self) -> list[str]:
+        """The class names of the wrappers in another process, outermost first. Only their text can be fetched."""
+        if not self.is_remote:
+            return []
+        return re.findall(r"<(\w+)", self.call("__repr__")[0].partition("<Rodeo")[0])
+
     def has(self, name: str) -> bool:
         return all(self.call("has_wrapper_attr", name))
 
@@ -144,21 +152,40 @@ class WrappedEnv:
 def authors(layer: object) -> set[str]:
     """The classes whose code runs when a layer is reset or stepped. A class of the user's own is named "?"."""
     methods = (getattr(layer, name) for name in METHODS if hasattr(type(layer), name))
-    return {
-        method.__qualname__.partition(".")[0] if str(getattr(method, "__module__", "")).startswith(_LIBRARIES) else "?"
-        for method in methods
-    }
+    return {method.__qualname__.partition(".")[0] if _is_from_library(method) else "?" for method in methods}
 
 
-def is_normaliser(layer: object) -> bool:
-    return "obs_rms" in vars(layer) and vars(layer).get("norm_obs", True)
+def library_classes(layer: object) -> set[str]:
+    """Return the names of Gymnasium's, Stable-Baselines3's and our own classes of which a layer is an instance."""
+    return {base.__name__ for base in type(layer).__mro__ if _is_from_library(base)}
+
+
+def is_normaliser(layer: Any) -> bool:
+    """Return whether a layer is a library's wrapper that scales observations by their running statistics."""
+    return "NormalizeObservation" in library_classes(layer) or (is_vec_normalize(layer) and layer.norm_obs)
 
 
 def is_vec_normalize(layer: object) -> bool:
-    return "ret_rms" in vars(layer)
+    return "VecNormalize" in library_classes(layer)
+
+
+def is_updating(normaliser: Any) -> bool:
+    """Return whether a normaliser still learns from each observation."""
+    return normaliser.training if is_vec_normalize(normaliser) else normaliser.update_running_mean
+
+
+def set_updating(normaliser: Any, updates: bool) -> None:
+    if is_vec_normalize(normaliser):
+        normaliser.training = updates
+    else:
+        normaliser.update_running_mean = updates
+
+
+def _is_from_library(code: object) -> bool:
+    return str(getattr(code, "__module__", "")).partition(".")[0] in _LIBRARIES
 
 
 def _own_limit(layer: object) -> int | None:
     if isinstance(layer, gym.wrappers.TimeLimit):
         return layer._max_episode_steps
-    return getattr(layer, "max_episode_steps", None) if isinstance(layer, Hooks) else None
+    return layer.max_episode_steps if isinstance(layer, RodeoVectorEnv) else None

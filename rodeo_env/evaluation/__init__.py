@@ -1,6 +1,7 @@
 """The mathematics of a score, on a `Chain` or on played episodes. No object of a user's gets this far."""
 
 from rodeo_env.evaluation.chain import Chain, as_probabilities, moves_of, require_room
+from rodeo_env.evaluation.conditions import Actions, Conditions
 from rodeo_env.evaluation.diagnosis import Diagnosis, Gradient, diagnosis_of
 from rodeo_env.evaluation.limits import (
     LIMIT_IN_OPTIMA,

@@ -109,6 +109,11 @@ class Chain:
     ) -> "Chain":
         return cls.explore(game, lambda states, _: actions[states].astype(np.int64), starts, progress=progress)
 
+    @property
+    def is_stochastic(self) -> bool:
+        """Whether the policy gave several actions a chance in any state."""
+        return bool(len(self.table.weights))
+
     def states(self) -> np.ndarray:
         """The numbers of the states that the policy was asked about."""
         bulls, robots = np.nonzero(self.table.moves.T != t.NO_MOVE)

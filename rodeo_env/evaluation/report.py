@@ -2,11 +2,13 @@
 
 import math
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rodeo_env.evaluation.chain import Chain, rounds_to_pen
+from rodeo_env.evaluation.conditions import Conditions
 from rodeo_env.evaluation.losses import LONGEST_LIMIT, LostRounds, losses_of
 from rodeo_env.rules import CRUSH_COST
 from rodeo_env.solver import Progress, best_cost, cached_solution, is_hopeless
@@ -35,6 +37,7 @@ class Figures:
     """What a report of one game and a report of a set of levels both have."""
 
     limit: int | None
+    conditions: Conditions | None
     gap: float
     expected_return: float
     best_return: float
@@ -85,11 +88,11 @@ class Figures:
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{name}={getattr(self, name):.6g}" for name in LIMITED)
-        return f"{type(self).__name__}({figures}, limit={self.limit})"
+        return with_conditions(f"{type(self).__name__}({figures}, limit={self.limit})", self.conditions)
 
     def _repr_html_(self) -> str:
         within = "with no time limit" if self.limit is None else f"within {self.limit:,} rounds"
-        return html_table([[f"Exact score {within}", ""], *score_rows(self)])
+        return html_table([[f"Exact score {within}", ""], *score_rows(self)]) + conditions_html(self.conditions)
 
     def _limited(self) -> list[float]:
         return [getattr(self, name) for name in LIMITED]
@@ -113,10 +116,13 @@ class Report(Figures):
         pen_rate: The probability of penning the bull within the limit.
         crush_rate: The probability of a crush within the limit.
         limit: The time limit, or None.
+        conditions: What was scored, such as greedy or sampled actions. It is shown with the report.
     """
 
-    def __init__(self, chain: Chain, progress: Progress | None = None) -> None:
-        self.chain, self.limit = chain, chain.limit
+    def __init__(self, chain: Chain, progress: Progress | None = None, conditions: Conditions | None = None) -> None:
+        self.chain = chain
+        self.limit = chain.limit
+        self.conditions = conditions
         game, starts, limit = chain.game, chain.starts, chain.limit
         self.best_return = -best_cost(game, starts, limit, progress=progress)
         if limit is None:
@@ -198,6 +204,7 @@ class LevelsReport(Figures):
     def __init__(self, levels: dict[int, Report]) -> None:
         self.levels, reports = levels, list(levels.values())
         self.limit = reports[0].limit
+        self.conditions = reports[0].conditions
         vars(self).update({name: float(np.mean([getattr(each, name) for each in reports])) for name in LIMITED})
         can_pen = not all(math.isnan(each.gap) for each in reports)
         self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
@@ -222,6 +229,15 @@ def score_rows(score: Any) -> list[list[str]]:
     if score.crush_rate > 0:
         rows.append(["crushed", percent(score.crush_rate)])
     return rows
+
+
+def with_conditions(text: str, conditions: Conditions | None) -> str:
+    """Return the printed form of a score, followed by a line that says what was scored."""
+    return f"{text}\nScored: {conditions}." if conditions else text
+
+
+def conditions_html(conditions: Conditions | None) -> str:
+    return f"<p>Scored: {escape(str(conditions))}.</p>" if conditions else ""
 
 
 def gap_of(expected_return: float, best_return: float) -> float:

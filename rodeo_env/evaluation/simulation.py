@@ -8,7 +8,7 @@ which varies far less.
 
 import math
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.envs import Round
 from rodeo_env.evaluation.chain import rounds_to_pen
-from rodeo_env.evaluation.report import ROUNDING, score_rows
+from rodeo_env.evaluation.conditions import Conditions
+from rodeo_env.evaluation.report import ROUNDING, conditions_html, score_rows, with_conditions
 from rodeo_env.solver import horizon_optimum
 from rodeo_env.utils import InputError, html_table, percent
 
@@ -25,7 +26,7 @@ RESAMPLES = 2000
 RESEED_COPY = "give each copy luck of its own, with `copied.np_random = np.random.default_rng()`"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Simulation:
     """A score from sampled episodes.
 
@@ -41,6 +42,7 @@ class Simulation:
         episodes: How many were played.
         limit: The time limit.
         penned_in_round: Entry t is the share of the episodes that penned the bull in round t.
+        conditions: What was scored, such as greedy or sampled actions. It is shown with the result.
     """
 
     gap: float
@@ -54,10 +56,15 @@ class Simulation:
     episodes: int
     limit: int
     penned_in_round: tuple[float, ...] = field(repr=False)
+    conditions: Conditions = field(repr=False, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
-        """Every figure by its name, apart from `penned_in_round`."""
-        return {name: value for name, value in asdict(self).items() if name != "penned_in_round"}
+        """Every figure by its name, apart from `penned_in_round` and `conditions`."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+    def __repr__(self) -> str:
+        metrics = ", ".join(f"{name}={value!r}" for name, value in self.as_dict().items())
+        return with_conditions(f"Simulation({metrics})", self.conditions)
 
     def _repr_html_(self) -> str:
         low, high = map(percent, self.interval)
@@ -67,7 +74,7 @@ class Simulation:
             ["its 95% interval", f"{low} to {high}"],
             *score_rows(self)[1:],
         ]
-        return html_table(rows)
+        return html_table(rows) + conditions_html(self.conditions)
 
 
 @dataclass
@@ -88,7 +95,9 @@ class Episode:
         return list(map(self.state_before, range(len(self.steps))))
 
 
-def estimate(episodes: list[Episode], limit: int) -> Simulation:
+def estimate(episodes: list[Episode], conditions: Conditions) -> Simulation:
+    limit = conditions.limit
+    assert limit is not None
     rounds, outcomes = np.array([(episode.rounds, episode.outcome) for episode in episodes]).T
     penned, crushed = outcomes == r.PENNED, outcomes == r.CRUSHED
     costs = np.where(penned | crushed, rounds, limit) + r.CRUSH_COST * crushed
@@ -134,6 +143,7 @@ def estimate(episodes: list[Episode], limit: int) -> Simulation:
         episodes=count,
         limit=limit,
         penned_in_round=tuple((np.bincount(rounds[penned], minlength=limit + 1) / count).tolist()),
+        conditions=conditions,
     )
 
 

@@ -56,8 +56,7 @@ def test_a_reset_that_forgets_is_never_called_unasked(forget):
             return self.table.get(state, 0)
 
     agent = Learner()
-    assert evaluate(indexed(), agent).gap < 1e-8
-    for score in (simulate, replay):
+    for score in (evaluate, simulate, replay, lost_rounds, ground_truth):
         with pytest.raises(NotExactError, match="reset=False"):
             score(indexed(), agent)
     assert_optimal(indexed(), agent, reset=False)

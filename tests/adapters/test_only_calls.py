@@ -3,6 +3,7 @@
 import copy
 import random
 import re
+import weakref
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +11,12 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import pytest
+import scipy
 from scipy.special import softmax
 
 from rodeo_env import Game, NotExactError, diagnose, evaluate, ground_truth, simulate, solve
 
-from helpers import epsilon_greedy, needs_train, plain_play
+from helpers import needs_train, plain_play
 
 GAME = Game("small")
 STATES = np.arange(GAME.n_states)
@@ -54,7 +56,7 @@ def test_a_reset_is_never_called_unasked(tmp_path):
             LEARNED.clear()
             checkpoint.write_text("")
 
-    assert evaluate(indexed(), Agent()).gap < 1e-8
+    assert evaluate(indexed(), Agent(), reset=False).gap < 1e-8
     for form in (Agent(), Agent().predict, partial(Agent().predict)):
         assert lines_in_refusal(indexed(), form, "has a `reset`", simulate)[1:] == ["reset=True", "reset=False"]
     assert abs(simulate(indexed(), Agent(), 5, reset=False).gap) < 1e-8
@@ -69,7 +71,7 @@ def test_an_agent_that_cannot_play_before_its_reset():
         def __call__(self, state):
             return self.table[state]
 
-    assert "reset=True" in lines_in_refusal(indexed(), Agent(), "AttributeError")
+    assert "reset=True" in lines_in_refusal(indexed(), Agent(), "has a `reset`")
     assert evaluate(indexed(), Agent(), reset=True).gap < 1e-8
 
 
@@ -180,7 +182,7 @@ def test_one_change_in_10000_is_seen(source, is_timed):
 def test_a_tie_in_one_rare_state_is_seen():
     visits = ground_truth(indexed(), BEST, 1).visits
     rare = np.where(visits > 0, visits, np.inf).argmin()
-    with pytest.raises(NotExactError, match=f"ties.*observation {rare}"):
+    with pytest.raises(NotExactError, match=f"samples.*observation {rare}"):
         evaluate(indexed(), lambda state: random.randrange(8) if state == rare else int(BEST[state]))
 
 
@@ -198,27 +200,34 @@ def test_an_agent_that_changes_as_it_is_called_is_called_little():
     assert agent.calls < 48
 
 
-def test_epsilon_greedy():
-    rng = np.random.default_rng(0)
+def among_ties(state):
+    best = Q[state].round() == Q[state].round().max()
+    return best / best.sum()
+
+
+@pytest.mark.parametrize(
+    "probabilities",
+    [lambda state: softmax(Q[state] / 0.5), lambda state: 0.9 * np.eye(8)[BEST[state]] + 0.1 / 8, among_ties],
+    ids=["softmax", "epsilon-greedy", "ties"],
+)
+def test_the_advice_for_a_policy_that_samples_keeps_the_agent(probabilities):
+    rng, rows = np.random.default_rng(0), [probabilities(state) for state in STATES]
 
     def agent(state):
-        return rng.integers(8) if rng.random() < 0.1 else BEST[state]
+        p = rows[state]
+        return rng.choice(len(p), p=p)
 
-    line = lines_in_refusal(indexed(), agent, "the policy samples:")[0]
-    report = evaluate(indexed(), lambda state: eval(line, {"np": np, "epsilon": 0.1, "greedy_action": BEST[state]}))
-    assert report.gap == pytest.approx(evaluate(indexed(), epsilon_greedy(GAME, 0.1)).gap)
-    assert_as_played(report, indexed(), agent)
+    lines = lines_in_refusal(indexed(), agent, "the policy samples: ")
+    assert lines[:3] == ["simulate", "p", "rng.choice(len(p), p=p)"]
+    assert_as_played(evaluate(indexed(), lambda state: rows[state]), indexed(), agent)
+    assert_as_played(simulate(indexed(), agent, 100), indexed(), agent)
 
 
-def test_ties():
-    rng, coarse = np.random.default_rng(0), Q.round()
-
-    def agent(state):
-        return rng.choice(np.flatnonzero(coarse[state] == coarse[state].max()))
-
-    line, names = lines_in_refusal(indexed(), agent, "ties")[0], {}
-    exec(f"def mended(q): {line}", names)
-    assert_as_played(evaluate(indexed(), lambda state: names["mended"](coarse[state])), indexed(), agent)
+def test_the_advice_for_logits_keeps_an_agent_that_samples_by_them():
+    rng, rows = np.random.default_rng(0), softmax(Q / 0.5, axis=1)
+    line = lines_in_refusal(indexed(), Q / 0.5, "no probabilities")[1]
+    report = evaluate(indexed(), eval(line, {"scipy": scipy, "logits": Q / 0.5}))
+    assert_as_played(report, indexed(), lambda state: rng.choice(8, p=rows[state]))
 
 
 def test_memory():
@@ -233,7 +242,7 @@ def test_memory():
             return self.last
 
     agent, env = Agent(), indexed()
-    assert lines_in_refusal(env, agent, "has memory:") == ["simulate", "reset=True"]
+    assert lines_in_refusal(env, agent, "has memory", partial(evaluate, reset=True)) == ["simulate"]
     result = simulate(env, agent, 200, reset=True)
     mean, error = plain_play(env, lambda state, done: agent(state) if done else agent.reset() or agent(state), 400)
     assert result.expected_return == pytest.approx(mean, abs=4 * np.hypot(error, result.standard_error * 15.2))
@@ -281,7 +290,7 @@ def test_a_torch_agent_as_cleanrl_writes_it():
     policy = eval(sampling, {"torch": torch, "net": agent.actor})
     assert_as_played(evaluate(env, policy), env, as_written)
     assert evaluate(env, eval(greedy, {"torch": torch, "net": agent.actor})) != evaluate(env, policy)
-    assert "return Categorical(logits=logits)" in lines_in_refusal(env, as_written, "argmax would be another agent")
+    assert "distribution" in lines_in_refusal(env, as_written, "in place of the draw")
 
     def judge(env, critic):
         return diagnose(env, policy, critic=critic, discount=0.9)
@@ -299,6 +308,39 @@ def test_dropout_in_training_mode():
     def policy(state):
         return net(torch.as_tensor(softmax(Q[state]))).argmax()
 
-    assert ".eval()" in lines_in_refusal(indexed(), policy, "dropout")
+    assert lines_in_refusal(indexed(), policy, "dropout") == ["simulate", ".eval()"]
+    assert_as_played(simulate(indexed(max_episode_steps=30), policy, 50), indexed(max_episode_steps=30), policy, 50)
     net.eval()
     assert evaluate(indexed(), policy).gap < 1e-8
+
+
+@needs_train
+def test_the_advice_for_a_policy_that_switches_its_batch_norm_keeps_working():
+    import torch
+
+    net = torch.nn.BatchNorm1d(8)
+
+    def greedy(state):
+        net.eval()
+        return net(torch.as_tensor(Q[None, state], dtype=torch.float32)).argmax()
+
+    def switching(state):
+        action = greedy(state)
+        net.train()
+        return action
+
+    assert lines_in_refusal(indexed(), switching, "batch norm") == [".eval()", ".train()"]
+    net.eval()
+    assert evaluate(indexed(), greedy) == evaluate(indexed(), greedy)
+    assert evaluate(indexed(), greedy).gap < 1e-6
+
+
+def test_an_agent_that_holds_a_dead_proxy():
+    class Agent:
+        def predict(self, state):
+            return BEST[state]
+
+    agent = Agent()
+    agent.trainer = Agent.parent = proxy = weakref.proxy(Agent())
+    assert evaluate(indexed(), agent).gap < 1e-8
+    assert evaluate(indexed(), lambda state, trainer=proxy: BEST[state]).gap < 1e-8

@@ -1,8 +1,9 @@
 """Any stack of wrappers with any way of writing a policy: the figure of plain play, or a refusal."""
 
+import inspect
 import pickle
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from rodeo_env import NotExactError, evaluate, simulate
 
-ROWS, LIMIT = ["B...", ".#X.", "...C"], 12
+ROWS, LIMIT, OWN_LIMIT = ["B...", ".#X.", "...C"], 12, 10
 
 
 def bare():
@@ -36,6 +37,36 @@ class Shown(gym.Wrapper):
         return self.change(observation), *rest
 
 
+class Limited(gym.Wrapper):
+    """A time limit written by hand, with the attribute's name that Gymnasium's has."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self._max_episode_steps, self.done = OWN_LIMIT, 0
+
+    def reset(self, **keywords):
+        self.done = 0
+        return self.env.reset(**keywords)
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.done += 1
+        return observation, reward, terminated, truncated or self.done >= self._max_episode_steps, info
+
+
+class Shifted(gym.ObservationWrapper):
+    """What it shows depends on attributes that are named like those of the libraries' wrappers."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.obs_rms = self.ret_rms = self.results_writer = self._max_episode_steps = 3
+        self._update_running_mean, self.training, self.allow_early_resets = True, True, False
+
+    def observation(self, seen):
+        flags = self._update_running_mean, self.training, self.allow_early_resets
+        return f"{seen} {self.results_writer} {self._max_episode_steps} {flags}"
+
+
 OBSERVATIONS = {
     "tuple": lambda env: Shown(env, lambda seen: tuple(seen) if isinstance(seen, np.ndarray) else (seen,)),
     "dict": lambda env: Shown(env, lambda seen: {"seen": seen}),
@@ -43,6 +74,8 @@ OBSERVATIONS = {
     "blind to the bull's column": lambda env: Shown(
         env, lambda seen: seen * [1, 0, 1, 1] if hasattr(seen, "shape") else seen
     ),
+    "own limit": Limited,
+    "own names": Shifted,
     "statistics": wrappers.RecordEpisodeStatistics,
     "turned": lambda env: wrappers.TransformAction(env, lambda action: (action + 3) % 8, spaces.Discrete(8)),
 }
@@ -86,6 +119,31 @@ class Clocked:
         return self.say(by_hash(observation, self.done > 8))
 
 
+class Opening(Clocked):
+    """It has been played already, so without its reset it would seem to have no memory."""
+
+    def __init__(self, say):
+        self.say, self.done = say, 100
+
+
+class Alternating:
+    """Each reset goes on to the next of two tables."""
+
+    def __init__(self, say):
+        self.say, self.salt = say, 0
+
+    def reset(self):
+        self.salt = 1 - self.salt
+
+    def predict(self, observation):
+        return self.say(by_hash(observation, self.salt))
+
+
+def behind_a_lambda(say):
+    agent = Opening(say)
+    return lambda seen: agent(seen)
+
+
 def keyed(say):
     table = defaultdict(int)
     return lambda observation: say((by_hash(observation) + table[str(observation)]) % 8)
@@ -102,7 +160,7 @@ POLICIES = {
     "defaultdict": (keyed, lambda seen, _: by_hash(seen), False),
     "rounds left": (
         lambda say: lambda seen, rounds_left: say(by_hash(seen, rounds_left)),
-        lambda seen, done: by_hash(seen, LIMIT - done),
+        None,
         False,
     ),
     "draws in vain": (drawing, lambda seen, _: by_hash(seen), False),
@@ -119,6 +177,9 @@ POLICIES = {
     "forgetting reset": (Table, lambda seen, _: by_hash(seen, 3), False),
     "state": (Stateful, by_hash, True),
     "clock": (Clocked, lambda seen, done: by_hash(seen, done >= 8), True),
+    "played clock": (Opening, lambda seen, done: by_hash(seen, done >= 8), True),
+    "clock behind a lambda": (behind_a_lambda, lambda seen, done: by_hash(seen, done >= 8), True),
+    "alternating": (Alternating, None, True),
 }
 
 
@@ -131,14 +192,23 @@ def stack(names, in_words):
 
 @cache
 def plain_play(names, policy):
+    limit = OWN_LIMIT if "own limit" in names else LIMIT
+    moves = {
+        "rounds left": [lambda seen, done: by_hash(seen, limit - done)],
+        "alternating": [lambda seen, _: by_hash(seen, 0), lambda seen, _: by_hash(seen, 1)],
+    }
+    return np.mean([mean_return(names, move, limit) for move in moves.get(policy, [POLICIES[policy][1]])])
+
+
+def mean_return(names, move, limit):
     """The exact mean return of the textbook loop. Where the bull goes is read from `P`, and all else from the env."""
     env, model = stack(names, False), gym.make("Rodeo-v0", corral=ROWS, observation="index").unwrapped
     turns, chances, total = 3 * names.count("turned"), {model.game.start: 1.0}, 0.0
-    for done in range(LIMIT):
+    for done in range(limit):
         onward = defaultdict(float)
         for state, chance in chances.items():
             bull, robot = model.game.decode(state)
-            action = POLICIES[policy][1](env.reset(options={"bull": bull, "robot": robot})[0], done)
+            action = move(env.reset(options={"bull": bull, "robot": robot})[0], done)
             for probability, following, reward, has_ended in model.P[state][(action + turns) % 8]:
                 total += chance * probability * reward
                 if not has_ended:
@@ -147,7 +217,7 @@ def plain_play(names, policy):
     return total
 
 
-@settings(max_examples=80)
+@settings(max_examples=120)
 @given(
     st.lists(st.sampled_from(list(OBSERVATIONS)), max_size=3, unique=True),
     st.booleans(),
@@ -161,16 +231,29 @@ def test_the_figure_of_plain_play_or_a_refusal(names, in_words, policy):
         plain_play(tuple(names), policy),
     )
     before = pickle.dumps(getattr(agent, "learned", None))
-    try:
-        with (
-            patch("rodeo_env.adapters.verification.CALLS_IF_DRAWING", 100),
-            patch("rodeo_env.adapters.verification.CALLS_FOR_RARE_STATES", 100),
-        ):
-            assert abs(evaluate(env, agent).expected_return - truth) < 1e-9
-    except NotExactError as refusal:
-        assert has_memory
-        assert "simulate" in refusal.advice
-        played = simulate(env, agent, 100, reset="reset=True" in refusal.advice)
-        low, high = played.interval
-        assert low - 0.05 < truth / played.best_return - 1 < high + 0.05
+    keywords, score = {}, evaluate
+    while True:  # each piece of advice is followed, as the author of that agent would
+        try:
+            with (
+                patch("rodeo_env.adapters.verification.CALLS_IF_DRAWING", 100),
+                patch("rodeo_env.adapters.verification.CALLS_FOR_RARE_STATES", 100),
+            ):
+                result = score(env, agent, **keywords)
+            break
+        except NotExactError as refusal:
+            if "`reset=False`" in refusal.advice:
+                assert "reset" not in keywords
+                behind = inspect.getclosurevars(agent).nonlocals["agent"] if inspect.isfunction(agent) else agent
+                keywords["reset"] = has_memory and behind.reset
+            elif f"`limit={OWN_LIMIT}`" in refusal.advice:
+                assert "limit" not in keywords
+                keywords["limit"] = OWN_LIMIT
+            else:
+                assert (has_memory, score, "simulate" in refusal.advice) == (True, evaluate, True)
+                score = partial(simulate, episodes=100)
+    if score is evaluate:
+        assert abs(result.expected_return - truth) < 1e-9
+    else:
+        low, high = result.interval
+        assert low - 0.05 < truth / result.best_return - 1 < high + 0.05
     assert pickle.dumps(getattr(agent, "learned", None)) == before

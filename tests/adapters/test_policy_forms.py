@@ -100,7 +100,7 @@ def test_a_hidden_state_that_fits_one_size_of_batch():
     agent = Summing()
     agent.reset()
     with pytest.raises(NotExactError, match=r"memory.*simulate"):
-        evaluate(GAME, agent, limit=50, batched=True)
+        evaluate(GAME, agent, limit=50, batched=True, reset=True)
 
 
 def test_a_torch_distribution():

@@ -1,0 +1,101 @@
+"""Find out whether an agent has a `reset`. It is called only if the user says so, and is never ignored unasked."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import FunctionType
+from weakref import ProxyTypes
+
+import gymnasium as gym
+
+from rodeo_env.adapters.holdings import globals_named
+from rodeo_env.adapters.protocol import Reset
+from rodeo_env.utils import InputError, NotExactError, is_users
+
+
+def require_reset_stated(agent: object, reset: Reset) -> None:
+    """Refuse an agent that has a `reset`, or a function that uses such an agent, unless `reset=` was given."""
+    if reset is not None:
+        return
+    if reset_method(agent):
+        raise NotExactError(
+            "the agent has a `reset`, which is called only if you say so",
+            "pass `reset=True` if that begins an episode, or `reset=False` if it must not be called",
+        )
+    for name, used in _objects_used_by(agent).items():
+        if is_users(type(used)) and not _is_env(used) and callable(getattr(type(used), "reset", None)):
+            raise NotExactError(
+                f"the policy uses `{name}`, whose `reset` is called only if you say so",
+                f"pass `reset={name}.reset` if that begins an episode, or `reset=False` if it must not be called",
+            )
+
+
+def episode_starter(agent: object, reset: Reset) -> Callable[[], object] | None:
+    """Return the function to call as each episode begins, according to the user's `reset=`."""
+    require_reset_stated(agent, reset)
+    if callable(reset):
+        return reset
+    if not reset:
+        return None
+    method = reset_method(agent)
+    if method is None:
+        raise InputError(
+            "reset=True needs an agent with a method `reset`; pass the function, as in `reset=agent.begin`"
+        )
+    try:
+        inspect.signature(method).bind()
+    except TypeError:
+        raise InputError("the agent's `reset` needs arguments; pass `reset=lambda: agent.reset(...)`") from None
+    return method
+
+
+def reset_method(agent: object) -> Callable[..., object] | None:
+    """Return the `reset` of the agent, or of the object whose method it is."""
+    method = getattr(owner_of(agent), "reset", None)
+    return method if callable(method) else None
+
+
+def owner_of(function: object) -> object:
+    """Return the object whose method this is, looking through any `partial`. Anything else is its own owner."""
+    while isinstance(function, partial):
+        function = function.func
+    return function.__self__ if inspect.ismethod(function) else function
+
+
+def _objects_used_by(policy: object) -> dict[str, object]:
+    """Return by name what a function of the user's refers to, itself or through other functions."""
+    objects: dict[str, object] = {}
+    pending: list[tuple[str, object]] = [("agent", policy)]
+    seen = set()
+    while pending:
+        name, thing = pending.pop()
+        if id(thing) in seen or type(thing) in ProxyTypes:
+            continue
+        seen.add(id(thing))
+        if isinstance(thing, partial):
+            pending += [("agent", each) for each in (thing.func, *thing.args)]
+            pending += thing.keywords.items()
+        elif isinstance(thing, FunctionType):
+            pending += _variables_of(thing).items()
+        elif inspect.ismethod(thing):
+            objects[f"{name}.__self__"] = thing.__self__
+        else:
+            objects[name] = thing
+    return objects
+
+
+def _variables_of(function: FunctionType) -> dict[str, object]:
+    """Return a function's default arguments, the variables of its closure, and the globals that it names."""
+    code = function.__code__
+    parameters = code.co_varnames[: code.co_argcount]
+    variables = globals_named(function) | (function.__kwdefaults__ or {})
+    variables |= zip(reversed(parameters), reversed(function.__defaults__ or ()), strict=False)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # the variable has no value yet
+            variables[name] = cell.cell_contents
+    return variables
+
+
+def _is_env(thing: object) -> bool:
+    return isinstance(thing, gym.Env | gym.vector.VectorEnv) or hasattr(type(thing), "env_method")
