@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any, NoReturn, cast
 
 import gymnasium as gym
@@ -27,7 +27,7 @@ from rodeo_env.envs import Hooks, LevelSet, StepCounter
 from rodeo_env.utils import InputError
 
 STEP_METHODS = frozenset({"step", "step_wait", "advance"})
-MOST_ROUTES_KEPT = 10_000
+MOST_EPISODES_KEPT = 10_000
 SAY_ENV = "name the env that its policy reads, with `return policy, env` and `score(policy, env)`"
 
 
@@ -51,14 +51,15 @@ class Envs(StepCounter):
         self._made: list[Any] = []
         self._stepped: dict[int, object] = {}  # each outermost env that has taken steps, by its id
         self._steps_through = Counter[int]()  # by that id
-        self._routes: dict[tuple[int, int], int] = {}  # that id, by the episode and the depth of calls
+        self._env_of_episode: dict[int, int] = {}  # that id, for each recent episode
         self._stand_in: object = None  # what was seen to step an env as a wrapper does, and is none
         self.make = _Maker(self)
 
     def __call__(self, count: int, episode: int) -> None:
         if self._is_paused or os.getpid() != self._process:
             return
-        self._note_route(episode, count)
+        env_id = self._env_of_episode.get(episode) or self._note_episode(episode)
+        self._steps_through[env_id] += count
         if self.before_steps:
             self.before_steps(count)
         self.steps += count
@@ -134,25 +135,14 @@ class Envs(StepCounter):
         self._made.append(env)
         return env
 
-    def _note_route(self, episode: int, count: int) -> None:
-        """Count these steps for the outermost env that takes them.
-
-        Searching the stack at each step would slow a tabular learner. It is searched for each new episode, and for
-        each new depth of calls within one, as when a wrapper is bypassed.
-        """
-        depth = 0
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            depth += 1
-            frame = frame.f_back
-        key = self._routes.get((episode, depth))
-        if key is None:
-            if len(self._routes) > MOST_ROUTES_KEPT:
-                self._routes.clear()
-            env = self._outermost_env()
-            key = self._routes[episode, depth] = id(env)
-            self._stepped[key] = env
-        self._steps_through[key] += count
+    def _note_episode(self, episode: int) -> int:
+        """Find the outermost env of an episode at its first step, and return that env's id."""
+        if len(self._env_of_episode) > MOST_EPISODES_KEPT:
+            self._env_of_episode.clear()
+        env = self._outermost_env()
+        self._env_of_episode[episode] = id(env)
+        self._stepped[id(env)] = env
+        return id(env)
 
     def _outermost_env(self) -> object:
         """Return the outermost env whose `step` is under way. Only the stack shows a wrapper in a local variable."""

@@ -112,6 +112,7 @@ def test_a_model_that_cannot_be_saved_keeps_its_score_and_its_table(study):
 @pytest.mark.parametrize("is_same_env", [False, True])
 def test_a_few_steps_on_a_bare_env_are_always_seen(steps, is_same_env):
     def take_steps(env, count):
+        env.reset()
         for _ in range(count):
             env.step(0)
 
