@@ -1,6 +1,7 @@
 """Find out whether an agent has a `reset`. It is called only if the user says so, and is never ignored unasked."""
 
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,9 +14,13 @@ from rodeo_env.adapters.holdings import globals_named
 from rodeo_env.adapters.protocol import Reset
 from rodeo_env.utils import InputError, NotExactError, is_users
 
+# The usual names of a method that begins an episode, such as `reset`, `new_episode` and `on_episode_start`.
+_VERB = "(new|start|begin|init|reset)"
+BEGINS_EPISODE = re.compile(rf"reset|(on_)?({_VERB}_?(episode|game)|episode_?{_VERB})", re.IGNORECASE)
+
 
 def require_reset_stated(agent: object, reset: Reset) -> None:
-    """Refuse an agent that has a `reset`, or a function that uses such an agent, unless `reset=` was given."""
+    """Refuse an agent that has a `reset` or the like, or a function that uses such an agent, unless `reset=` was given."""
     if reset is not None:
         return
     if reset_method(agent):
@@ -23,12 +28,16 @@ def require_reset_stated(agent: object, reset: Reset) -> None:
             "the agent has a `reset`, which is called only if you say so",
             "pass `reset=True` if that begins an episode, or `reset=False` if it must not be called",
         )
-    for name, used in _objects_used_by(agent).items():
-        if is_users(type(used)) and not _is_env(used) and callable(getattr(type(used), "reset", None)):
-            raise NotExactError(
-                f"the policy uses `{name}`, whose `reset` is called only if you say so",
-                f"pass `reset={name}.reset` if that begins an episode, or `reset=False` if it must not be called",
-            )
+    for name, used in [("agent", owner_of(agent)), *_objects_used_by(agent).items()]:
+        if not is_users(type(used)) or _is_env(used):
+            continue
+        for method in filter(BEGINS_EPISODE.fullmatch, dir(type(used))):
+            if callable(getattr(type(used), method)):
+                raise NotExactError(
+                    f"the policy uses `{name}`, whose `{method}` is called only if you say so",
+                    f"pass `reset={name}.{method}` if that begins an episode, "
+                    "or `reset=False` if it must not be called",
+                )
 
 
 def episode_starter(agent: object, reset: Reset) -> Callable[[], object] | None:

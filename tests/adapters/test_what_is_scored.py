@@ -50,6 +50,13 @@ def test_an_agent_that_has_played_is_not_scored_without_its_reset(form):
     assert simulate(indexed(), form(agent), 50, reset=agent.reset).gap > 0.02
 
 
+@pytest.mark.parametrize("name", ["new_episode", "start_episode", "on_episode_begin", "resetEpisode"])
+def test_a_reset_under_another_usual_name_is_noticed(name):
+    agent = type("Agent", (), {name: Opening.reset, "act": Opening.predict, "done": 100, "__module__": __name__})()
+    with pytest.raises(NotExactError, match=rf"`reset=agent\.{name}`"):
+        evaluate(indexed(), agent.act)
+
+
 @pytest.mark.parametrize("chance", [0.5, 0.01])
 def test_a_reset_that_picks_a_table_gets_no_exact_score(chance):
     class Agent:
