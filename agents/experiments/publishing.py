@@ -97,7 +97,7 @@ def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
 
 def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
     """Put finished studies in the package, in place of the published runs of the same agents."""
-    runs = [run.record | {"score": run.score} for study in studies for run in Study(study).runs]
+    runs: list[dict[str, Any]] = [run.record | {"score": run.score} for study in studies for run in Study(study).runs]
     if not all(run["score"] for run in runs):
         raise InputError("some runs are not finished")
     earlier = _read_as_stored(suite, steps) if _path(suite, steps).exists() else []
