@@ -27,7 +27,8 @@ AS_TENSOR = "torch.as_tensor(obs, dtype=torch.float32)"
 TORCH_ADVICE = (
     "where `net` is the part that gives logits or Q-values, such as `agent.actor`, "
     f"pass `lambda obs: net({AS_TENSOR}).argmax(-1)` for greedy play, or "
-    f"`lambda obs: torch.distributions.Categorical(logits=net({AS_TENSOR}))` for an agent that samples"
+    f"`lambda obs: torch.distributions.Categorical(logits=net({AS_TENSOR}))` for one that samples. "
+    "An embedding needs no dtype"
 )
 
 

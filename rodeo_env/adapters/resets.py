@@ -14,13 +14,16 @@ from rodeo_env.adapters.holdings import globals_named
 from rodeo_env.adapters.protocol import Reset
 from rodeo_env.utils import InputError, NotExactError, is_users
 
-# The usual names of a method that begins an episode, such as `reset`, `new_episode` and `on_episode_start`.
-_VERB = "(new|start|begin|init|reset)"
-BEGINS_EPISODE = re.compile(rf"reset|(on_)?({_VERB}_?(episode|game)|episode_?{_VERB})", re.IGNORECASE)
+# The usual names of what is called between episodes, such as `reset_hidden`, `new_episode` and `on_episode_end`.
+_VERB = "(new|start|begin|init|end|finish)"
+BEGINS_EPISODE = re.compile(
+    rf"reset(?!_parameters)\w*|restart|init_(hidden|state)|(on_)?({_VERB}_?(episode|game)|episode_?({_VERB}|reset))",
+    re.IGNORECASE,
+)
 
 
 def require_reset_stated(agent: object, reset: Reset) -> None:
-    """Refuse an agent that has a `reset` or the like, or a function that uses such an agent, unless `reset=` was given."""
+    """Unless `reset=` was given, refuse an agent that has a `reset` or the like, and a function that uses one."""
     if reset is not None:
         return
     if reset_method(agent):

@@ -50,7 +50,7 @@ def test_an_agent_that_has_played_is_not_scored_without_its_reset(form):
     assert simulate(indexed(), form(agent), 50, reset=agent.reset).gap > 0.02
 
 
-@pytest.mark.parametrize("name", ["new_episode", "start_episode", "on_episode_begin", "resetEpisode"])
+@pytest.mark.parametrize("name", ["new_episode", "start_episode", "on_episode_begin", "reset_hidden", "end_episode"])
 def test_a_reset_under_another_usual_name_is_noticed(name):
     agent = type("Agent", (), {name: Opening.reset, "act": Opening.predict, "done": 100, "__module__": __name__})()
     with pytest.raises(NotExactError, match=rf"`reset=agent\.{name}`"):
