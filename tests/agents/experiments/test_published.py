@@ -58,6 +58,7 @@ def test_they_were_made_with_todays_defaults(steps):
     for run in runs:
         if kind := AGENTS[run["settings"]["kind"]].settings_class:
             assert kind(steps=steps).for_game(games[run["corral"]]).in_effect().items() <= run["settings"].items()
+            assert run["settings"].get("revision", 1) == kind.REVISION
 
 
 @pytest.mark.parametrize(("steps", "taken", "says_so"), [(100_000, 100_000, False), (200_000, 1_000_000, True)])
