@@ -46,6 +46,6 @@ def _move_files(study: Path, aside: Path) -> None:
     for name in names:
         (aside / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(study / name, aside / name)
-    (study / SCORE).unlink()  # from here on, the study no longer holds the run
+    (study / SCORE).unlink(missing_ok=True)  # from here on, the study no longer holds the run
     for name in names:
         (study / name).unlink(missing_ok=True)
