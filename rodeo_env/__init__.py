@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from rodeo_env.evaluation import time_limit as time_limit
     from rodeo_env.notebook import Replay as Replay
     from rodeo_env.notebook import replay as replay
+    from rodeo_env.policy_file import load_policy as load_policy
+    from rodeo_env.policy_file import save_policy as save_policy
     from rodeo_env.rules import Action as Action
     from rodeo_env.solver import Solution as Solution
     from rodeo_env.utils import InputError as InputError
@@ -75,6 +77,7 @@ _OFFERED = {
         "time_limit",
     ],
     "notebook": ["Replay", "replay"],
+    "policy_file": ["load_policy", "save_policy"],
     "rules": ["Action"],
     "solver": ["Solution"],
     "utils": ["InputError", "NotExactError", "PrecisionError", "TooLargeError"],

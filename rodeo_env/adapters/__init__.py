@@ -14,7 +14,9 @@ from rodeo_env.adapters.policies import acting_method, is_table
 from rodeo_env.adapters.protocol import FROM_ENV, Calling, Critic, EnvLike, ExactAgent, Limit, PolicyLike, Reset, Start
 from rodeo_env.adapters.regret import RegretWrapper
 from rodeo_env.adapters.resets import require_reset_stated
+from rodeo_env.adapters.saved_policy import SavedPolicy, difference
 from rodeo_env.adapters.sb3_models import critic_of, held_normaliser, is_model, is_stock, steps_trained
 from rodeo_env.adapters.scoring import capped_score, evaluate, lost_rounds, play_episodes, rounds_distribution, simulate
 from rodeo_env.adapters.solving import solve, transition_matrices
+from rodeo_env.adapters.tabulation import score_from_start, tabulate
 from rodeo_env.adapters.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize

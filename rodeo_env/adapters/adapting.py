@@ -1,6 +1,7 @@
 """From a user's agent and keywords to an `Actor`. What they left unsaid is found, or else asked."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +13,14 @@ from rodeo_env.adapters.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.holdings import layers_in_training, reachable
 from rodeo_env.adapters.normalisers import own_normaliser
 from rodeo_env.adapters.policies import TORCH_ADVICE, agent_of, read_policy
+from rodeo_env.adapters.probe import probing
 from rodeo_env.adapters.protocol import Calling, PolicyLike
 from rodeo_env.adapters.resets import episode_starter, owner_of
+from rodeo_env.adapters.saved_policy import SavedPolicy
 from rodeo_env.evaluation import Actions, Conditions
 from rodeo_env.utils import InputError, NotExactError
+
+STATES_TRIED = 50
 
 
 def adapt(env: BorrowedEnv, given: PolicyLike, calling: Calling) -> Actor:
@@ -24,6 +29,8 @@ def adapt(env: BorrowedEnv, given: PolicyLike, calling: Calling) -> Actor:
     normalise = own_normaliser(env, agent)
     policy = read_policy(agent, env, calling.deterministic)
     actor = Actor(env, agent, policy, np.random.default_rng(0), reset, normalise)
+    if isinstance(agent, SavedPolicy):
+        _require_games_own_actions(env)
     if not policy.is_trusted:
         _require_no_learning_layer(actor)
     try:
@@ -72,6 +79,24 @@ def conditions_of(actor: Actor, gave_probabilities: bool) -> Conditions:
 def takes_tensors(function: object, error: Exception) -> bool:
     """Whether this error is what comes of giving a numpy array to a torch module, or to one of its methods."""
     return isinstance(error, TypeError | AttributeError) and hasattr(owner_of(function), "named_parameters")
+
+
+def _require_games_own_actions(env: BorrowedEnv) -> None:
+    """A policy file holds the game's own actions, so a wrapper that renumbers them would make it another policy."""
+    if not env.changes_actions or env.wrapped.is_remote:
+        return
+    with probing(env, allows_cuts=True) as probe:
+        n_actions = probe.game.n_actions
+        is_unchanged = env.reader.count == n_actions and env.reader.first == 0
+        if is_unchanged:
+            states = probe.anywhere(STATES_TRIED).repeat(n_actions)
+            actions = np.resize(np.arange(n_actions), len(states))
+            with suppress(NotExactError):  # a wrapper that changes the game is for `simulate` to score
+                is_unchanged = np.array_equal(probe.bare_answers(states, actions), actions)
+    if not is_unchanged:
+        raise InputError(
+            "a policy file holds the game's own actions, and this env's wrappers change them; pass `env.unwrapped`"
+        )
 
 
 def _require_no_learning_layer(actor: Actor) -> None:

@@ -87,6 +87,7 @@ def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, said: bool | No
         raise NotExactError(
             "the policy takes only batches, and its answer depends on the rest of the batch",
             f"pass `batched=True` and a single env to score it on batches of one, or else {NotExactError.SIMULATE}",
+            "pass `batched=True` and a single env",
         )
     return one_by_one(actor)
 

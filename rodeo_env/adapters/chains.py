@@ -53,6 +53,7 @@ def exact_actor(
         raise NotExactError(
             f"the members of {type(wrapped.outer[-1]).__name__} are in other processes, where they cannot be probed",
             f"pass one such member, made in this process, or else {NotExactError.SIMULATE}",
+            "pass one such member, made in this process",
         )
     starts = wrapped.chosen_starts(start)
     require_room(wrapped.setup.observer.game)

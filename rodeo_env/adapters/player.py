@@ -13,6 +13,7 @@ from rodeo_env.adapters.play import play
 from rodeo_env.adapters.policies import agent_of, read_policy
 from rodeo_env.adapters.probe import probing
 from rodeo_env.adapters.protocol import Calling, EnvLike, PolicyLike
+from rodeo_env.adapters.saved_policy import SavedPolicy
 from rodeo_env.adapters.verification import play_opening
 from rodeo_env.adapters.wrapped_env import WrappedEnv
 from rodeo_env.core import game_of
@@ -48,7 +49,12 @@ class Player:
         return next(self._rounds, None)
 
     def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
-        """The probability of each action in other states, or None for an agent that has memory or samples."""
+        """The probability of each action in other states, or None for an agent that has memory or samples.
+
+        A state that a policy file does not cover has a row of zeros.
+        """
+        if isinstance(self._actor.agent, SavedPolicy):
+            return self._actor.agent.probabilities(states)
         if not self._can_be_asked:
             return None
         live, rounds_left = self._actor, self._limit and max(1, self._limit - rounds_done)

@@ -15,6 +15,7 @@ from rodeo_env.adapters.answers import ActionReader, Answers, BadAnswer, Reader,
 from rodeo_env.adapters.batches import shortened
 from rodeo_env.adapters.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.protocol import ExactAgent, Observation, PolicyLike
+from rodeo_env.adapters.saved_policy import SavedPolicy
 from rodeo_env.core import Game
 from rodeo_env.envs import ON_READ, Hooks, Observer
 from rodeo_env.solver import Solution, horizon_optimum
@@ -125,6 +126,8 @@ def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None)
     policy: Policy
     if isinstance(agent, Solution):
         policy = ByState(partial(_solved, agent), bool(agent.horizon and env.limit))
+    elif isinstance(agent, SavedPolicy):
+        policy = ByState(lambda game, states, _: agent.answers_for(game, states))
     elif is_table(agent):
         policy = _table(agent, observer.game, reader, env.limit)
     elif isinstance(agent, Mapping):
@@ -220,7 +223,9 @@ def _table(given: object, game: Game, reader: ActionReader, limit: int | None) -
     is_by_state = shape[:1] and shape[0] in sizes and shape[1:] in ((), (1,), reader.space.shape, (reader.count,))
     is_timed = not is_by_state and len(shape) > 1 and shape[1] in sizes
     if is_timed and shape[0] != limit:
-        raise InputError(f"this table has a row for each of {shape[0]:,} rounds; pass limit={shape[0]}")
+        raise NotExactError(
+            f"this table has a row for each of {shape[0]:,} rounds", f"pass limit={shape[0]}", NotExactError.BY_POSITION
+        )
     if not is_by_state and not is_timed:
         key = "tuple(obs)" if len(shape) > 2 else "obs"
         raise InputError(

@@ -157,7 +157,13 @@ class Probe:
             who = f"the {'subclass' if isinstance(layers[0], Hooks) else 'wrapper'} {names[0]}"
         else:
             who = f"this env, under {' and '.join(names)}," if names else "the policy, which steps the env itself,"
-        raise NotExactError(f"{who} {cause}", f"{advice}, or else {NotExactError.SIMULATE}" if advice else None)
+        raise NotExactError(
+            f"{who} {cause}",
+            f"{advice}, or else {NotExactError.SIMULATE}" if advice else None,
+            "pass the env without that wrapper, or with one whose output depends on the present position alone"
+            if names
+            else "let the policy leave the env alone",
+        )
 
     def _bare_actions(self, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Each pair of a state and an action is tried once."""

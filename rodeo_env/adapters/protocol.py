@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 import gymnasium as gym
 import numpy as np
 
+from rodeo_env.adapters.saved_policy import SavedPolicy
 from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.envs import Observer
 from rodeo_env.solver import Solution
@@ -44,7 +45,9 @@ class FromEnv(Enum):
 FROM_ENV = FromEnv.FROM_ENV
 
 EnvLike: TypeAlias = gym.Env[Any, Any] | gym.vector.VectorEnv | VecEnv | Game | Corral
-PolicyLike: TypeAlias = Model | Callable[..., object] | Mapping[Any, object] | np.ndarray | Sequence[object] | Solution
+PolicyLike: TypeAlias = (
+    Model | Callable[..., object] | Mapping[Any, object] | np.ndarray | Sequence[object] | Solution | SavedPolicy
+)
 Start: TypeAlias = tuple[Cell, Cell] | dict[str, Any] | int | None
 Limit: TypeAlias = int | FromEnv | None
 Reset: TypeAlias = bool | Callable[[], object] | None

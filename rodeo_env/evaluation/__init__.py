@@ -10,6 +10,7 @@ from rodeo_env.evaluation.limits import (
     require_gap,
     safe_limit,
     time_limit,
+    usual_limit,
 )
 from rodeo_env.evaluation.losses import LONGEST_LIMIT, SMALLEST_TOTAL, LostRounds, losses_of, mistake_table
 from rodeo_env.evaluation.report import REPORT_FIELDS, LevelsReport, Report

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rodeo_env.core import Game, game_of
-from rodeo_env.evaluation.chain import Chain, rounds_to_pen
+from rodeo_env.evaluation.chain import Chain, require_room, rounds_to_pen
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, number_between, whole_number
 
@@ -37,6 +37,15 @@ def time_limit(game: Any, risk: float = RISK, progress: Progress | None = None) 
         safe = safe_limit(game, risk, progress)
         known.append(max(safe, math.ceil(LIMIT_IN_OPTIMA * cached_solution(game).t_star * (1 - 1e-9))))
     return known[0]
+
+
+def usual_limit(game: Game, progress: Progress | None = None) -> int:
+    """Return the limit that the commands use: `time_limit`, or the shortest limit where the start is hopeless."""
+    require_room(game)
+    is_hopeless = cached_solution(game, progress).t_star == math.inf
+    limit = SHORTEST_LIMIT if is_hopeless else time_limit(game, progress=progress)
+    require_gap(game, limit)
+    return limit
 
 
 @lru_cache(maxsize=256)

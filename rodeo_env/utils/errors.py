@@ -11,13 +11,17 @@ class NotExactError(InputError):
     Attributes:
         cause: What stands in the way.
         advice: What to do about it.
+        exact_advice: What to do where sampling will not serve, as for a policy file.
     """
 
     SIMULATE = "`simulate` scores it by playing episodes"
+    BY_POSITION = "let the policy choose from the present observation alone, and keep nothing from round to round"
 
-    def __init__(self, cause: str, advice: str | None = None) -> None:
-        super().__init__(cause, advice)
-        self.cause, self.advice = cause, advice or self.SIMULATE
+    def __init__(self, cause: str, advice: str | None = None, exact_advice: str | None = None) -> None:
+        super().__init__(cause, advice, exact_advice)
+        self.cause = cause
+        self.advice = advice or self.SIMULATE
+        self.exact_advice = exact_advice or advice or self.BY_POSITION
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.advice}"

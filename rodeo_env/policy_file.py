@@ -1,0 +1,244 @@
+"""Policy files: a policy's table and its game, as plain arrays in an `.npz`. Reading one runs no code.
+
+| array | content |
+|---|---|
+| `rodeo_policy_format` | the format's number. It comes first, and marks the file as a policy file |
+| `game` | JSON in UTF-8 bytes: the corral's `name`, and the `keywords` of `Game` |
+| `states` | the state numbers that the policy can reach, in increasing order |
+| `actions` or `probabilities` | for each of those states, an action or the probability of each action |
+"""
+
+import json
+import math
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rodeo_env.adapters import (
+    Calling,
+    EnvLike,
+    PolicyLike,
+    Reset,
+    SavedPolicy,
+    difference,
+    score_from_start,
+    tabulate,
+)
+from rodeo_env.core import Corral, Game
+from rodeo_env.evaluation import Report
+from rodeo_env.utils import InputError, NotExactError, atomic_file, percent, printable, require_memory
+
+__all__ = [
+    "DEFAULT_PATH",
+    "OtherGameError",
+    "SavedPolicy",
+    "is_policy_file",
+    "load_policy",
+    "read_policy_file",
+    "save_policy",
+    "score_from_start",
+]
+
+FORMAT = 1
+DEFAULT_PATH = "rodeo-policy.npz"
+MARKER = "rodeo_policy_format.npy"
+FIRST_NAME_OFFSET = 30  # where a zip has the name of its first member
+MOST_GAME_BYTES = 2**21  # enough for the largest corral
+
+
+class OtherGameError(InputError):
+    """A policy file was saved for another game than the one that is asked for."""
+
+
+class _MalformedError(Exception):
+    """The arrays of a policy file are not what the format allows."""
+
+
+def save_policy(
+    env: EnvLike,
+    policy: PolicyLike,
+    path: str | os.PathLike[str] = DEFAULT_PATH,
+    *,
+    deterministic: bool | None = None,
+    batched: bool | None = None,
+    reset: Reset = None,
+) -> Report:
+    """Score a policy, print its gap, and save it as a small file that gives the same gap anywhere.
+
+    The policy is scored through the env's wrappers, from the corral's own start, and under the time limit that the
+    commands use. `rodeo grade`, `rodeo evaluate`, `rodeo watch` and `load_policy` read the file.
+
+    Args:
+        env: The Rodeo env that the policy reads, with its wrappers, or a `Game`.
+        policy: Any that `evaluate` takes, unless it depends on the rounds left.
+        path: Where to write. An earlier policy file there is replaced, and any other file is not.
+        deterministic: As for `evaluate`.
+        batched: As for `evaluate`.
+        reset: As for `evaluate`.
+
+    Returns:
+        The policy's `Report`.
+
+    Raises:
+        NotExactError: The policy has no exact score, or depends on the rounds left. Nothing is written.
+        ValueError: The env has a set of levels, or `path` holds something that is no policy file.
+    """
+    path = Path(path)
+    if os.path.lexists(path) and not is_policy_file(path):
+        raise InputError(f"{path} exists and is no policy file, so it is not replaced; give another path")
+    try:
+        saved, conditions = tabulate(env, policy, Calling(deterministic, batched, reset))
+    except NotExactError as refusal:
+        raise NotExactError(f"no file was saved, since {refusal.cause}", refusal.exact_advice) from None
+    # The table is scored as a grader will score it, so that the two gaps agree to the last bit.
+    report = score_from_start(saved.game, saved)
+    report.conditions = conditions
+    _write(path, saved)
+    print(printable(f"Saved {path}. On {saved.game.describe()}, its gap is {percent(report.gap)}."))
+    print(f"Scored: {conditions}.")
+    return report
+
+
+def load_policy(path: str | os.PathLike[str] = DEFAULT_PATH) -> SavedPolicy:
+    """Read a file that `save_policy` wrote. No code in it is run.
+
+    Args:
+        path: The policy file.
+
+    Returns:
+        A policy that `evaluate`, `simulate` and `replay` accept. Its game is its attribute `game`.
+
+    Raises:
+        ValueError: The file is no policy file, is damaged, or has a newer format.
+    """
+    path = Path(path)
+    with _opened(path, str(path)) as archive:
+        name, keywords = _read_game(archive)
+        corral = Corral(keywords.pop("corral"), name)
+        return _read_table(archive, Game(corral, **keywords))
+
+
+def read_policy_file(path: Path, game: Game, name: str) -> SavedPolicy:
+    """Read an untrusted policy file that should be for `game`. Its own game is only compared, and never built.
+
+    Messages call the file `name`. One for another game raises `OtherGameError`, and a damaged one `InputError`.
+    """
+    with _opened(path, name) as archive:
+        _, keywords = _read_game(archive)
+        if keywords == game.keywords:
+            return _read_table(archive, game)
+        if not difference(keywords, game):
+            raise _MalformedError("its game has unknown options")
+    raise OtherGameError(f"{name} is for another game: {difference(keywords, game)}")
+
+
+def is_policy_file(path: Path) -> bool:
+    """Return whether a file is a policy file by its content, even if it is damaged or cut short."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(FIRST_NAME_OFFSET + len(MARKER))
+        if start[FIRST_NAME_OFFSET:] == MARKER.encode():
+            return True
+        try:
+            return start.startswith(b"PK") and MARKER in zipfile.ZipFile(file).namelist()
+        except Exception:  # a damaged zip raises errors of many kinds
+            return False
+
+
+def _write(path: Path, policy: SavedPolicy) -> None:
+    game = json.dumps({"name": policy.game.corral.name, "keywords": policy.game.keywords})
+    arrays: dict[str, Any] = {
+        MARKER.removesuffix(".npy"): np.array(FORMAT),
+        "game": np.frombuffer(game.encode(), np.uint8),
+        "states": policy.states,
+        "actions" if policy.answers.ndim == 1 else "probabilities": policy.answers,
+    }
+    with atomic_file(path) as file:
+        np.savez_compressed(file, **arrays)
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
+    """Open a policy file and check its format. Whatever then goes wrong in reading it becomes one clear error."""
+    path.stat()  # a missing file is reported as such
+    if not is_policy_file(path):
+        raise InputError(f"{name} is no policy file; write one with rodeo_env.save_policy(env, policy)")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            version = int(_read_array(archive, MARKER, "iu", ()))
+            if version == FORMAT:
+                yield archive
+                return
+            if version < FORMAT:
+                raise _MalformedError(f"there is no format {version}")
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile, zlib, json and numpy each have errors of their own for damaged data
+        cause = f"{error!s:.200}" or type(error).__name__
+        raise InputError(f"{name} is damaged ({cause}); save it again with rodeo_env.save_policy") from None
+    raise InputError(f"{name} has the newer format {version}, and this Rodeo reads format {FORMAT}; upgrade Rodeo")
+
+
+def _read_array(archive: zipfile.ZipFile, member: str, kinds: str, largest_shape: tuple[int, ...]) -> np.ndarray:
+    """Read an array whose dtype is of one of these kinds. Its header is checked before its data is unpacked."""
+    if member not in archive.namelist():
+        raise _MalformedError(f"it has no {member}")
+    # The other methods of compression cannot be unpacked a bounded piece at a time.
+    if archive.getinfo(member).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise _MalformedError(f"{member} is compressed in an unknown way")
+    with archive.open(member) as file:
+        if np.lib.format.read_magic(file) != (1, 0):
+            raise _MalformedError(f"{member} has an unknown header")
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        if dtype.kind not in kinds:
+            raise _MalformedError(f"{member} holds the wrong kind of numbers")
+        fits = len(shape) == len(largest_shape) and all(0 <= a <= b for a, b in zip(shape, largest_shape, strict=True))
+        if not fits:
+            raise _MalformedError(f"{member} has the shape {shape}, which does not fit its game")
+        size = math.prod(shape) * dtype.itemsize
+        require_memory(2 * size, "Reading a policy file")
+        data = file.read(size + 1)  # reading past the end makes zipfile check the CRC
+    if len(data) != size:
+        raise _MalformedError(f"{member} has the wrong length")
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
+
+
+def _read_game(archive: zipfile.ZipFile) -> tuple[str, dict[str, Any]]:
+    """Return the corral's name and the keywords of `Game`, as plain data."""
+    game = json.loads(_read_array(archive, "game.npy", "u", (MOST_GAME_BYTES,)).tobytes())
+    if not isinstance(game["name"], str) or not isinstance(game["keywords"]["corral"], list):
+        raise _MalformedError("its game has no corral")
+    return game["name"], game["keywords"]
+
+
+def _read_table(archive: zipfile.ZipFile, game: Game) -> SavedPolicy:
+    states = _read_array(archive, "states.npy", "iu", (game.n_states,)).astype(np.int64)
+    if not len(states) or states.min() < 0 or states.max() >= game.n_states or (np.diff(states) <= 0).any():
+        raise _MalformedError("its states are not increasing state numbers of its game")
+    if "actions.npy" in archive.namelist():
+        if "probabilities.npy" in archive.namelist():
+            raise _MalformedError("it has both actions and probabilities")
+        return SavedPolicy(game, states, _read_actions(archive, len(states), game.n_actions))
+    return SavedPolicy(game, states, _read_probabilities(archive, len(states), game.n_actions))
+
+
+def _read_actions(archive: zipfile.ZipFile, n_states: int, n_actions: int) -> np.ndarray:
+    actions = _read_array(archive, "actions.npy", "iu", (n_states,))
+    if len(actions) != n_states or actions.min() < 0 or actions.max() >= n_actions:
+        raise _MalformedError(f"it needs an action from 0 to {n_actions - 1} for each state")
+    return actions.astype(np.int8)
+
+
+def _read_probabilities(archive: zipfile.ZipFile, n_states: int, n_actions: int) -> np.ndarray:
+    rows = _read_array(archive, "probabilities.npy", "f", (n_states, n_actions)).astype(np.float64, order="C")
+    is_valid = rows.shape == (n_states, n_actions) and (rows >= 0).all()
+    # A row that summed to less than 1 would make episodes vanish, and flatter the policy.
+    if not is_valid or not np.allclose(rows.sum(axis=1), 1, rtol=0, atol=1e-12):
+        raise _MalformedError(f"it needs {n_actions} probabilities for each state, with a sum of 1")
+    return rows
