@@ -1,12 +1,20 @@
 """Run the tutorial and the lesson's solution, each in a fresh kernel, and keep their outputs in them."""
 
+import tempfile
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 
+
+def run(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    with tempfile.TemporaryDirectory() as folder:  # for the files that it writes
+        NotebookClient(notebook, record_timing=False, resources={"metadata": {"path": folder}}).execute()
+    notebook.metadata.language_info = {"name": "python"}
+    nbformat.write(notebook, path)
+
+
 if __name__ == "__main__":
-    for path in (Path(__file__).parent / name for name in ("tutorial.ipynb", "lesson/solution.ipynb")):
-        notebook = NotebookClient(nbformat.read(path, as_version=4), record_timing=False).execute()
-        notebook.metadata.language_info = {"name": "python"}
-        nbformat.write(notebook, path)
+    for name in ("tutorial.ipynb", "lesson/solution.ipynb"):
+        run(Path(__file__).parent / name)

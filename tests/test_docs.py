@@ -1,5 +1,6 @@
 """The docs' code runs, their links lead somewhere, and their exact figures are the program's."""
 
+import copy
 import csv
 import inspect
 import json
@@ -72,19 +73,31 @@ def test_the_tutorial_runs_in_a_fresh_kernel_and_shows_what_is_saved_in_it(tmp_p
 
 
 @pytest.mark.slow
-def test_the_lessons_solution_is_graded_by_the_teaching_pages_command(rodeo):
-    nbformat = pytest.importorskip("nbformat")
-    shutil.copytree(ROOT / "docs" / "lesson", "submissions")
-    command = re.search(r"^rodeo (grade .*)", (ROOT / "docs" / "teaching.md").read_text("utf-8"), re.MULTILINE)[1]
-    assert rodeo(*command.split()).status == 1
-    blank, solved = csv.DictReader(Path("marks/grades.csv").read_text("utf-8-sig").splitlines())
-    assert ("NotImplementedError" in blank["error"], solved["calls_ours"]) == (True, "")
-    exercises, solution = (nbformat.read(f"submissions/{name}.ipynb", 4) for name in ("exercises", "solution"))
-    assert f"The gap is {float(solved['gap']):.2%}." in printed_in(solution)
-    assert float(solved["gap"]) < 0.01
-    for given, worked in zip(exercises.cells, solution.cells, strict=True):
-        if given.cell_type == "code":
-            assert set(given.source.splitlines()) - set(worked.source.splitlines()) <= {"    raise NotImplementedError"}
+def test_the_lessons_solution_gets_the_mark_that_it_prints(rodeo):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    Path("submissions/ada").mkdir(parents=True)
+    saved = nbformat.read(shutil.copy(ROOT / "docs" / "lesson" / "solution.ipynb", "submissions/ada"), 4)
+    fresh = copy.deepcopy(saved)
+    nbclient.NotebookClient(fresh, resources={"metadata": {"path": "submissions/ada"}}).execute()
+    page = (ROOT / "docs" / "teaching.md").read_text("utf-8")
+    command = re.search(r"^rodeo (grade submissions --corral small.*--out marks)$", page, re.MULTILINE)[1]
+    assert rodeo(*command.split()).status == 0
+    [row] = csv.DictReader(Path("marks/grades.csv").read_text("utf-8-sig").splitlines())
+    assert float(row["gap"]) < 0.01
+    assert row["calls_ours"] == ""
+    for notebook in (fresh, saved):
+        assert f"its gap is {float(row['gap']):.3%}." in printed_in(notebook)
+
+
+def test_the_lesson_and_its_solution_differ_only_in_the_exercises():
+    exercises, solution = (lessons_code(name) for name in ("exercises", "solution"))
+    for given, worked in zip(exercises, solution, strict=True):
+        assert set(given.splitlines()) - set(worked.splitlines()) <= {"    raise NotImplementedError"}
+
+
+def lessons_code(name):
+    cells = json.loads((ROOT / "docs" / "lesson" / f"{name}.ipynb").read_text("utf-8"))["cells"]
+    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
 
 
 @pytest.mark.parametrize(
@@ -114,14 +127,39 @@ def test_the_lessons_solution_is_graded_by_the_teaching_pages_command(rodeo):
     ],
 )
 def test_a_likely_wrong_answer_fails_the_lessons_check(exercise, right, wrong):
-    cells = json.loads((ROOT / "docs" / "lesson" / "solution.ipynb").read_text("utf-8"))["cells"]
-    sources, names = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], {}
+    with pytest.raises(AssertionError):
+        check_answer(exercise, right, wrong)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "right", "wrong", "hint"),
+    [
+        ("action_values", "_ in outcomes", "ended in outcomes if not ended", "do not skip"),
+        ("action_values", "reward + V[after]", "-1 + V[after]", "Take each reward from P"),
+        ("choose", "< epsilon", "< 0", "never explores"),
+    ],
+)
+def test_the_lessons_check_names_the_mistake(exercise, right, wrong, hint):
+    with pytest.raises(AssertionError, match=hint):
+        check_answer(exercise, right, wrong)
+
+
+def test_another_right_answer_passes_the_lessons_check(capsys):
+    check_answer(
+        "action_values", "V[after]) for p, after, reward, _", "V[after] * (not end)) for p, after, reward, end"
+    )
+    assert capsys.readouterr().out.endswith("action_values is right.\n")
+
+
+def check_answer(exercise, right, wrong):
+    """Run an exercise's check cell on the worked answer, with one part of it replaced."""
+    sources, names = lessons_code("solution"), {}
     at = next(at for at, source in enumerate(sources) if source.startswith(f"def {exercise}("))
     for source in sources[: min(at, 4)]:  # the game, and the first exercise with its check
         exec(source, names)
+    assert right in sources[at]
     exec(sources[at].replace(right, wrong), names)
-    with pytest.raises(AssertionError):
-        exec(sources[at + 1], names)
+    exec(sources[at + 1], names)
 
 
 def test_the_results_are_the_published_ones():
