@@ -11,6 +11,7 @@ from rodeo_agents.own import FORMS, Built, OwnAgent
 from rodeo_agents.registry import AGENTS, agent_class, load
 from rodeo_agents.storage import holds_agent
 from rodeo_env.core import Corral, Game
+from rodeo_env.policy_file import SavedPolicy, is_policy_file, load_policy
 from rodeo_env.utils import InputError
 
 NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
@@ -18,7 +19,7 @@ NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
 
 class Chosen(NamedTuple):
     name: str
-    agent: Agent | OwnAgent | str  # a kind is not built until it is needed, since that may mean a solve
+    agent: Agent | SavedPolicy | OwnAgent | str  # a kind is not built until it is needed, since that may mean a solve
 
     @property
     def title(self) -> str:
@@ -26,10 +27,10 @@ class Chosen(NamedTuple):
             title = f"{AGENTS[self.agent.kind].title} ({self.name})"
             is_aided = isinstance(self.agent, Learner) and self.agent.settings.plans and self.agent.kind != "planner"
             return f"{title}, which plans" if is_aided else title
-        return self.name if isinstance(self.agent, OwnAgent) else AGENTS[self.agent].title
+        return AGENTS[self.agent].title if isinstance(self.agent, str) else self.name
 
     def ours(self, game: Game, seed: int = 0) -> Built:
-        """For any but an `OwnAgent`."""
+        """Put any agent but an `OwnAgent` on a game."""
         assert not isinstance(self.agent, OwnAgent)
         return Built(agent_class(self.agent)(game, seed=seed) if isinstance(self.agent, str) else self.agent, game)
 
@@ -37,10 +38,21 @@ class Chosen(NamedTuple):
 def choose(
     names: Sequence[str], rules: dict[str, Any], observation: str | None = None, main: bool | None = None
 ) -> tuple[Game, list[Chosen]]:
-    """The game and the agents. `rules` are keywords of `Game`, and those left out come from the first saved agent."""
+    """Return the game and the agents.
+
+    `rules` are keywords of `Game`. Those left out come from the first policy file, or else the first saved agent.
+    """
     chosen = [Chosen(name, open_agent(name, observation, main)) for name in names]
+    file_games = {each.name: each.agent.game for each in chosen if isinstance(each.agent, SavedPolicy)}
     saved = [each.agent for each in chosen if isinstance(each.agent, Agent)]
-    game = game_with(saved[0].game if saved else Game(), rules)
+    own_games = [*file_games.values(), *(agent.game for agent in saved)]
+    game = game_with(own_games[0] if own_games else Game(), rules)
+    for name, file_game in file_games.items():
+        if file_game != game:
+            raise InputError(
+                f"{name} holds a policy for another game ({file_game.describe()}) than this one ({game.describe()}); "
+                "give it by itself, and leave out the game's options"
+            )
     for agent in saved:
         agent.observer_for(game)
         # It meets another bull than its own only where the user asked for that one.
@@ -52,16 +64,25 @@ def game_with(game: Game, rules: dict[str, Any]) -> Game:
     return Game(**{"corral": game.corral, **game.options} | rules)
 
 
-def open_agent(name: str, observation: str | None = None, main: bool | None = None) -> Agent | OwnAgent | str:
+def open_agent(
+    name: str, observation: str | None = None, main: bool | None = None
+) -> Agent | SavedPolicy | OwnAgent | str:
+    """Return the agent that a name stands for. A policy file is known by its content, whatever it is called."""
     name = "value-iteration" if name == "optimal" else name
     if name in NAMES:
         return name
-    if not Path(name).is_dir() and (own := OwnAgent.named(name, observation, main)):
+    path = Path(name)
+    if is_policy_file(path):
+        return load_policy(path)
+    if not path.is_dir() and (own := OwnAgent.named(name, observation, main)):
         return own
-    if not Path(name).exists():
+    if not path.is_dir():
         trained = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""
-        raise InputError(f"{name}: an agent is {', '.join(NAMES)}, a saved agent's folder, {FORMS}{trained}")
-    if not holds_agent(Path(name)) and (table := Path(name, "policy.npy")).exists():
+        raise InputError(
+            f"{name}: an agent is {', '.join(NAMES)}, a saved agent's folder, a file from `save_policy`, "
+            f"{FORMS}{trained}"
+        )
+    if not holds_agent(path) and (table := path / "policy.npy").exists():
         raise InputError(f"{name} holds the run of an agent of your own; give {table}, and its game's options")
     return load(name)
 

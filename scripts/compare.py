@@ -48,7 +48,8 @@ class Options(FolderOptions, RuleOptions):
     """How many levels of each kind are scored. By default 1,000, or fewer for a budget of under a million steps."""
     agents: tuple[str, ...] = USUAL_AGENTS
     """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, planner, heuristic and random, a saved agent's
-    folder, or your own as file.py, file.py:name, package.module:name or table.npy. Your files run with your rights."""
+    folder, a file from save_policy, or your own as file.py, file.py:name, package.module:name or table.npy.
+    Your files run with your rights."""
     observation: Observation = None
     main: Main = None
     seeds: int = 1

@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 import tyro
 
+from rodeo_agents.assessment import COLUMNS, Assessment, Assessor, Outcome, Runner, gap_in_words
 from rodeo_agents.choice import choose, game_with, own_table_in
-from rodeo_agents.grading import COLUMNS, Assessment, Assessor, Marker, Outcome, gap_in_words
 from rodeo_agents.own import Failure, OwnAgent
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.evaluation import mistake_table
+from rodeo_env.policy_file import is_policy_file
 from rodeo_env.utils import (
     InputError,
     csv_text,
@@ -39,12 +40,12 @@ class Options(AgentGameOptions):
     """Score agents from the corral's own start: exactly, or else by playing them.
 
     Python files are run with your own rights, and can do whatever you can. Run those of others in a container or a
-    spare account. A saved agent's folder and a table run no code.
+    spare account. A policy file, a saved agent's folder and a table run no code.
     """
 
     agents: Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="AGENT")]
-    """One or more of: value-iteration, heuristic, random, the folder of a saved agent or a run, file.py, file.py:name,
-    notebook.ipynb, package.module:name and table.npy."""
+    """One or more of: value-iteration, heuristic, random, the folder of a saved agent or a run, a file from
+    save_policy, file.py, file.py:name, package.module:name and table.npy."""
     limit: int | None = None
     """The time limit. By default at least 4 × T*, and one that cuts off best play less than once in a million."""
     sampled: Switch = False
@@ -84,13 +85,11 @@ def run(options: Options) -> None:
         options.plot and options.plot.absolute(),
     )
     if in_rows:
-        _grade(names, assessor, options)
+        _print_rows(names, assessor, options)
         return
-    found = _assess(names[0], assessor, options.json)
+    found = _assess(names[0], assessor)
     if found.why_sampled:
-        output.note(f"These figures are sampled, and no mistakes can be listed, since {found.why_sampled}.")
-    if "note" in found.figures:
-        output.note(f"Note that {found.figures['note']}.")
+        output.note(f"These scores are sampled, and no mistakes can be listed, since {found.why_sampled}.")
     if options.plot and found.mistakes is None:
         output.note("No plot is drawn: the lost rounds need an exact score, and room in memory.")
     if options.json:
@@ -119,29 +118,29 @@ def _with_stored_game(name: str, assessor: Assessor) -> tuple[str, Assessor]:
     return str(stored.path), replace(assessor, rules={"corral": game.corral, **game.options}, limit=limit)
 
 
-def _mark(marker: Marker, name: str) -> Outcome:
+def _run_one(runner: Runner, name: str) -> Outcome:
     try:
-        agent, assessor = _with_stored_game(name, marker.assessor)
+        agent, assessor = _with_stored_game(name, runner.assessor)
     except InputError as error:
-        return Outcome(failure=Failure(str(error)), agent=name)
-    return replace(marker, assessor=assessor).mark_named(agent)._replace(agent=name)
+        return Outcome(name, Failure(str(error)))
+    return replace(runner, assessor=assessor).run(agent)._replace(agent=name)
 
 
-def _assess(name: str, assessor: Assessor, as_json: bool) -> Assessment:
+def _has_own_game(name: str) -> bool:
+    path = Path(name)
+    return path.is_dir() or is_policy_file(path)
+
+
+def _assess(name: str, assessor: Assessor) -> Assessment:
     name, assessor = _with_stored_game(name, assessor)
     game, [chosen] = choose([name], assessor.rules, assessor.observation)
     with bars() as shown:
         if not isinstance(chosen.agent, OwnAgent):
             return assessor.assess(game, chosen, progress=shown.solving(game))
-        outcome = Marker(assessor).mark_named(name, shown.solving(game))
-    if outcome.failure and outcome.found:
-        if as_json:
-            print(to_json(outcome.row()))
-        raise as_error(name, outcome.failure, f"; despite that, its gap is {gap_in_words(outcome.found.figures)}")
-    if outcome.failure:
-        raise as_error(name, outcome.failure)
-    assert outcome.found
-    return outcome.found
+        result = Runner(assessor).run(name, shown.solving(game)).result
+    if isinstance(result, Failure):
+        raise as_error(name, result)
+    return result
 
 
 def _print_one(found: Assessment) -> None:
@@ -170,17 +169,18 @@ def _print_one(found: Assessment) -> None:
         output.print_table(mistake_table(figures["worst"]), 4)
 
 
-def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
+def _print_rows(names: list[str], assessor: Assessor, options: Options) -> None:
     timeout = USUAL_TIMEOUT if options.timeout is None else number_between("--timeout", options.timeout, 0.001, 1e9)
-    game, found = game_with(Game(), assessor.rules), dict[int, Any]()
+    game = game_with(Game(), assessor.rules)
+    found: dict[int, Any] = {}
     with bars() as shown:
-        if not all(Path(name).is_dir() for name in names):  # a bad game is refused once, and not in every row
+        if not all(map(_has_own_game, names)):  # a bad game is refused once, and not in every row
             assessor.limit_on(game, shown.solving(game))
         if options.csv:
             options.csv.parent.mkdir(parents=True, exist_ok=True)
             options.csv.touch(exist_ok=False)  # so that no other command takes the name
-        marker = Marker(assessor, timeout if len(names) > 1 or options.timeout else None)
-        for number, outcome in marker.each(_mark, names):
+        runner = Runner(assessor, timeout if len(names) > 1 or options.timeout else None)
+        for number, outcome in runner.each(_run_one, names):
             found[number] = outcome.row()
             rows = [found[each] for each in sorted(found)]
             if options.csv:  # now, so that stopping loses no row
@@ -196,7 +196,7 @@ def _grade(names: list[str], assessor: Assessor, options: Options) -> None:
             [
                 f"{row['agent']}, on {row['game']}" if games_differ and not row["error"] else row["agent"],
                 *(("", "") if row["error"] else (gap_in_words(row), percent(row["pen_rate"]))),
-                _remark(row),
+                row["error"] or row["note"] or row["worst_mistake"] or "",
             ]
             for row in rows
         ]
@@ -215,12 +215,6 @@ def _print_conditions(rows: list[dict[str, Any]]) -> None:
     for conditions, names in agents.items():
         subject = f" ({', '.join(names)})" if len(agents) > 1 else ""
         print(printable(f"Scored{subject}: {conditions}."))
-
-
-def _remark(row: dict[str, Any]) -> str:
-    if row.get("gap_despite_error") is not None:
-        return f"{row['error']}; despite that, its gap is {percent(row['gap_despite_error'])}"
-    return row["error"] or "; ".join(filter(None, [row["note"], row["worst_mistake"]]))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

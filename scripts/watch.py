@@ -28,8 +28,9 @@ class Options(AgentGameOptions):
     """An agent plays in a window, or into a GIF, with its mistakes marked. The keys are on screen."""
 
     agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="AGENT [AGENT]")] = ("value-iteration",)
-    """value-iteration, heuristic, random, a saved agent's folder, or your own as file.py, file.py:name,
-    package.module:name or table.npy. Two play side by side, on the same luck. Your files are run with your rights."""
+    """value-iteration, heuristic, random, a saved agent's folder, a file from save_policy, or your own as file.py,
+    file.py:name, package.module:name or table.npy. Two play side by side, on the same luck.
+    Your files are run with your rights."""
     seed: int = 0
     """The bull's luck in the first episode."""
     speed: float = 3.0

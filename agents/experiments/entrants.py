@@ -13,7 +13,7 @@ from rodeo_agents.choice import open_agent
 from rodeo_agents.experiments import own_run, worker
 from rodeo_agents.experiments.fingerprint import digest, fingerprint
 from rodeo_agents.learner import Learner
-from rodeo_agents.own import DEFAULT_STEPS, GIVEN, REFUSAL, Job, OwnAgent, Program, RunFailed, main_blocks, run_alone
+from rodeo_agents.own import DEFAULT_STEPS, GIVEN, REFUSAL, Job, OwnAgent, Program, RunFailed, has_main_block, run_alone
 from rodeo_agents.registry import AGENTS, require_installed
 from rodeo_agents.settings import FIRST_REVISION, NetworkSettings, Settings
 from rodeo_agents.storage import Snapshot
@@ -214,7 +214,7 @@ class Own(Entrant):
     def identity(self, game: Game) -> dict[str, Any]:
         changed = {k: v for k, v in self.arguments.items() if fingerprint(v) != (self.defaults or {}).get(k)}
         own = {"code": self.code, "name": self.agent.attribute, "arguments": changed, **self.settings_given}
-        if self.agent.main and main_blocks(self.agent):
+        if self.agent.main and has_main_block(self.agent):
             own["main"] = True
         return {name: value for name, value in own.items() if name != "steps" or self.is_seeded}
 
@@ -242,7 +242,7 @@ def _inspect(program: Program, child: object = None) -> tuple[str, dict[str, Any
         code = digest(inspect.getsource(program.module).encode())
     else:
         code = fingerprint([agent.thing, agent.stated])
-    return code, defaults, program.stated.get("observation")
+    return code, defaults, program.stated_observation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -194,7 +194,7 @@ def _train_and_score(
         if learns:
             stack.enter_context(meter.trusting_new_normalisers(built))
             built = built._replace(doubts=built.doubts._replace(other_kinds=()))
-        built, found = worker.final_score(arena, built)
+        found = worker.final_score(arena, built)
         if learns or envs.steps:
             curve = meter.finished_curve(built, found, seconds)
         score = worker.record_of(arena, built, found, curve)

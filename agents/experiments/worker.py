@@ -20,7 +20,7 @@ from rodeo_agents.learner import Learner
 from rodeo_agents.migrations import upgrade_curve
 from rodeo_agents.own import Built
 from rodeo_agents.registry import AGENTS, agent_class, revive
-from rodeo_agents.scoring import EPISODES, Evaluation, score_as_meant, score_policy
+from rodeo_agents.scoring import EPISODES, Evaluation, score_or_refuse, score_policy
 from rodeo_agents.storage import Snapshot
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
@@ -79,7 +79,8 @@ def score(run: "Run", checkpoint: Snapshot | None) -> Finished:
     env = our_env(run.arena)
     agent = _revived(checkpoint) if checkpoint else agent_class(run.entrant.kind or "")(env)
     with threadpool_limits(1):
-        built, found = final_score(run.arena, Built(agent, env))
+        built = Built(agent, env)
+        found = final_score(run.arena, built)
         return Finished(record_of(run.arena, built, found, getattr(agent, "curve", [])), {})
 
 
@@ -88,10 +89,10 @@ def our_env(arena: Arena) -> Any:
     return RodeoProcgenEnv(**arena.source.keywords) if arena.test else arena.game
 
 
-def final_score(arena: Arena, built: Built, **keywords: Any) -> tuple[Built, Evaluation]:
+def final_score(arena: Arena, built: Built, **keywords: Any) -> Evaluation:
     if arena.test:
-        return built, unseen.score_on_levels(built, arena.test.numbers, arena.limit, **keywords)
-    return score_as_meant(built, arena.game.start, arena.limit, **keywords)
+        return unseen.score_on_levels(built, arena.test.numbers, arena.limit, **keywords)
+    return score_or_refuse(built, arena.game.start, arena.limit, **keywords)
 
 
 def score_for_curve(arena: Arena, built: Built, episodes: int = EPISODES) -> Evaluation:

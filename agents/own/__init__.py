@@ -3,11 +3,11 @@
 A command hands a `Job` to a `Supervisor`, which starts a process. There `child` runs the file and then the task.
 """
 
-from rodeo_agents.own.agent import DEFAULT_NAME, DEFAULT_STEPS, FORMS, SUFFIXES, OwnAgent
+from rodeo_agents.own.agent import DEFAULT_STEPS, FORMS, OwnAgent
 from rodeo_agents.own.child import RESULT, Child, Job
 from rodeo_agents.own.envs import Envs
 from rodeo_agents.own.errors import REFUSAL, Failure, RunFailed
 from rodeo_agents.own.inputs import digest_of
 from rodeo_agents.own.program import GIVEN, Built, Doubts, Program
-from rodeo_agents.own.sources import is_main_block, main_blocks, python_of, syntax_tree
+from rodeo_agents.own.sources import has_main_block
 from rodeo_agents.own.supervisor import Supervisor, run_alone

@@ -9,8 +9,8 @@ from typing import Any
 
 from rodeo_env.utils import InputError, is_users
 
-FORMS = "file.py, file.py:name, notebook.ipynb, package.module:name or table.npy"
-SUFFIXES = (".py", ".ipynb", ".npy")
+FORMS = "file.py, file.py:name, package.module:name or table.npy"
+SUFFIXES = (".py", ".npy")
 DEFAULT_NAME, DEFAULT_STEPS = "policy", 1_000_000
 
 
@@ -31,20 +31,29 @@ class OwnAgent:
 
     @classmethod
     def named(cls, name: str, observation: str | None = None, main: bool | None = None) -> "OwnAgent | None":
-        """None if the name has none of the forms."""
+        """Return the agent that a command names, or None if the name has none of the forms."""
         source, _, attribute = name.rpartition(":")
         if Path(name).is_file() or not attribute.isidentifier() or not source:
             source, attribute = name, ""
+        if source.lower().endswith(".ipynb"):
+            raise InputError(
+                f"{source}: a notebook is not an agent; in it, call `rodeo_env.save_policy(env, policy)` and give the "
+                "file that this writes, or call `rodeo_agents.compare`"
+            )
         if source.lower().endswith(SUFFIXES):
             if not (path := Path(source).resolve()).is_file():
                 raise InputError(f"{source}: no such file")
-            return cls.in_file(name, path, attribute=attribute or DEFAULT_NAME, observation=observation, main=main)
+            return cls(
+                name,
+                str(path),
+                path.read_bytes(),
+                attribute=attribute or DEFAULT_NAME,
+                observation=observation,
+                main=main,
+                folder=path.parent,
+            )
         is_module = attribute and all(part.isidentifier() for part in source.split("."))
         return cls(name, module=source, attribute=attribute, observation=observation) if is_module else None
-
-    @classmethod
-    def in_file(cls, name: str, path: Path, **fields: Any) -> "OwnAgent":
-        return cls(name, str(path), path.read_bytes(), folder=path.parent, **fields)
 
     @classmethod
     def of(cls, name: str, thing: Any, observation: str | None = None) -> "OwnAgent":
@@ -59,10 +68,6 @@ class OwnAgent:
     @property
     def is_script(self) -> bool:
         return (self.path or "").lower().endswith(".py")
-
-    @property
-    def is_notebook(self) -> bool:
-        return (self.path or "").lower().endswith(".ipynb")
 
 
 def statements(module: ModuleType) -> dict[str, Any]:

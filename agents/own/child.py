@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Listener
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from rodeo_env.envs import seed_new_envs
 from rodeo_env.utils import limit_memory, write_atomically
 
 JOB, PORT = "job.pickle", "port"  # in the run's scratch folder
-BEGUN, FAILED, SCORING, PROGRESS, RESULT, GAVE_UP = "begun", "failed", "scoring", "progress", "result", "gave up"
+BEGUN, PROGRESS, RESULT, FAILED = "begun", "progress", "result", "failed"
 SECONDS_BETWEEN_REPORTS = 0.2
 
 
@@ -71,15 +70,7 @@ class Child:
         seed_new_envs(self.job.seed)
         if self.job.agent.path:
             sources.forget_namesakes(Path.cwd())
-        self.tell(BEGUN, os.getpid())
-
-    def finish(self, program: Program, cells: dict[int, int] | None = None) -> None:
-        """`cells` has a notebook's cell numbers by their execution counts."""
-        try:
-            self.tell(SCORING)
-            self.tell(RESULT, self.job.task(program, self))
-        except BaseException as error:  # a call of `exit` too, and the interrupt that comes with a timeout
-            self.tell(GAVE_UP, explain(error, self.job.agent.path, cells))
+        self.tell(BEGUN)
 
     def tell(self, kind: str, content: object = None) -> None:
         self.link.send((kind, content))
@@ -91,27 +82,13 @@ class Child:
 
 
 def main() -> None:
-    """For all but a notebook."""
+    """Run the user's file in this process, then run the job on its policy."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a worker that ignores it has passed that on
     child = Child(Path(sys.argv[1]))
-    agent, module = child.job.agent, sources.empty_module(child.job.agent)
-    child.begin()
+    job = child.job
     try:
-        module = sources.run(agent, module)
-    except BaseException as error:
-        if not (isinstance(error, SystemExit) and error.code in (0, None)):
-            child.tell(FAILED, explain(error, agent.path))
-    child.finish(Program(agent, module, child.job.seed))
-
-
-_in_kernel: dict[str, Any] = {}
-
-
-def begin_notebook(scratch: str) -> None:
-    _in_kernel["child"] = Child(Path(scratch))
-    _in_kernel["child"].begin()
-
-
-def finish_notebook(cells: dict[int, int]) -> None:
-    child = _in_kernel["child"]
-    child.finish(Program(child.job.agent, sys.modules["__main__"], child.job.seed), cells)
+        child.begin()
+        program = Program(job.agent, sources.run(job.agent), job.seed)
+        child.tell(RESULT, job.task(program, child))
+    except BaseException as error:  # a call of `exit` too
+        child.tell(FAILED, explain(error, job.agent.path))

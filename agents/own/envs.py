@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import FunctionType
 from typing import Any, NoReturn, cast
@@ -78,6 +78,11 @@ class Envs(StepCounter):
         """How many envs have been handed out."""
         return len(self._made)
 
+    @property
+    def has_chosen_kind(self) -> bool:
+        """Whether the user's code has asked for another kind of observation than the default."""
+        return self.observation != self._default
+
     def warm_up(self) -> None:
         """Load the kernels, so that the first run in a process is not charged for them."""
         keywords = self._keywords | {"observation": self._default}
@@ -91,10 +96,28 @@ class Envs(StepCounter):
         return gym.make(self._id, observation=observation or self.observation, **self._keywords)
 
     def checked(self, env: EnvLike) -> EnvLike:
-        """An env that the user has named."""
-        if not self._is_of_this_game(WrappedEnv(env)):
-            raise InputError("the env that it names is of another game; wrap one from `env` or `make_env`")
+        """Return an env that the user has named, unless it is of another game."""
+        wrapped = WrappedEnv(env)
+        if not self._is_of_this_game(wrapped):
+            theirs = "a set of levels" if wrapped.setup.level_set else wrapped.setup.observer.game.describe()
+            raise InputError(
+                f"the env that it names is of another game ({theirs}); give that game's options or, in a builder, "
+                "wrap an env from `env` or `make_env`"
+            )
         return env
+
+    def unlike_ours(self, variables: Mapping[str, object], compares_kinds: bool) -> dict[str, str]:
+        """Find the envs of this game that a policy would meet differently from a plain one, and describe each by name.
+
+        An env that lies inside another of them is left out.
+        """
+        found = {}
+        for name, value in variables.items():
+            for wrapped in filter(self._is_of_this_game, _as_wrapped([value])):
+                if wrapped.active() or (compares_kinds and wrapped.setup.observer.kind != self.observation):
+                    found[name] = wrapped
+        inner = {id(layer) for wrapped in found.values() for layer in wrapped.layers[1:]}
+        return {name: _stack_of(wrapped) for name, wrapped in found.items() if id(wrapped.env) not in inner}
 
     def played_by(self, policy: object, builder: object) -> EnvLike:
         """An env under the wrappers that all steps were taken through, or else under those that the policy holds."""
@@ -186,12 +209,11 @@ def is_env(thing: object) -> bool:
     return isinstance(thing, gym.Env | gym.vector.VectorEnv) or hasattr(type(thing), "env_method")
 
 
-def one_of_each_kind(things: list[object]) -> tuple[EnvLike, ...]:
-    """Of the Rodeo envs among these, the first with each game, kind of observation and stack of wrappers."""
-    firsts: dict[object, EnvLike] = {}
-    for wrapped in _as_wrapped(things):
-        firsts.setdefault((wrapped.setup.observer.game, _stack_of(wrapped)), wrapped.env)
-    return tuple(firsts.values())
+def split_env(thing: Any) -> tuple[Any, EnvLike | None]:
+    """Split a user's `policy, env` into the two. Anything else is a policy that names no env."""
+    if isinstance(thing, tuple) and len(thing) == 2 and is_env(thing[1]):
+        return thing
+    return thing, None
 
 
 def _as_wrapped(things: list[object]) -> list[WrappedEnv]:

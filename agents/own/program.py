@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from rodeo_agents.learner import Learner
 from rodeo_agents.own import sources
 from rodeo_agents.own.agent import OwnAgent, statements
-from rodeo_agents.own.envs import Envs, is_env, one_of_each_kind
+from rodeo_agents.own.envs import Envs, split_env
 from rodeo_env.adapters import EnvLike, PolicyLike, WrappedEnv, acting_method, is_model, is_table, steps_trained
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS, LevelSet
+from rodeo_env.policy_file import SavedPolicy
 from rodeo_env.utils import InputError, is_users, one_of
 
 GIVEN = ("env", "make_env", "seed", "steps", "score")
@@ -22,7 +23,6 @@ BUILDERS_WORDS = frozenset({"env", "make_env", "score"})
 class Doubts(NamedTuple):
     """What may show that a user's policy is not being played as its author played it."""
 
-    file_envs: tuple[EnvLike, ...] = ()  # at its file's top level
     other_kinds: tuple[EnvLike, ...] = ()  # with the other kinds of observation, where nothing says which it reads
     bare_env: EnvLike | None = None  # without the wrappers, which a policy may apply by itself
     skipped_main: bool = False  # nobody has said whether its file's main block should have run
@@ -71,15 +71,20 @@ class Program:
 
     def envs(self, source: Game | LevelSet, limit: int) -> Envs:
         usual = "grid" if isinstance(source, LevelSet) else "cells"
-        return Envs(source, limit, one_of("observation", self._observation or usual, KINDS), self.seed)
+        return Envs(source, limit, one_of("observation", self.observation or usual, KINDS), self.seed)
 
     def call(self, envs: Envs, **given: Any) -> tuple[Any, EnvLike | None]:
-        """What the builder returns, or else the policy itself, and any env that it returns with that."""
+        """Return the policy, calling its builder if it has one, and the env that is named with it, if any."""
         thing = self._thing
         if torch := sys.modules.get("torch"):
             torch.manual_seed(self.seed)
         if not self.is_builder:
-            return thing() if isinstance(thing, type) else thing, None
+            policy = thing() if isinstance(thing, type) else thing
+            return policy, self._named_env
+        if self._named_env is not None:
+            raise InputError(
+                f"{self.agent.name} is called to build a policy, so it names its env with `return policy, env`"
+            )
         given |= {"make_env": envs.make, "seed": self.seed}
         if "env" in self.parameters:
             given["env"] = envs.make()
@@ -89,25 +94,44 @@ class Program:
                 f"give its parameter {missing[0]!r} a default"
             )
         built = thing(**{name: each for name, each in given.items() if name in self.parameters or name not in GIVEN})
-        if isinstance(built, tuple) and len(built) == 2 and is_env(built[1]):
-            return built
-        return built, None
+        return split_env(built)
 
     def as_played(self, policy: Any, said_env: EnvLike | None, envs: Envs) -> Built:
+        """Put a policy on the env that was named with it, or else on one like those that it has played on."""
         keywords = {name: value for name, value in self.stated.items() if name != "observation"}
-        unsaid_reset = "reset" not in keywords and _takes_nothing(getattr(self.module, "reset", None))
-        if said_env is not None:
-            return Built(policy, envs.checked(said_env), keywords, Doubts(unsaid_reset=unsaid_reset))
-        env = envs.played_by(policy, self._thing if self.is_builder else None)
-        is_wrapped = bool(WrappedEnv(env).active())
         doubts = Doubts(
-            unsaid_reset=unsaid_reset, bare_env=envs.plain() if is_wrapped and not is_model(policy) else None
+            skipped_main=not self.is_builder and self.agent.main is None and sources.has_main_block(self.agent),
+            unsaid_reset="reset" not in keywords and _takes_nothing(getattr(self.module, "reset", None)),
         )
-        if not (self._observation or envs.steps or envs.observation != "cells" or is_wrapped or is_table(policy)):
+        if said_env is not None:
+            return Built(policy, envs.checked(said_env), keywords, doubts)
+        env = envs.played_by(policy, self._thing if self.is_builder else None)
+        if WrappedEnv(env).active():
+            bare_env = None if is_model(policy) else envs.plain()
+            return Built(policy, env, keywords, doubts._replace(bare_env=bare_env))
+        if not envs.steps and not self.trains_itself:
+            self._require_no_other_env(envs)
+        is_kind_known = self.observation or envs.steps or envs.observation != "cells"
+        if not (is_kind_known or is_table(policy) or isinstance(policy, SavedPolicy)):
             doubts = doubts._replace(other_kinds=tuple(envs.plain(kind) for kind in KINDS if kind != "cells"))
-        if not self.is_builder:
-            doubts = doubts._replace(file_envs=self._file_envs, skipped_main=self._skipped_main)
         return Built(policy, env, keywords, doubts)
+
+    def _require_no_other_env(self, envs: Envs) -> None:
+        """Refuse a file whose policy may have been written for an env at its top level, unlike the one that we make."""
+        variables = vars(self.module) if self.module else {}
+        others = envs.unlike_ours(variables, compares_kinds=not self.observation and not envs.has_chosen_kind)
+        if not others:
+            return
+        name = self.agent.attribute
+        if self.is_builder:
+            advice = "end its builder with " + " or ".join(f"`return policy, {env}`" for env in others)
+        else:
+            advice = "end the file with " + " or ".join(f"`{name} = {name}, {env}`" for env in others)
+        listed = " and ".join(f"`{env}` shows {stack}" for env, stack in others.items())
+        raise InputError(
+            f"{self.agent.name} does not say which env its policy reads, and its {listed}; {advice}, or name "
+            "another env in that way"
+        )
 
     def build(self, game: Game, limit: int) -> Built:
         """For the commands that do not train."""
@@ -143,16 +167,6 @@ class Program:
         return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
 
     @property
-    def _file_envs(self) -> tuple[EnvLike, ...]:
-        """`env`, and one of each further kind."""
-        names = vars(self.module) if self.module else {}
-        return one_of_each_kind([names.get("env"), *names.values()])
-
-    @property
-    def _skipped_main(self) -> bool:
-        return self.agent.main is None and bool(sources.main_blocks(self.agent))
-
-    @property
     def stated(self) -> dict[str, Any]:
         """A file that imports its policy may leave it to the other file to say how that is called."""
         if not self.module:
@@ -161,18 +175,33 @@ class Program:
         return (statements(home) if home and is_users(home) else {}) | statements(self.module)
 
     @property
-    def _observation(self) -> str | None:
-        return self.stated.get("observation") or self.agent.observation
+    def stated_observation(self) -> str | None:
+        """The kind of observation that the file states, by the env that it names or else by a line."""
+        if self._named_env is not None:
+            return WrappedEnv(self._named_env).setup.observer.kind
+        return self.stated.get("observation")
+
+    @property
+    def observation(self) -> str | None:
+        return self.stated_observation or self.agent.observation
+
+    @property
+    def _thing(self) -> Any:
+        return split_env(self._value)[0]
+
+    @property
+    def _named_env(self) -> EnvLike | None:
+        return split_env(self._value)[1]
 
     @cached_property
-    def _thing(self) -> Any:
+    def _value(self) -> Any:
         agent = self.agent
         if self.module is None:
             return agent.thing if agent.content is None else sources.read_table(agent.name, agent.content)
         if hasattr(self.module, agent.attribute):
             return getattr(self.module, agent.attribute)
         advice = _what_to_name(self.module)
-        if not agent.main and sources.main_blocks(agent):
+        if not agent.main and sources.has_main_block(agent):
             advice += "; what stands under `if __name__ == '__main__'` is not run without --main"
         raise InputError(f"{agent.name} defines nothing called {agent.attribute!r}{advice}")
 

@@ -7,9 +7,9 @@ from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import CommandFailed
 
 
-def as_error(name: str, failure: Failure, more: str = "") -> Exception:
-    """A traceback is printed now, from the user's own first line on."""
+def as_error(name: str, failure: Failure) -> Exception:
+    """Return the error that ends the command, after printing any traceback from the user's own first line on."""
     if failure.kind == REFUSAL:
-        return InputError(failure.words + more)
+        return InputError(failure.words)
     print(failure.traceback, end="", file=sys.stderr)
-    return CommandFailed(f"{name}: {failure.words}{more}")
+    return CommandFailed(f"{name}: {failure.words}")

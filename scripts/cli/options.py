@@ -34,7 +34,11 @@ def _rule_options(from_agent: bool) -> Any:
         kind: Any = type(option.default)
         meaning, default = option.metadata["meaning"], option.default
         if from_agent:
-            kind, meaning, default = kind | None, f"{meaning} By default the saved agent's, or {default}.", None
+            kind, meaning, default = (
+                kind | None,
+                f"{meaning} By default the saved agent's or policy's, or {default}.",
+                None,
+            )
         elif default is False:
             kind = Switch
         fields.append((name, Annotated[kind, tyro.conf.arg(help=meaning)], default))
@@ -85,7 +89,7 @@ class AgentGameOptions(_RulesOrAgents):
     """For commands that take a saved agent: what is left out comes from that agent's own game."""
 
     corral: str | None = None
-    """A built-in name, classic-N for odd N, or a file. By default the saved agent's, or classic."""
+    """A built-in name, classic-N for odd N, or a file. By default the saved agent's or policy's, or classic."""
 
     observation: Observation = None
     main: Main = None

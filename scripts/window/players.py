@@ -10,7 +10,7 @@ import numpy as np
 
 from rodeo_agents.choice import Chosen
 from rodeo_agents.own import RESULT, Child, Job, OwnAgent, Program, RunFailed, Supervisor
-from rodeo_agents.scoring import as_meant
+from rodeo_agents.scoring import require_watchable
 from rodeo_env.adapters import Calling, Player
 from rodeo_env.core import Game
 from rodeo_env.envs import Round
@@ -30,7 +30,7 @@ class OwnPlayer:
 
     def __init__(self, agent: OwnAgent, game: Game, limit: int, seed: int, supervisor: Supervisor) -> None:
         self._name, self._supervisor = agent.name, supervisor
-        supervisor.start(Job(agent, partial(_serve, game, limit), seed))
+        supervisor.begin(Job(agent, partial(_serve, game, limit), seed))
         self._call()
 
     def begin(self, seed: int) -> None:
@@ -81,8 +81,10 @@ class Players:
 
 def _serve(game: Game, limit: int, program: Program, child: Child) -> None:
     """In the agent's own process: call a `Player`'s methods as the window asks for them, until that closes."""
-    built = as_meant(program.build(game, limit), game.start, limit)
-    player, answer = Player(built.env, built.policy, limit, program.seed + 1, Calling(**built.keywords)), None
+    built = program.build(game, limit)
+    require_watchable(built, game.start, limit)
+    player = Player(built.env, built.policy, limit, program.seed + 1, Calling(**built.keywords))
+    answer = None
     while True:
         child.tell(RESULT, answer)
         try:

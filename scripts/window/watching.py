@@ -33,7 +33,7 @@ class Watching(Screen):
         self.paused, self.shown, self.episode, self._seed = False, set[int](), 0, seed
         self._limit, self._heat_scale, self._remembers = math.inf, "lighter is fewer", False
         self.solving = Background(self._solve)
-        self._arrows: dict[tuple[int, Cell], dict[Cell, tuple[int, int]]] = {}
+        self._arrows: dict[tuple[int, Cell], dict[Cell, tuple[int, int] | None]] = {}  # None where it has no move
         self._next_episode()
 
     def handle(self, event: pygame.event.Event) -> None:
@@ -172,8 +172,9 @@ class Watching(Screen):
             moved = game.robot_steps(bulls, some)[np.arange(len(some)), probabilities.argmax(1)]
             moved = np.where(probabilities.max(axis=1) > 0.5, moved, some)  # no arrow where no move is likely
             offsets = game.coordinates[moved] - game.coordinates[some]
-            steps.update(zip(map(game.cell, some), map(tuple, offsets.tolist()), strict=True))
-        return steps
+            for robot, offset, is_covered in zip(some, offsets.tolist(), probabilities.any(axis=1), strict=True):
+                steps[game.cell(robot)] = tuple(offset) if is_covered else None
+        return {cell: step for cell, step in steps.items() if step is not None}
 
     def _legends(self) -> dict[int, str]:
         """What each overlay shows, or why it shows nothing."""

@@ -1,4 +1,4 @@
-"""From an agent to its figures, as `rodeo evaluate` prints them."""
+"""From an agent to its score, as `rodeo evaluate` prints them."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from rodeo_agents.choice import Chosen
 from rodeo_agents.experiments import Arena, final_score, our_env, usual_count
 from rodeo_agents.learner import Learner
 from rodeo_agents.own import Built, Program
-from rodeo_agents.scoring import score_as_meant
+from rodeo_agents.scoring import score_or_refuse
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet
@@ -41,6 +41,8 @@ class Assessment(NamedTuple):
                 f"{worst['best_move']} loses {worst['lost']:.3g} rounds"
             )
         about = {"mistakes": self.mistakes or [], "why_sampled": self.why_sampled, "game": self.game.describe()}
+        if self.why_sampled:
+            about["note"] = f"sampled, since {self.why_sampled}"
         return self.figures | {"worst_mistake": words} | about
 
 
@@ -57,7 +59,6 @@ class Assessor:
     wants_losses: bool = False
     wants_diagnosis: bool = False
     plot: Path | None = None  # absolute
-    is_mark: bool = False  # so a sampled figure gets more episodes
 
     def limit_on(self, game: Game, progress: Progress | None = None) -> int:
         require_room(game)
@@ -81,9 +82,7 @@ class Assessor:
             return self._on_unseen_levels(levels, game, chosen, progress)
         limit = self.limit_on(game, progress)
         built = program.build(game, limit) if program else chosen.ours(game)
-        built, score = score_as_meant(
-            built, game.start, limit, deterministic=self.deterministic, progress=progress, is_mark=self.is_mark
-        )
+        score = score_or_refuse(built, game.start, limit, deterministic=self.deterministic, progress=progress)
         losses = score.lost_rounds(progress) if self.wants_losses else None
         figures = score.figures() | {"t_star": cached_solution(game).t_star, "limit": limit}
         figures["conditions"] = str(score.result.conditions)
@@ -100,8 +99,9 @@ class Assessor:
     def _on_unseen_levels(self, levels: LevelSet, game: Game, chosen: Chosen, progress: Progress | None) -> Assessment:
         assert isinstance(chosen.agent, Learner)
         arena = Arena.of_levels(LevelSet.of(**levels.keywords | game.options), usual_count(chosen.agent.settings.steps))
-        arena, built = replace(arena, limit=self.limit or arena.limit), Built(chosen.agent, our_env(arena))
-        _, score = final_score(arena, built, deterministic=self.deterministic, progress=progress)
+        built = Built(chosen.agent, our_env(arena))
+        arena = replace(arena, limit=self.limit or arena.limit)
+        score = final_score(arena, built, deterministic=self.deterministic, progress=progress)
         figures = score.figures() | {"t_star": arena.t_star, "limit": arena.limit}
         figures["conditions"] = str(score.result.conditions)
         return Assessment(chosen.title, game, figures, label=arena.label)
