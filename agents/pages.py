@@ -34,8 +34,9 @@ def _templates() -> Environment:
 
 
 def _with_code(message: str) -> Markup:
-    """What a message has between backticks is set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
+    """Set what a message has between backticks as code."""
+    escaped = str(escape(message))  # as Markup, it would escape the tags that are put into it
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _heading(move: str) -> tuple[int, float]:

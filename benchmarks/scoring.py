@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import gymnasium as gym
 import numba
 import numpy as np
 
-from rodeo_env import Corral, Game, evaluate, ground_truth, solve, time_limit
+from rodeo_env import Corral, Game, evaluate, ground_truth, load_policy, save_policy, solve, time_limit
 from rodeo_env.solver import cached_solution, forget_optima
 
 from timing import machine, print_header, print_row, process, race, seconds
@@ -135,21 +136,20 @@ def grading() -> None:
 
 
 def course() -> None:
-    import nbformat
-
-    for suffix, what in ((".py", "scripts"), (".ipynb", "notebooks")):
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "course").mkdir()
-            for number in range(COURSE_SIZE):
-                text = f"def policy(cells):\n    return 4 if cells[0] > cells[2] else {number % 8}\n"
-                if suffix == ".ipynb":
-                    text = nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(text)]))
-                Path(folder, "course", f"student{number}{suffix}").write_text(text)
-            grade = process(RODEO, "grade", Path(folder, "course"), "--corral", "small", "--out", Path(folder, "out"))
-            times = seconds(grade), COURSE_SIZE * min(seconds(process(RODEO, "solve")) for _ in range(3))
-            print_race(
-                f"`rodeo grade` of {COURSE_SIZE} {what} on `small`", f"{COURSE_SIZE} runs of `rodeo solve`", times
-            )
+    game = Game("small")
+    best = solve(game).policy
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "course").mkdir()
+        for number in range(COURSE_SIZE):
+            is_mistaken = rng.random(game.n_states) < 0.2
+            table = np.where(is_mistaken, rng.integers(game.n_actions, size=game.n_states), best)
+            with redirect_stdout(None):
+                save_policy(game, table, Path(folder, "course", f"student{number}.npz"))
+        assert len(set(map(load_policy, Path(folder, "course").iterdir()))) == COURSE_SIZE
+        grade = process(RODEO, "grade", Path(folder, "course"), "--corral", "small", "--out", Path(folder, "out"))
+        times = seconds(grade), COURSE_SIZE * min(seconds(process(RODEO, "solve")) for _ in range(3))
+    print_race(f"`rodeo grade` of {COURSE_SIZE} policy files on `small`", f"{COURSE_SIZE} runs of `rodeo solve`", times)
 
 
 def episodes() -> None:

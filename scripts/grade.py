@@ -1,30 +1,22 @@
 """`rodeo grade`"""
 
-import re
-from collections import Counter
+import math
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
-from rodeo_agents.grading import (
-    COLUMNS,
-    Assessor,
-    Marked,
-    Marker,
-    Student,
-    class_page,
-    feedback_page,
-    name_order,
-    read_download,
-)
-from rodeo_env.envs import KINDS
-from rodeo_env.utils import InputError, claimed_folder, csv_text, number_between, one_of, printable, write_atomically
+from rodeo_agents.grading import Command, Gradebook, mark_each, read_download
+from rodeo_env.core import Game
+from rodeo_env.evaluation import SHORTEST_LIMIT, require_gap, require_room
+from rodeo_env.solver import Progress, cached_solution
+from rodeo_env.utils import InputError, claimed_folder, number_between, printable
 from rodeo_scripts.cli import output
 from rodeo_scripts.cli.command import CommandFailed, Stopped, run_command
-from rodeo_scripts.cli.options import USUAL_TIMEOUT, GameOptions, Main, Observation
+from rodeo_scripts.cli.options import USUAL_TIMEOUT, GameOptions
 from rodeo_scripts.cli.progress import bars
 
 
@@ -32,73 +24,68 @@ from rodeo_scripts.cli.progress import bars
 class Options(GameOptions):
     """Mark a course: a row of grades.csv and a page of feedback for each student, and a page for the class.
 
-    A script runs as under Python, with its main block, and a notebook as by "Run All", each in a copy of its folder.
-    Students' code is run with your own rights, and can do whatever you can. Grade in a container or a spare account.
+    A student's mark is the gap of the policy file that they saved with rodeo_env.save_policy. None of their code is
+    run, unless you give --run.
     """
 
     download: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DOWNLOAD")]
     """The zip or the folder from Moodle, Canvas, Blackboard or Gradescope, or one with a folder or a file for each
-    student. The work is a .py, a notebook or an .npy."""
+    student."""
     out: Path | None = None
     """A new or empty folder for the results. By default, a new one under runs/."""
-    observation: Observation = None
-    main: Main = None
+    run: Annotated[str | None, tyro.conf.arg(metavar="COMMAND")] = None
+    """Also run this shell command in a fresh copy of each submission, and score the policy file that it saves as
+    run_gap. Students' code then has your own rights, so use a container or a spare account."""
     timeout: float = USUAL_TIMEOUT
-    """The seconds on the wall that each submission may take."""
+    """The seconds on the wall that --run may take for each submission."""
 
 
 def run(options: Options) -> None:
-    game, (submissions, without_files) = options.game(), read_download(options.download)
+    game = options.game()
+    command = _command(options)
+    download = read_download(options.download)
     if (options.out or Path("runs")).resolve().is_relative_to(options.download.resolve()):
         raise InputError(f"the results would lie among the submissions; give --out a folder beside {options.download}")
-    timeout = number_between("--timeout", options.timeout, 0.001, 1e9)
-    observation = options.observation and one_of("--observation", options.observation, KINDS)
-    assessor = Assessor(
-        {"corral": game.corral, **game.options}, observation, options.main, wants_losses=True, is_mark=True
-    )
-    students = [student for each in submissions for student in each.students]
-    links, marked = dict(zip(students, _page_names(students), strict=True)), list[Marked]()
     with claimed_folder(options.out, "grade") as out, bars() as shown:
+        _require_markable(game, shown.solving(game))
+        book = Gradebook(out, download, game, command)
+        shown.show("grading", 0, len(book.students), "")
         try:
-            assessor.limit_on(game, shown.solving(game))
-            shown.show("grading", 0, len(students), "")
-            for number, outcome in Marker(assessor, timeout).each(Marker.mark_submission, submissions):
-                for student in submissions[number].students:
-                    marked.append(Marked(student, links[student], outcome))
-                    write_atomically(out / links[student], feedback_page(marked[-1], game))
-                marked.sort(key=lambda each: name_order(each.student))
-                _write_grades(out / "grades.csv", marked)  # now, so that stopping loses no row
-                shown.show("grading", len(marked), len(students), printable(student.name))
+            with closing(mark_each(download.submissions, game, command)) as marks:
+                for submission, mark in marks:
+                    book.add(submission, mark)
+                    if command:  # a row then takes long, so it must outlast even a crash
+                        book.write_grades()
+                    shown.show("grading", len(book.rows), len(book.students), printable(submission.students[0].name))
         except Stopped as stopped:
-            if marked:
-                stopped.advice = f"; {out / 'grades.csv'} has the {len(marked)} finished rows"
+            if book.rows:
+                stopped.advice = f"; {out / 'grades.csv'} has the {len(book.rows)} finished rows"
             raise
         finally:
-            if marked:
-                write_atomically(out / "class.html", class_page(marked, game, len(students), without_files))
-    if without_files:
-        output.note(f"These handed in no file, and have no row: {'; '.join(without_files)}.")
+            if book.rows:
+                book.write_grades()
+                book.write_class_page()
+    if download.without_files:
+        output.note(f"These handed in no file, and have no row: {'; '.join(download.without_files)}.")
     print(printable(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
-    if failed := [Path(each.link).stem for each in marked if each.outcome.failure]:
-        raise CommandFailed(f"{len(failed)} of {len(marked)} students have an error, and no mark: {'; '.join(failed)}")
+    if unmarked := [row.student.name for row in book.rows if row.gap is None]:
+        raise CommandFailed(f"{len(unmarked)} of {len(book.rows)} students have no mark: {'; '.join(unmarked)}")
 
 
-def _write_grades(path: Path, marked: list[Marked]) -> None:
-    rows = ({"student": each.student.name, "id": each.student.id} | each.outcome.row() for each in marked)
-    write_atomically(path, csv_text(["student", "id", *COLUMNS], rows).removeprefix("\ufeff").encode("utf-8-sig"))
+def _command(options: Options) -> Command | None:
+    timeout = number_between("--timeout", options.timeout, 0.001, 1e9)
+    if options.run is None:
+        return None
+    if not options.run.strip():
+        raise InputError('--run is empty; give it a command, such as --run "python agent.py"')
+    return Command(options.run, timeout)
 
 
-def _page_names(students: list[Student]) -> list[str]:
-    """Each is safe and its own on every file system, also one that ignores case."""
-    names: dict[str, str] = {}
-    uses = Counter(student.name.casefold() for student in students)
-    for number, student in enumerate(students, 1):
-        name = student.name[:60] if uses[student.name.casefold()] == 1 else f"{student.name[:40]} ({student.id[:20]})"
-        name = re.sub(r"[^\w ,.()-]", "_", name)
-        while name.casefold() in names:
-            name = f"{name} ({number})"
-        names[name.casefold()] = f"feedback/{name}.html"
-    return list(names.values())
+def _require_markable(game: Game, progress: Progress) -> None:
+    """Solve the game, and refuse one in which no policy has a gap."""
+    require_room(game)
+    if cached_solution(game, progress).t_star == math.inf:
+        require_gap(game, SHORTEST_LIMIT)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,6 +1,6 @@
-"""The library behind `rodeo evaluate` and `rodeo grade`: agents' figures as rows, and as pages of feedback."""
+"""The library behind `rodeo grade`: read a platform's download, mark each policy file, and write the results."""
 
-from rodeo_agents.grading.assessment import Assessment, Assessor, gap_in_words
-from rodeo_agents.grading.downloads import Student, name_order, read_download
-from rodeo_agents.grading.pages import Marked, class_page, feedback_page
-from rodeo_agents.grading.rows import COLUMNS, Marker, Outcome
+from rodeo_agents.grading.downloads import read_download
+from rodeo_agents.grading.gradebook import Gradebook
+from rodeo_agents.grading.marks import mark_each
+from rodeo_agents.grading.running import Command

@@ -1,0 +1,149 @@
+import json
+import subprocess
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rodeo_agents.grading import gradebook
+from rodeo_agents.own.calls_ours import calls_ours
+from rodeo_agents.pages import _with_code
+
+from helpers import needs_posix
+
+
+def test_the_mark_is_the_gap_that_the_student_saw(grade, saved):
+    row = grade({"jo/work/any name.zip": saved["poor"].content})["jo"]
+    assert (row["agent"], float(row["gap"]), row["error"]) == ("work/any name.zip", saved["poor"].gap, "")
+
+
+def test_no_process_is_started(grade, saved, monkeypatch):
+    monkeypatch.setattr(subprocess.Popen, "__init__", lambda *_, **__: pytest.fail("a process was started"))
+    assert grade({"jo/p.npz": saved["best"].content, "jo/agent.py": "1 / 0"})["jo"]["error"] == ""
+
+
+def test_a_policy_file_is_found_in_nested_zips(grade, saved, zipped):
+    inner = zipped({"hw\\p.npz": saved["best"].content})
+    assert grade({"jo/a.zip": zipped({"b.zip": inner})})["jo"]["agent"] == "a.zip/b.zip/hw/p.npz"
+
+
+def test_identical_copies_count_once(grade, saved, zipped):
+    content = saved["poor"].content
+    row = grade({"jo/p.npz": content, "jo/all.zip": zipped({"q.npz": content})})["jo"]
+    assert float(row["gap"]) == saved["poor"].gap
+
+
+def test_files_that_differ_are_listed_with_their_gaps(grade, saved):
+    row = grade({"jo/a.npz": saved["best"].content, "jo/b.npz": saved["poor"].content})["jo"]
+    assert row["gap"] == ""
+    assert row["error"] == "there are 2 policy files that differ: a.npz (gap 0.000%), b.npz (gap 1067.9%)"
+
+
+@pytest.mark.parametrize(("name", "length"), [("final.npz", 200), ("rodeo-policy (1).npz", 0), ("hw.zip", 5)])
+def test_a_damaged_file_beside_a_sound_one_gives_no_mark(grade, saved, name, length):
+    row = grade({"jo/a.npz": saved["poor"].content, f"jo/{name}": saved["best"].content[:length]})["jo"]
+    assert row["gap"] == ""
+    assert row["error"].startswith(name)
+    assert "a.npz (gap 1067.9%)" in row["error"]
+
+
+def test_a_file_for_another_game_is_named_only_if_there_is_no_other(grade, saved):
+    other = saved["other"].content
+    rows = grade({"jo/a.npz": other, "jo/b.npz": saved["best"].content, "li/a.npz": other})
+    assert (rows["jo"]["agent"], rows["jo"]["error"]) == ("b.npz", "")
+    assert rows["li"]["error"].startswith("a.npz is for another game")
+
+
+def test_without_a_policy_file_the_page_says_what_to_hand_in(grade):
+    row = grade({"jo/agent.py": "", "jo/policy.npy": ""})["jo"]
+    assert row["error"] == "there is no policy file, only agent.py, policy.npy"
+    assert "rodeo_env.save_policy(env, policy)" in Path("out/feedback/jo.html").read_text()
+
+
+def test_the_page_draws_the_worst_mistakes(grade, saved):
+    grade({"jo.npz": saved["poor"].content})
+    assert Path("out/feedback/jo.html").read_text().count("<svg") == 4
+
+
+def test_names_stay_text(grade, saved, zipped):
+    rows = grade(zipped({"=a <b>.npz": saved["best"].content}))
+    assert list(rows) == ["'=a <b>"]
+    for page in ("out/class.html", "out/feedback/_a _b_.html"):
+        assert "=a &lt;b&gt;" in Path(page).read_text()
+
+
+def test_a_message_with_code_is_escaped_once():
+    assert _with_code("use `a < b`") == "use <code>a &lt; b</code>"
+
+
+def test_the_class_page_begins_with_those_who_have_no_mark(grade, saved):
+    grade({"al.npz": saved["best"].content, "bo.npz": saved["poor"].content, "cy.py": ""})
+    page = Path("out/class.html").read_text()
+    assert page.index(">cy<") < page.index(">bo<") < page.index("The others") < page.index(">al<")
+
+
+def test_students_of_one_name_have_a_page_each(grade):
+    grade({"Jo_1_assignsubmission_file/a.py": "", "jo_2_assignsubmission_file/a.py": ""})
+    assert sorted(path.name for path in Path("out/feedback").iterdir()) == ["Jo (1).html", "jo (2).html"]
+
+
+def test_only_a_notebooks_code_cells_are_searched_for_our_solver(grade):
+    def notebook(kind):
+        return json.dumps({"cells": [{"cell_type": kind, "source": ["# check\n", "rodeo_env.solve(env)"]}]})
+
+    rows = grade({"jo.ipynb": notebook("code"), "li.ipynb": notebook("markdown"), "mo.py": "rodeo_env.solve(env)"})
+    assert [row["calls_ours"] for row in rows.values()] == ["solve", "", "solve"]
+
+
+def test_only_our_solver_and_agents_count_as_ours():
+    assert calls_ours("import rodeo_env\ndef solve(): pass\nsolve(), np.linalg.solve(a)  # HeuristicAgent(env)") is None
+    assert calls_ours("from rodeo_env import solve as s\nrodeo_agents.PPOAgent(env)") == "PPOAgent, solve"
+
+
+@pytest.mark.parametrize(("name", "words"), [("../../../../a.py", "points outside"), ("large", "more than")])
+def test_a_zip_that_is_refused(grade, zipped, monkeypatch, name, words):
+    monkeypatch.setattr("rodeo_agents.grading.unpacking.LARGEST_BYTES", 5000)
+    assert words in grade({"jo.zip": zipped({name: " " * (10_000 if name == "large" else 1)})})["jo"]["error"]
+
+
+def test_a_name_that_points_outside_costs_only_its_own_row(grade, zipped, saved):
+    rows = grade(zipped({"jo/../../a.py": "", "li/p.npz": saved["best"].content}))
+    assert ("points outside" in rows["jo"]["error"], rows["li"]["error"]) == (True, "")
+
+
+@needs_posix
+def test_a_link_that_leads_in_a_circle_is_left_out(grade, write, saved):
+    write({"jo/p.npz": saved["best"].content, "li/p.npz": saved["poor"].content})
+    Path("course/jo/circle").symlink_to("..")
+    assert grade({})["jo"]["agent"] == "p.npz"
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA])
+def test_a_damaged_byte_gives_the_right_mark_or_an_error(grade, zipped, saved, compression):
+    sound = zipped({"hw/agent.py": "pass", "hw/p.npz": saved["poor"].content}, compression)
+    files = {}
+    for place in np.random.default_rng(0).choice(len(sound), 20, replace=False):
+        damaged = bytearray(sound)
+        damaged[place] ^= 0xFF
+        files[f"{place}.zip"] = bytes(damaged)
+    rows = grade(files)
+    assert len(rows) == len(files)
+    assert all(row["error"] or float(row["gap"]) == saved["poor"].gap for row in rows.values())
+
+
+def test_a_page_that_cannot_be_written_keeps_its_mark(grade, saved, monkeypatch):
+    def write(path, content, write=gradebook.write_atomically):
+        if path.name == "jo.html":
+            raise OSError("no room")
+        write(path, content)
+
+    monkeypatch.setattr(gradebook, "write_atomically", write)
+    rows = grade({"jo.npz": saved["poor"].content, "li.npz": saved["poor"].content})
+    assert [float(row["gap"]) for row in rows.values()] == [saved["poor"].gap] * 2
+    assert rows["jo"]["note"] == "its page could not be written: OSError: no room"
+
+
+def test_the_results_may_not_lie_among_the_submissions(rodeo, write):
+    write({"jo.py": ""})
+    assert rodeo("grade", "course", "--out", "course/out").is_refusal("among the submissions")
