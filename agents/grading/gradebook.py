@@ -65,7 +65,7 @@ class Row(NamedTuple):
         cells |= {"error": mark.error, "run_error": mark.run_error, "calls_ours": mark.calls_ours}
         if mark.score:
             cells |= mark.score.metrics
-            cells |= {"agent": mark.score.file, "conditions": mark.score.conditions}
+            cells |= {"agent": mark.score.file, "conditions": f"a policy file, time limit {mark.score.limit}"}
             cells["worst_mistake"] = self.worst_mistake
         if mark.run_score:
             cells["run_gap"] = mark.run_score.gap

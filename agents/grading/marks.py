@@ -26,7 +26,6 @@ class Score(NamedTuple):
     file: str
     metrics: dict[str, float]
     limit: int | None
-    conditions: str
     mistakes: list[dict[str, Any]]
 
     @property
@@ -92,4 +91,4 @@ def _score(policy: SavedPolicy, name: str, game: Game) -> Score:
     with suppress(TooLargeError):  # they take more memory than the gap, which must not be lost with them
         mistakes = [mistake.as_dict() for mistake in report.lost_rounds().worst(MISTAKES_DRAWN)]
     metrics = {metric: float(getattr(report, metric)) for metric in METRICS}
-    return Score(name, metrics, report.limit, str(report.conditions or ""), mistakes)
+    return Score(name, metrics, report.limit, mistakes)

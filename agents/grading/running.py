@@ -47,8 +47,9 @@ class Command(NamedTuple):
         if status is None:
             return f"the command timed out after {self.timeout:g} seconds", text
         if status != 0:
-            last_line = text.rpartition("\n")[2][:LONGEST_QUOTE]
-            return f"the command ended with the exit status {status}: {last_line or 'it printed nothing'}", text
+            lines = [line for line in text.splitlines() if any(map(str.isalnum, line))]
+            last_line = lines[-1][:LONGEST_QUOTE] if lines else "it printed nothing"
+            return f"the command ended with the exit status {status}: {last_line}", text
         return None, text
 
 

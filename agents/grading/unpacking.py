@@ -12,6 +12,7 @@ from rodeo_env.utils import InputError
 
 LARGEST_BYTES = 2**30
 MOST_FILES = 20_000
+ENTRY_SIGNATURE = b"PK\x01\x02"  # what each entry in a zip's list of files begins with
 CODE_SUFFIXES = (".py", ".ipynb")
 CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "site-packages", "node_modules", ".git"}
 
@@ -26,6 +27,10 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     except Exception as error:  # damage comes out as many kinds of error
         raise InputError(f"{path.name} cannot be read as a zip: {error}") from None
     for member in archive.infolist():
+        # A damaged length makes one entry swallow those after it, and zipfile leaves them out without a word.
+        if ENTRY_SIGNATURE in member.orig_filename.encode() + member.extra + member.comment:
+            archive.close()
+            raise InputError(f"{path.name} cannot be read as a zip: its list of files is damaged")
         name = member.filename.replace("\\", "/")
         ending = "/" if name.endswith("/") else ""
         member.filename = PurePosixPath(name.lstrip("/")).as_posix() + ending
@@ -71,15 +76,16 @@ class Copy:
             raise InputError("it has a file whose name points outside its folder")
         if source.is_file():
             self._add_file(source, target)
-        elif source.is_dir() and not source.joinpath("pyvenv.cfg").is_file():
+        elif source.is_dir():
             if isinstance(source, Path):
                 if any(each.is_relative_to(source.resolve()) for each in above):  # a link that leads in a circle
                     return
                 above = (*above, source.resolve())
             self._count(0)
             target.mkdir(exist_ok=True)
+            is_virtual_environment = source.joinpath("pyvenv.cfg").is_file()  # the work may lie loose in it
             for inner in source.iterdir():
-                if not is_clutter(inner):
+                if not is_clutter(inner) and not (is_virtual_environment and inner.is_dir()):
                     self.add(inner, target / inner.name, above)
 
     def _add_file(self, source: Traversable, target: Path) -> None:

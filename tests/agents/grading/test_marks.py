@@ -28,6 +28,11 @@ def test_a_policy_file_is_found_in_nested_zips(grade, saved, zipped):
     assert grade({"jo/a.zip": zipped({"b.zip": inner})})["jo"]["agent"] == "a.zip/b.zip/hw/p.npz"
 
 
+def test_a_virtual_environments_folders_are_left_out(grade, saved):
+    files = {"jo/pyvenv.cfg": "", "jo/lib/p.npz": saved["best"].content, "jo/p.npz": saved["poor"].content}
+    assert grade(files)["jo"]["agent"] == "p.npz"
+
+
 def test_identical_copies_count_once(grade, saved, zipped):
     content = saved["poor"].content
     row = grade({"jo/p.npz": content, "jo/all.zip": zipped({"q.npz": content})})["jo"]
@@ -130,6 +135,13 @@ def test_a_damaged_byte_gives_the_right_mark_or_an_error(grade, zipped, saved, c
     rows = grade(files)
     assert len(rows) == len(files)
     assert all(row["error"] or float(row["gap"]) == saved["poor"].gap for row in rows.values())
+
+
+def test_a_zip_whose_damage_hides_a_file_gives_no_mark(grade, zipped, saved):
+    archive = bytearray(zipped({"a.npz": saved["best"].content, "b.npz": saved["poor"].content}))
+    first_entry = archive.rindex(b"a.npz") - 46
+    archive[first_entry + 32] = 255  # the length of its comment
+    assert "its list of files is damaged" in grade({"jo.zip": bytes(archive)})["jo"]["error"]
 
 
 def test_a_page_that_cannot_be_written_keeps_its_mark(grade, saved, monkeypatch):

@@ -53,7 +53,7 @@ def test_a_file_that_canvas_has_numbered_has_both_names(grade, save):
 
 
 def test_a_command_that_fails_has_no_gap(grade, save):
-    row = grade({"jo.py": ""}, "--run", f"{save}; printf '<i>\\nno caf\\351.txt\\n'; exit 3")["jo"]
+    row = grade({"jo.py": ""}, "--run", f"{save}; printf '<i>\\nno caf\\351.txt\\n---\\n'; exit 3")["jo"]
     assert (row["run_gap"], row["run_error"]) == ("", "the command ended with the exit status 3: no caf\ufffd.txt")
     assert "&lt;i&gt;" in Path("out/feedback/jo.html").read_text()
 
