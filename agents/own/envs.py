@@ -106,8 +106,8 @@ class Envs(StepCounter):
             )
         return env
 
-    def unlike_ours(self, variables: Mapping[str, object], compares_kinds: bool) -> dict[str, str]:
-        """Find the envs of this game that a policy would meet differently from a plain one, and describe each by name.
+    def unlike_ours(self, variables: Mapping[str, object], compares_kinds: bool) -> dict[str, WrappedEnv]:
+        """Return the variables that hold an env of this game with wrappers or, if asked, another kind of observation.
 
         An env that lies inside another of them is left out.
         """
@@ -117,7 +117,7 @@ class Envs(StepCounter):
                 if wrapped.active() or (compares_kinds and wrapped.setup.observer.kind != self.observation):
                     found[name] = wrapped
         inner = {id(layer) for wrapped in found.values() for layer in wrapped.layers[1:]}
-        return {name: _stack_of(wrapped) for name, wrapped in found.items() if id(wrapped.env) not in inner}
+        return {name: wrapped for name, wrapped in found.items() if id(wrapped.env) not in inner}
 
     def played_by(self, policy: object, builder: object) -> EnvLike:
         """An env under the wrappers that all steps were taken through, or else under those that the policy holds."""
@@ -133,7 +133,7 @@ class Envs(StepCounter):
             is_plain = not any(each.active() for each in used)
             if is_plain and not is_model(policy) and not is_table(policy) and _names_a_wrapper(builder):
                 raise InputError(f"it may wrap its env, and takes no step that would show how; {SAY_ENV}")
-        if len(stacks := sorted(set(map(_stack_of, used)))) > 1:
+        if len(stacks := sorted(set(map(stack_of, used)))) > 1:
             raise InputError(f"it has used two kinds of env, {stacks[0]} and {stacks[1]}; {SAY_ENV}")
         wrapped = next(filter(self._is_of_this_game, used), None)
         if wrapped is None and used and used[0].active():
@@ -226,8 +226,8 @@ def _as_wrapped(things: list[object]) -> list[WrappedEnv]:
     return found
 
 
-def _stack_of(wrapped: WrappedEnv) -> str:
-    """Envs with the same words show a policy the same kind of thing."""
+def stack_of(wrapped: WrappedEnv) -> str:
+    """Describe an env's observation and wrappers. Envs with the same words show a policy the same kind of thing."""
     names = " and ".join(dict.fromkeys(type(layer).__name__ for layer in wrapped.active()))
     return f"{wrapped.setup.observer.kind!r} under {names or 'no wrapper'}"
 

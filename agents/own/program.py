@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rodeo_agents.learner import Learner
 from rodeo_agents.own import sources
 from rodeo_agents.own.agent import OwnAgent, statements
-from rodeo_agents.own.envs import Envs, split_env
+from rodeo_agents.own.envs import Envs, split_env, stack_of
 from rodeo_env.adapters import EnvLike, PolicyLike, WrappedEnv, acting_method, is_model, is_table, steps_trained
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS, LevelSet
@@ -82,9 +82,7 @@ class Program:
             policy = thing() if isinstance(thing, type) else thing
             return policy, self._named_env
         if self._named_env is not None:
-            raise InputError(
-                f"{self.agent.name} is called to build a policy, so it names its env with `return policy, env`"
-            )
+            raise InputError(f"{self.agent.name} is a builder, so it names its env with `return policy, env`")
         given |= {"make_env": envs.make, "seed": self.seed}
         if "env" in self.parameters:
             given["env"] = envs.make()
@@ -110,28 +108,33 @@ class Program:
             bare_env = None if is_model(policy) else envs.plain()
             return Built(policy, env, keywords, doubts._replace(bare_env=bare_env))
         if not envs.steps and not self.trains_itself:
-            self._require_no_other_env(envs)
+            self._require_no_other_env(policy, envs)
         is_kind_known = self.observation or envs.steps or envs.observation != "cells"
         if not (is_kind_known or is_table(policy) or isinstance(policy, SavedPolicy)):
             doubts = doubts._replace(other_kinds=tuple(envs.plain(kind) for kind in KINDS if kind != "cells"))
         return Built(policy, env, keywords, doubts)
 
-    def _require_no_other_env(self, envs: Envs) -> None:
+    def _require_no_other_env(self, policy: Any, envs: Envs) -> None:
         """Refuse a file whose policy may have been written for an env at its top level, unlike the one that we make."""
         variables = vars(self.module) if self.module else {}
         others = envs.unlike_ours(variables, compares_kinds=not self.observation and not envs.has_chosen_kind)
         if not others:
             return
-        name = self.agent.attribute
-        if self.is_builder:
-            advice = "end its builder with " + " or ".join(f"`return policy, {env}`" for env in others)
-        else:
-            advice = "end the file with " + " or ".join(f"`{name} = {name}, {env}`" for env in others)
-        listed = " and ".join(f"`{env}` shows {stack}" for env, stack in others.items())
+        shown = " and ".join(f"`{name}` shows {stack_of(env)}" for name, env in others.items())
+        lines = " or ".join(f"`{self._line_naming(name, env, policy)}`" for name, env in others.items())
         raise InputError(
-            f"{self.agent.name} does not say which env its policy reads, and its {listed}; {advice}, or name "
-            "another env in that way"
+            f"{self.agent.name} does not say which env its policy reads, and its {shown}; end the "
+            f"{'builder' if self.is_builder else 'file'} with {lines}, or name another env in that way"
         )
+
+    def _line_naming(self, env_name: str, env: WrappedEnv, policy: Any) -> str:
+        """Return the line with which the user says that the policy reads this env."""
+        name = "policy" if self.is_builder else self.agent.attribute
+        opening = "return" if self.is_builder else f"{name} ="
+        if is_table(policy) and env.active() and env.setup.observer.kind == "index":
+            # A bare table is read by state number, and the wrappers may show other numbers.
+            return f"{opening} (lambda obs, table={name}: table[obs]), {env_name}"
+        return f"{opening} {name}, {env_name}"
 
     def build(self, game: Game, limit: int) -> Built:
         """For the commands that do not train."""

@@ -34,11 +34,9 @@ def _rule_options(from_agent: bool) -> Any:
         kind: Any = type(option.default)
         meaning, default = option.metadata["meaning"], option.default
         if from_agent:
-            kind, meaning, default = (
-                kind | None,
-                f"{meaning} By default the saved agent's or policy's, or {default}.",
-                None,
-            )
+            kind = kind | None
+            meaning = f"{meaning} By default the saved agent's or policy's, or {default}."
+            default = None
         elif default is False:
             kind = Switch
         fields.append((name, Annotated[kind, tyro.conf.arg(help=meaning)], default))

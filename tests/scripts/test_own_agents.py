@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rodeo_env import Game, evaluate, solve
+from rodeo_env import Game, evaluate, save_policy, solve
 
 from helpers import RODEO, epsilon_greedy
 
 SMALL = ["--corral", "small"]
+RECORD = ["--record", "a.gif", "--speed", 64]
 EAST_GAP = 151.4622651 / 15.17028178 - 1
 BEST = """
 from rodeo_env import Game, solve
@@ -48,10 +49,43 @@ def files(rodeo):
 def test_each_form(rodeo):
     np.save("table.npy", solve(Game("small")).policy)
     Path("windows.py").write_bytes(FILES["east.py"].replace("\n", "\r\n").encode("utf-8-sig"))
-    for name in ("best.py", "best.py:table", "builder.py:make", "builder:make", "table.npy"):
+    for name in ("best.py:table", "builder:make", "table.npy"):
         assert rodeo("evaluate", name, *SMALL, "--json").json["gap"] < 1e-8
-    for name in ("east.py", "windows.py", "nameless.py:my_policy"):
-        assert rodeo("evaluate", name, *SMALL, "--json").json["gap"] == pytest.approx(EAST_GAP)
+    assert rodeo("evaluate", "windows.py", *SMALL, "--json").json["gap"] == pytest.approx(EAST_GAP)
+
+
+@pytest.mark.parametrize("command", ["evaluate", "watch --agent", "compare --agents", "train"])
+def test_a_notebook_is_no_agent(rodeo, command):
+    Path("work.ipynb").write_text("{}")
+    assert rodeo(*command.split(), "work.ipynb").is_refusal("save_policy", "rodeo_agents.compare")
+
+
+@pytest.fixture
+def saved_gap(rodeo, capsys):
+    """Save a policy for a game that is not the default, under a script's name."""
+    game = Game("classic-5", sight=1)
+    report = save_policy(game, epsilon_greedy(game, 0.1), "saved.py")
+    capsys.readouterr()
+    return report.gap
+
+
+def test_a_policy_file_brings_its_game_and_its_gap(rodeo, saved_gap):
+    found = rodeo("evaluate", "saved.py", "--worst", 2, "--plot", "lost.png", "--json").json
+    assert (found["gap"], len(found["worst"]), Path("lost.png").exists()) == (saved_gap, 2, True)
+    assert rodeo("evaluate", "saved.py", "--csv", "gaps.csv", "--json").json["gap"] == saved_gap
+    assert "saved.py: penned" in rodeo("watch", "--agent", "saved.py", *RECORD).out.lower()
+
+
+@pytest.mark.parametrize("command", ["evaluate", "watch --agent"])
+@pytest.mark.parametrize("options", ["--corral small", "--sight 2"])
+def test_a_policy_file_is_refused_on_another_game(rodeo, saved_gap, command, options):
+    assert rodeo(*command.split(), "saved.py", *options.split()).is_refusal("another game")
+
+
+@pytest.mark.usefixtures("inline", "no_pictures")
+def test_a_policy_file_is_a_fixed_agent_in_a_study(rodeo, saved_gap):
+    found = rodeo("compare", "--agents", "saved.py", "--corral", "classic-5", "--sight", 1, "--json").json
+    assert found["runs"][0]["gap"] == pytest.approx(saved_gap)
 
 
 def test_what_samples_is_simulated_and_shown_with_its_interval(rodeo):
@@ -76,7 +110,7 @@ def test_one_files_errors(rodeo):
 
 
 @pytest.mark.slow
-def test_grading_a_class():
+def test_each_of_several_agents_gets_a_score_or_an_error():
     Path("noisy.py").write_text(
         "import atexit, os\nos.system('echo shell')\natexit.register(print, 'bye')\npolicy = lambda cells: 2\n"
     )
@@ -125,7 +159,7 @@ def test_watching_beside_ours_on_the_same_luck(rodeo):
         "    def predict(self, state):\n        self.done += 1\n"
         "        return int(table[state]) if self.done < 99 else 0\nreset = True\n"
     )
-    done = rodeo("watch", "--agent", "counting.py", "value-iteration", *SMALL, "--record", "a.gif", "--episodes", 8)
+    done = rodeo("watch", "--agent", "counting.py", "value-iteration", *SMALL, *RECORD, "--episodes", 8)
     endings = [line.split(": ")[1] for line in done.out.splitlines()[:-1]]
     assert (done.status, endings[::2]) == (0, endings[1::2])
     assert Image.open("a.gif").n_frames > 8

@@ -1,7 +1,7 @@
 """Each user's file runs as it would under Python in its own folder, and a learner is scored as it played."""
 
 import importlib
-import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 
 import rodeo_agents
-from rodeo_env import Game, solve
+from rodeo_env import Game, evaluate, solve
 
 from helpers import needs_train
 
 pytestmark = [pytest.mark.usefixtures("inline", "no_pictures"), pytest.mark.slow]
 
 SMALL = ["--corral", "small"]
+RECORD = ["--record", "a.gif", "--speed", 64]
 BEST = solve(Game("small")).policy
 LEARNER = """
 import gymnasium as gym, numpy as np
@@ -57,8 +58,8 @@ def test_two_folders_with_the_same_modules_and_data(rodeo):
     both, before = ["a/agent.py", "b/agent.py"], (Path.cwd(), list(sys.path), sys.modules["statistics"])
     gaps = [run["gap"] for run in rodeo("compare", "--agents", *both, *SMALL, "--json").json["runs"]]
     assert gaps == [gap_of(rodeo, name) for name in both] == pytest.approx([0, 10.679], abs=1e-3)
-    first, second, _ = rodeo("watch", "--agent", *both, *SMALL, "--record", "both.gif").out.splitlines()
-    assert (first.split(": ")[1] != second.split(": ")[1], Path("both.gif").exists()) == (True, True)
+    first, second, _ = rodeo("watch", "--agent", *both, *SMALL, *RECORD).out.splitlines()
+    assert (first.split(": ")[1] != second.split(": ")[1], Path("a.gif").exists()) == (True, True)
     assert (Path.cwd(), sys.path, sys.modules["statistics"]) == before
 
 
@@ -88,7 +89,7 @@ env, envs = gym.make("RodeoSmall-v0", observation="index"), gym.make_vec("RodeoS
 env.reset()
 drawn = [random.random(), np.random.rand(), hash("a"), env.action_space.sample(), [env.step(0)[0] for _ in range(9)]]
 open("drawn.txt", "a").write(f"{drawn} {envs.reset()[0].tolist()} {envs.action_space.sample()}\\n")
-policy = lambda cells: 0
+policy = (lambda state: 0), env
 """
     write({"mine.py": source})
     assert gap_of(rodeo, "mine.py") == gap_of(rodeo, "mine.py")
@@ -174,8 +175,8 @@ def test_a_file_says_how_it_is_called_also_for_its_objects(rodeo, monkeypatch):
     )
     write({"forgetting.py": forgetting, "saying.py": forgetting + "reset = False\n"})
     assert gap_of(rodeo, "forgetting.py") < 1e-8
-    assert rodeo("watch", "--agent", "forgetting.py", *SMALL, "--record", "a.gif").is_refusal("`reset = False`")
-    assert "penned" in rodeo("watch", "--agent", "saying.py", *SMALL, "--record", "a.gif").out
+    assert rodeo("watch", "--agent", "forgetting.py", *SMALL, *RECORD).is_refusal("`reset = False`")
+    assert "penned" in rodeo("watch", "--agent", "saying.py", *SMALL, *RECORD).out
 
 
 def test_messages_name_the_cause(rodeo):
@@ -211,16 +212,44 @@ def test_training_in_the_main_block_never_becomes_a_low_mark(rodeo):
     assert gap_of(rodeo, "guarded.py", "--main") < 1e-8 < 1 < gap_of(rodeo, "guarded.py", "--no-main")
 
 
-def test_a_figure_that_comes_with_an_error(rodeo):
-    write({"mine.py": LEARNER + "policy = BEST\nprint(polcy)\n"})
+def test_an_error_after_the_policy_is_defined_leaves_no_score(rodeo):
+    write({"mine.py": "policy = lambda cells: 2\nprint(polcy)\n"})
     done = rodeo("evaluate", "mine.py", *SMALL, "--json")
-    row = json.loads(done.out)
-    assert (done.status, row["gap"], row["gap_despite_error"] < 1e-8, "NameError" in row["error"]) == (
-        1,
-        None,
-        True,
-        True,
-    )
+    assert (done.status, done.out) == (1, "")
+    assert done.err.splitlines()[-1].endswith("line 2: NameError: name 'polcy' is not defined")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "env = Reversed(base)\npolicy = lambda seen: BEST[::-1][seen]\n",
+        "env = Reversed(base)\npolicy = BEST[::-1]\n",
+        "del observation\npolicy = lambda state: BEST[state]\n",
+    ],
+    ids=["wrapped", "wrapped table", "another observation"],
+)
+def test_a_file_with_another_env_is_refused_with_the_line_that_gives_its_own_score(rodeo, source):
+    source = LEARNER + "base = gym.make('RodeoSmall-v0', observation='index')\n" + source
+    write({"mine.py": source})
+    done = rodeo("evaluate", "mine.py", *SMALL)
+    assert done.is_refusal("does not say which env")
+    [line] = re.findall("`(policy = .*?)`", done.err)
+    write({"mine.py": source + line})
+    assert gap_of(rodeo, "mine.py") < 1e-8
+
+
+def test_a_named_env_is_played_from_the_commands_start_and_under_its_limit(rodeo):
+    source = """
+env = Reversed(gym.make("RodeoSmall-v0", observation="index", random_start=True, max_episode_steps=3))
+del observation
+policy = (lambda seen: BEST[::-1][seen]), env
+"""
+    write({"mine.py": LEARNER + source})
+    expected = pytest.approx(evaluate(Game("small"), BEST, limit=200).capped_rounds)
+    assert rodeo("evaluate", "mine.py", *SMALL, "--json").json["capped_rounds"] == expected
+    assert rodeo("compare", "--agents", "mine.py", *SMALL, "--json").json["runs"][0]["capped_rounds"] == expected
+    ours, theirs, _ = rodeo("watch", "--agent", "mine.py", "optimal", *SMALL, *RECORD).out.splitlines()
+    assert ours.split(": ")[1] == theirs.split(": ")[1]
 
 
 @pytest.mark.parametrize(

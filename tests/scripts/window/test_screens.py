@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rodeo_agents.choice import Chosen
-from rodeo_env import Action, Game, RodeoEnv, solve
+from rodeo_env import Action, Game, RodeoEnv, load_policy, save_policy, solve
 from rodeo_env.rendering.drawing import overlays, palette, panel
 from rodeo_scripts.window.commentary import comment
 from rodeo_scripts.window.duelling import Duelling
@@ -94,6 +94,21 @@ def test_two_agents_meet_the_same_luck():
     press(screen, "." * 12)
     assert screen.matches[0].positions == screen.matches[1].positions
     assert screen.status() == "episode 2, round 12, paused"
+
+
+def test_a_policy_files_arrows_leave_out_the_states_that_it_does_not_cover(tmp_path, monkeypatch):
+    game = Game("classic-5")
+    save_policy(game, solve(game), tmp_path / "best.npz")
+    saved = load_policy(tmp_path / "best.npz")
+    drawn = []
+    arrows = overlays.arrows
+    monkeypatch.setattr(overlays, "arrows", lambda steps, *rest: drawn.append(steps) or arrows(steps, *rest))
+    screen = solved(Watching(game, Players(game, [Chosen("best.npz", saved)], 0, ExitStack()), 0, 3.0, None))
+    press(screen, " na")
+    positions = [game.decode(state) for state in saved.states]
+    covered = {robot for bull, robot in positions if bull == game.corral.bull}
+    assert set(drawn[-1]) == covered
+    assert 0 < len(covered) < len(game.coordinates) - 1
 
 
 def test_each_overlay_changes_the_picture_and_goes_away():
