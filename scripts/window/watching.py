@@ -172,8 +172,8 @@ class Watching(Screen):
             moved = game.robot_steps(bulls, some)[np.arange(len(some)), probabilities.argmax(1)]
             moved = np.where(probabilities.max(axis=1) > 0.5, moved, some)  # no arrow where no move is likely
             offsets = game.coordinates[moved] - game.coordinates[some]
-            for robot, offset, is_covered in zip(some, offsets.tolist(), probabilities.any(axis=1), strict=True):
-                steps[game.cell(robot)] = tuple(offset) if is_covered else None
+            for robot, offset, row in zip(some, offsets.tolist(), probabilities, strict=True):
+                steps[game.cell(robot)] = tuple(offset) if row.any() else None
         return {cell: step for cell, step in steps.items() if step is not None}
 
     def _legends(self) -> dict[int, str]:
