@@ -99,7 +99,7 @@ def save_policy(
     report = score_from_start(saved.game, saved)
     report.conditions = conditions
     _write(path, saved)
-    print(printable(f"Saved {path}. On {saved.game.describe()}, its gap is {percent(report.gap)}."))
+    print(printable(f"Saved {path}. From the start of {saved.game.describe()}, its gap is {percent(report.gap)}."))
     print(f"Scored: {conditions}.")
     return report
 
@@ -129,12 +129,12 @@ def read_policy_file(path: Path, game: Game, name: str) -> SavedPolicy:
     Messages call the file `name`. One for another game raises `OtherGameError`, and a damaged one `InputError`.
     """
     with _opened(path, name) as archive:
-        _, keywords = _read_game(archive)
+        corral_name, keywords = _read_game(archive)
         if keywords == game.keywords:
             return _read_table(archive, game)
         if not difference(keywords, game):
             raise _MalformedError("its game has unknown options")
-    raise OtherGameError(f"{name} is for another game: {difference(keywords, game)}")
+    raise OtherGameError(f"{name} is for another game, on the corral {corral_name:.40}: {difference(keywords, game)}")
 
 
 def is_policy_file(path: Path) -> bool:

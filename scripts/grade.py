@@ -68,6 +68,9 @@ def run(options: Options) -> None:
     if download.without_files:
         output.note(f"These handed in no file, and have no row: {'; '.join(download.without_files)}.")
     print(printable(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
+    for_other_games = sum("is for another game" in (row.mark.error or "") for row in book.rows)
+    if 2 * for_other_games > len(book.rows):
+        output.note(f"Most files are for another game than {game.describe()}. Did you give --corral and the rules?")
     if unmarked := [row.student.name for row in book.rows if row.gap is None]:
         raise CommandFailed(f"{len(unmarked)} of {len(book.rows)} students have no mark: {'; '.join(unmarked)}")
 

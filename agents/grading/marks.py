@@ -27,6 +27,7 @@ class Score(NamedTuple):
     metrics: dict[str, float]
     limit: int | None
     mistakes: list[dict[str, Any]]
+    samples: bool  # whether the policy gives probabilities
 
     @property
     def gap(self) -> float:
@@ -91,4 +92,4 @@ def _score(policy: SavedPolicy, name: str, game: Game) -> Score:
     with suppress(TooLargeError):  # they take more memory than the gap, which must not be lost with them
         mistakes = [mistake.as_dict() for mistake in report.lost_rounds().worst(MISTAKES_DRAWN)]
     metrics = {metric: float(getattr(report, metric)) for metric in METRICS}
-    return Score(name, metrics, report.limit, mistakes)
+    return Score(name, metrics, report.limit, mistakes, report.chain.is_stochastic)

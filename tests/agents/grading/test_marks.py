@@ -9,6 +9,7 @@ import pytest
 from rodeo_agents.grading import gradebook
 from rodeo_agents.own.calls_ours import calls_ours
 from rodeo_agents.pages import _with_code
+from rodeo_env import Game, save_policy
 
 from helpers import needs_posix
 
@@ -159,3 +160,16 @@ def test_a_page_that_cannot_be_written_keeps_its_mark(grade, saved, monkeypatch)
 def test_the_results_may_not_lie_among_the_submissions(rodeo, write):
     write({"jo.py": ""})
     assert rodeo("grade", "course", "--out", "course/out").is_refusal("among the submissions")
+
+
+def test_a_lecturer_who_leaves_out_the_corral_is_told(rodeo, write, saved):
+    write({"jo/p.npz": saved["best"].content})
+    assert "Did you give --corral" in rodeo("grade", "course", "--out", "out").err
+    assert "on the corral small" in Path("out/grades.csv").read_text("utf-8-sig")
+
+
+def test_the_page_of_a_policy_that_samples_says_that_its_mistakes_are_drawn(grade, tmp_path):
+    game = Game("small")
+    save_policy(game, np.full((game.n_states, 8), 1 / 8), tmp_path / "p.npz")
+    grade({"jo/p.npz": (tmp_path / "p.npz").read_bytes()})
+    assert "draws its moves from probabilities" in Path("out/feedback/jo.html").read_text("utf-8")
