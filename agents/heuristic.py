@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from rodeo_agents.base import Agent
+from rodeo_agents.common.base import Agent
 from rodeo_env import rules as r
 from rodeo_env.core import Game, one_hot
 from rodeo_env.heuristics import Estimate, estimate

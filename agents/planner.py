@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_agents.bull_model import BullModel
-from rodeo_agents.learner import Learner
+from rodeo_agents.common.bull_model import BullModel
+from rodeo_agents.common.learner import Learner
 from rodeo_agents.settings import PlannerSettings
 from rodeo_env.adapters import EnvLike
 from rodeo_env.core import one_hot

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_agents.learner import Learner
+from rodeo_agents.common.learner import Learner
+from rodeo_agents.common.storage import fill
 from rodeo_agents.settings import QLearningSettings
-from rodeo_agents.storage import fill
 from rodeo_env import rules as r
 from rodeo_env.adapters import Critic
 from rodeo_env.core import one_hot, unfinished_states

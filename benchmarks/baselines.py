@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import median
 
 import rodeo_agents
-from rodeo_agents.experiments import publish
-from rodeo_agents.registry import AGENTS
+from rodeo_agents.common.registry import AGENTS
+from rodeo_agents.studies import publish
 from rodeo_env.utils import percent
 
 # By name: the suite, the budget, the agents and the seeds.

@@ -11,8 +11,7 @@ from typing import Any
 
 import tyro
 
-from rodeo_agents.experiments import MOST_SEEDS, USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, entrants_of, games_of
-from rodeo_agents.registry import AGENTS, TRAIN_EXTRA, require_installed
+from rodeo_agents.common.registry import AGENTS, TRAIN_EXTRA, require_installed
 from rodeo_agents.settings import (
     DQNSettings,
     LevelsPPOSettings,
@@ -22,6 +21,7 @@ from rodeo_agents.settings import (
     QLearningSettings,
     Settings,
 )
+from rodeo_agents.studies import MOST_SEEDS, USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, entrants_of, games_of
 from rodeo_env.envs import LevelSet
 from rodeo_env.utils import InputError, whole_number
 from rodeo_scripts.cli import output

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import tyro
 
 from rodeo_agents.assessment import COLUMNS, Assessment, Assessor, Outcome, Runner, gap_in_words
-from rodeo_agents.choice import choose, game_with, own_table_in
-from rodeo_agents.own import Failure, OwnAgent
+from rodeo_agents.scoring.choice import choose, game_with, own_table_in
+from rodeo_agents.user_code import Failure, OwnAgent
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.evaluation import mistake_table

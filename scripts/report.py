@@ -8,7 +8,7 @@ from typing import Annotated
 
 import tyro
 
-from rodeo_agents.experiments import Selection, merge
+from rodeo_agents.studies import Selection, merge
 from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import command_line, run_command
 from rodeo_scripts.cli.experiment import ReportOptions

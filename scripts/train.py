@@ -10,10 +10,10 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import tyro
 
-from rodeo_agents.experiments import entrants_of, games_of
-from rodeo_agents.own import DEFAULT_STEPS
-from rodeo_agents.registry import AGENTS, require_installed
+from rodeo_agents.common.registry import AGENTS, require_installed
 from rodeo_agents.settings import LevelsPPOSettings, PlannerSettings, Settings
+from rodeo_agents.studies import entrants_of, games_of
+from rodeo_agents.user_code import DEFAULT_STEPS
 from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import run_command
 from rodeo_scripts.cli.experiment import FolderOptions, run_and_print

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import tyro
 
-from rodeo_agents.choice import choose
+from rodeo_agents.scoring.choice import choose
 from rodeo_env.core import Game
 from rodeo_env.solver import cached_solution
 from rodeo_env.utils import InputError, TooLargeError, number_between, printable, whole_number

@@ -48,7 +48,7 @@ class InlinePool:
 
 @pytest.fixture
 def inline(monkeypatch):
-    monkeypatch.setattr("rodeo_agents.experiments.experiment.open_pool", lambda *arguments: InlinePool())
+    monkeypatch.setattr("rodeo_agents.studies.study.open_pool", lambda *arguments: InlinePool())
 
 
 @pytest.fixture
@@ -71,4 +71,4 @@ def only_slow_tests_train_networks(request):
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("rodeo_agents.experiments.plots.plots", lambda groups: ())
+    monkeypatch.setattr("rodeo_agents.studies.reporting.plots.plots", lambda groups: ())

@@ -122,7 +122,7 @@ def test_bad_input():
 
 
 def test_nothing_else_imports_jax():
-    code = "import sys, rodeo_agents.grading, rodeo_agents.assessment, rodeo_agents.experiments, rodeo_env.notebook"
+    code = "import sys, rodeo_agents.grading, rodeo_agents.assessment, rodeo_agents.studies, rodeo_env.notebook"
     assert run_python(code + "; print('jax' in sys.modules)") == "False"
 
 

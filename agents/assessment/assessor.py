@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rodeo_agents.choice import Chosen
-from rodeo_agents.experiments import Arena, final_score, our_env, usual_count
-from rodeo_agents.learner import Learner
-from rodeo_agents.own import Built, Program
-from rodeo_agents.scoring import score_or_refuse
+from rodeo_agents.common.learner import Learner
+from rodeo_agents.scoring.choice import Chosen
+from rodeo_agents.scoring.scores import score_or_refuse
+from rodeo_agents.studies import Arena, final_score, our_env, usual_count
+from rodeo_agents.user_code import Built, Program
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet

@@ -11,11 +11,11 @@ import numpy as np
 from joblib import cpu_count
 
 from rodeo_agents.assessment.assessor import Assessment, Assessor, Row
-from rodeo_agents.choice import Chosen, choose, game_with, open_agent
-from rodeo_agents.experiments import run_bytes
-from rodeo_agents.own import Built, Child, Failure, Job, OwnAgent, Program, RunFailed, Supervisor
-from rodeo_agents.own.calls_ours import calls_ours
-from rodeo_agents.scoring import score_policy
+from rodeo_agents.scoring.choice import Chosen, choose, game_with, open_agent
+from rodeo_agents.scoring.scores import score_policy
+from rodeo_agents.studies import run_bytes
+from rodeo_agents.user_code import Built, Child, Failure, Job, OwnAgent, Program, RunFailed, Supervisor
+from rodeo_agents.user_code.calls_ours import calls_ours
 from rodeo_env import RodeoEnv, simulate
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS

@@ -12,8 +12,8 @@ from threading import Event
 from rodeo_agents.grading.downloads import Submission, Upload
 from rodeo_agents.grading.running import Command
 from rodeo_agents.grading.unpacking import Copy, code_in, files_in
-from rodeo_agents.own.calls_ours import calls_ours
-from rodeo_agents.own.processes import ProcessTree
+from rodeo_agents.user_code.calls_ours import calls_ours
+from rodeo_agents.user_code.processes import ProcessTree
 from rodeo_env.core import Game
 from rodeo_env.policy_file import OtherGameError, SavedPolicy, is_policy_file, read_policy_file
 from rodeo_env.utils import InputError

@@ -11,7 +11,7 @@ from rodeo_agents.grading.downloads import Download, Student, Submission, name_o
 from rodeo_agents.grading.finding import in_words
 from rodeo_agents.grading.marks import METRICS, Mark
 from rodeo_agents.grading.running import Command
-from rodeo_agents.pages import render
+from rodeo_agents.pages.rendering import render
 from rodeo_env.core import Game
 from rodeo_env.utils import csv_text, write_atomically
 

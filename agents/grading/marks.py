@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from joblib import cpu_count
 
-from rodeo_agents.experiments import run_bytes
 from rodeo_agents.grading.downloads import Submission
 from rodeo_agents.grading.finding import Found, examine, in_words
 from rodeo_agents.grading.running import Command
+from rodeo_agents.studies import run_bytes
 from rodeo_env.core import Game
 from rodeo_env.policy_file import SavedPolicy, score_from_start
 from rodeo_env.utils import TooLargeError, available_memory, percent

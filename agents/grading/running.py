@@ -11,9 +11,9 @@ from threading import Event
 from typing import NamedTuple
 
 from rodeo_agents.grading.unpacking import code_in, files_in
-from rodeo_agents.own.environment import environment_for
-from rodeo_agents.own.printed import Printed
-from rodeo_agents.own.processes import ProcessTree
+from rodeo_agents.user_code.environment import environment_for
+from rodeo_agents.user_code.printed import Printed
+from rodeo_agents.user_code.processes import ProcessTree
 
 TICK_SECONDS = 0.1
 LONGEST_QUOTE = 300  # characters of the last line that a failed command printed

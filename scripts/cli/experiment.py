@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.experiments import Entrant, Request, SchedulerLost, run_study
+from rodeo_agents.studies import Entrant, Request, SchedulerLost, run_study
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
 from rodeo_scripts.cli.progress import bars

@@ -2,7 +2,7 @@
 
 import sys
 
-from rodeo_agents.own import REFUSAL, Failure
+from rodeo_agents.user_code import REFUSAL, Failure
 from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import CommandFailed
 

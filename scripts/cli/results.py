@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 
-from rodeo_agents.experiments import Results
+from rodeo_agents.studies import Results
 from rodeo_env.utils import printable, to_json
 from rodeo_scripts.cli import output
 

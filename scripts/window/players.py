@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rodeo_agents.choice import Chosen
-from rodeo_agents.own import RESULT, Child, Job, OwnAgent, Program, RunFailed, Supervisor
-from rodeo_agents.scoring import require_watchable
+from rodeo_agents.scoring.choice import Chosen
+from rodeo_agents.scoring.scores import require_watchable
+from rodeo_agents.user_code import RESULT, Child, Job, OwnAgent, Program, RunFailed, Supervisor
 from rodeo_env.adapters import Calling, Player
 from rodeo_env.core import Game
 from rodeo_env.envs import Round

@@ -5,16 +5,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rodeo_agents import (
-    HeuristicAgent,
-    QLearningAgent,
-    RandomAgent,
-    SavedAgentError,
-    ValueIterationAgent,
-    load,
-    storage,
-)
-from rodeo_agents.registry import agent_class, revive
+from rodeo_agents import HeuristicAgent, QLearningAgent, RandomAgent, SavedAgentError, ValueIterationAgent, load
+from rodeo_agents.common import storage
+from rodeo_agents.common.registry import agent_class, revive
 from rodeo_env import Game, evaluate
 from rodeo_env.envs.observations import KINDS
 

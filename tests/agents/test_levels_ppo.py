@@ -5,8 +5,8 @@ import pytest
 pytest.importorskip("sb3_contrib", reason="needs the train extra")
 
 from rodeo_agents import LevelsPPOAgent, PPOAgent, load
-from rodeo_agents.move_features import move_features
-from rodeo_agents.registry import revive
+from rodeo_agents.common.move_features import move_features
+from rodeo_agents.common.registry import revive
 from rodeo_agents.settings import PPOSettings, QLearningSettings
 from rodeo_env import Game, diagnose, evaluate
 

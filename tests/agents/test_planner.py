@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from rodeo_agents import PlannerAgent, load
-from rodeo_agents.planning import MOST_ROUNDS
+from rodeo_agents.common.planning import MOST_ROUNDS
 from rodeo_env import Game, evaluate, solve
 
 from helpers import SEALED, run_python

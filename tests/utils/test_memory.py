@@ -4,8 +4,8 @@ import sys
 import psutil
 import pytest
 
-from rodeo_agents.experiments import pools
-from rodeo_agents.experiments.listener import Silence
+from rodeo_agents.studies.planning.listener import Silence
+from rodeo_agents.studies.running import pools
 from rodeo_env.utils import memory
 
 MIB = 2**20

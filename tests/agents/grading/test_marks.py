@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rodeo_agents.grading import gradebook
-from rodeo_agents.own.calls_ours import calls_ours
-from rodeo_agents.pages import _with_code
+from rodeo_agents.pages.rendering import _with_code
+from rodeo_agents.user_code.calls_ours import calls_ours
 from rodeo_env import Game, save_policy
 
 from helpers import needs_posix

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from rodeo_agents.choice import Chosen
+from rodeo_agents.scoring.choice import Chosen
 from rodeo_env import Action, Game, RodeoEnv, load_policy, save_policy, solve
 from rodeo_env.rendering.drawing import overlays, palette, panel
 from rodeo_scripts.window.commentary import comment

@@ -1,1 +1,0 @@
-"""The agents that train a network with Stable-Baselines3. They need the extra `train`."""

@@ -1,0 +1,1 @@
+"""Turn a request for a study into its tasks, its agents and its runs."""

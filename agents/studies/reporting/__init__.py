@@ -1,0 +1,1 @@
+"""Turn a study's scores into statistics, tables, plots and a page."""

@@ -1,0 +1,70 @@
+"""Compare learners that were given the same budget of steps."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rodeo_agents.studies.reporting.aggregate import TIE
+
+TOLERANCE = 0.1  # of the budget; a learner may stop a rollout short of it, or end its last episode past it
+LATEST_START = 0.1  # of the budget; a curve that begins later than this has no area
+
+Curve = Sequence[dict[str, Any]]
+
+
+class StepRange(NamedTuple):
+    """The steps over which the areas under some learning curves are taken."""
+
+    first: int
+    last: int
+
+
+def points(curve: Curve, against: str, name: str = "gap") -> tuple[np.ndarray, np.ndarray]:
+    """Return the steps or the seconds of the checkpoints that have the metric `name`, and its values there."""
+    known = [(point[against], point[name]) for point in curve if name in point and point[against]]
+    x, y = np.array(known, float).reshape(-1, 2).T
+    return x, y
+
+
+def is_off_budget(steps: int | None, budget: int | None) -> bool:
+    """Return whether a run took over 10% more or fewer steps than its budget. Uncounted steps never are."""
+    if not steps or not budget:
+        return False
+    return abs(steps - budget) > TOLERANCE * budget
+
+
+def shared_range(curves: Sequence[Curve], budget: int) -> StepRange | None:
+    """Return the steps that all the curves cover, leaving out the curves that can have no area."""
+    checkpoints = [points(curve, "steps")[0] for curve in curves if _has_area(curve, budget)]
+    if not checkpoints:
+        return None
+    first = max(steps[0] for steps in checkpoints)
+    last = min(steps[-1] for steps in checkpoints)
+    return StepRange(int(first), int(last))
+
+
+def area(curve: Curve, budget: int | None, step_range: StepRange | None) -> float:
+    """Return the mean gap over a range of steps, by the trapezoid rule. It is NaN for a curve that has no area."""
+    if budget is None or step_range is None or not _has_area(curve, budget):
+        return math.nan
+    steps, gaps = points(curve, "steps")
+    is_inside = (step_range.first < steps) & (steps < step_range.last)
+    first_gap, last_gap = np.interp(step_range, steps, gaps)
+    x = [step_range.first, *steps[is_inside], step_range.last]
+    y = [first_gap, *gaps[is_inside], last_gap]
+    return float(np.trapezoid(y, x) / (step_range.last - step_range.first))
+
+
+def rank_among(gap: float, gaps: Sequence[float]) -> int | None:
+    """Return the rank of one of these gaps, where 1 is the smallest and ties share a rank. A lone gap has none."""
+    if len(gaps) < 2:
+        return None
+    return 1 + sum(other < gap - TIE for other in gaps)
+
+
+def _has_area(curve: Curve, budget: int) -> bool:
+    """Return whether the curve begins within the first tenth of the budget, and goes on past it."""
+    steps, _ = points(curve, "steps")
+    return bool(len(steps) and steps[0] <= LATEST_START * budget < steps[-1])

@@ -1,0 +1,94 @@
+"""The process in which a user's code runs: first their file, and then the task that scores or trains its policy."""
+
+import gc
+import os
+import pickle
+import random
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Listener
+from pathlib import Path
+
+import numpy as np
+
+from rodeo_agents.user_code import sources
+from rodeo_agents.user_code.agent import OwnAgent
+from rodeo_agents.user_code.errors import explain
+from rodeo_agents.user_code.inputs import Inputs
+from rodeo_agents.user_code.program import Program
+from rodeo_env.envs import seed_new_envs
+from rodeo_env.utils import limit_memory, write_atomically
+
+JOB, PORT = "job.pickle", "port"  # in the run's scratch folder
+BEGUN, PROGRESS, RESULT, FAILED = "begun", "progress", "result", "failed"
+SECONDS_BETWEEN_REPORTS = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a process is to do.
+
+    Attributes:
+        task: It is called once the agent's file has run, and its result goes back to the supervisor.
+        prepare: Work of ours that is done before the clock starts.
+        memory: The bytes that the process may take, if it shares the machine with others.
+        records_inputs: Note the files that the user's code reads.
+    """
+
+    agent: OwnAgent
+    task: Callable[[Program, "Child"], object]
+    seed: int = 0
+    prepare: Callable[[], object] | None = None
+    memory: int | None = None
+    records_inputs: bool = False
+
+
+class Child:
+    def __init__(self, scratch: Path) -> None:
+        key, folder, import_path, records_inputs, pickled = pickle.loads((scratch / JOB).read_bytes())
+        with Listener(("127.0.0.1", 0), authkey=key) as listener:
+            write_atomically(scratch / PORT, str(listener.address[1]))
+            self.link = listener.accept()
+        os.chdir(folder)
+        sys.path[:] = import_path or sys.path
+        self.inputs = Inputs(Path(folder), scratch) if records_inputs else None  # an object's modules load next
+        self.job: Job = pickle.loads(pickled)
+        self._reported_at = 0.0
+
+    def begin(self) -> None:
+        limit_memory(self.job.memory)
+        if self.job.prepare:
+            self.job.prepare()
+        # What is loaded by now lasts as long as the process, and searching it for garbage takes a tenth of a short run.
+        gc.freeze()
+        gc.enable()
+        random.seed(self.job.seed)
+        np.random.seed(self.job.seed)  # noqa: NPY002
+        seed_new_envs(self.job.seed)
+        if self.job.agent.path:
+            sources.forget_namesakes(Path.cwd())
+        self.tell(BEGUN)
+
+    def tell(self, kind: str, content: object = None) -> None:
+        self.link.send((kind, content))
+
+    def progress(self, stage: str, sweeps: float) -> None:
+        if time.monotonic() - self._reported_at > SECONDS_BETWEEN_REPORTS:
+            self._reported_at = time.monotonic()
+            self.tell(PROGRESS, (stage, sweeps))
+
+
+def main() -> None:
+    """Run the user's file in this process, then run the job on its policy."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a worker that ignores it has passed that on
+    child = Child(Path(sys.argv[1]))
+    job = child.job
+    try:
+        child.begin()
+        program = Program(job.agent, sources.run(job.agent), job.seed)
+        child.tell(RESULT, job.task(program, child))
+    except BaseException as error:  # a call of `exit` too
+        child.tell(FAILED, explain(error, job.agent.path))
