@@ -1,0 +1,1 @@
+"""Call a user's policy, whatever form it has."""

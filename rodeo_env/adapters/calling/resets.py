@@ -1,0 +1,113 @@
+"""Find out whether an agent has a `reset`. It is called only if the user says so, and is never ignored unasked."""
+
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import FunctionType
+from weakref import ProxyTypes
+
+import gymnasium as gym
+
+from rodeo_env.adapters.inspection.references import globals_named
+from rodeo_env.adapters.protocol import Reset
+from rodeo_env.utils import InputError, NotExactError, is_users
+
+# The usual names of what is called between episodes, such as `reset_hidden`, `new_episode` and `on_episode_end`.
+_VERB = "(new|start|begin|init|end|finish)"
+BEGINS_EPISODE = re.compile(
+    rf"reset(?!_parameters)\w*|restart|init_(hidden|state)|(on_)?({_VERB}_?(episode|game)|episode_?({_VERB}|reset))",
+    re.IGNORECASE,
+)
+
+
+def require_reset_stated(agent: object, reset: Reset) -> None:
+    """Unless `reset=` was given, refuse an agent that has a `reset` or the like, and a function that uses one."""
+    if reset is not None:
+        return
+    if reset_method(agent):
+        raise NotExactError(
+            "the agent has a `reset`, which is called only if you say so",
+            "pass `reset=True` if that begins an episode, or `reset=False` if it must not be called",
+        )
+    for name, used in [("agent", owner_of(agent)), *_objects_used_by(agent).items()]:
+        if not is_users(type(used)) or _is_env(used):
+            continue
+        for method in filter(BEGINS_EPISODE.fullmatch, dir(type(used))):
+            if callable(getattr(type(used), method)):
+                raise NotExactError(
+                    f"the policy uses `{name}`, whose `{method}` is called only if you say so",
+                    f"pass `reset={name}.{method}` if that begins an episode, "
+                    "or `reset=False` if it must not be called",
+                )
+
+
+def episode_starter(agent: object, reset: Reset) -> Callable[[], object] | None:
+    """Return the function to call as each episode begins, according to the user's `reset=`."""
+    require_reset_stated(agent, reset)
+    if callable(reset):
+        return reset
+    if not reset:
+        return None
+    method = reset_method(agent)
+    if method is None:
+        raise InputError(
+            "reset=True needs an agent with a method `reset`; pass the function, as in `reset=agent.begin`"
+        )
+    try:
+        inspect.signature(method).bind()
+    except TypeError:
+        raise InputError("the agent's `reset` needs arguments; pass `reset=lambda: agent.reset(...)`") from None
+    return method
+
+
+def reset_method(agent: object) -> Callable[..., object] | None:
+    """Return the `reset` of the agent, or of the object whose method it is."""
+    method = getattr(owner_of(agent), "reset", None)
+    return method if callable(method) else None
+
+
+def owner_of(function: object) -> object:
+    """Return the object whose method this is, looking through any `partial`. Anything else is its own owner."""
+    while isinstance(function, partial):
+        function = function.func
+    return function.__self__ if inspect.ismethod(function) else function
+
+
+def _objects_used_by(policy: object) -> dict[str, object]:
+    """Return by name what a function of the user's refers to, itself or through other functions."""
+    objects: dict[str, object] = {}
+    pending: list[tuple[str, object]] = [("agent", policy)]
+    seen = set()
+    while pending:
+        name, thing = pending.pop()
+        if id(thing) in seen or type(thing) in ProxyTypes:
+            continue
+        seen.add(id(thing))
+        if isinstance(thing, partial):
+            pending += [("agent", each) for each in (thing.func, *thing.args)]
+            pending += thing.keywords.items()
+        elif isinstance(thing, FunctionType):
+            pending += _variables_of(thing).items()
+        elif inspect.ismethod(thing):
+            objects[f"{name}.__self__"] = thing.__self__
+        else:
+            objects[name] = thing
+    return objects
+
+
+def _variables_of(function: FunctionType) -> dict[str, object]:
+    """Return a function's default arguments, the variables of its closure, and the globals that it names."""
+    code = function.__code__
+    parameters = code.co_varnames[: code.co_argcount]
+    variables = globals_named(function) | (function.__kwdefaults__ or {})
+    variables |= zip(reversed(parameters), reversed(function.__defaults__ or ()), strict=False)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # the variable has no value yet
+            variables[name] = cell.cell_contents
+    return variables
+
+
+def _is_env(thing: object) -> bool:
+    return isinstance(thing, gym.Env | gym.vector.VectorEnv) or hasattr(type(thing), "env_method")

@@ -1,0 +1,1 @@
+"""Build a policy's Markov chain, and check it against plain play."""

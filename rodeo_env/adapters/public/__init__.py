@@ -1,0 +1,1 @@
+"""The functions and classes that users call, such as `evaluate`, `simulate` and `diagnose`."""
