@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 
 from rodeo_env import rules as r
-from rodeo_env.adapters import FROM_ENV, Calling, EnvLike, Limit, PolicyLike, Reset, Start, play_episodes
+from rodeo_env.adapters import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Reset, Start, play_episodes
 from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, Viewer, as_gif
 from rodeo_env.utils import InputError, html_image, write_atomically
@@ -97,7 +97,7 @@ def replay(
     Raises:
         ValueError: An argument is wrong.
     """
-    [episode], _ = play_episodes(env, agent, 1, seed, start, limit, Calling(deterministic, batched, reset))
+    [episode], _ = play_episodes(env, agent, 1, seed, start, limit, CallOptions(deterministic, batched, reset))
     game = episode.game
     after = [(game.cell(step.reply), game.cell(step.moved)) for step in episode.steps]
     return Replay(game, (game.decode(episode.start), *after), ENDINGS[episode.outcome])

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from rodeo_env.adapters import (
-    Calling,
+    CallOptions,
     EnvLike,
     PolicyLike,
     Reset,
@@ -92,7 +92,7 @@ def save_policy(
     if os.path.lexists(path) and not is_policy_file(path):
         raise InputError(f"{path} exists and is no policy file, so it is not replaced; give another path")
     try:
-        saved, conditions = tabulate(env, policy, Calling(deterministic, batched, reset))
+        saved, conditions = tabulate(env, policy, CallOptions(deterministic, batched, reset))
     except NotExactError as refusal:
         raise NotExactError(f"no file was saved, since {refusal.cause}", refusal.exact_advice) from None
     # The table is scored as a grader will score it, so that the two gaps agree to the last bit.

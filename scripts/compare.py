@@ -21,7 +21,7 @@ from rodeo_agents.settings import (
     QLearningSettings,
     Settings,
 )
-from rodeo_agents.studies import MOST_SEEDS, USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, entrants_of, games_of
+from rodeo_agents.studies import MOST_SEEDS, USUAL_AGENTS, USUAL_AGENTS_ON_LEVELS, agent_specs_of, games_of
 from rodeo_env.envs import LevelSet
 from rodeo_env.utils import InputError, whole_number
 from rodeo_scripts.cli import output
@@ -103,7 +103,7 @@ def run(options: Options) -> None:
         output.note(f"To add {' and '.join(AGENTS[kind].title for kind in missing)}, {TRAIN_EXTRA}.")
     run_and_print(
         options,
-        partial(entrants_of, agents, options.steps, options.observation, sweep, on_levels, options.main),
+        partial(agent_specs_of, agents, options.steps, options.observation, sweep, on_levels, options.main),
         job="compare",
         games=games,
         seeds=seeds,

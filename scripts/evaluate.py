@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import tyro
 
 from rodeo_agents.assessment import COLUMNS, Assessment, Assessor, Outcome, Runner, gap_in_words
-from rodeo_agents.scoring.choice import choose, game_with, own_table_in
-from rodeo_agents.user_code import Failure, OwnAgent
+from rodeo_agents.scoring.choice import choose, game_with, user_table_in
+from rodeo_agents.user_code import Failure, UserAgent
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.evaluation import mistake_table
@@ -107,7 +107,7 @@ def _matches(name: str) -> list[str]:
 
 def _with_stored_game(name: str, assessor: Assessor) -> tuple[str, Assessor]:
     """Turn the folder of a user's own run into its table, on the game and with the limit that it was scored on."""
-    stored = own_table_in(Path(name))
+    stored = user_table_in(Path(name))
     if stored is None:
         return name, assessor
     game = game_with(stored.game, assessor.rules)
@@ -135,7 +135,7 @@ def _assess(name: str, assessor: Assessor) -> Assessment:
     name, assessor = _with_stored_game(name, assessor)
     game, [chosen] = choose([name], assessor.rules, assessor.observation)
     with bars() as shown:
-        if not isinstance(chosen.agent, OwnAgent):
+        if not isinstance(chosen.agent, UserAgent):
             return assessor.assess(game, chosen, progress=shown.solving(game))
         result = Runner(assessor).run(name, shown.solving(game)).result
     if isinstance(result, Failure):

@@ -12,7 +12,7 @@ import tyro
 
 from rodeo_agents.common.registry import AGENTS, require_installed
 from rodeo_agents.settings import LevelsPPOSettings, PlannerSettings, Settings
-from rodeo_agents.studies import entrants_of, games_of
+from rodeo_agents.studies import agent_specs_of, games_of
 from rodeo_agents.user_code import DEFAULT_STEPS
 from rodeo_env.utils import InputError
 from rodeo_scripts.cli.command import run_command
@@ -41,11 +41,11 @@ class Options(FolderOptions, GameOptions, Generic[AnySettings]):
 
 def run(options: Options[Any]) -> None:
     require_installed(LEARNERS[type(options.settings)])
-    _train([options.game()], partial(entrants_of, [options.settings]), options)
+    _train([options.game()], partial(agent_specs_of, [options.settings]), options)
 
 
-def _train(games: Any, entrants: Any, options: Any, test_levels: int | None = None) -> None:
-    run_and_print(options, entrants, job="train", games=games, seeds=[options.seed], test_levels=test_levels)
+def _train(games: Any, specs: Any, options: Any, test_levels: int | None = None) -> None:
+    run_and_print(options, specs, job="train", games=games, seeds=[options.seed], test_levels=test_levels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,19 +87,21 @@ def run_on_levels(kind: str, options: LevelsOptions[Any]) -> None:
     require_installed(kind)
     corrals = None if options.corral is None else [options.corral]
     levels = games_of(corrals, options.rules, None, options.levels, size=options.size, kind=options.kind)
-    _train(levels, partial(entrants_of, [options.settings], on_levels=True), options, options.test_levels)
+    _train(levels, partial(agent_specs_of, [options.settings], on_levels=True), options, options.test_levels)
 
 
-def run_own(name: str, options: OwnOptions) -> None:
+def run_user_agent(name: str, options: OwnOptions) -> None:
     _train(
-        [options.game()], partial(entrants_of, [name], options.steps, options.observation, main=options.main), options
+        [options.game()],
+        partial(agent_specs_of, [name], options.steps, options.observation, main=options.main),
+        options,
     )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments and re.search(r"\.py$|\.ipynb$|\.npy$|:\w+$", arguments[0], re.IGNORECASE):
-        run_command("train", OwnOptions, partial(run_own, arguments[0]), arguments, skipped=1)
+        run_command("train", OwnOptions, partial(run_user_agent, arguments[0]), arguments, skipped=1)
         return
     if any(re.match(r"--levels($|=)", word) for word in arguments):
         on_levels: Any = LevelsOptions

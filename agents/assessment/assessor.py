@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from rodeo_agents.common.learner import Learner
 from rodeo_agents.scoring.choice import Chosen
 from rodeo_agents.scoring.scores import score_or_refuse
-from rodeo_agents.studies import Arena, final_score, our_env, usual_count
-from rodeo_agents.user_code import Built, Program
+from rodeo_agents.studies import Task, final_score, our_env, usual_count
+from rodeo_agents.user_code import BoundPolicy, Program
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet
@@ -98,13 +98,13 @@ class Assessor:
 
     def _on_unseen_levels(self, levels: LevelSet, game: Game, chosen: Chosen, progress: Progress | None) -> Assessment:
         assert isinstance(chosen.agent, Learner)
-        arena = Arena.of_levels(LevelSet.of(**levels.keywords | game.options), usual_count(chosen.agent.settings.steps))
-        built = Built(chosen.agent, our_env(arena))
-        arena = replace(arena, limit=self.limit or arena.limit)
-        score = final_score(arena, built, deterministic=self.deterministic, progress=progress)
-        figures = score.figures() | {"t_star": arena.t_star, "limit": arena.limit}
+        task = Task.of_levels(LevelSet.of(**levels.keywords | game.options), usual_count(chosen.agent.settings.steps))
+        built = BoundPolicy(chosen.agent, our_env(task))
+        task = replace(task, limit=self.limit or task.limit)
+        score = final_score(task, built, deterministic=self.deterministic, progress=progress)
+        figures = score.figures() | {"t_star": task.t_star, "limit": task.limit}
         figures["conditions"] = str(score.result.conditions)
-        return Assessment(chosen.title, game, figures, label=arena.label)
+        return Assessment(chosen.title, game, figures, label=task.label)
 
 
 def gap_in_words(figures: Row) -> str:

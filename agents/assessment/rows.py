@@ -14,7 +14,7 @@ from rodeo_agents.assessment.assessor import Assessment, Assessor, Row
 from rodeo_agents.scoring.choice import Chosen, choose, game_with, open_agent
 from rodeo_agents.scoring.scores import score_policy
 from rodeo_agents.studies import run_bytes
-from rodeo_agents.user_code import Built, Child, Failure, Job, OwnAgent, Program, RunFailed, Supervisor
+from rodeo_agents.user_code import BoundPolicy, Child, Failure, Job, Program, RunFailed, Supervisor, UserAgent
 from rodeo_agents.user_code.calls_ours import calls_ours
 from rodeo_env import RodeoEnv, simulate
 from rodeo_env.core import Game
@@ -76,11 +76,11 @@ class Runner:
             agent = open_agent(name, self.assessor.observation, self.assessor.main)
         except (InputError, OSError) as error:
             return Outcome(name, Failure(str(error)))
-        if isinstance(agent, OwnAgent):
+        if isinstance(agent, UserAgent):
             prepare = partial(self.assessor.limit_on, self.game) if self.timeout else None
             job = Job(agent, partial(_assess_own, self.assessor, self.game), prepare=prepare, memory=self.memory)
         else:
-            job = Job(OwnAgent(name), partial(_assess_ours, self.assessor), memory=self.memory)
+            job = Job(UserAgent(name), partial(_assess_ours, self.assessor), memory=self.memory)
         with Supervisor() as supervisor:
             supervisor.begin(job, self.timeout)
             try:
@@ -105,7 +105,7 @@ def _compile_scoring() -> None:
     for kind in KINDS:
         env = RodeoEnv("classic-5", observation=kind)
         for policy in (lambda _: 0, lambda _: np.full(8, 1 / 8)):
-            score = score_policy(Built(policy, env), None, 20)
+            score = score_policy(BoundPolicy(policy, env), None, 20)
             score.lost_rounds()
             score.figures()
             simulate(env, policy, 2, limit=20, progress=lambda _: None)

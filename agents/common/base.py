@@ -14,7 +14,7 @@ LEVELS_KEPT = 1024
 
 
 class Agent(ABC):
-    """Built from an env, whose observations it then reads, or from a `Game`, with `"cells"` observations."""
+    """BoundPolicy from an env, whose observations it then reads, or from a `Game`, with `"cells"` observations."""
 
     kind: ClassVar[str]
     needs_one_game: ClassVar[bool] = False

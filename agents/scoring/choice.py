@@ -9,7 +9,7 @@ from rodeo_agents.common.base import Agent
 from rodeo_agents.common.learner import Learner
 from rodeo_agents.common.registry import AGENTS, agent_class, load
 from rodeo_agents.common.storage import holds_agent
-from rodeo_agents.user_code import FORMS, Built, OwnAgent
+from rodeo_agents.user_code import FORMS, BoundPolicy, UserAgent
 from rodeo_env.core import Corral, Game
 from rodeo_env.policy_file import SavedPolicy, is_policy_file, load_policy
 from rodeo_env.utils import InputError
@@ -19,7 +19,7 @@ NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
 
 class Chosen(NamedTuple):
     name: str
-    agent: Agent | SavedPolicy | OwnAgent | str  # a kind is not built until it is needed, since that may mean a solve
+    agent: Agent | SavedPolicy | UserAgent | str  # a kind is not built until it is needed, since that may mean a solve
 
     @property
     def title(self) -> str:
@@ -29,10 +29,12 @@ class Chosen(NamedTuple):
             return f"{title}, which plans" if is_aided else title
         return AGENTS[self.agent].title if isinstance(self.agent, str) else self.name
 
-    def ours(self, game: Game, seed: int = 0) -> Built:
-        """Put any agent but an `OwnAgent` on a game."""
-        assert not isinstance(self.agent, OwnAgent)
-        return Built(agent_class(self.agent)(game, seed=seed) if isinstance(self.agent, str) else self.agent, game)
+    def ours(self, game: Game, seed: int = 0) -> BoundPolicy:
+        """Put any agent but an `UserAgent` on a game."""
+        assert not isinstance(self.agent, UserAgent)
+        return BoundPolicy(
+            agent_class(self.agent)(game, seed=seed) if isinstance(self.agent, str) else self.agent, game
+        )
 
 
 def choose(
@@ -66,7 +68,7 @@ def game_with(game: Game, rules: dict[str, Any]) -> Game:
 
 def open_agent(
     name: str, observation: str | None = None, main: bool | None = None
-) -> Agent | SavedPolicy | OwnAgent | str:
+) -> Agent | SavedPolicy | UserAgent | str:
     """Return the agent that a name stands for. A policy file is known by its content, whatever it is called."""
     name = "value-iteration" if name == "optimal" else name
     if name in NAMES:
@@ -74,7 +76,7 @@ def open_agent(
     path = Path(name)
     if is_policy_file(path):
         return load_policy(path)
-    if not path.is_dir() and (own := OwnAgent.named(name, observation, main)):
+    if not path.is_dir() and (own := UserAgent.named(name, observation, main)):
         return own
     if not path.is_dir():
         trained = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""
@@ -87,7 +89,7 @@ def open_agent(
     return load(name)
 
 
-class OwnTable(NamedTuple):
+class UserTable(NamedTuple):
     """The policy that a user's run learned, with the game and the time limit on which it was scored."""
 
     path: Path
@@ -95,7 +97,7 @@ class OwnTable(NamedTuple):
     limit: int
 
 
-def own_table_in(folder: Path) -> OwnTable | None:
+def user_table_in(folder: Path) -> UserTable | None:
     """Find the table in the folder of a user's own run. Return None for any other path."""
     record_file = folder / "run.json"
     if not record_file.is_file() or holds_agent(folder):
@@ -108,6 +110,6 @@ def own_table_in(folder: Path) -> OwnTable | None:
         keywords = record["identity"]["game"]
         limit = keywords.pop("limit")
         corral = Corral(keywords.pop("corral"), record["corral_name"])
-        return OwnTable(table, Game(corral, **keywords), limit)
+        return UserTable(table, Game(corral, **keywords), limit)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{record_file} is damaged; give {table}, and its game's options") from None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from rodeo_agents.user_code import Built
+from rodeo_agents.user_code import BoundPolicy
 from rodeo_env.adapters import EnvLike, WrappedEnv, evaluate, simulate
 from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report, Simulation
 from rodeo_env.solver import Progress
@@ -46,7 +46,7 @@ class Evaluation(NamedTuple):
 
 
 def score_policy(
-    built: Built,
+    built: BoundPolicy,
     start: int | None,
     limit: int,
     deterministic: bool | None = None,
@@ -60,7 +60,7 @@ def score_policy(
         return Evaluation(evaluate(built.env, built.policy, progress=report, **keywords))
     except NotExactError as refusal:
         cause = refusal.cause
-    built.doubts.require_reset_said()
+    built.uncertainties.require_reset_said()
 
     def played(count: int) -> None:
         report(f"episode {count:,} of {episodes:,}", 0)
@@ -69,29 +69,29 @@ def score_policy(
     return Evaluation(result, cause)
 
 
-def score_or_refuse(built: Built, start: int, limit: int, **keywords: Any) -> Evaluation:
+def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any) -> Evaluation:
     """Score a policy, but refuse one that is evidently not being played as its author meant.
 
     Such a policy often runs all the same, and its low score would be wrong.
     """
-    doubts = built.doubts
+    uncertainties = built.uncertainties
     try:
         score = score_policy(built, start, limit, **keywords)
     except Exception as error:
-        if kind := _kind_with_gap_under(UNTRAINED_GAP, built, doubts.other_kinds, limit):
+        if kind := _kind_with_gap_under(UNTRAINED_GAP, built, uncertainties.other_kinds, limit):
             error.add_note(f"It was shown 'cells', and plays well on {kind!r}; {_say(kind)}.")
-        if doubts.skipped_main:
+        if uncertainties.skipped_main:
             error.add_note(f"Note that {MAIN_SKIPPED}.")
         raise
-    if doubts.skipped_main and score.result.gap > UNTRAINED_GAP:
+    if uncertainties.skipped_main and score.result.gap > UNTRAINED_GAP:
         raise InputError(f"it plays as if untrained, and {MAIN_SKIPPED}")
     far_better = CLEARLY_BETTER * (1 + score.result.gap) - 1
-    if kind := _kind_with_gap_under(far_better, built, doubts.other_kinds, limit):
+    if kind := _kind_with_gap_under(far_better, built, uncertainties.other_kinds, limit):
         raise InputError(
             f"nothing says which observation this policy reads, and it plays far better on {kind!r} "
             f"than on 'cells'; {_say(kind)}"
         )
-    if doubts.bare_env and _kind_with_gap_under(far_better, built, [doubts.bare_env], limit):
+    if uncertainties.bare_env and _kind_with_gap_under(far_better, built, [uncertainties.bare_env], limit):
         raise InputError(
             "it is scored through the wrappers that it trained under, and plays far better without them; let the "
             "policy take what the wrapped env returns, and not apply the wrappers again"
@@ -99,14 +99,14 @@ def score_or_refuse(built: Built, start: int, limit: int, **keywords: Any) -> Ev
     return score
 
 
-def require_watchable(built: Built, start: int, limit: int) -> None:
+def require_watchable(built: BoundPolicy, start: int, limit: int) -> None:
     """Refuse to show a policy whose `reset` is in doubt, or whose training may have been skipped."""
-    built.doubts.require_reset_said()
-    if built.doubts.skipped_main:
+    built.uncertainties.require_reset_said()
+    if built.uncertainties.skipped_main:
         score_or_refuse(built, start, limit, episodes=TRIAL_EPISODES)
 
 
-def _kind_with_gap_under(gap: float, built: Built, envs: Sequence[EnvLike], limit: int) -> str | None:
+def _kind_with_gap_under(gap: float, built: BoundPolicy, envs: Sequence[EnvLike], limit: int) -> str | None:
     """Try the policy briefly on each env. If its best gap is clearly under this one, return that env's observation."""
     if gap <= 0:
         return None

@@ -10,7 +10,7 @@ from typing import Any
 
 from rodeo_agents.common import migrations
 from rodeo_agents.studies.planning import unseen
-from rodeo_agents.studies.planning.agent_specs import Entrant, entrant_in
+from rodeo_agents.studies.planning.agent_specs import AgentSpec, agent_spec_in
 from rodeo_agents.studies.planning.plan import Plan, Run, RunKey, Scored
 from rodeo_agents.studies.planning.suites import CORE, PUBLISHED_BUDGETS, SUITE_NAMES, UNSEEN
 from rodeo_agents.studies.reporting.results import row_of
@@ -46,7 +46,7 @@ def published(suite: str = "core", steps: int | None = None) -> list[dict[str, A
         raise InputError(f"for the suite {suite}, steps must be one of {[*BUDGETS[suite], None]}, not {steps!r}")
     return [
         row_of(with_numbers(run["score"]))
-        | {"settings": run["identity"]["agent"], "published": True, "plans": entrant_in(run).plans}
+        | {"settings": run["identity"]["agent"], "published": True, "plans": agent_spec_in(run).plans}
         | {name: run["score"][name] for name in ("versions", "machine")}
         for run in _read(suite, steps)
     ]
@@ -63,21 +63,21 @@ def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None)
 
 def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
     """The published runs on the plan's games and for its budget, without their seconds, and what to say of them."""
-    test, arenas = plan.arenas[0].test, {_game_of(each.identity): each for each in plan.arenas}
+    test, tasks = plan.tasks[0].test, {_game_of(each.identity): each for each in plan.tasks}
     budget = max(filter(None, (each.given_budget for each in plan.agents)), default=None)
-    agents, scored, larger = dict[str, Entrant](), [], defaultdict(set)
+    agents, scored, larger = dict[str, AgentSpec](), [], defaultdict(set)
     for steps, run in _nearest("unseen" if test else "core", budget):
-        arena = arenas.get(_game_of(run["identity"]["game"]))
-        if arena is None or (test and test.count > unseen.TEST_LEVELS):
+        task = tasks.get(_game_of(run["identity"]["game"]))
+        if task is None or (test and test.count > unseen.TEST_LEVELS):
             continue
-        entrant = agents.setdefault(run["agent"]["name"], replace(entrant_in(run), is_published=True))
+        spec = agents.setdefault(run["agent"]["name"], replace(agent_spec_in(run), is_published=True))
         untimed = {"seconds": None, "curve": [point | {"seconds": None} for point in run["score"]["curve"]]}
         score = with_numbers(run["score"]) | untimed
         if test:
             score = unseen.on_first_levels(score, test)
-        scored.append((Run(arena, entrant, f"{entrant.family}-published", run["identity"]["seed"]), score))
+        scored.append((Run(task, spec, f"{spec.family}-published", run["identity"]["seed"]), score))
         if steps != budget and score["steps"] not in (None, budget):
-            larger[steps].add(entrant.family)
+            larger[steps].add(spec.family)
     if not scored:
         raise InputError(NONE_PUBLISHED)
     notes = []

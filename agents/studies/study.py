@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.studies.planning.agent_specs import Entrant, entrants_of
+from rodeo_agents.studies.planning.agent_specs import AgentSpec, agent_specs_of
 from rodeo_agents.studies.planning.calls import call
 from rodeo_agents.studies.planning.listener import Listener, Silence
 from rodeo_agents.studies.planning.plan import MOST_SEEDS, Plan, Run
 from rodeo_agents.studies.planning.suites import games_of
-from rodeo_agents.studies.planning.tasks import Arena, arenas_of, run_bytes
+from rodeo_agents.studies.planning.tasks import Task, run_bytes, tasks_of
 from rodeo_agents.studies.planning.unseen import usual_count
 from rodeo_agents.studies.publishing import baselines_for, require_baselines
 from rodeo_agents.studies.reporting.results import FIGURE_FORMATS, Results, write_results
-from rodeo_agents.studies.running.driver import Job, finish
+from rodeo_agents.studies.running.driver import RunState, finish
 from rodeo_agents.studies.running.pools import open_pool
 from rodeo_agents.studies.storing import store, versions
 from rodeo_agents.studies.storing.replaced import move_aside
@@ -165,8 +165,8 @@ def compare(
         figure_format=format,
     )
     with request.claimed() as folder:
-        entrants = entrants_of(agents, steps, observation, sweep, isinstance(games, LevelSet), main)
-        results = run_study(request, entrants, folder, Silence(), _warn)
+        specs = agent_specs_of(agents, steps, observation, sweep, isinstance(games, LevelSet), main)
+        results = run_study(request, specs, folder, Silence(), _warn)
     for failure in results.failures:
         warnings.warn(f"{failure['run']} failed: {failure['traceback'] or failure['error']}", RuntimeWarning, 2)
     if results.unaccepted_edit:
@@ -179,7 +179,7 @@ def _warn(message: str) -> None:
 
 
 def run_study(
-    request: Request, agents: list[Entrant], folder: Path, listener: Listener, warn: Callable[[str], None]
+    request: Request, agents: list[AgentSpec], folder: Path, listener: Listener, warn: Callable[[str], None]
 ) -> Results:
     """Run a study in a folder that has been claimed. `warn` is told at once of an edit, or of work that may be lost."""
     study = store.Study(folder) if (folder / store.SETTINGS).exists() else None
@@ -200,10 +200,10 @@ def run_study(
 
     def on_scored(run: Run, score: dict[str, Any]) -> None:
         for error in score.get("save_errors", ()):
-            warn(f"{run.arena.label} {run.name}: {error}")
+            warn(f"{run.task.label} {run.name}: {error}")
         watcher.check(run, score)
 
-    needed = max(run_bytes(arena.game) for arena in plan.arenas)
+    needed = max(run_bytes(task.game) for task in plan.tasks)
     with closing(open_pool(request.jobs, request.scheduler, len(runs), needed, listener)) as pool:
         if replaced:
             aside = move_aside(folder, replaced)
@@ -234,15 +234,15 @@ def run_study(
     return results
 
 
-def _plan(request: Request, agents: list[Entrant], study: store.Study | None, listener: Listener) -> Plan:
+def _plan(request: Request, agents: list[AgentSpec], study: store.Study | None, listener: Listener) -> Plan:
     if isinstance(request.games, LevelSet):
         budget = max(filter(None, (each.budget for each in agents)), default=request.steps)
         count = request.test_levels or (study and study.test_levels) or usual_count(budget)
         listener.show("test levels", 0, None, "choosing and solving them")
-        arenas = [Arena.of_levels(request.games, count)]
+        tasks = [Task.of_levels(request.games, count)]
     else:
-        arenas = arenas_of(request.games, listener)
-    plan = Plan(arenas, agents, request.seeds)
+        tasks = tasks_of(request.games, listener)
+    plan = Plan(tasks, agents, request.seeds)
     return study.continued(plan) if study else plan
 
 
@@ -257,7 +257,7 @@ def _outdated(plan: Plan, begun: dict[int, store.StoredRun]) -> list[int]:
     return versions.outdated(plan.agents, readings)
 
 
-def _stored_readings(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[versions.Reading]:
+def _stored_readings(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[versions.RunInputs]:
     """List what the stored runs read, as far as new runs must agree with it."""
     readings = []
     for number, stored in begun.items():
@@ -269,17 +269,17 @@ def _stored_readings(runs: list[Run], begun: dict[int, store.StoredRun]) -> list
 
 def _holds_work(stored: store.StoredRun, run: Run) -> bool:
     """Say whether a stored run goes into the results. Ours go on from a checkpoint, and a user's begin again."""
-    return bool(stored.score or run.entrant.kind)
+    return bool(stored.score or run.spec.kind)
 
 
-def _agents_at_work(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[Entrant]:
+def _agents_at_work(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[AgentSpec]:
     """List the agents whose present version must agree with their stored runs: a user's, and ours with runs to make."""
     finished = {number for number, stored in begun.items() if stored.score}
-    return [run.entrant for number, run in enumerate(runs) if run.entrant.kind is None or number not in finished]
+    return [run.spec for number, run in enumerate(runs) if run.spec.kind is None or number not in finished]
 
 
 def _accepted(
-    request: Request, earlier: list[versions.Reading], today: list[versions.Reading], accepted: versions.Edits
+    request: Request, earlier: list[versions.RunInputs], today: list[versions.RunInputs], accepted: versions.Edits
 ) -> versions.Edits:
     """Return the edits that are accepted from now on. Refuse any other now, and not after hours of training."""
     if request.retrain:
@@ -297,23 +297,23 @@ def _accepted(
     return versions.joined([accepted, versions.edits_among(readings)])
 
 
-def _has_unreadable_score(job: Job) -> bool:
+def _has_unreadable_score(job: RunState) -> bool:
     """Say whether a user's run must be trained again, which would write over what it learned."""
-    if job.run.entrant.kind is not None or not (job.folder / store.SCORE).exists():
+    if job.run.spec.kind is not None or not (job.folder / store.SCORE).exists():
         return False
     return store.read_score(job.folder, job.run.identity) is None
 
 
-def _jobs(runs: list[Run], begun: dict[int, store.StoredRun], folder: Path, job: str) -> list[Job]:
+def _jobs(runs: list[Run], begun: dict[int, store.StoredRun], folder: Path, job: str) -> list[RunState]:
     taken, work = {stored.folder for stored in begun.values()}, []
     for number, run in enumerate(runs):
         if stored := begun.get(number):
             if stored.score and not stored.is_scored_again:
                 run = replace(run, stored_identity=stored.identity)
-            work.append(Job(run, stored.folder, stored.is_scored_again))
+            work.append(RunState(run, stored.folder, stored.is_scored_again))
             continue
-        place = folder if job == "train" else folder / "agents" / run.arena.slug / run.name
+        place = folder if job == "train" else folder / "agents" / run.task.slug / run.name
         while place in taken:  # by a run that was begun under other names
             place = place.with_name(f"{place.name}-new")
-        work.append(Job(run, place))
+        work.append(RunState(run, place))
     return work

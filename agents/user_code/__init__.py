@@ -1,13 +1,13 @@
 """A user's own agent: how it is named, how its code is run, and how it is built into a policy.
 
-A command hands a `Job` to a `Supervisor`, which starts a process. There `child` runs the file and then the task.
+A command hands a `Job` to a `Supervisor`, which starts a process. There `child` runs the file and then the work.
 """
 
-from rodeo_agents.user_code.agent import DEFAULT_STEPS, FORMS, OwnAgent
+from rodeo_agents.user_code.agent import DEFAULT_STEPS, FORMS, UserAgent
 from rodeo_agents.user_code.child import RESULT, Child, Job
 from rodeo_agents.user_code.envs import Envs
 from rodeo_agents.user_code.errors import REFUSAL, Failure, RunFailed
 from rodeo_agents.user_code.inputs import digest_of
-from rodeo_agents.user_code.program import GIVEN, Built, Doubts, Program
+from rodeo_agents.user_code.program import BUILDER_PARAMETERS, BoundPolicy, Program, Uncertainties
 from rodeo_agents.user_code.sources import has_main_block
 from rodeo_agents.user_code.supervisor import Supervisor, run_alone

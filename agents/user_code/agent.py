@@ -15,7 +15,7 @@ DEFAULT_NAME, DEFAULT_STEPS = "policy", 1_000_000
 
 
 @dataclass(frozen=True)
-class OwnAgent:
+class UserAgent:
     """It holds a file's content and not only its path, so that it can be sent to another machine."""
 
     name: str  # as it was given
@@ -30,7 +30,7 @@ class OwnAgent:
     folder: Path = field(default_factory=Path.cwd)
 
     @classmethod
-    def named(cls, name: str, observation: str | None = None, main: bool | None = None) -> "OwnAgent | None":
+    def named(cls, name: str, observation: str | None = None, main: bool | None = None) -> "UserAgent | None":
         """Return the agent that a command names, or None if the name has none of the forms."""
         source, _, attribute = name.rpartition(":")
         if Path(name).is_file() or not attribute.isidentifier() or not source:
@@ -56,7 +56,7 @@ class OwnAgent:
         return cls(name, module=source, attribute=attribute, observation=observation) if is_module else None
 
     @classmethod
-    def of(cls, name: str, thing: Any, observation: str | None = None) -> "OwnAgent":
+    def of(cls, name: str, thing: Any, observation: str | None = None) -> "UserAgent":
         module = inspect.getmodule(getattr(thing, "func", thing))
         stated = statements(module) if module and is_users(module) else {}
         if module and module.__name__ == "__main__":  # a study's own script, whose variables are about the study

@@ -1,4 +1,4 @@
-"""The process in which a user's code runs: first their file, and then the task that scores or trains its policy."""
+"""The process in which a user's code runs: first their file, and then the work that scores or trains its policy."""
 
 import gc
 import os
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from rodeo_agents.user_code import sources
-from rodeo_agents.user_code.agent import OwnAgent
+from rodeo_agents.user_code.agent import UserAgent
 from rodeo_agents.user_code.errors import explain
 from rodeo_agents.user_code.inputs import Inputs
 from rodeo_agents.user_code.program import Program
@@ -32,14 +32,14 @@ class Job:
     """What a process is to do.
 
     Attributes:
-        task: It is called once the agent's file has run, and its result goes back to the supervisor.
+        work: It is called once the agent's file has run, and its result goes back to the supervisor.
         prepare: Work of ours that is done before the clock starts.
         memory: The bytes that the process may take, if it shares the machine with others.
         records_inputs: Note the files that the user's code reads.
     """
 
-    agent: OwnAgent
-    task: Callable[[Program, "Child"], object]
+    agent: UserAgent
+    work: Callable[[Program, "Child"], object]
     seed: int = 0
     prepare: Callable[[], object] | None = None
     memory: int | None = None
@@ -69,7 +69,7 @@ class Child:
         np.random.seed(self.job.seed)  # noqa: NPY002
         seed_new_envs(self.job.seed)
         if self.job.agent.path:
-            sources.forget_namesakes(Path.cwd())
+            sources.unload_shadowed_modules(Path.cwd())
         self.tell(BEGUN)
 
     def tell(self, kind: str, content: object = None) -> None:
@@ -89,6 +89,6 @@ def main() -> None:
     try:
         child.begin()
         program = Program(job.agent, sources.run(job.agent), job.seed)
-        child.tell(RESULT, job.task(program, child))
+        child.tell(RESULT, job.work(program, child))
     except BaseException as error:  # a call of `exit` too
         child.tell(FAILED, explain(error, job.agent.path))

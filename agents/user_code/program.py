@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rodeo_agents.common.learner import Learner
 from rodeo_agents.user_code import sources
-from rodeo_agents.user_code.agent import OwnAgent, statements
+from rodeo_agents.user_code.agent import UserAgent, statements
 from rodeo_agents.user_code.envs import Envs, split_env, stack_of
 from rodeo_env.adapters import EnvLike, PolicyLike, WrappedEnv, acting_method, is_model, is_table, steps_trained
 from rodeo_env.core import Game
@@ -16,11 +16,11 @@ from rodeo_env.envs import KINDS, LevelSet
 from rodeo_env.policy_file import SavedPolicy
 from rodeo_env.utils import InputError, is_users, one_of
 
-GIVEN = ("env", "make_env", "seed", "steps", "score")
+BUILDER_PARAMETERS = ("env", "make_env", "seed", "steps", "score")
 BUILDERS_WORDS = frozenset({"env", "make_env", "score"})
 
 
-class Doubts(NamedTuple):
+class Uncertainties(NamedTuple):
     """What may show that a user's policy is not being played as its author played it."""
 
     other_kinds: tuple[EnvLike, ...] = ()  # with the other kinds of observation, where nothing says which it reads
@@ -36,19 +36,19 @@ class Doubts(NamedTuple):
             )
 
 
-class Built(NamedTuple):
+class BoundPolicy(NamedTuple):
     """A policy, the env on which it is scored, and `evaluate`'s keywords for how it is called."""
 
     policy: PolicyLike
     env: EnvLike
     keywords: dict[str, Any] = {}  # noqa: RUF012
-    doubts: Doubts = Doubts()
+    uncertainties: Uncertainties = Uncertainties()
 
 
 class Program:
     """It lives in the process in which the agent's code ran. `module` is None for a table and for an object."""
 
-    def __init__(self, agent: OwnAgent, module: ModuleType | None, seed: int = 0) -> None:
+    def __init__(self, agent: UserAgent, module: ModuleType | None, seed: int = 0) -> None:
         self.agent, self.module, self.seed = agent, module, seed
 
     @cached_property
@@ -61,7 +61,7 @@ class Program:
     @property
     def is_builder(self) -> bool:
         """`policy(observation, env=None)` is none, since it needs what no builder is given and nothing that one is."""
-        is_plain_policy = self._needed and not set(self._needed) & set(GIVEN)
+        is_plain_policy = self._needed and not set(self._needed) & set(BUILDER_PARAMETERS)
         return bool(self.parameters.keys() & BUILDERS_WORDS) and not is_plain_policy
 
     @property
@@ -88,31 +88,35 @@ class Program:
             given["env"] = envs.make()
         if missing := [name for name in self._needed if name not in given]:
             raise InputError(
-                f"{self.agent.name} is called to build a policy, and can be given only {', '.join(GIVEN)}; "
+                f"{self.agent.name} is called to build a policy, and can be given only {', '.join(BUILDER_PARAMETERS)}; "
                 f"give its parameter {missing[0]!r} a default"
             )
-        built = thing(**{name: each for name, each in given.items() if name in self.parameters or name not in GIVEN})
+        built = thing(
+            **{name: each for name, each in given.items() if name in self.parameters or name not in BUILDER_PARAMETERS}
+        )
         return split_env(built)
 
-    def as_played(self, policy: Any, said_env: EnvLike | None, envs: Envs) -> Built:
+    def as_played(self, policy: Any, said_env: EnvLike | None, envs: Envs) -> BoundPolicy:
         """Put a policy on the env that was named with it, or else on one like those that it has played on."""
         keywords = {name: value for name, value in self.stated.items() if name != "observation"}
-        doubts = Doubts(
+        uncertainties = Uncertainties(
             skipped_main=not self.is_builder and self.agent.main is None and sources.has_main_block(self.agent),
             unsaid_reset="reset" not in keywords and _takes_nothing(getattr(self.module, "reset", None)),
         )
         if said_env is not None:
-            return Built(policy, envs.checked(said_env), keywords, doubts)
+            return BoundPolicy(policy, envs.checked(said_env), keywords, uncertainties)
         env = envs.played_by(policy, self._thing if self.is_builder else None)
         if WrappedEnv(env).active():
             bare_env = None if is_model(policy) else envs.plain()
-            return Built(policy, env, keywords, doubts._replace(bare_env=bare_env))
+            return BoundPolicy(policy, env, keywords, uncertainties._replace(bare_env=bare_env))
         if not envs.steps and not self.trains_itself:
             self._require_no_other_env(policy, envs)
         is_kind_known = self.observation or envs.steps or envs.observation != "cells"
         if not (is_kind_known or is_table(policy) or isinstance(policy, SavedPolicy)):
-            doubts = doubts._replace(other_kinds=tuple(envs.plain(kind) for kind in KINDS if kind != "cells"))
-        return Built(policy, env, keywords, doubts)
+            uncertainties = uncertainties._replace(
+                other_kinds=tuple(envs.plain(kind) for kind in KINDS if kind != "cells")
+            )
+        return BoundPolicy(policy, env, keywords, uncertainties)
 
     def _require_no_other_env(self, policy: Any, envs: Envs) -> None:
         """Refuse a file whose policy may have been written for an env at its top level, unlike the one that we make."""
@@ -136,7 +140,7 @@ class Program:
             return f"{opening} (lambda obs, table={name}: table[obs]), {env_name}"
         return f"{opening} {name}, {env_name}"
 
-    def build(self, game: Game, limit: int) -> Built:
+    def build(self, game: Game, limit: int) -> BoundPolicy:
         """For the commands that do not train."""
         if self.is_builder and {"steps", "score"} & set(self._needed):
             raise self._untrained("it asks for a budget of `steps` or for `score`")

@@ -12,7 +12,7 @@ from types import ModuleType
 
 import numpy as np
 
-from rodeo_agents.user_code.agent import OwnAgent
+from rodeo_agents.user_code.agent import UserAgent
 from rodeo_env.utils import InputError
 
 
@@ -23,7 +23,7 @@ def read_table(name: str, content: bytes) -> np.ndarray:
         raise InputError(f"{name} is no array of numbers; write it with numpy.save") from None
 
 
-def has_main_block(agent: OwnAgent) -> bool:
+def has_main_block(agent: UserAgent) -> bool:
     """Return whether the agent is a script with an `if __name__ == "__main__"`."""
     if not agent.is_script or not agent.content:
         return False
@@ -34,7 +34,7 @@ def has_main_block(agent: OwnAgent) -> bool:
     return any(isinstance(node, ast.If) and "'__main__'" in ast.dump(node.test) for node in body)
 
 
-def forget_namesakes(folder: Path) -> None:
+def unload_shadowed_modules(folder: Path) -> None:
     """Let a neighbour such as statistics.py be imported in place of the module that we happen to have loaded."""
     neighbours = {path.stem for path in folder.glob("*.py")}
     neighbours |= {path.parent.name for path in folder.glob("*/__init__.py")}
@@ -44,7 +44,7 @@ def forget_namesakes(folder: Path) -> None:
             del sys.modules[name]
 
 
-def run(agent: OwnAgent) -> ModuleType | None:
+def run(agent: UserAgent) -> ModuleType | None:
     """Run the agent's script or module, and return it. A table and an object have none.
 
     It is also registered as `__main__`, since a pickle looks there for a class that was saved under that name.

@@ -63,7 +63,7 @@ class Supervisor(ProcessTree):
         self._process = self.start([*PYTHON, "-c", START_CHILD, str(self.scratch)], env=variables, stdout=2)
 
     def result(self, progress: Progress | None = None, stop: Event | None = None) -> Any:
-        """Wait for what the task returns, or tells next.
+        """Wait for what the work returns, or tells next.
 
         Raises:
             RunFailed: The run raised an error, ended its process, timed out or was stopped.
@@ -84,7 +84,7 @@ class Supervisor(ProcessTree):
         raise RunFailed(Failure("it was stopped"))
 
     def ask(self, request: object) -> Any:
-        """Send a request to a task that goes on answering, and return its answer."""
+        """Send a request to a work that goes on answering, and return its answer."""
         assert self._link
         with suppress(OSError):  # if the process has ended, `result` says so
             self._link.send(request)
@@ -106,7 +106,7 @@ class Supervisor(ProcessTree):
 
 
 def run_alone(job: Job) -> Any:
-    """Run a job with no timeout, and return its task's result."""
+    """Run a job with no timeout, and return its work's result."""
     with Supervisor() as supervisor:
         supervisor.begin(job)
         return supervisor.result()

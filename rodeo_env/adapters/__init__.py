@@ -10,7 +10,17 @@ from rodeo_env.adapters.calling.resets import require_reset_stated
 from rodeo_env.adapters.calling.sb3_models import critic_of, held_normaliser, is_model, is_stock, steps_trained
 from rodeo_env.adapters.inspection.generators import generators_among, global_sources
 from rodeo_env.adapters.inspection.references import globals_named, held_by_code, reachable
-from rodeo_env.adapters.protocol import FROM_ENV, Calling, Critic, EnvLike, ExactAgent, Limit, PolicyLike, Reset, Start
+from rodeo_env.adapters.protocol import (
+    FROM_ENV,
+    CallOptions,
+    Critic,
+    EnvLike,
+    ExactAgent,
+    Limit,
+    PolicyLike,
+    Reset,
+    Start,
+)
 from rodeo_env.adapters.public.critics import as_table, diagnose, ground_truth
 from rodeo_env.adapters.public.episode_player import Player
 from rodeo_env.adapters.public.offline import combine_datasets, record_dataset

@@ -54,7 +54,7 @@ Reset: TypeAlias = bool | Callable[[], object] | None
 
 
 @dataclass(frozen=True)
-class Calling:
+class CallOptions:
     """The keywords of `evaluate` that say how a policy is called. None stands for one that was left out."""
 
     deterministic: bool | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.studies import Entrant, Request, SchedulerLost, run_study
+from rodeo_agents.studies import AgentSpec, Request, SchedulerLost, run_study
 from rodeo_scripts.cli.command import CommandFailed, Stopped, command_line, for_shell
 from rodeo_scripts.cli.options import Switch
 from rodeo_scripts.cli.progress import bars
@@ -33,8 +33,8 @@ class FolderOptions(ReportOptions):
     """With --resume, train again every run whose code or data have been edited. The old runs move to replaced/."""
 
 
-def run_and_print(options: FolderOptions, entrants: Callable[[], list[Entrant]], **more: Any) -> None:
-    """`more` are the other fields of the `Request`. `entrants` runs users' files, so it waits for their checks."""
+def run_and_print(options: FolderOptions, specs: Callable[[], list[AgentSpec]], **more: Any) -> None:
+    """`more` are the other fields of the `Request`. `specs` runs users' files, so it waits for their checks."""
     request = Request(
         command=command_line(),
         out=options.out,
@@ -47,7 +47,7 @@ def run_and_print(options: FolderOptions, entrants: Callable[[], list[Entrant]],
     with request.claimed() as folder, bars() as shown:
         advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
         try:
-            results = run_study(request, entrants(), folder, shown, shown.note)
+            results = run_study(request, specs(), folder, shown, shown.note)
         except Stopped as stopped:
             stopped.advice = advice
             raise

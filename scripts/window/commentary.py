@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from rodeo_env.core import Cell
-from rodeo_env.rendering.drawing import Overlay, Reading, overlays
+from rodeo_env.rendering.drawing import Overlay, Readout, overlays
 from rodeo_env.rendering.drawing import palette as p
 from rodeo_env.solver import Solution
 from rodeo_scripts.window.match import Match
@@ -14,7 +14,7 @@ MARKED_ROUNDS = 6  # how long a mistake stays on the board
 
 
 class Commentary(NamedTuple):
-    readings: list[Reading]
+    readings: list[Readout]
     marks: list[Overlay]
     marked: list[Cell]
 
@@ -32,13 +32,13 @@ def comment(match: Match, time: float, solution: Solution | None, excuse: str | 
         The header's figures, and the marks of the latest mistakes with the cells that they are on.
     """
     if solution is None:
-        return Commentary([Reading("BEST PLAY", excuse)] if excuse else [], [], [])
+        return Commentary([Readout("BEST PLAY", excuse)] if excuse else [], [], [])
     time = min(time, match.rounds)
     value, moves = match.value(solution, int(time)), int(time + 0.5)
     mistakes = match.mistakes(solution, moves)
     readings = [
-        Reading("BEST PLAY NEEDS", "∞ hopeless" if value == math.inf else f"{value:.1f}"),
-        Reading("ROUNDS LOST", *((_cost(mistakes[-1].total), p.ALARM_LIGHT) if mistakes else ("0", p.PAPER))),
+        Readout("BEST PLAY NEEDS", "∞ hopeless" if value == math.inf else f"{value:.1f}"),
+        Readout("ROUNDS LOST", *((_cost(mistakes[-1].total), p.ALARM_LIGHT) if mistakes else ("0", p.PAPER))),
     ]
     recent = [mistake for mistake in mistakes[-MARKED_ROUNDS:] if mistake.at >= moves - MARKED_ROUNDS]
     cells = [match.cells(mistake.at)[1] for mistake in recent]

@@ -8,7 +8,7 @@ from rodeo_env import duel
 from rodeo_env import rules as r
 from rodeo_env.core import Cell, Game
 from rodeo_env.duel import ROBOTS_TURN, SIDES, DuelPosition, DuelSolution, duel_game
-from rodeo_env.rendering.drawing import Reading, Scene, in_motion
+from rodeo_env.rendering.drawing import Readout, Scene, in_motion
 from rodeo_scripts.window import steering
 from rodeo_scripts.window.background import Background
 from rodeo_scripts.window.hud import Card, paint_footer
@@ -73,7 +73,7 @@ class Duelling(Screen):
             layers.append(
                 steering.choices(self.game, now.robot if now.turn == ROBOTS_TURN else now.bull, now.moves, hint)
             )
-        panel.paint_play(surface, scene, [Reading("WITH PERFECT PLAY", self._verdict())], layers)
+        panel.paint_play(surface, scene, [Readout("WITH PERFECT PLAY", self._verdict())], layers)
 
     def status(self) -> str:
         now = self.history[-1]

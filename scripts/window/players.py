@@ -10,8 +10,8 @@ import numpy as np
 
 from rodeo_agents.scoring.choice import Chosen
 from rodeo_agents.scoring.scores import require_watchable
-from rodeo_agents.user_code import RESULT, Child, Job, OwnAgent, Program, RunFailed, Supervisor
-from rodeo_env.adapters import Calling, Player
+from rodeo_agents.user_code import RESULT, Child, Job, Program, RunFailed, Supervisor, UserAgent
+from rodeo_env.adapters import CallOptions, Player
 from rodeo_env.core import Game
 from rodeo_env.envs import Round
 from rodeo_env.evaluation import SHORTEST_LIMIT, time_limit
@@ -25,10 +25,10 @@ MOST_STATES_FOR_EXACT_LIMIT = 1_000_000
 LIMIT_IN_MEANS = 15  # an exponential tail is below one in a million by then
 
 
-class OwnPlayer:
+class UserPlayer:
     """A `Player` that lives in the process of a user's file."""
 
-    def __init__(self, agent: OwnAgent, game: Game, limit: int, seed: int, supervisor: Supervisor) -> None:
+    def __init__(self, agent: UserAgent, game: Game, limit: int, seed: int, supervisor: Supervisor) -> None:
         self._name, self._supervisor = agent.name, supervisor
         supervisor.begin(Job(agent, partial(_serve, game, limit), seed))
         self._call()
@@ -50,7 +50,7 @@ class OwnPlayer:
             raise as_error(self._name, failed.failure) from None
 
 
-AnyPlayer: TypeAlias = Player | OwnPlayer
+AnyPlayer: TypeAlias = Player | UserPlayer
 
 
 class Players:
@@ -61,7 +61,7 @@ class Players:
         self.needs_solution = any(each.agent == OPTIMAL for each in chosen)
         self.titles = ["The optimal agent" if each.agent == OPTIMAL else each.title for each in chosen]
         # An agent of the user's is built now, so that its errors come before any window. It may need the limit.
-        is_own = any(isinstance(each.agent, OwnAgent) for each in chosen)
+        is_own = any(isinstance(each.agent, UserAgent) for each in chosen)
         self._limit = episode_limit(game) if is_own else SHORTEST_LIMIT
         self._players = [None if each.agent == OPTIMAL else self._player(each) for each in chosen]
 
@@ -73,9 +73,9 @@ class Players:
         return players if len(players) == len(self._players) else None
 
     def _player(self, chosen: Chosen) -> AnyPlayer:
-        if isinstance(chosen.agent, OwnAgent):
+        if isinstance(chosen.agent, UserAgent):
             supervisor = self._processes.enter_context(Supervisor())
-            return OwnPlayer(chosen.agent, self._game, self._limit, self._seed, supervisor)
+            return UserPlayer(chosen.agent, self._game, self._limit, self._seed, supervisor)
         return Player(self._game, chosen.ours(self._game, self._seed).policy, self._limit, self._seed + 1)
 
 
@@ -83,7 +83,7 @@ def _serve(game: Game, limit: int, program: Program, child: Child) -> None:
     """In the agent's own process: call a `Player`'s methods as the window asks for them, until that closes."""
     built = program.build(game, limit)
     require_watchable(built, game.start, limit)
-    player = Player(built.env, built.policy, limit, program.seed + 1, Calling(**built.keywords))
+    player = Player(built.env, built.policy, limit, program.seed + 1, CallOptions(**built.keywords))
     answer = None
     while True:
         child.tell(RESULT, answer)

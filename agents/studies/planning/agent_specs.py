@@ -15,16 +15,16 @@ from rodeo_agents.common.storage import Snapshot
 from rodeo_agents.scoring.choice import open_agent
 from rodeo_agents.settings import FIRST_REVISION, NetworkSettings, Settings
 from rodeo_agents.studies.planning.fingerprint import digest, fingerprint
-from rodeo_agents.studies.running import user_run as own_run
+from rodeo_agents.studies.running import user_run as user_run
 from rodeo_agents.studies.running import worker
 from rodeo_agents.user_code import (
+    BUILDER_PARAMETERS,
     DEFAULT_STEPS,
-    GIVEN,
     REFUSAL,
     Job,
-    OwnAgent,
     Program,
     RunFailed,
+    UserAgent,
     has_main_block,
     run_alone,
 )
@@ -39,7 +39,7 @@ MOST_ARMS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entrant:
+class AgentSpec:
     """As it stands, one of our agents that does not learn."""
 
     family: str  # its name before any sweep
@@ -116,7 +116,7 @@ class Entrant:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learning(Entrant):
+class LearnerSpec(AgentSpec):
     """One of our learners."""
 
     settings: Settings
@@ -159,10 +159,10 @@ class Learning(Entrant):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Own(Entrant):
+class UserAgentSpec(AgentSpec):
     """A user's agent."""
 
-    agent: OwnAgent
+    agent: UserAgent
     steps: int
     code: str  # a digest
     defaults: dict[str, Any] | None  # the fingerprint of each of a builder's further keywords; None if it is no builder
@@ -171,7 +171,7 @@ class Own(Entrant):
     load_error: str | None = None  # what its file raised, so that it is not known what it asks for
 
     @classmethod
-    def of(cls, family: str, agent: OwnAgent, steps: int, on_levels: bool) -> "Own":
+    def of(cls, family: str, agent: UserAgent, steps: int, on_levels: bool) -> "UserAgentSpec":
         """Its file is run once, to see what it asks for. If that raises, so will its run, and the others go on."""
         load_error = None
         try:
@@ -239,14 +239,18 @@ class Own(Entrant):
         return replace(self, setting=values, steps=_budget(values.get("steps", self.steps)))
 
     def next_work(self, run: "Run", checkpoint: Snapshot | None) -> Callable[[], Any]:
-        return partial(own_run.run_own, self.agent, run.arena, run.seed, self.steps, self.arguments)
+        return partial(user_run.run_user_agent, self.agent, run.task, run.seed, self.steps, self.arguments)
 
 
 def _inspect(program: Program, child: object = None) -> tuple[str, dict[str, Any] | None, str | None]:
-    """The `code` and the `defaults` of an `Own`, and any observation that its file states."""
+    """The `code` and the `defaults` of an `UserAgentSpec`, and any observation that its file states."""
     agent, defaults = program.agent, None
     if program.is_builder:
-        defaults = {name: fingerprint(each.default) for name, each in program.parameters.items() if name not in GIVEN}
+        defaults = {
+            name: fingerprint(each.default)
+            for name, each in program.parameters.items()
+            if name not in BUILDER_PARAMETERS
+        }
     if agent.content is not None:
         code = digest(agent.content)
     elif program.module:
@@ -257,7 +261,7 @@ def _inspect(program: Program, child: object = None) -> tuple[str, dict[str, Any
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recorded(Entrant):
+class StoredAgentSpec(AgentSpec):
     """A user's agent of which only the finished runs are at hand."""
 
     known: dict[str, Any]
@@ -284,13 +288,13 @@ class Recorded(Entrant):
         return self.known
 
 
-def entrant_in(record: dict[str, Any]) -> Entrant:
+def agent_spec_in(record: dict[str, Any]) -> AgentSpec:
     """The agent of a stored run, from its `run.json`."""
     kind, given = record["agent"]["kind"], record["agent"]["settings"]
     shared = {name: record["agent"].get(name) for name in ("family", "kind", "setting", "alias", "palette_place")}
     if kind is None:
         states = record["agent"].get("states_observation", False)
-        return Recorded(
+        return StoredAgentSpec(
             **shared,
             known=record["identity"]["agent"],
             given=given,
@@ -298,46 +302,46 @@ def entrant_in(record: dict[str, Any]) -> Entrant:
             is_planning=record["agent"].get("plans", False),
         )
     settings_class = AGENTS[kind].settings_class
-    return Learning(**shared, settings=settings_class(**given)) if settings_class else Entrant(**shared)
+    return LearnerSpec(**shared, settings=settings_class(**given)) if settings_class else AgentSpec(**shared)
 
 
-def entrants_of(
+def agent_specs_of(
     agents: Sequence[Any] | Mapping[str, Any],
     steps: int | None = None,
     observation: str | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     on_levels: bool = False,
     main: bool | None = None,
-) -> list[Entrant]:
+) -> list[AgentSpec]:
     """`steps` is the budget of those that have none."""
     if steps is not None:
         steps = _budget(steps)
     if observation is not None:
         one_of("observation", observation, KINDS)
     listed = [agents] if isinstance(agents, str) or not isinstance(agents, Mapping | Sequence) else agents
-    found: dict[str, Entrant] = {}
+    found: dict[str, AgentSpec] = {}
     for name, agent in listed.items() if isinstance(listed, Mapping) else ((None, each) for each in listed):
-        entrant = _entrant(
+        spec = _agent_spec(
             name, os.fspath(agent) if isinstance(agent, os.PathLike) else agent, steps, observation, on_levels, main
         )
-        if entrant.name in found and isinstance(agent, str):
+        if spec.name in found and isinstance(agent, str):
             continue
-        while entrant.name in found:
-            entrant = replace(entrant, family=f"{entrant.family} ({len(found) + 1})")
-        found[entrant.name] = entrant
+        while spec.name in found:
+            spec = replace(spec, family=f"{spec.family} ({len(found) + 1})")
+        found[spec.name] = spec
     if not found:
         raise InputError("there must be at least one agent")
     return _arms(list(found.values()), sweep or {})
 
 
-def _entrant(
+def _agent_spec(
     name: str | None, agent: Any, steps: int | None, observation: str | None, on_levels: bool, main: bool | None
-) -> Entrant:
+) -> AgentSpec:
     if isinstance(agent, str) and agent in AGENTS:
         kind = "levels-ppo" if on_levels and agent == "ppo" else agent
         require_installed(kind)
         if not (settings_class := AGENTS[kind].settings_class):
-            return Entrant(family=str(name or agent), kind=kind)
+            return AgentSpec(family=str(name or agent), kind=kind)
         name, agent = name or agent, settings_class()
     if isinstance(agent, Settings):
         kind = next(kind for kind, entry in AGENTS.items() if entry.settings_class is type(agent))
@@ -347,17 +351,17 @@ def _entrant(
             )
         if kind == "levels-ppo" and not on_levels:
             raise InputError("levels-ppo trains on a set of levels; give --levels N, or --suite unseen")
-        return Learning(family=str(name or kind), kind=kind, settings=replace(agent, steps=agent.steps or steps))
+        return LearnerSpec(family=str(name or kind), kind=kind, settings=replace(agent, steps=agent.steps or steps))
     if isinstance(agent, str):
         name, agent = name or agent, open_agent(agent, observation, main)
         if isinstance(agent, str):
-            return Entrant(family=str(name), kind=agent)
+            return AgentSpec(family=str(name), kind=agent)
     name = str(name or getattr(getattr(agent, "func", agent), "__name__", type(agent).__name__))
-    own = agent if isinstance(agent, OwnAgent) else OwnAgent.of(name, agent, observation)
-    return Own.of(name, own, steps or DEFAULT_STEPS, on_levels)
+    own = agent if isinstance(agent, UserAgent) else UserAgent.of(name, agent, observation)
+    return UserAgentSpec.of(name, own, steps or DEFAULT_STEPS, on_levels)
 
 
-def _arms(agents: list[Entrant], sweep: Mapping[str, Sequence[Any]]) -> list[Entrant]:
+def _arms(agents: list[AgentSpec], sweep: Mapping[str, Sequence[Any]]) -> list[AgentSpec]:
     """An agent has an arm for each combination of the swept settings that it takes. `ppo.width` is for `ppo` alone."""
     grids: list[dict[str, list[Any]]] = [{} for _ in agents]
     for key, values in sweep.items():

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rodeo_agents.studies.planning.agent_specs import Entrant
-from rodeo_agents.studies.planning.tasks import Arena, slug_of
+from rodeo_agents.studies.planning.agent_specs import AgentSpec
+from rodeo_agents.studies.planning.tasks import Task, slug_of
 
 MOST_SEEDS = 10_000
 
@@ -29,8 +29,8 @@ class RunKey(NamedTuple):
 class Run:
     """All that a worker needs to know. An agent that does not learn has no seed."""
 
-    arena: Arena
-    entrant: Entrant
+    task: Task
+    spec: AgentSpec
     slug: str
     seed: int | None
     stored_identity: dict[str, Any] | None = None  # of a finished run, whose agent may have been edited since
@@ -41,22 +41,22 @@ class Run:
 
     @property
     def key(self) -> RunKey:
-        return RunKey.of(self.arena.source.keywords, self.entrant.name, self.seed)
+        return RunKey.of(self.task.source.keywords, self.spec.name, self.seed)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """Two runs with the same identity give the same result, so either can stand for the other."""
         if self.stored_identity:
             return self.stored_identity
-        own = {"game": self.arena.identity, "agent": self.entrant.identity(self.arena.game), "seed": self.seed}
+        own = {"game": self.task.identity, "agent": self.spec.identity(self.task.game), "seed": self.seed}
         return json.loads(json.dumps(own))  # as it is stored
 
     def described(self) -> dict[str, Any]:
         """Its `run.json`."""
         return {
             "identity": self.identity,
-            "corral_name": self.arena.game.corral.name,
-            "agent": self.entrant.described(),
+            "corral_name": self.task.game.corral.name,
+            "agent": self.spec.described(),
         }
 
 
@@ -65,36 +65,36 @@ Scored = tuple[Run, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Plan:
-    arenas: list[Arena]
-    agents: list[Entrant]
+    tasks: list[Task]
+    agents: list[AgentSpec]
     seeds: Sequence[int]
 
     @cached_property
     def slugs(self) -> dict[str, str]:
         """For each agent's name, one that is unique and safe for a file."""
         slugs: dict[str, str] = {}
-        for number, entrant in sorted(enumerate(self.agents, 1), key=lambda pair: pair[1].name != pair[1].kind):
-            slug = slug_of(entrant.alias or Path(entrant.family).name + entrant.suffix) or "agent"
+        for number, spec in sorted(enumerate(self.agents, 1), key=lambda pair: pair[1].name != pair[1].kind):
+            slug = slug_of(spec.alias or Path(spec.family).name + spec.suffix) or "agent"
             while slug in slugs.values():
                 slug = f"{slug}-{number}"
-            slugs[entrant.name] = slug
+            slugs[spec.name] = slug
         return slugs
 
-    def run(self, arena: Arena, entrant: Entrant, seed: int | None) -> Run:
-        return Run(arena, entrant, self.slugs[entrant.name], seed)
+    def run(self, task: Task, spec: AgentSpec, seed: int | None) -> Run:
+        return Run(task, spec, self.slugs[spec.name], seed)
 
     def runs(self) -> list[Run]:
         return [
-            self.run(arena, entrant, seed)
-            for arena in self.arenas
-            for entrant in self.agents
-            for seed in (self.seeds if entrant.is_seeded else [None])
+            self.run(task, spec, seed)
+            for task in self.tasks
+            for spec in self.agents
+            for seed in (self.seeds if spec.is_seeded else [None])
         ]
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            "corrals": {arena.slug: arena.source.keywords for arena in self.arenas},
-            "agents": {entrant.name: entrant.settings_given for entrant in self.agents},
+            "corrals": {task.slug: task.source.keywords for task in self.tasks},
+            "agents": {spec.name: spec.settings_given for spec in self.agents},
             "seeds": self.seeds,
-            "limits": {arena.slug: arena.limit for arena in self.arenas},
+            "limits": {task.slug: task.limit for task in self.tasks},
         }

@@ -21,7 +21,7 @@ WORKER_BYTES, BYTES_PER_STATE = 800 * 2**20, 1000
 
 
 @dataclass(frozen=True)
-class Arena:
+class Task:
     """`label` is unique in its study, and `slug` is safe in a file's name."""
 
     game: Game  # for a set of levels, the first
@@ -32,7 +32,7 @@ class Arena:
     test: TestLevels | None = None
 
     @classmethod
-    def of_levels(cls, levels: LevelSet, count: int) -> "Arena":
+    def of_levels(cls, levels: LevelSet, count: int) -> "Task":
         """`count` is of the test levels of each kind."""
         test = choose_test_levels(levels, count)
         t_star = fmean(cached_solution(levels.game_at(level)).t_star for level in test.numbers)
@@ -57,13 +57,13 @@ class Arena:
         return self.source.keywords | ({"test_levels": self.test.count} if self.test else {}) | {"limit": self.limit}
 
 
-def arenas_of(games: Sequence[Game], listener: Listener) -> list[Arena]:
+def tasks_of(games: Sequence[Game], listener: Listener) -> list[Task]:
     """Solve each game, refusing one that is hopeless or too large before any training."""
     if len(set(games)) < len(games):
         raise InputError("the same corral is given twice")
     for game in games:
         require_room(game)
-    arenas: list[Arena] = []
+    tasks: list[Task] = []
     for number, game in enumerate(games, 1):
         progress = listener.solving(game)
         t_star = cached_solution(game, progress).t_star
@@ -74,10 +74,10 @@ def arenas_of(games: Sequence[Game], listener: Listener) -> list[Arena]:
         if changes:
             label += f" ({', '.join(changes)})"
         slug = slug_of(label) or "corral"
-        while slug in [arena.slug for arena in arenas]:
+        while slug in [task.slug for task in tasks]:
             label, slug = f"{label} ({number})", f"{slug}-{number}"
-        arenas.append(Arena(game, label, slug, t_star, time_limit(game, progress=progress)))
-    return arenas
+        tasks.append(Task(game, label, slug, t_star, time_limit(game, progress=progress)))
+    return tasks
 
 
 def source_in(identity: dict[str, Any], corral_name: str) -> Game | LevelSet:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rodeo_agents.scoring.scores import Evaluation, score_policy
-from rodeo_agents.user_code import Built
+from rodeo_agents.user_code import BoundPolicy
 from rodeo_env.adapters import WrappedEnv
 from rodeo_env.envs import LevelSet
 from rodeo_env.evaluation import LevelsReport
@@ -77,7 +77,7 @@ def choose_test_levels(levels: LevelSet, count: int) -> TestLevels:
     )
 
 
-def score_on_levels(built: Built, numbers: Sequence[int], limit: int, **keywords: Any) -> Evaluation:
+def score_on_levels(built: BoundPolicy, numbers: Sequence[int], limit: int, **keywords: Any) -> Evaluation:
     """Through the wrappers that it was trained under, with other levels inside them."""
     with ExitStack() as undo:
         for base in WrappedEnv(built.env).bases:

@@ -31,9 +31,9 @@ def headline(groups: list[Group], across: list[dict[str, Any]]) -> list[str]:
         return ["No agent has finished a run on every game."]
     records = {record["agent"]: record for record in across or [group.record for group in groups]}
     agent_lines = []
-    for names in agents_by_budget([group for group in groups if group.entrant.name in records]).values():
+    for names in agents_by_budget([group for group in groups if group.spec.name in records]).values():
         for name in sorted(names, key=lambda name: records[name]["rank"] or 0):
-            own = [group for group in groups if group.entrant.name == name]
+            own = [group for group in groups if group.spec.name == name]
             agent_lines.append(_agent_line(own, records[name]))
     if len(agent_lines) > MOST_NAMED:
         agent_lines[MOST_NAMED:] = [f"  and {len(agent_lines) - MOST_NAMED} more, which are in the table"]
@@ -44,8 +44,8 @@ def _opening(groups: list[Group]) -> str:
     games = by_game(groups)
     if len(games) > 1:
         return f"Over {len(games)} games, these are the interquartile means of the final gaps. {WHAT_A_GAP_IS}."
-    arena = groups[0].arena
-    return f"On {arena.label}, the best play takes T* = {rounds(arena.t_star, 2)} rounds on average. {WHAT_A_GAP_IS}."
+    task = groups[0].task
+    return f"On {task.label}, the best play takes T* = {rounds(task.t_star, 2)} rounds on average. {WHAT_A_GAP_IS}."
 
 
 def _agent_line(own: list[Group], record: dict[str, Any]) -> str:
@@ -76,7 +76,7 @@ def _on_budgets(groups: list[Group]) -> list[str]:
     if not _budgets_differ(learners):
         return []
     line = "Learners that were given different budgets are not ranked against each other."
-    unswept = [group for group in learners if "steps" not in group.entrant.setting]
+    unswept = [group for group in learners if "steps" not in group.spec.setting]
     if _budgets_differ(unswept):
         line += f" To rank them, run a new study that gives all of them --steps {_common_budget(unswept)}."
     return [line]
@@ -88,10 +88,10 @@ def _budgets_differ(learners: list[Group]) -> bool:
 
 def _common_budget(learners: list[Group]) -> int:
     """Return a budget that could be given to all these learners. Published runs cannot be given another."""
-    own = [group.budget for group in learners if group.budget and not group.entrant.is_published]
-    published = [group.budget for group in learners if group.budget and group.entrant.is_published]
+    own = [group.budget for group in learners if group.budget and not group.spec.is_published]
+    published = [group.budget for group in learners if group.budget and group.spec.is_published]
     if not published:
         return min(own)
-    choices = published if learners[0].arena.test else PUBLISHED_BUDGETS
+    choices = published if learners[0].task.test else PUBLISHED_BUDGETS
     large_enough = [budget for budget in choices if budget >= min(own, default=0)]
     return min(large_enough, default=max(choices))

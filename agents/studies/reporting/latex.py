@@ -45,10 +45,10 @@ class Column(NamedTuple):
 
 def as_latex(groups: list[Group], across: list[dict[str, Any]], notes: Sequence[str], unfinished: str | None) -> str:
     """Write a row for each agent. With many games, further blocks of columns stand below the first."""
-    columns = [_game_column(arena.label, own) for arena, own in by_game(groups).items()]
+    columns = [_game_column(task.label, own) for task, own in by_game(groups).items()]
     if across:
         columns.append(_mean_column(across, groups))
-    titles = {group.entrant.name: group.title for group in groups}
+    titles = {group.spec.name: group.title for group in groups}
     lines = [f"% {printable(note)}" for note in notes]
     lines += OPENING
     if unfinished:
@@ -60,14 +60,14 @@ def as_latex(groups: list[Group], across: list[dict[str, Any]], notes: Sequence[
 
 
 def _game_column(label: str, groups: list[Group]) -> Column:
-    cells = {group.entrant.name: _cell(group.record, "gap", "gap_", [group]) for group in groups}
-    return Column(label, cells, {group.entrant.name: group for group in groups})
+    cells = {group.spec.name: _cell(group.record, "gap", "gap_", [group]) for group in groups}
+    return Column(label, cells, {group.spec.name: group for group in groups})
 
 
 def _mean_column(across: list[dict[str, Any]], groups: list[Group]) -> Column:
     cells = {}
     for record in across:
-        own = [group for group in groups if group.entrant.name == record["agent"]]
+        own = [group for group in groups if group.spec.name == record["agent"]]
         cells[record["agent"]] = _cell(record, "iqm_gap", "iqm_", own)
     return Column("IQM", cells, {})
 
@@ -143,7 +143,7 @@ def _budget(groups: list[Group]) -> str:
     """Say what an agent was given on these games. The agents of which the same is said stand together."""
     if not any(group.learns for group in groups):
         return "No training"
-    budgets = {group.arena.label: group.record["budget"] for group in groups}
+    budgets = {group.task.label: group.record["budget"] for group in groups}
     words = {label: f"{budget:,} steps" if budget else "none" for label, budget in budgets.items()}
     if len(set(words.values())) == 1:
         return f"Budget: {words.popitem()[1]}"

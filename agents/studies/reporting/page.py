@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rodeo_agents.pages.rendering import render
-from rodeo_agents.studies.planning.tasks import Arena
+from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.reporting import plots, tables
 from rodeo_agents.studies.reporting.summary import Group, by_game
 from rodeo_env.evaluation import mistake_table
@@ -19,7 +19,7 @@ class Subject(NamedTuple):
     """What the page needs to know of a plot. The figure itself is let go, since a suite has dozens."""
 
     caption: str
-    arena: Arena | None
+    task: Task | None
     group: Group | None
 
 
@@ -34,7 +34,7 @@ def write_page(groups: list[Group], results: dict[str, Any], folder: Path, forma
         drawn = finished_files(plot.figure, {"png", *formats})
         for each in formats:
             write_atomically(folder / f"{plot.name}.{each}", drawn[each])
-        subject = Subject(plot.caption, plot.arena, plot.group)
+        subject = Subject(plot.caption, plot.task, plot.group)
         pictures.append(Picture(subject, base64.b64encode(drawn["png"]).decode()))
     page = render(
         "report.html",

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rodeo_agents.studies.planning.agent_specs import Entrant
+from rodeo_agents.studies.planning.agent_specs import AgentSpec
 
 COLOURS = 8  # in each palette
 USUAL_PLACES = {
@@ -21,14 +21,14 @@ USUAL_PLACES = {
 REFERENCE_KINDS = ("heuristic", "random", "value-iteration", "planner")
 
 
-def is_reference(entrant: Entrant) -> bool:
+def is_reference(spec: AgentSpec) -> bool:
     """Tell whether an agent is there for others to be measured against. Those have a palette of their own."""
-    return entrant.is_published or entrant.kind in REFERENCE_KINDS
+    return spec.is_published or spec.kind in REFERENCE_KINDS
 
 
-def placed(entrants: Iterable[Entrant]) -> dict[str, Entrant]:
+def placed(specs: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
     """Give each agent, by its name, the place that it wants or else the next that is free."""
-    agents = {each.name: each for each in entrants}
+    agents = {each.name: each for each in specs}
     taken: dict[bool, set[int]] = {True: set(), False: set()}
     for agent in sorted(agents.values(), key=_turn):
         in_use = taken[is_reference(agent)]
@@ -41,12 +41,12 @@ def placed(entrants: Iterable[Entrant]) -> dict[str, Entrant]:
     return agents
 
 
-def _turn(agent: Entrant) -> tuple[bool, bool, bool, str]:
+def _turn(agent: AgentSpec) -> tuple[bool, bool, bool, str]:
     """Order the agents so that neither the order of the rows, their new names nor baselines change their places."""
     return agent.palette_place is None, agent.is_published, agent.kind is not None, agent.family + agent.suffix
 
 
-def _wanted(agent: Entrant) -> int:
+def _wanted(agent: AgentSpec) -> int:
     if agent.palette_place is not None:
         return agent.palette_place
     by_name = zlib.crc32(ascii(agent.family + agent.suffix).encode()) % COLOURS

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from rodeo_agents.studies.planning.tasks import Arena, slug_of
+from rodeo_agents.studies.planning.tasks import Task, slug_of
 from rodeo_agents.studies.planning.unseen import CURVE_LEVELS
 from rodeo_agents.studies.reporting import aggregate
 from rodeo_agents.studies.reporting.digits import rounded_percent
@@ -30,7 +30,7 @@ class Plot(NamedTuple):
     name: str
     caption: str
     figure: Figure
-    arena: Arena | None = None  # for a plot of one game
+    task: Task | None = None  # for a plot of one game
     group: Group | None = None  # for a plot of one agent there
 
 
@@ -41,50 +41,50 @@ class Curve(NamedTuple):
 
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
-    styles, games = styles_for(group.entrant for group in groups), by_game(groups)
+    styles, games = styles_for(group.spec for group in groups), by_game(groups)
     with paper_style():
         if by_agent := complete(groups):
             caption = "The interquartile mean of the final gap over all games, with the range or interval of the table."
             yield Plot("all-games-gap", caption, _interquartile_means(by_agent, styles))
             caption = "Performance profiles: the share of the runs, over all games, that end within each gap."
             yield Plot("all-games-profiles", caption, _profiles(by_agent, styles))
-        if learned := {arena: own for arena, own in games.items() if _with_curves(own, "gap", "steps")}:
+        if learned := {task: own for task, own in games.items() if _with_curves(own, "gap", "steps")}:
             yield Plot("all-games-curves", f"Each game's learning curves: {OVER_SEEDS}", _all_curves(learned, styles))
-        for arena, own in games.items():
-            yield from _plots_of(arena, own, styles)
+        for task, own in games.items():
+            yield from _plots_of(task, own, styles)
 
 
-def _plots_of(arena: Arena, groups: list[Group], styles: Styles) -> Iterator[Plot]:
-    for name in dict.fromkeys(name for group in groups for name in group.entrant.setting):
-        arms = [group for group in groups if name in group.entrant.setting]
+def _plots_of(task: Task, groups: list[Group], styles: Styles) -> Iterator[Plot]:
+    for name in dict.fromkeys(name for group in groups for name in group.spec.setting):
+        arms = [group for group in groups if name in group.spec.setting]
         caption = f"The final gap against {name}: {OVER_SEEDS}"
-        yield Plot(f"{arena.slug}-sweep-{slug_of(name)}", caption, _sweep(arena, arms, name, styles), arena)
+        yield Plot(f"{task.slug}-sweep-{slug_of(name)}", caption, _sweep(task, arms, name, styles), task)
     for against in X_LABELS:
         if _with_curves(groups, "gap", against):
             caption = f"Learning curves against {against}: {OVER_SEEDS}"
-            if arena.test:
+            if task.test:
                 caption += (
-                    f" They are taken on the first {min(CURVE_LEVELS, arena.test.count)} test levels of each kind."
+                    f" They are taken on the first {min(CURVE_LEVELS, task.test.count)} test levels of each kind."
                 )
-            figure = _learning_curves(arena, groups, against, styles)
-            yield Plot(f"{arena.slug}-learning-{against}", caption, figure, arena)
+            figure = _learning_curves(task, groups, against, styles)
+            yield Plot(f"{task.slug}-learning-{against}", caption, figure, task)
     if critics := _with_curves(groups, "critic_error", "steps"):
         caption = (
             "The critic's error and its bias, in rewards, beside the gap. A bias above zero is overestimation. They "
             "are left out where they are infinite, or not in the env's rewards."
         )
-        yield Plot(f"{arena.slug}-critic", caption, _critic_errors(arena, critics, styles), arena)
+        yield Plot(f"{task.slug}-critic", caption, _critic_errors(task, critics, styles), task)
     caption = "The distribution of the rounds to pen the bull, averaged over seeds."
-    yield Plot(f"{arena.slug}-rounds", caption, _distributions(arena, groups, styles), arena)
-    for group in (group for group in groups if group.typical["worst"] and not group.entrant.is_published):
+    yield Plot(f"{task.slug}-rounds", caption, _distributions(task, groups, styles), task)
+    for group in (group for group in groups if group.typical["worst"] and not group.spec.is_published):
         lost = group.typical["lost_rounds"]
         finite, infinite = np.array(lost["finite"]), np.array(lost["infinite"])
         title = f"Rounds lost by {group.typical_title}"
-        figure = lost_rounds_figure(arena.game.corral, finite, infinite, lost["limit"], title)
+        figure = lost_rounds_figure(task.game.corral, finite, infinite, lost["limit"], title)
         caption = "Expected visits times the cost of the move made over the best one."
         if len(group.scores) > 1:
             caption += " This is the seed with the median gap."
-        yield Plot(f"{arena.slug}-lost-{group.slug}", caption, figure, arena, group)
+        yield Plot(f"{task.slug}-lost-{group.slug}", caption, figure, task, group)
 
 
 def _with_curves(groups: list[Group], metric: str, against: str) -> list[Group]:
@@ -93,7 +93,7 @@ def _with_curves(groups: list[Group], metric: str, against: str) -> list[Group]:
 
 def _floor(gaps: Iterable[tuple[Group, np.ndarray]]) -> float:
     """Choose the smallest gap that is drawn to scale, so that a reference agent near zero leaves the others room."""
-    least = min((own.min() for group, own in gaps if own.size and not is_reference(group.entrant)), default=0)
+    least = min((own.min() for group, own in gaps if own.size and not is_reference(group.spec)), default=0)
     power_of_ten = 10.0 ** math.floor(math.log10(max(least / ROOM_BELOW, SMALLEST_GAP)))
     return float(np.clip(power_of_ten, SMALLEST_GAP, HIGHEST_FLOOR))
 
@@ -149,14 +149,14 @@ def _profiles(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
     return figure
 
 
-def _all_curves(games: dict[Arena, list[Group]], styles: Styles) -> Figure:
+def _all_curves(games: dict[Task, list[Group]], styles: Styles) -> Figure:
     columns = 1 if len(games) <= 3 else 2
     rows = -(-len(games) // columns)
     figure = Figure((COLUMN, 0.3 + rows * (1.6 if columns == 1 else 1.25)))
     panels = [figure.add_subplot(rows, columns, number + 1) for number in range(len(games))]
-    for axes, (arena, groups) in zip(panels, games.items(), strict=True):
+    for axes, (task, groups) in zip(panels, games.items(), strict=True):
         _draw_gaps(axes, groups, "steps", styles, most=4)
-        set_title(axes, textwrap.fill(arena.label, 40 // columns))
+        set_title(axes, textwrap.fill(task.label, 40 // columns))
         show_numbers(axes.xaxis, most=5 - columns)
     for axes in panels[-columns:]:
         axes.set_xlabel(X_LABELS["steps"])
@@ -166,24 +166,24 @@ def _all_curves(games: dict[Arena, list[Group]], styles: Styles) -> Figure:
     return figure
 
 
-def _sweep(arena: Arena, arms: list[Group], name: str, styles: Styles) -> Figure:
+def _sweep(task: Task, arms: list[Group], name: str, styles: Styles) -> Figure:
     """A line for each agent and each combination of its other swept settings."""
-    values = list(dict.fromkeys(arm.entrant.setting[name] for arm in arms))
+    values = list(dict.fromkeys(arm.spec.setting[name] for arm in arms))
     are_numbers = all(type(value) in (int, float) for value in values)
     places = {value: value if are_numbers else at for at, value in enumerate(values)}
     lines: dict[str, list[Group]] = {}
-    for arm in sorted(arms, key=lambda arm: places[arm.entrant.setting[name]]):
+    for arm in sorted(arms, key=lambda arm: places[arm.spec.setting[name]]):
         lines.setdefault(_title_apart_from(arm, name), []).append(arm)
     figure = Figure((COLUMN, 2.4))
     axes = figure.subplots()
     for title, line in lines.items():
-        x, style = [places[arm.entrant.setting[name]] for arm in line], dict(styles[line[0].entrant.name])
+        x, style = [places[arm.spec.setting[name]] for arm in line], dict(styles[line[0].spec.name])
         style["markevery"] = 1
         scores = [[arm.record["gap"], *aggregate.median_spread(arm.by_seed["gap"])[:2]] for arm in line]
         gaps, lows, highs = np.maximum(scores, SMALLEST_GAP).T
         axes.plot(x, gaps, label=title, **style)
         axes.vlines(x, lows, highs, color=style["color"], alpha=0.35, linewidth=4)
-    set_title(axes, arena.label)
+    set_title(axes, task.label)
     is_wide = are_numbers and 0 < 8 * min(values) <= max(values)
     axes.set(xscale="log" if is_wide else "linear", yscale="log", ylabel=f"final {GAP_LABEL}")
     axes.set_xlabel(name, parse_math=False)
@@ -197,16 +197,16 @@ def _sweep(arena: Arena, arms: list[Group], name: str, styles: Styles) -> Figure
 
 
 def _title_apart_from(arm: Group, name: str) -> str:
-    entrant = arm.entrant
-    rest = replace(entrant, setting={key: value for key, value in entrant.setting.items() if key != name}, alias=None)
-    if entrant.alias and entrant.alias.endswith(entrant.suffix):  # the whole sweep has been renamed
-        return entrant.alias.removesuffix(entrant.suffix) + rest.suffix
+    spec = arm.spec
+    rest = replace(spec, setting={key: value for key, value in spec.setting.items() if key != name}, alias=None)
+    if spec.alias and spec.alias.endswith(spec.suffix):  # the whole sweep has been renamed
+        return spec.alias.removesuffix(spec.suffix) + rest.suffix
     return rest.title
 
 
-def _critic_errors(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
+def _critic_errors(task: Task, groups: list[Group], styles: Styles) -> Figure:
     biased = _with_curves(groups, "critic_bias", "steps")  # runs of earlier releases have none
-    figure, panels = _over_gaps(arena, groups, "steps", 2 if biased else 1, styles)
+    figure, panels = _over_gaps(task, groups, "steps", 2 if biased else 1, styles)
     _draw_curves(panels[0], _visible_curves(groups, "steps", "critic_error"), styles, SMALLEST_GAP)
     panels[0].set(yscale="log", ylabel="critic error")
     show_numbers(panels[0].yaxis)
@@ -219,25 +219,23 @@ def _critic_errors(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
     return figure
 
 
-def _learning_curves(arena: Arena, groups: list[Group], against: str, styles: Styles) -> Figure:
-    figure, [top] = _over_gaps(arena, groups, against, 1, styles)
+def _learning_curves(task: Task, groups: list[Group], against: str, styles: Styles) -> Figure:
+    figure, [top] = _over_gaps(task, groups, against, 1, styles)
     _draw_curves(top, _visible_curves(groups, against, "capped_rounds"), styles)
-    top.axhline(arena.t_star, label=f"T* = {arena.t_star:.3f}", **OPTIMUM)
-    top.set(yscale="log", ylabel=f"mean rounds, capped at {arena.limit:,}")
-    top.set_ylim(bottom=0.9 * min(arena.t_star, top.get_ylim()[0]))
+    top.axhline(task.t_star, label=f"T* = {task.t_star:.3f}", **OPTIMUM)
+    top.set(yscale="log", ylabel=f"mean rounds, capped at {task.limit:,}")
+    top.set_ylim(bottom=0.9 * min(task.t_star, top.get_ylim()[0]))
     show_numbers(top.yaxis)
     add_legend(figure, [top])
     return figure
 
 
-def _over_gaps(
-    arena: Arena, groups: list[Group], against: str, count: int, styles: Styles
-) -> tuple[Figure, list[Axes]]:
+def _over_gaps(task: Task, groups: list[Group], against: str, count: int, styles: Styles) -> tuple[Figure, list[Axes]]:
     """Draw the curves of the gap, and return so many empty panels above them."""
     figure = Figure((COLUMN, 3 + 0.8 * count))
     *panels, bottom = figure.subplots(count + 1, sharex=True)
     _draw_gaps(bottom, groups, against, styles)
-    set_title(panels[0], arena.label)
+    set_title(panels[0], task.label)
     bottom.set(xlabel=X_LABELS[against], ylabel=GAP_LABEL)
     for axes in (*panels, bottom):
         show_numbers(axes.xaxis)
@@ -256,7 +254,7 @@ def _draw_gaps(axes: Axes, groups: list[Group], against: str, styles: Styles, mo
 def _span(groups: list[Group], against: str) -> tuple[float, float]:
     """Find the steps or seconds that the user's runs cover, which published runs may go far beyond."""
     learners = _with_curves(groups, "gap", against)
-    own = [group for group in learners if not group.entrant.is_published]
+    own = [group for group in learners if not group.spec.is_published]
     x = np.concatenate([group.curves("gap", against)[0] for group in own or learners])
     return min(x.min(), x.max() / 10), x.max()
 
@@ -271,7 +269,7 @@ def _visible_curves(groups: list[Group], against: str, metric: str) -> list[Curv
             if len(x) and x[0] <= last:
                 shown = slice(max(0, x.searchsorted(first) - 1), x.searchsorted(last) + 1)
                 curves.append(Curve(group, x[shown], samples[:, shown]))
-        elif group.entrant.kind != "value-iteration":
+        elif group.spec.kind != "value-iteration":
             curves.append(Curve(group, np.geomspace(first, last, 50), np.full((1, 50), group.record[metric])))
     return curves
 
@@ -279,7 +277,7 @@ def _visible_curves(groups: list[Group], against: str, metric: str) -> list[Curv
 def _draw_curves(axes: Axes, curves: list[Curve], styles: Styles, floor: float = -math.inf) -> None:
     for group, x, samples in curves:
         y = np.maximum(samples, floor)
-        style = styles[group.entrant.name]
+        style = styles[group.spec.name]
         if len(x) < 6:
             style = dict(style, markevery=1)
         axes.plot(x, np.median(y, axis=0), label=group.title, **style)
@@ -287,19 +285,19 @@ def _draw_curves(axes: Axes, curves: list[Curve], styles: Styles, floor: float =
             axes.fill_between(x, *aggregate.median_spread(y)[:2], color=style["color"], alpha=0.15, linewidth=0)
 
 
-def _distributions(arena: Arena, groups: list[Group], styles: Styles) -> Figure:
-    end, figure = min(arena.limit, max(10, round(3 * arena.t_star))), Figure((COLUMN, 3.8))
+def _distributions(task: Task, groups: list[Group], styles: Styles) -> Figure:
+    end, figure = min(task.limit, max(10, round(3 * task.t_star))), Figure((COLUMN, 3.8))
     chances = [
         np.mean([score["penned_in_round"] for score in each.scores], axis=0).cumsum()[: end + 1] for each in groups
     ]
     top, bottom = figure.subplots(2, sharex=True)
     for axes in (top, bottom):
-        axes.axvline(arena.t_star, label=f"T* = {arena.t_star:.3f}", **OPTIMUM)
+        axes.axvline(task.t_star, label=f"T* = {task.t_star:.3f}", **OPTIMUM)
         axes.grid(alpha=0.25, linewidth=0.5)
     for group, chance in zip(groups, chances, strict=True):
-        top.plot(chance, label=group.title, drawstyle="steps-post", **styles[group.entrant.name])
-        bottom.plot(np.maximum(1 - chance, 1e-12), drawstyle="steps-post", **styles[group.entrant.name])
-    set_title(top, arena.label)
+        top.plot(chance, label=group.title, drawstyle="steps-post", **styles[group.spec.name])
+        bottom.plot(np.maximum(1 - chance, 1e-12), drawstyle="steps-post", **styles[group.spec.name])
+    set_title(top, task.label)
     top.set(ylabel="chance penned by then", xlim=(0, end))
     bottom.set(yscale="log", xlabel="rounds", ylabel="chance not penned yet")
     bottom.set_ylim(max(1e-6, min(1 - chance[-1] for chance in chances) / 2), 1.5)

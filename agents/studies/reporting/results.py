@@ -56,10 +56,10 @@ def write_results(
 ) -> Results:
     """Write the report. `missing_runs` counts the planned runs that have no score, which make a study unfinished."""
     scored, on_versions = versions.numbered(scored)
-    agents = list({each.name: each for each in [*plan.agents, *(run.entrant for run, _ in scored)]}.values())
-    groups = summary.gather(plan.arenas, agents, scored, is_finished=not missing_runs)
+    agents = list({each.name: each for each in [*plan.agents, *(run.spec for run, _ in scored)]}.values())
+    groups = summary.gather(plan.tasks, agents, scored, is_finished=not missing_runs)
     across = summary.across_games(groups, is_finished=not missing_runs)
-    unfinished = unfinished_notice(sum(not run.entrant.is_published for run, _ in scored), missing_runs)
+    unfinished = unfinished_notice(sum(not run.spec.is_published for run, _ in scored), missing_runs)
     summary_lines = [unfinished] if unfinished else []
     summary_lines += headline(groups, across)
     document: dict[str, Any] = {
@@ -72,13 +72,13 @@ def write_results(
         "notes": [*on_versions, *notes, *_notes(plan, scored), *_on_budgets(groups), *_on_lost_work(groups)],
         "test_layouts": {
             kind: layouts._asdict()
-            for test in filter(None, (arena.test for arena in plan.arenas))
+            for test in filter(None, (task.test for task in plan.tasks))
             for (kind, _), layouts in zip(test.by_kind, test.layouts, strict=False)
         },
         "summary": [group.record for group in groups],
         "across_games": across,
         "runs": [
-            row_of(score | {"corral": group.arena.label, "agent": group.entrant.name})
+            row_of(score | {"corral": group.task.label, "agent": group.spec.name})
             | {name: value for name, value in group.record.items() if name.startswith(("swept_", "published", "plans"))}
             for group in groups
             for score in group.scores
@@ -118,7 +118,7 @@ def _curves_csv(runs: list[dict[str, Any]]) -> str:
 
 def _software(scored: Sequence[Scored]) -> dict[str, str]:
     """The versions with which the runs were made. A grown or a merged study may have several of each."""
-    known = [score["versions"] for run, score in scored if "versions" in score and not run.entrant.is_published]
+    known = [score["versions"] for run, score in scored if "versions" in score and not run.spec.is_published]
     known = known or [software()]
     return {name: " and ".join(sorted({each[name] for each in known if name in each})) for own in known for name in own}
 
@@ -129,9 +129,9 @@ def _notes(plan: Plan, scored: Sequence[Scored]) -> list[str]:
         notes.append(
             f"The runs come from several machines ({'; '.join(machines)}), so their seconds cannot be compared."
         )
-    if any(run.entrant.is_published for run, _ in scored):
+    if any(run.spec.is_published for run, _ in scored):
         notes.append("Published agents come with Rodeo. They ran on another machine, so they have no seconds here.")
-    for test in (arena.test for arena in plan.arenas if arena.test and arena.test.repeating):
+    for test in (task.test for task in plan.tasks if task.test and task.test.repeating):
         notes.append(
             f"The test levels are not unseen: this size has too few layouts of {' and '.join(test.repeating)}, "
             "so they repeat the walls of training levels."
@@ -146,7 +146,7 @@ def _on_budgets(groups: list[Group]) -> list[str]:
         if group.off_budget_scores:
             taken = [f"seed {score['seed']} took {score['steps']:,}" for score in group.off_budget_scores]
             notes.append(
-                f"{group.title} on {group.arena.label} is off its budget of {group.budget:,} steps "
+                f"{group.title} on {group.task.label} is off its budget of {group.budget:,} steps "
                 f"by over 10%: {'; '.join(taken)}."
             )
     return notes

@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from rodeo_agents.studies.planning.agent_specs import Entrant
+from rodeo_agents.studies.planning.agent_specs import AgentSpec
 from rodeo_agents.studies.reporting.palette import is_reference, placed
 from rodeo_env.plots import COLUMN, Figure
 
@@ -25,10 +25,10 @@ LETTERS_IN_A_COLUMN, LEGEND_LINE = 58, 0.135  # the second in inches
 Styles = dict[str, dict[str, Any]]  # by the agent's name
 
 
-def styles_for(entrants: Iterable[Entrant]) -> Styles:
+def styles_for(specs: Iterable[AgentSpec]) -> Styles:
     """Give reference agents muted colours and hollow markers, and the others strong colours and filled ones."""
     styles = {}
-    for name, agent in placed(entrants).items():
+    for name, agent in placed(specs).items():
         assert agent.palette_place is not None
         if is_reference(agent):
             styles[name] = _style(agent.palette_place, MUTED) | {"linewidth": 0.9, "markerfacecolor": "white"}

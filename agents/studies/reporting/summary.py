@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rodeo_agents.studies.planning.agent_specs import Entrant
+from rodeo_agents.studies.planning.agent_specs import AgentSpec
 from rodeo_agents.studies.planning.plan import Scored
-from rodeo_agents.studies.planning.tasks import Arena
+from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.reporting import aggregate, budgets
 from rodeo_env.evaluation import REPORT_FIELDS
 
@@ -32,8 +32,8 @@ class Group:
         rank: Its place among the learners with this budget, by the median final gap.
     """
 
-    arena: Arena
-    entrant: Entrant
+    task: Task
+    spec: AgentSpec
     slug: str
     scores: list[dict[str, Any]]
     budget: int | None = None
@@ -42,7 +42,7 @@ class Group:
 
     @property
     def title(self) -> str:
-        return self.entrant.title
+        return self.spec.title
 
     @property
     def is_sampled(self) -> bool:
@@ -100,8 +100,8 @@ class Group:
         has_spread = self.is_sampled or (len(scores) > 1 and (self.learns or high.high > low.low))
         spread = low.kind if len(scores) > 1 else aggregate.INTERVAL
         return {
-            "corral": self.arena.label,
-            "agent": self.entrant.name,
+            "corral": self.task.label,
+            "agent": self.spec.name,
             "seeds": len(scores) if self.learns else None,
             "steps": steps and round(steps),
             **{name: _median([score[name] for score in scores]) for name in ("seconds", *REPORT_FIELDS)},
@@ -110,17 +110,17 @@ class Group:
             "spread": spread if has_spread else None,
             "sampled": self.is_sampled,
             **{name: _median([milestones(score)[name] for score in scores]) for name in MILESTONES},
-            "t_star": self.arena.t_star,
-            "limit": self.arena.limit,
+            "t_star": self.task.t_star,
+            "limit": self.task.limit,
             "budget": self.budget,
             "is_off_budget": bool(self.off_budget_scores),
             "rank": self.rank,
             "area": float(np.median(self.by_seed["area"])) if self.learns else None,
             "area_from": self.area_range and self.area_range.first,
             "area_to": self.area_range and self.area_range.last,
-            "plans": self.entrant.plans,
-            "published": self.entrant.is_published,
-            **{f"swept_{name}": value for name, value in self.entrant.setting.items()},
+            "plans": self.spec.plans,
+            "published": self.spec.is_published,
+            **{f"swept_{name}": value for name, value in self.spec.setting.items()},
             **{
                 f"{figure}_{kind}": float(np.median(self.on_kind(kind, figure)))
                 for kind in scores[0].get("kinds", ())
@@ -151,19 +151,19 @@ def machines(scored: Sequence[Scored]) -> list[str]:
     return sorted({score.get("machine", "one that was not recorded") for _, score in scored if score["seconds"]})
 
 
-def gather(arenas: list[Arena], agents: list[Entrant], scored: Sequence[Scored], is_finished: bool) -> list[Group]:
+def gather(tasks: list[Task], agents: list[AgentSpec], scored: Sequence[Scored], is_finished: bool) -> list[Group]:
     """Gather the scores by game and agent. Learners are ranked only if the study is finished."""
     groups = []
-    for arena in arenas:
-        on_game = [(run, score) for run, score in scored if run.arena.slug == arena.slug]
+    for task in tasks:
+        on_game = [(run, score) for run, score in scored if run.task.slug == task.slug]
         on_game.sort(key=lambda pair: pair[0].seed or 0)
         unranked = []
-        for entrant in agents:
-            own = [(run, score) for run, score in on_game if run.entrant.name == entrant.name]
+        for spec in agents:
+            own = [(run, score) for run, score in on_game if run.spec.name == spec.name]
             if own:
                 first_run, first_score = own[0]
                 budget = first_run.identity["agent"].get("steps") if first_score["curve"] else None
-                unranked.append(Group(arena, entrant, first_run.slug, [score for _, score in own], budget))
+                unranked.append(Group(task, spec, first_run.slug, [score for _, score in own], budget))
         groups += [_compared(group, unranked, is_finished) for group in unranked]
     return groups
 
@@ -178,17 +178,17 @@ def _compared(group: Group, on_game: list[Group], is_finished: bool) -> Group:
     return replace(group, area_range=budgets.shared_range(curves, group.budget), rank=rank if is_finished else None)
 
 
-def by_game(groups: list[Group]) -> dict[Arena, list[Group]]:
-    games: dict[Arena, list[Group]] = {}
+def by_game(groups: list[Group]) -> dict[Task, list[Group]]:
+    games: dict[Task, list[Group]] = {}
     for group in groups:
-        games.setdefault(group.arena, []).append(group)
+        games.setdefault(group.task, []).append(group)
     return games
 
 
 def complete(groups: list[Group]) -> dict[str, list[Group]]:
     """With several games, the groups of each agent that has finished a run on every one."""
-    games = len({group.arena.slug for group in groups})
-    by_agent = {group.entrant.name: [each for each in groups if each.entrant is group.entrant] for group in groups}
+    games = len({group.task.slug for group in groups})
+    by_agent = {group.spec.name: [each for each in groups if each.spec is group.spec] for group in groups}
     return {name: own for name, own in by_agent.items() if len(own) == games > 1}
 
 
@@ -200,7 +200,7 @@ def agents_by_budget(groups: list[Group]) -> dict[Budgets, list[str]]:
     """Return the names of the agents that were given the same budget on every game. None stands for no learning."""
     budgets_of: dict[str, list[int | None]] = {}
     for group in groups:
-        budgets_of.setdefault(group.entrant.name, []).append(group.budget)
+        budgets_of.setdefault(group.spec.name, []).append(group.budget)
     agents: dict[Budgets, list[str]] = {}
     for name, own in budgets_of.items():
         agents.setdefault(tuple(own), []).append(name)
@@ -226,7 +226,7 @@ def _over_all_games(own: list[Group]) -> dict[str, Any]:
     area = float(aggregate.interquartile_mean(areas)) if np.isfinite(np.concatenate(areas)).all() else math.nan
     given = {group.budget for group in own}
     return {
-        "agent": own[0].entrant.name,
+        "agent": own[0].spec.name,
         "iqm_gap": float(aggregate.interquartile_mean(gaps)),
         "iqm_low": spread and float(spread.low),
         "iqm_high": spread and float(spread.high),

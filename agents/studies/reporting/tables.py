@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_agents.studies.planning.tasks import Arena
+from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.planning.unseen import CURVE_LEVELS, TRAINING_LEVELS_SCORED, TestLevels
 from rodeo_agents.studies.reporting import aggregate
 from rodeo_agents.studies.reporting.digits import rounded, rounded_percent, rounded_probability
@@ -47,19 +47,19 @@ class Table(NamedTuple):
     is_matrix: bool = False  # so it means nothing without all of its columns
 
 
-def _title(arena: Arena) -> str:
-    mean = "mean " if arena.test else ""
-    return f"{arena.game.describe(arena.label)}: {mean}T* = {rounds(arena.t_star)}, time limit {arena.limit:,}"
+def _title(task: Task) -> str:
+    mean = "mean " if task.test else ""
+    return f"{task.game.describe(task.label)}: {mean}T* = {rounds(task.t_star)}, time limit {task.limit:,}"
 
 
 def tables_of(groups: list[Group]) -> Iterator[Table]:
     """For the agents of one game."""
-    arena = groups[0].arena
-    yield Table(_title(arena), _filled([_results_row(group) for group in groups]), LEGEND)
-    if arena.test:
+    task = groups[0].task
+    yield Table(_title(task), _filled([_results_row(group) for group in groups]), LEGEND)
+    if task.test:
         yield _by_kind(groups)
-    if arena.test and arena.test.layouts:
-        yield _layouts(arena.test)
+    if task.test and task.test.layouts:
+        yield _layouts(task.test)
     for budget in dict.fromkeys(group.budget for group in groups if group.budget):
         peers = [group for group in groups if group.budget == budget]
         if len(peers) > 1:
@@ -81,7 +81,7 @@ def _ranking_on_game(peers: list[Group]) -> Table:
 
 def tables_across(groups: list[Group], records: list[dict[str, Any]]) -> Iterator[Table]:
     """Yield the table over all games, and a comparison of each set of agents that were given the same budgets."""
-    titles = {group.entrant.name: group.title for group in groups}
+    titles = {group.spec.name: group.title for group in groups}
     by_name = {record["agent"]: record for record in records}
     rows = [
         {"agent": titles[record["agent"]], "interquartile mean gap": rounded_percent(record["iqm_gap"])}
@@ -90,8 +90,8 @@ def tables_across(groups: list[Group], records: list[dict[str, Any]]) -> Iterato
         for record in records
     ]
     if rows:
-        yield Table(f"Over all {len({group.arena.slug for group in groups})} games", _filled(rows), ACROSS)
-    complete = [group for group in groups if group.entrant.name in by_name]
+        yield Table(f"Over all {len({group.task.slug for group in groups})} games", _filled(rows), ACROSS)
+    complete = [group for group in groups if group.spec.name in by_name]
     for budgets, names in agents_by_budget(complete).items():
         peers = [by_name[name] for name in names]
         if len(peers) < 2 or not peers[0]["beats"]:
@@ -152,7 +152,7 @@ def as_markdown(headline: Sequence[str], tables: Sequence[Table], notes: Sequenc
 
 def _results_row(group: Group) -> dict[str, str]:
     record = group.record
-    lethal = group.arena.game.lethal
+    lethal = group.task.game.lethal
     return {
         "agent": group.title,
         "gap": _gap(group),
@@ -160,7 +160,7 @@ def _results_row(group: Group) -> dict[str, str]:
         "seeds": _count(record["seeds"]),
         "steps": _steps(record) or ("not counted" if group.learns else ""),
         "seconds": _seconds(record),
-        "expected rounds": "" if group.arena.test else rounded(record["expected_rounds"]),
+        "expected rounds": "" if group.task.test else rounded(record["expected_rounds"]),
         "capped rounds": rounded(record["capped_rounds"]),
         "penned": rounded_probability(record["pen_rate"]),
         "crushed": rounded_probability(record["crush_rate"]) if lethal else "",
@@ -183,7 +183,7 @@ def _seconds(record: dict[str, Any]) -> str:
 
 
 def _by_kind(groups: list[Group]) -> Table:
-    test, rows = groups[0].arena.test, []
+    test, rows = groups[0].task.test, []
     assert test
     word = "test" if test.repeating else "unseen"
     for group in groups:

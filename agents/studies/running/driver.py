@@ -18,7 +18,7 @@ from rodeo_env.utils import InputError, percent, write_atomically
 DEATHS_ALLOWED = 2  # in a row, of the process that runs one run
 
 
-class Job:
+class RunState:
     """A run, its folder, and how far it has got."""
 
     def __init__(self, run: Run, folder: Path, is_scored_again: bool = False) -> None:
@@ -31,7 +31,7 @@ class Job:
 
     @property
     def title(self) -> str:
-        return f"{self.run.arena.label} {self.run.name}"
+        return f"{self.run.task.label} {self.run.name}"
 
     @property
     def is_over(self) -> bool:
@@ -48,7 +48,7 @@ class Job:
         self.checkpoint = None if self.score else checkpoint
 
     def submit(self, pool: Pool, slot: int) -> Future[Any]:
-        return pool.submit(slot, self.run.entrant.next_work(self.run, self.checkpoint))
+        return pool.submit(slot, self.run.spec.next_work(self.run, self.checkpoint))
 
     def collect(self, future: Future[Any]) -> None:
         """An error in writing is the command's, and ends it."""
@@ -76,7 +76,7 @@ class Job:
             return
         for name, content in result.files.items():
             write_atomically(self.folder / name, content)
-        names = {"corral": self.run.arena.label, "agent": self.run.entrant.name, "seed": self.run.seed}
+        names = {"corral": self.run.task.label, "agent": self.run.spec.name, "seed": self.run.seed}
         store.write_score(self.folder, names | result.score)
         self.score, self.checkpoint = store.read_score(self.folder, self.run.identity), None
 
@@ -92,13 +92,13 @@ class Job:
             shown.show(self.title, 0, 1, "running")
 
 
-def finish(jobs: list[Job], pool: Pool, shown: Listener, on_scored: Callable[[Run, dict[str, Any]], None]) -> None:
+def finish(jobs: list[RunState], pool: Pool, shown: Listener, on_scored: Callable[[Run, dict[str, Any]], None]) -> None:
     """Take the jobs to their end, and call `on_scored` for each run as it gets a new score."""
     # Seed by seed, so that a stopped experiment has covered every game.
-    waiting = sorted(jobs, key=lambda job: (job.run.seed or 0, job.run.entrant.rank))
-    running: dict[Future[Any], tuple[Job, int]] = {}
+    waiting = sorted(jobs, key=lambda job: (job.run.seed or 0, job.run.spec.rank))
+    running: dict[Future[Any], tuple[RunState, int]] = {}
 
-    def fill(slot: int, job: Job | None) -> None:
+    def fill(slot: int, job: RunState | None) -> None:
         while job is None or job.is_over:
             if not waiting:
                 return

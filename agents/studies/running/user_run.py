@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from rodeo_agents.scoring.scores import Evaluation
-from rodeo_agents.studies.planning.tasks import Arena
+from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.running import worker
-from rodeo_agents.user_code import Built, Child, Doubts, Envs, Job, OwnAgent, Program, run_alone
+from rodeo_agents.user_code import BoundPolicy, Child, Envs, Job, Program, Uncertainties, UserAgent, run_alone
 from rodeo_env.adapters import (
-    Calling,
+    CallOptions,
     EnvLike,
     as_table,
     frozen_normalisers,
@@ -44,12 +44,12 @@ class _BudgetSpent(BaseException):
 class _Meter:
     """It keeps a learner to its budget, and draws its curve."""
 
-    def __init__(self, arena: Arena, program: Program, envs: Envs, budget: int) -> None:
+    def __init__(self, task: Task, program: Program, envs: Envs, budget: int) -> None:
         self._learner: tuple[Any, EnvLike | None] | None = None  # while it is set, it is scored now and then
         self.curve: list[dict[str, Any]] = []
         self.with_users_critic: list[dict[str, Any]] = []  # the points for which `score` was given a critic
         self.first_error: str | None = None  # why the curve lacks a point
-        self._arena, self._program, self._envs, self._budget = arena, program, envs, budget
+        self._arena, self._program, self._envs, self._budget = task, program, envs, budget
         self._next, self._width, self._begun = worker.segment_steps(0, budget, budget), 1, 0.0
         self._begun = self.seconds
 
@@ -111,7 +111,7 @@ class _Meter:
         except Exception as error:  # it may be unable to act until it has finished learning
             self.first_error = self.first_error or f"the learning curve lacks points: {_described(error)}"
 
-    def _add_point(self, built: Built, seconds: float, critic: dict[str, Any]) -> Any:
+    def _add_point(self, built: BoundPolicy, seconds: float, critic: dict[str, Any]) -> Any:
         with self.trusting_new_normalisers(built):
             found = worker.score_for_curve(self._arena, built, CURVE_EPISODES)
             point = worker.curve_point(self._arena, built, found, self._envs.steps or None, seconds, len(self.curve))
@@ -122,19 +122,19 @@ class _Meter:
         self.curve.append(point)
         return found.result
 
-    def trusting_new_normalisers(self, built: Built) -> AbstractContextManager[None]:
+    def trusting_new_normalisers(self, built: BoundPolicy) -> AbstractContextManager[None]:
         """Accept a normaliser that has seen almost no data, for as long as the learner has seen little more."""
         return frozen_normalisers(built.env) if self._envs.steps < FIRST_STEPS else nullcontext()
 
-    def _copy(self, built: Built) -> Built:
+    def _copy(self, built: BoundPolicy) -> BoundPolicy:
         """Return a copy to score, since calling a learner may disturb it, as when it notes each action it takes."""
         if is_stock(built.policy):
             return built
         shared = {id(each): each for each in [*sys.modules.values(), self._envs.make]}
-        twin = copy.deepcopy(built._replace(doubts=Doubts()), shared)
+        twin = copy.deepcopy(built._replace(uncertainties=Uncertainties()), shared)
         return built if twin.policy is built.policy else twin  # a function is not copied, and may read the env
 
-    def finished_curve(self, built: Built, found: Evaluation, seconds: float) -> list[dict[str, Any]]:
+    def finished_curve(self, built: BoundPolicy, found: Evaluation, seconds: float) -> list[dict[str, Any]]:
         """Return the curve, ending in the final policy's point. That keeps any critic that was given at its step."""
         steps = self._envs.steps
         last = worker.score_for_curve(self._arena, built) if self._arena.test else found
@@ -159,18 +159,20 @@ class _Meter:
             self._begun += self.seconds - seconds
 
 
-def run_own(agent: OwnAgent, arena: Arena, seed: int | None, budget: int, arguments: dict[str, Any]) -> worker.Finished:
+def run_user_agent(
+    agent: UserAgent, task: Task, seed: int | None, budget: int, arguments: dict[str, Any]
+) -> worker.Finished:
     """A worker calls this, and waits for the process in which the agent runs."""
-    task = partial(_train_and_score, arena, budget, arguments)
-    return run_alone(Job(agent, task, seed or 0, memory=available_memory(), records_inputs=True))
+    work = partial(_train_and_score, task, budget, arguments)
+    return run_alone(Job(agent, work, seed or 0, memory=available_memory(), records_inputs=True))
 
 
 def _train_and_score(
-    arena: Arena, budget: int, arguments: dict[str, Any], program: Program, child: Child
+    task: Task, budget: int, arguments: dict[str, Any], program: Program, child: Child
 ) -> worker.Finished:
-    envs = program.envs(arena.source, arena.limit)
+    envs = program.envs(task.source, task.limit)
     envs.warm_up()
-    meter = _Meter(arena, program, envs, budget)
+    meter = _Meter(task, program, envs, budget)
     envs.before_steps = meter.before_steps
     with envs.counting():
         try:
@@ -193,11 +195,11 @@ def _train_and_score(
         built = program.as_played(policy, env, envs)
         if learns:
             stack.enter_context(meter.trusting_new_normalisers(built))
-            built = built._replace(doubts=built.doubts._replace(other_kinds=()))
-        found = worker.final_score(arena, built)
+            built = built._replace(uncertainties=built.uncertainties._replace(other_kinds=()))
+        found = worker.final_score(task, built)
         if learns or envs.steps:
             curve = meter.finished_curve(built, found, seconds)
-        score = worker.record_of(arena, built, found, curve)
+        score = worker.record_of(task, built, found, curve)
         assert child.inputs
         score["inputs"] = child.inputs.digests()
         if program.agent.path:
@@ -206,14 +208,14 @@ def _train_and_score(
             score["curve_errors"] = [meter.first_error]
         if not learns:
             return worker.Finished(score, {})
-        has_table = found.why_sampled is None and not arena.test and arena.game.n_states <= MOST_STATES_SAVED
+        has_table = found.why_sampled is None and not task.test and task.game.n_states <= MOST_STATES_SAVED
         files, errors = _saved(built, has_table)
         if errors:
             score["save_errors"] = errors
         return worker.Finished(score, files)
 
 
-def _saved(built: Built, has_table: bool) -> tuple[dict[str, bytes], list[str]]:
+def _saved(built: BoundPolicy, has_table: bool) -> tuple[dict[str, bytes], list[str]]:
     """Return what was learned as files by name, and what went wrong. No error here may cost the run its score."""
     savers = {"policy.npy": _as_table_file} if has_table else {}
     if hasattr(built.policy, "save"):
@@ -230,13 +232,13 @@ def _saved(built: Built, has_table: bool) -> tuple[dict[str, bytes], list[str]]:
     return files, errors
 
 
-def _as_table_file(built: Built) -> dict[str, bytes]:
+def _as_table_file(built: BoundPolicy) -> dict[str, bytes]:
     table = io.BytesIO()
-    np.save(table, as_table(built.env, built.policy, Calling(**built.keywords)))
+    np.save(table, as_table(built.env, built.policy, CallOptions(**built.keywords)))
     return {"policy.npy": table.getvalue()}
 
 
-def _as_own_files(built: Built) -> dict[str, bytes]:
+def _as_own_files(built: BoundPolicy) -> dict[str, bytes]:
     """Return the files that the learner's own `save` writes, and those of any normaliser that it holds."""
     learner: Any = built.policy
     with tempfile.TemporaryDirectory() as folder:

@@ -20,8 +20,8 @@ from rodeo_agents.common.registry import AGENTS, agent_class, revive
 from rodeo_agents.common.storage import Snapshot
 from rodeo_agents.scoring.scores import EPISODES, Evaluation, score_or_refuse, score_policy
 from rodeo_agents.studies.planning import unseen
-from rodeo_agents.studies.planning.tasks import Arena
-from rodeo_agents.user_code import Built
+from rodeo_agents.studies.planning.tasks import Task
+from rodeo_agents.user_code import BoundPolicy
 from rodeo_env.adapters import diagnose
 from rodeo_env.core import Game
 from rodeo_env.envs import RodeoProcgenEnv, RodeoProcgenVectorEnv, RodeoVectorEnv
@@ -55,10 +55,10 @@ class Finished(NamedTuple):
 
 def train_segment(run: "Run", checkpoint: Snapshot | None) -> Snapshot:
     """Train up to the next checkpoint, and add exact points to the learning curve."""
-    _compile(run.entrant.kind)
-    agent, arena = _revived(checkpoint) if checkpoint else _new_learner(run), run.arena
-    budget, built = agent.settings.steps, Built(agent, our_env(arena))
-    usual = max(agent.settings.BUDGET, agent.settings_class().for_game(arena.game).steps)
+    _compile(run.spec.kind)
+    agent, task = _revived(checkpoint) if checkpoint else _new_learner(run), run.task
+    budget, built = agent.settings.steps, BoundPolicy(agent, our_env(task))
+    usual = max(agent.settings.BUDGET, agent.settings_class().for_game(task.game).steps)
     first, end = segment_steps(0, budget, usual), agent.steps + segment_steps(agent.steps, budget, usual)
     earlier = [
         stop for halvings in range(40, 0, -1) if (stop := first >> halvings) >= EARLIEST_POINT and not checkpoint
@@ -69,58 +69,58 @@ def train_segment(run: "Run", checkpoint: Snapshot | None) -> Snapshot:
         seconds += time.thread_time() - begun
         number = 0 if agent.steps == agent.schedule[1] else sum(point["steps"] >= first for point in agent.curve)
         with threadpool_limits(1):  # so that sums are taken in the same order on every machine
-            found = score_for_curve(arena, built)
-            agent.curve.append(curve_point(arena, built, found, agent.steps, seconds, number if stop == end else 1))
+            found = score_for_curve(task, built)
+            agent.curve.append(curve_point(task, built, found, agent.steps, seconds, number if stop == end else 1))
     return agent.snapshot()
 
 
 def score(run: "Run", checkpoint: Snapshot | None) -> Finished:
     """A learner is scored as it ended, never as it peaked."""
-    env = our_env(run.arena)
-    agent = _revived(checkpoint) if checkpoint else agent_class(run.entrant.kind or "")(env)
+    env = our_env(run.task)
+    agent = _revived(checkpoint) if checkpoint else agent_class(run.spec.kind or "")(env)
     with threadpool_limits(1):
-        built = Built(agent, env)
-        found = final_score(run.arena, built)
-        return Finished(record_of(run.arena, built, found, getattr(agent, "curve", [])), {})
+        built = BoundPolicy(agent, env)
+        found = final_score(run.task, built)
+        return Finished(record_of(run.task, built, found, getattr(agent, "curve", [])), {})
 
 
-def our_env(arena: Arena) -> Any:
+def our_env(task: Task) -> Any:
     """What an agent of ours is scored on."""
-    return RodeoProcgenEnv(**arena.source.keywords) if arena.test else arena.game
+    return RodeoProcgenEnv(**task.source.keywords) if task.test else task.game
 
 
-def final_score(arena: Arena, built: Built, **keywords: Any) -> Evaluation:
-    if arena.test:
-        return unseen.score_on_levels(built, arena.test.numbers, arena.limit, **keywords)
-    return score_or_refuse(built, arena.game.start, arena.limit, **keywords)
+def final_score(task: Task, built: BoundPolicy, **keywords: Any) -> Evaluation:
+    if task.test:
+        return unseen.score_on_levels(built, task.test.numbers, task.limit, **keywords)
+    return score_or_refuse(built, task.game.start, task.limit, **keywords)
 
 
-def score_for_curve(arena: Arena, built: Built, episodes: int = EPISODES) -> Evaluation:
-    if arena.test:
-        return unseen.score_on_levels(built, arena.test.first(unseen.CURVE_LEVELS), arena.limit, episodes=episodes)
-    return score_policy(built, arena.game.start, arena.limit, episodes=episodes)
+def score_for_curve(task: Task, built: BoundPolicy, episodes: int = EPISODES) -> Evaluation:
+    if task.test:
+        return unseen.score_on_levels(built, task.test.first(unseen.CURVE_LEVELS), task.limit, episodes=episodes)
+    return score_policy(built, task.game.start, task.limit, episodes=episodes)
 
 
 def curve_point(
-    arena: Arena, built: Built, found: Evaluation, steps: int | None, seconds: float, number: int
+    task: Task, built: BoundPolicy, found: Evaluation, steps: int | None, seconds: float, number: int
 ) -> dict[str, Any]:
     """The critic's error takes longer than the gap, so only some points have it: number 0 always does."""
-    game, point = arena.game, {"steps": steps, "seconds": seconds}
+    game, point = task.game, {"steps": steps, "seconds": seconds}
     point |= {name: getattr(found.result, name) for name in ("capped_rounds", "expected_return", "gap")}
     if found.why_sampled:
         return point | {"sampled": True}
-    if not arena.test and number % (2 if game.n_states < 100_000 else 6) == 0:
+    if not task.test and number % (2 if game.n_states < 100_000 else 6) == 0:
         with suppress(InputError):  # most agents have no critic that can be read unasked
-            point |= critic_metrics(arena, built)
+            point |= critic_metrics(task, built)
     return point
 
 
-def critic_metrics(arena: Arena, built: Built, **critic: Any) -> dict[str, float]:
+def critic_metrics(task: Task, built: BoundPolicy, **critic: Any) -> dict[str, float]:
     """Return what `diagnose` finds, without any metric that is infinite or cannot be worked out.
 
     `critic` has the keywords of `diagnose` that describe the critic. Without them, the agent's own is read.
     """
-    keywords: Any = built.keywords | critic | {"start": arena.game.start, "bounded": True, "gradient": False}
+    keywords: Any = built.keywords | critic | {"start": task.game.start, "bounded": True, "gradient": False}
     try:
         metrics = diagnose(built.env, built.policy, **keywords).as_dict()
     except PrecisionError:  # with a discount of 1, for a policy that seldom leaves a loop
@@ -130,16 +130,16 @@ def critic_metrics(arena: Arena, built: Built, **critic: Any) -> dict[str, float
     return {name: metrics[name] for name in CRITIC_METRICS if math.isfinite(metrics.get(name, math.nan))}
 
 
-def record_of(arena: Arena, built: Built, found: Evaluation, curve: list[dict[str, Any]]) -> dict[str, Any]:
+def record_of(task: Task, built: BoundPolicy, found: Evaluation, curve: list[dict[str, Any]]) -> dict[str, Any]:
     """Everything that the results say of one run, but for its names."""
     losses = found.lost_rounds()
     finite, infinite, limit = losses.by_cell() if losses else (np.empty(0), np.empty(0), None)
-    on_levels = partial(unseen.score_on_levels, built, limit=arena.limit)
+    on_levels = partial(unseen.score_on_levels, built, limit=task.limit)
     return {
         "steps": curve[-1]["steps"] if curve else None,
         "seconds": curve[-1]["seconds"] if curve else None,
         **found.figures(),
-        **(unseen.by_kind(arena.test, found, on_levels) if arena.test else {}),
+        **(unseen.by_kind(task.test, found, on_levels) if task.test else {}),
         "curve": curve,
         "penned_in_round": found.penned_in_round(),
         "lost_rounds": {"finite": finite.tolist(), "infinite": infinite.tolist(), "limit": limit},
@@ -170,10 +170,10 @@ def _revived(checkpoint: Snapshot) -> Learner:
 
 
 def _new_learner(run: "Run") -> Learner:
-    arena = run.arena
-    source = arena.source.keywords if arena.test else {"corral": arena.game.corral, **arena.game.options}
-    env = (RodeoProcgenVectorEnv if arena.test else RodeoVectorEnv)(1, arena.limit, **source)
-    agent = agent_class(run.entrant.kind or "")(env, seed=run.seed, **run.entrant.settings_given)
+    task = run.task
+    source = task.source.keywords if task.test else {"corral": task.game.corral, **task.game.options}
+    env = (RodeoProcgenVectorEnv if task.test else RodeoVectorEnv)(1, task.limit, **source)
+    agent = agent_class(run.spec.kind or "")(env, seed=run.seed, **run.spec.settings_given)
     agent.plan(agent.settings.steps)
     return agent
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from rodeo_agents.common import migrations, storage
 from rodeo_agents.common.registry import AGENTS
-from rodeo_agents.studies.planning.agent_specs import Learning, Own
+from rodeo_agents.studies.planning.agent_specs import LearnerSpec, UserAgentSpec
 from rodeo_agents.studies.planning.plan import Plan, Run, RunKey
 from rodeo_env.evaluation import REPORT_FIELDS
 from rodeo_env.utils import UNKNOWN, InputError, to_json, write_atomically
@@ -80,15 +80,15 @@ class Study:
 
     def continued(self, plan: Plan) -> Plan:
         """The plan under the limits and the defaults with which this study began."""
-        arenas, agents = list(plan.arenas), list(plan.agents)
-        for at, arena in enumerate(arenas):
+        tasks, agents = list(plan.tasks), list(plan.agents)
+        for at, task in enumerate(tasks):
             games = (run.identity["game"] for run in self.runs)
             limits = (
-                game["limit"] for game in games if json.loads(to_json(arena.source.keywords)).items() <= game.items()
+                game["limit"] for game in games if json.loads(to_json(task.source.keywords)).items() <= game.items()
             )
-            arenas[at] = replace(arena, limit=next(limits, arena.limit))
+            tasks[at] = replace(task, limit=next(limits, task.limit))
         for at, each in enumerate(agents):
-            if isinstance(each, Learning):
+            if isinstance(each, LearnerSpec):
                 earlier = (self.earlier_defaults.get(each.family) or self.earlier_defaults.get(each.kind, {})).items()
                 kept = {
                     k: v
@@ -96,11 +96,11 @@ class Study:
                     if k not in each.setting and getattr(each.settings, k) == getattr(type(each.settings), k)
                 }
                 agents[at] = replace(each, settings=replace(each.settings, **kept))
-        return replace(plan, arenas=arenas, agents=agents)
+        return replace(plan, tasks=tasks, agents=agents)
 
     def matched(self, runs: list[Run]) -> dict[int, StoredRun]:
         """By its number, each run that has been begun, perhaps before an edit. Every stored run must be one of them."""
-        by_name = {(run.entrant.name, key_of(run.identity["game"]), run.seed): at for at, run in enumerate(runs)}
+        by_name = {(run.spec.name, key_of(run.identity["game"]), run.seed): at for at, run in enumerate(runs)}
         by_identity, found = defaultdict(list), dict[int, StoredRun]()
         for number, run in enumerate(runs):
             by_identity[key_of(run.identity)].append(number)
@@ -216,10 +216,10 @@ def differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
 
 
 def _completed(stored: StoredRun, runs: list[Run]) -> dict[str, Any]:
-    namesake = next((run for run in runs if run.entrant.name == stored.record["agent"]["name"]), None)
+    namesake = next((run for run in runs if run.spec.name == stored.record["agent"]["name"]), None)
     if namesake is None:
         return stored.identity
-    thing = namesake.entrant.agent.thing if isinstance(namesake.entrant, Own) else None
+    thing = namesake.spec.agent.thing if isinstance(namesake.spec, UserAgentSpec) else None
     return migrations.completed_identity(stored.record, namesake.identity, thing)
 
 
@@ -230,18 +230,18 @@ def _why_not(study: Path, stored: StoredRun, identity: dict[str, Any], runs: lis
             f"{stored.folder} holds the files of another run (seed {identity['seed']}); move them away to run it anew"
         )
     growth = "a study can only grow, so keep it in the command"
-    namesakes = [run for run in runs if run.entrant.name == name]
-    for entrant in (run.entrant for run in runs if run.entrant.family == stored.record["agent"]["family"]):
-        if isinstance(entrant, Own) and entrant.load_error:
-            return f"{entrant.family} cannot be loaded ({entrant.load_error}); fix that first"
+    namesakes = [run for run in runs if run.spec.name == name]
+    for spec in (run.spec for run in runs if run.spec.family == stored.record["agent"]["family"]):
+        if isinstance(spec, UserAgentSpec) and spec.load_error:
+            return f"{spec.family} cannot be loaded ({spec.load_error}); fix that first"
     if not namesakes:
         return (
             f"it holds runs of {name}; {growth}. To give only some rows more seeds, copy them with "
             f"`rodeo report {study} --only NAME --out PART`, resume PART, and merge the two with `rodeo report`"
         )
-    on_corral = [run for run in namesakes if run.arena.test or run.arena.game.corral.name == corral]
+    on_corral = [run for run in namesakes if run.task.test or run.task.game.corral.name == corral]
     if not on_corral:
-        planned = ", ".join(dict.fromkeys(run.arena.label for run in runs))
+        planned = ", ".join(dict.fromkeys(run.task.label for run in runs))
         return f"it holds runs on {corral}, which is not among {planned}; {growth}"
     nearest = min((list(differences(_to_compare(identity), _to_compare(run.identity))) for run in on_corral), key=len)
     if not nearest:
@@ -254,5 +254,5 @@ def _to_compare(identity: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_same_but_for_edits(identity: dict[str, Any], run: Run) -> bool:
-    states = isinstance(run.entrant, Own) and run.entrant.states_observation
+    states = isinstance(run.spec, UserAgentSpec) and run.spec.states_observation
     return apart_from_code(identity["agent"], states) == apart_from_code(run.identity["agent"], states)

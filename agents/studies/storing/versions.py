@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rodeo_agents.settings import FIRST_REVISION
-from rodeo_agents.studies.planning.agent_specs import Entrant, Learning, Own
+from rodeo_agents.studies.planning.agent_specs import AgentSpec, LearnerSpec, UserAgentSpec
 from rodeo_agents.studies.planning.plan import Run, Scored
 from rodeo_agents.user_code import digest_of
 from rodeo_agents.user_code.inputs import ABSENT
@@ -19,7 +19,7 @@ Edits = dict[str, dict[str, list[str]]]  # by agent and input, the digests that 
 
 
 @dataclass(frozen=True)
-class Reading:
+class RunInputs:
     """The inputs of a run, or the same inputs as they are now. A sweep's arms are one agent.
 
     Attributes:
@@ -36,7 +36,7 @@ class Reading:
 class Lineage:
     """The contents of a file that runs turned into one another, as with a counter. They are all one version."""
 
-    def __init__(self, readings: Iterable[Reading]) -> None:
+    def __init__(self, readings: Iterable[RunInputs]) -> None:
         self._earlier: dict[tuple[str, str], str] = {}
         for reading in readings:
             for name, written in reading.written_back.items():
@@ -51,16 +51,16 @@ class Lineage:
             digest = self._earlier[name, digest]
         return digest
 
-    def traced(self, reading: Reading) -> Reading:
+    def traced(self, reading: RunInputs) -> RunInputs:
         digests = {name: self.origin(name, digest) for name, digest in reading.digests.items()}
         return replace(reading, digests=digests)
 
 
-def reading_of(run: Run, identity: dict[str, Any], inputs: dict[str, Any]) -> Reading:
+def reading_of(run: Run, identity: dict[str, Any], inputs: dict[str, Any]) -> RunInputs:
     """Make a reading from the identity with which a run was made and the `inputs` of its score."""
     agent = identity["agent"]
-    if run.entrant.kind:
-        return Reading(run.entrant.family, {REVISION: str(agent.get("revision", FIRST_REVISION))}, run=run)
+    if run.spec.kind:
+        return RunInputs(run.spec.family, {REVISION: str(agent.get("revision", FIRST_REVISION))}, run=run)
     digests = {CODE: str(agent["code"])}
     written_back = {}
     for name, recorded in inputs.items():
@@ -68,37 +68,37 @@ def reading_of(run: Run, identity: dict[str, Any], inputs: dict[str, Any]) -> Re
             digests[name] = recorded
         else:
             digests[name], written_back[name] = recorded
-    return Reading(run.entrant.family, digests, written_back, run)
+    return RunInputs(run.spec.family, digests, written_back, run)
 
 
-def readings_of(scored: Iterable[Scored]) -> list[Reading]:
+def readings_of(scored: Iterable[Scored]) -> list[RunInputs]:
     readings = []
     for run, score in scored:
-        if not run.entrant.is_published:
+        if not run.spec.is_published:
             reading = reading_of(run, run.identity, score.get("inputs", {}))
-            if run.entrant.kind is None and not score["curve"] and not score.get("sampled") and "gap" in score:
+            if run.spec.kind is None and not score["curve"] and not score.get("sampled") and "gap" in score:
                 # What it read unseen shows here, if two studies hold the same run.
-                unseen = f"something on which the gap of {run.arena.label} {run.name} depends"
+                unseen = f"something on which the gap of {run.task.label} {run.name} depends"
                 reading.digests[unseen] = f"{score['gap']:.6f}"
             readings.append(reading)
     return readings
 
 
-def readings_now(agents: Iterable[Entrant], earlier: Sequence[Reading]) -> list[Reading]:
+def readings_now(agents: Iterable[AgentSpec], earlier: Sequence[RunInputs]) -> list[RunInputs]:
     """Find what new runs would read of the files that the earlier ones did. Each agent has one reading."""
     readings = []
     for family, each in {each.family: each for each in agents}.items():
-        if isinstance(each, Own):
+        if isinstance(each, UserAgentSpec):
             names = {name for reading in earlier if reading.agent == family for name in reading.digests}
             digests = {name: digest_of(each.agent.folder / name) for name in names - {CODE}}
-            readings.append(Reading(family, digests | {CODE: each.code}))
+            readings.append(RunInputs(family, digests | {CODE: each.code}))
         else:
-            revision = each.settings.REVISION if isinstance(each, Learning) else FIRST_REVISION
-            readings.append(Reading(family, {REVISION: str(revision)}))
+            revision = each.settings.REVISION if isinstance(each, LearnerSpec) else FIRST_REVISION
+            readings.append(RunInputs(family, {REVISION: str(revision)}))
     return readings
 
 
-def outdated(agents: Iterable[Entrant], earlier: dict[int, Reading]) -> list[int]:
+def outdated(agents: Iterable[AgentSpec], earlier: dict[int, RunInputs]) -> list[int]:
     """Return the numbers of the runs whose code or data differ from today's."""
     readings = list(earlier.values())
     lineage = Lineage(readings)
@@ -106,12 +106,12 @@ def outdated(agents: Iterable[Entrant], earlier: dict[int, Reading]) -> list[int
     return [number for number, each in earlier.items() if _disagreements([lineage.traced(each), today[each.agent]])]
 
 
-def edits_among(readings: Sequence[Reading]) -> Edits:
+def edits_among(readings: Sequence[RunInputs]) -> Edits:
     """Find the inputs on which an agent's runs disagree."""
     return _disagreements(map(Lineage(readings).traced, readings))
 
 
-def unaccepted_edit(readings: Sequence[Reading], accepted: Edits) -> str | None:
+def unaccepted_edit(readings: Sequence[RunInputs], accepted: Edits) -> str | None:
     """Say what has been edited, apart from the edits that were accepted before."""
     lineage = Lineage(readings)
     for agent, inputs in edits_among(readings).items():
@@ -149,7 +149,7 @@ class EditWatcher:
     """A watcher of the runs that finish, which warns once of each file that is edited while the study runs."""
 
     def __init__(
-        self, earlier: Sequence[Reading], folder: Path, runs_are_local: bool, warn: Callable[[str], None]
+        self, earlier: Sequence[RunInputs], folder: Path, runs_are_local: bool, warn: Callable[[str], None]
     ) -> None:
         self._folder = folder
         self._runs_are_local = runs_are_local  # a cluster's workers have files of their own
@@ -159,7 +159,7 @@ class EditWatcher:
 
     def check(self, run: Run, score: dict[str, Any]) -> None:
         """Compare what a run read with what those before it read, and with the files as they are now."""
-        if not isinstance(run.entrant, Own):
+        if not isinstance(run.spec, UserAgentSpec):
             return
         reading = reading_of(run, run.identity, score.get("inputs", {}))
         edited = []
@@ -168,7 +168,7 @@ class EditWatcher:
             key = (reading.agent, name)
             digests = {reading.digests[name], self._first.setdefault(key, reading.digests[name])}
             if self._runs_are_local:
-                digests.add(digest_of(run.entrant.agent.folder / name))
+                digests.add(digest_of(run.spec.agent.folder / name))
             if len(digests) > 1 and key not in self._warned:
                 self._warned.add(key)
                 edited.append(name)
@@ -184,11 +184,11 @@ def notes_on_inputs(scored: Iterable[Scored]) -> list[str]:
     by_agent = defaultdict(list)
     for run, score in scored:
         if "inputs" in score:
-            by_agent[run.entrant.family].append(reading_of(run, run.identity, score["inputs"]))
+            by_agent[run.spec.family].append(reading_of(run, run.identity, score["inputs"]))
     return [note for agent, readings in by_agent.items() for note in _notes_on(agent, readings)]
 
 
-def _notes_on(agent: str, readings: list[Reading]) -> list[str]:
+def _notes_on(agent: str, readings: list[RunInputs]) -> list[str]:
     read = defaultdict(list)
     for reading in readings:
         for name, digest in reading.digests.items():
@@ -216,7 +216,7 @@ def numbered(scored: Sequence[Scored]) -> tuple[list[Scored], list[str]]:
     numbers: dict[int, int] = {}
     notes = []
     for agent, inputs in _disagreements(readings).items():
-        versions: list[list[Reading]] = []
+        versions: list[list[RunInputs]] = []
         for reading in (each for each in readings if each.agent == agent):
             if same := next((version for version in versions if not _disagreements([*version, reading])), None):
                 same.append(reading)
@@ -235,7 +235,7 @@ def numbered(scored: Sequence[Scored]) -> tuple[list[Scored], list[str]]:
     ], notes
 
 
-def _disagreements(readings: Iterable[Reading]) -> Edits:
+def _disagreements(readings: Iterable[RunInputs]) -> Edits:
     seen: dict[tuple[str, str], set[str]] = defaultdict(set)
     for reading in readings:
         for name, digest in reading.digests.items():
@@ -260,7 +260,7 @@ def _listed(agent: str, names: list[str]) -> str:
 def _described(runs: list[Run]) -> str:
     seeds = defaultdict(list)
     for run in runs:
-        seeds[f"{run.entrant.name} on {run.arena.label}"].append(run.seed)
+        seeds[f"{run.spec.name} on {run.task.label}"].append(run.seed)
     return "; ".join(
         where if own == [None] else f"{where}, seed {', '.join(map(str, own))}" for where, own in seeds.items()
     )

@@ -18,7 +18,7 @@ from rodeo_env.envs import make_observer
 from rodeo_env.utils import NotExactError
 
 
-class Way(Enum):
+class QueryMode(Enum):
     """How a function is asked about chosen states."""
 
     PLAIN = auto()  # reset the env to each state, and hand over what it returns
@@ -35,7 +35,7 @@ class Actor:
     reset: Callable[[], object] | None = None
     normalise: Callable[[Observation], Observation] | None = None  # a model's own, where the env does not apply it
     batched: bool = True  # whether plain play hands it a batch
-    way: Way = Way.PLAIN
+    way: QueryMode = QueryMode.PLAIN
 
     @cached_property
     def width(self) -> int:

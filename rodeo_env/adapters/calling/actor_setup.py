@@ -12,7 +12,7 @@ from rodeo_env.adapters.calling.normalisers import own_normaliser
 from rodeo_env.adapters.calling.policies import TORCH_ADVICE, agent_of, read_policy
 from rodeo_env.adapters.calling.resets import episode_starter, owner_of
 from rodeo_env.adapters.inspection.references import layers_in_training, reachable
-from rodeo_env.adapters.protocol import Calling, PolicyLike
+from rodeo_env.adapters.protocol import CallOptions, PolicyLike
 from rodeo_env.adapters.reading.answers import BadNumbers
 from rodeo_env.adapters.reading.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.reading.probe import probing
@@ -23,7 +23,7 @@ from rodeo_env.utils import InputError, NotExactError
 STATES_TRIED = 50
 
 
-def adapt(env: BorrowedEnv, given: PolicyLike, calling: Calling) -> Actor:
+def adapt(env: BorrowedEnv, given: PolicyLike, calling: CallOptions) -> Actor:
     agent = agent_of(given)
     reset = episode_starter(agent, calling.reset)
     normalise = own_normaliser(env, agent)
@@ -50,7 +50,7 @@ def adapt(env: BorrowedEnv, given: PolicyLike, calling: Calling) -> Actor:
     return replace(actor, batched=batched)
 
 
-def adapt_for_episodes(env: BorrowedEnv, given: PolicyLike, calling: Calling, seed: int) -> tuple[Actor, int]:
+def adapt_for_episodes(env: BorrowedEnv, given: PolicyLike, calling: CallOptions, seed: int) -> tuple[Actor, int]:
     """An actor whose draws follow from the seed, and the seed for the env's first reset."""
     actor = adapt(env, given, calling)
     for_env, for_wrappers, for_draws = np.random.SeedSequence(seed).spawn(3)

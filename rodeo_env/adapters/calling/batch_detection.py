@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from rodeo_env.adapters.calling.actor import Actor, Way
+from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.play import play
 from rodeo_env.adapters.calling.policies import ByObservation
 from rodeo_env.adapters.calling.queries import BATCH_SIZES, ask, ask_in_batches
@@ -57,16 +57,16 @@ def first_accepted(forms: list[bool], attempt: Callable[[bool], object]) -> bool
     raise alone
 
 
-def one_by_one(actor: Actor) -> Way:
+def one_by_one(actor: Actor) -> QueryMode:
     """The quickest way in which each call is about one state."""
-    return Way.ROWS if actor.env.is_bare or actor.width > 1 else Way.PLAIN
+    return QueryMode.ROWS if actor.env.is_bare or actor.width > 1 else QueryMode.PLAIN
 
 
-def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, said: bool | None) -> Way:
+def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, said: bool | None) -> QueryMode:
     """Large batches, if the function answers one that is made of these states as it answers each of them."""
     function, rounds_left = actor.policy, actor.env.limit
     if function.is_trusted or not isinstance(function, ByObservation):
-        return Way.BATCHES
+        return QueryMode.BATCHES
     is_large = probe.game.n_states > FEWEST_FOR_BATCHES or function.is_timed or actor.env.wrapped.setup.level_set
     may_try = said is None and is_large and not isinstance(actor.agent, Mapping)
     if not actor.batched and not may_try:
@@ -78,11 +78,11 @@ def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, said: bool | No
     except Exception:  # it takes no such batch
         return one_by_one(actor)
     if _are_alike(alone, together):
-        return Way.BATCHES
+        return QueryMode.BATCHES
     if (
         actor.batched
         and said is None
-        and _are_alike(alone, ask(replace(actor, way=Way.PLAIN), probe, states, rounds_left))
+        and _are_alike(alone, ask(replace(actor, way=QueryMode.PLAIN), probe, states, rounds_left))
     ):
         raise NotExactError(
             "the policy takes only batches, and its answer depends on the rest of the batch",

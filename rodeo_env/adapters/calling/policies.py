@@ -23,7 +23,7 @@ from rodeo_env.utils import InputError, NotExactError
 
 NUMBERS_PER_BATCH = 2**21
 MASKS = frozenset({"action_masks", "action_mask"})
-GIVEN = MASKS | {"rounds_left", "state", "episode_start"}  # to a function that has a parameter of that name
+PROVIDED_KEYWORDS = MASKS | {"rounds_left", "state", "episode_start"}  # to a function that has a parameter of that name
 AS_TENSOR = "torch.as_tensor(obs, dtype=torch.float32)"
 TORCH_ADVICE = (
     "where `net` is the part that gives logits or Q-values, such as `agent.actor`, "
@@ -52,7 +52,7 @@ class ByObservation:
     function: Callable[..., Any]
     reader: Reader
     on_read: Callable[[Hooks, bool], None] | None = None
-    names: frozenset[str] = frozenset()  # those of `GIVEN` that it takes
+    names: frozenset[str] = frozenset()  # those of `PROVIDED_KEYWORDS` that it takes
     fixed: dict[str, bool] = field(default_factory=dict)
     returns_pair: bool = False  # as Stable-Baselines3's `predict` does
     is_trusted: bool = False  # to take batches, and to be a function of each observation alone
@@ -163,13 +163,13 @@ def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> By
     if "deterministic" in names and deterministic is not None:
         fixed["deterministic"] = deterministic
     # A decorator may fill in what its function needs.
-    _require_all_given(_parameters(agent, function, follow_wrapped=False)[1:], GIVEN | set(fixed))
+    _require_all_given(_parameters(agent, function, follow_wrapped=False)[1:], PROVIDED_KEYWORDS | set(fixed))
     returns_pair = "state" in names or (is_model and reader.count > 0)
     return ByObservation(
         function,
         reader,
         env.note_read,
-        GIVEN & names,
+        PROVIDED_KEYWORDS & names,
         fixed,
         returns_pair,
         is_trusted=sb3_models.is_stock(agent),

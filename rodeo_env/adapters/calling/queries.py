@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from rodeo_env.adapters.calling.actor import Actor, Way
+from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.policies import NUMBERS_PER_BATCH, ByObservation, ByState
 from rodeo_env.adapters.protocol import Observation
 from rodeo_env.adapters.reading.answers import Answers
@@ -20,9 +20,9 @@ def ask(actor: Actor, probe: Probe, states: np.ndarray, rounds_left: int | None 
     policy, reads = actor.policy, actor.env.reads
     if isinstance(policy, ByState):
         return policy.answers(probe.game, states, rounds_left)
-    if actor.way is not Way.PLAIN:
+    if actor.way is not QueryMode.PLAIN:
         with suppress(Exception):  # if the fault is the policy's, it comes again below
-            quickly = ask_in_batches if actor.way is Way.BATCHES else _ask_in_rows
+            quickly = ask_in_batches if actor.way is QueryMode.BATCHES else _ask_in_rows
             answers = quickly(actor, policy, probe, states, rounds_left)
             if actor.env.reads == reads:
                 return answers

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from rodeo_env.adapters.calling.actor import Actor, Way
+from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.actor_setup import adapt, conditions_of
 from rodeo_env.adapters.calling.batch_detection import one_by_one, quickest_way
 from rodeo_env.adapters.calling.queries import ask
 from rodeo_env.adapters.checking import refusals
 from rodeo_env.adapters.checking.verification import Opening, play_opening, verify
-from rodeo_env.adapters.protocol import FROM_ENV, Calling, EnvLike, Limit, PolicyLike, Start
+from rodeo_env.adapters.protocol import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Start
 from rodeo_env.adapters.reading.answers import Answers
 from rodeo_env.adapters.reading.borrowed_env import borrowed
 from rodeo_env.adapters.reading.probe import Probe, probing
@@ -26,7 +26,7 @@ OnAnswers = Callable[[np.ndarray, Answers], None]
 
 
 def chains_of(
-    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, calling: Calling, progress: Progress | None = None
+    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, calling: CallOptions, progress: Progress | None = None
 ) -> tuple[dict[int | None, Chain], Conditions]:
     """Return the policy's chain on each level of a set, or under the key None for one game, and what was scored."""
     with exact_actor(env, policy, start, limit, calling) as (actor, opening):
@@ -45,7 +45,7 @@ def chains_of(
 
 @contextmanager
 def exact_actor(
-    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, calling: Calling
+    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, calling: CallOptions
 ) -> Iterator[tuple[Actor, Opening]]:
     """Step 1: an actor on the borrowed env, which has played its first rounds and will be asked in its quickest way."""
     wrapped = WrappedEnv(env)
@@ -62,7 +62,7 @@ def exact_actor(
         with probing(lent, any_start=start is not None) as probe:
             opening = play_opening(actor, probe)
             if lent.reads:  # it looks at the env, which must then stand in each state
-                way = Way.PLAIN
+                way = QueryMode.PLAIN
             elif opening.watch.moved() and not actor.policy.is_trusted:  # a batch could share one draw
                 way = one_by_one(actor)
             else:
@@ -85,9 +85,9 @@ def checked_chain(
     odd = verify(chain, actor, probe, opening, level, progress)
     if odd is None:
         return chain
-    if actor.way is Way.PLAIN or opening.watch.moved():
+    if actor.way is QueryMode.PLAIN or opening.watch.moved():
         raise refusals.two_answers(actor, probe, odd, opening.watch, opening.steps)
-    plainly = replace(actor, way=Way.PLAIN)
+    plainly = replace(actor, way=QueryMode.PLAIN)
     return checked_chain(
         plainly, probe, opening, level, everywhere=everywhere, on_answers=on_answers, progress=progress
     )

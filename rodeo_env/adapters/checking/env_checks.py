@@ -31,7 +31,7 @@ class Step(NamedTuple):
     bare_action: int
 
 
-class Sight(NamedTuple):
+class Shown(NamedTuple):
     state: int
     observation: Observation
     masks: np.ndarray | None
@@ -48,7 +48,7 @@ def play_checked(
     checks_sights: bool = True,
 ) -> list[Step]:
     """Episodes from these starts, with this luck for the bull, until they have enough steps."""
-    env, steps, sights = probe.env, list[Step](), list[Sight]()
+    env, steps, sights = probe.env, list[Step](), list[Shown]()
     probe.steer(luck)
     while len(steps) < fewest_steps:
         probe.aim(probe.rng.choice(starts, actor.width))
@@ -63,7 +63,7 @@ def play_checked(
                 shown, onward = probe.members(observation), env.positions()
                 masks = env.masks() if actor.wants_masks else [None] * actor.width
                 going_on = [at for at, each in playing[:MEMBERS_COMPARED] if not each.is_over]
-                sights += [Sight(onward[at][1], shown[at], masks[at]) for at in going_on]
+                sights += [Shown(onward[at][1], shown[at], masks[at]) for at in going_on]
     probe.steer()
     if env.changes_actions:
         _require_same_moves(probe, steps)
@@ -110,7 +110,7 @@ def _require_same_moves(probe: Probe, steps: list[Step]) -> None:
             probe.refuse(f"{CHANGES_GAME}: {where}, one action does not always become the same move")
 
 
-def _require_same_sights(probe: Probe, sights: list[Sight], with_masks: bool) -> None:
+def _require_same_sights(probe: Probe, sights: list[Shown], with_masks: bool) -> None:
     states, observations, masks = zip(*sights, strict=True)
     probed_observations, probed_masks = probe.show(np.array(states), with_masks)
     for live, probed in zip(observations + masks, probed_observations + probed_masks, strict=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rodeo_env.adapters.calling.actor import Actor, Way
+from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.batch_detection import SAME, one_by_one
 from rodeo_env.adapters.calling.policies import ByObservation, ByState
 from rodeo_env.adapters.calling.queries import ask
@@ -148,7 +148,7 @@ def _first_odd_asked(
     chain: Chain, actor: Actor, probe: Probe, states: np.ndarray, done: np.ndarray | None = None
 ) -> int | None:
     done = np.zeros_like(states) if done is None else done
-    if actor.way is Way.BATCHES:
+    if actor.way is QueryMode.BATCHES:
         actor = replace(actor, way=one_by_one(actor))
     if not actor.reset:
         return _first_odd(states, _moves_asked(actor, probe, states, done), chain.moves_at(states, done))

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from rodeo_env.adapters.calling import sb3_models
-from rodeo_env.adapters.calling.actor import Actor, Way
+from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.actor_setup import takes_tensors
 from rodeo_env.adapters.calling.batch_detection import first_accepted, quickest_way
 from rodeo_env.adapters.calling.policies import AS_TENSOR, ByObservation, agent_of
 from rodeo_env.adapters.calling.queries import ask, shown_to
 from rodeo_env.adapters.checking.chains import checked_chain, exact_actor
 from rodeo_env.adapters.checking.verification import Opening
-from rodeo_env.adapters.protocol import Calling, Critic, EnvLike, Observation, PolicyLike, Reset, Start
+from rodeo_env.adapters.protocol import CallOptions, Critic, EnvLike, Observation, PolicyLike, Reset, Start
 from rodeo_env.adapters.public import reward_scale as scales
 from rodeo_env.adapters.public.gradients import gradient_of, in_batches
 from rodeo_env.adapters.reading.answers import Answers, ValueReader, as_numbers
@@ -47,7 +47,7 @@ class _Source:
 
     env: EnvLike
     policy: PolicyLike
-    calling: Calling
+    calling: CallOptions
     start: Start = None
     limit: int | None = None
     reward_scale: float | None = None
@@ -108,7 +108,7 @@ def ground_truth(
         PrecisionError: With a discount very near 1, the policy has a loop that it leaves too rarely.
     """
     discount = number_between("discount", discount, 0, 1)
-    source = _Source(env, policy, Calling(deterministic, batched, reset), start, limit, _checked(reward_scale))
+    source = _Source(env, policy, CallOptions(deterministic, batched, reset), start, limit, _checked(reward_scale))
     with source.opened() as opened:
         return _truth(source, opened, discount, everywhere=True)
 
@@ -163,7 +163,7 @@ def diagnose(
         scale = _checked(reward_scale) or scales.of_plain_critic(wrapped)
     if own and deterministic is None:
         deterministic = own.is_greedy
-    source = _Source(env, model, Calling(deterministic, batched, reset), start)
+    source = _Source(env, model, CallOptions(deterministic, batched, reset), start)
     with source.opened() as opened:
         actor, probe, _ = opened
         truth = _truth(source, opened, discount, False, Effort.bounded() if bounded else None)
@@ -179,7 +179,7 @@ def diagnose(
         return diagnosis_of(truth, estimates / scale, slope, wrapped.limit or SHORTEST_LIMIT)
 
 
-def as_table(env: EnvLike, policy: PolicyLike, calling: Calling) -> np.ndarray:
+def as_table(env: EnvLike, policy: PolicyLike, calling: CallOptions) -> np.ndarray:
     """A policy as an array by state number, of the game's own actions or their probabilities."""
     with _Source(env, policy, calling, {}).opened() as (actor, probe, _):
         game = probe.game
@@ -235,7 +235,7 @@ def _read(critic: CriticLike, actor: Actor, probe: Probe, states: np.ndarray, ba
         if table is None or table.shape[:1] not in ((game.n_states,), (game.n_states + game.lethal,)):
             raise InputError(f"a critic's table needs a row for each of {game.n_states:,} states, not {critic!r:.60}")
         return reader.many(table[states], len(states))
-    actor = replace(actor, agent=critic, way=Way.PLAIN)
+    actor = replace(actor, agent=critic, way=QueryMode.PLAIN)
     if not (observer_for := actor.policy.observer_for):
         return _call(replace(actor, policy=ByObservation(critic, reader, actor.env.note_read)), probe, states, batched)
     own = RodeoEnv(game.corral, observation=observer_for(game).kind, **game.options)  # it shows what the agent reads

@@ -11,7 +11,7 @@ from rodeo_env.adapters.calling.play import play
 from rodeo_env.adapters.calling.policies import agent_of, read_policy
 from rodeo_env.adapters.calling.queries import ask
 from rodeo_env.adapters.checking.verification import play_opening
-from rodeo_env.adapters.protocol import Calling, EnvLike, PolicyLike
+from rodeo_env.adapters.protocol import CallOptions, EnvLike, PolicyLike
 from rodeo_env.adapters.reading.borrowed_env import borrowed
 from rodeo_env.adapters.reading.probe import probing
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
@@ -26,7 +26,7 @@ class Player:
     """It keeps the env for good, and starts each episode at the corral's own start."""
 
     def __init__(
-        self, env: EnvLike, policy: PolicyLike, limit: int, seed: int = 0, calling: Calling | None = None
+        self, env: EnvLike, policy: PolicyLike, limit: int, seed: int = 0, calling: CallOptions | None = None
     ) -> None:
         self.game, self._borrowing, self._rounds = game_of(env), ExitStack(), iter(list[Round]())
         wrapped, starts = WrappedEnv(env), np.array([self.game.start])
@@ -34,7 +34,7 @@ class Player:
             # Unless the policy needs it, whoever shows the episode decides when it has gone on too long.
             self._limit = limit if read_policy(agent_of(policy), lent, True).is_timed else None
         lent = self._borrowing.enter_context(borrowed(wrapped, self._limit, policy, starts))
-        self._actor, _ = adapt_for_episodes(lent, policy, calling or Calling(), seed)
+        self._actor, _ = adapt_for_episodes(lent, policy, calling or CallOptions(), seed)
         self._can_be_asked = False  # about other states, without disturbing its episode
         if not self._actor.reset:
             with suppress(NotExactError), probing(lent) as probe:

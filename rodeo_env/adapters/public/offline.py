@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 from rodeo_env.adapters.calling.actor import Actor
 from rodeo_env.adapters.calling.actor_setup import adapt_for_episodes
 from rodeo_env.adapters.calling.play import play
-from rodeo_env.adapters.protocol import Calling, EnvLike, PolicyLike, Reset
+from rodeo_env.adapters.protocol import CallOptions, EnvLike, PolicyLike, Reset
 from rodeo_env.adapters.public.scoring import evaluate
 from rodeo_env.adapters.reading.batches import stacked
 from rodeo_env.adapters.reading.borrowed_env import borrowed
@@ -90,7 +90,7 @@ def record_dataset(
         report = evaluate(env, policy, deterministic=deterministic, batched=batched, reset=reset)
         random_return = _random_return(played, report.limit)
         with borrowed(wrapped, wrapped.limit, policy) as lent:
-            actor, _ = adapt_for_episodes(lent, policy, Calling(deterministic, batched, reset), seed)
+            actor, _ = adapt_for_episodes(lent, policy, CallOptions(deterministic, batched, reset), seed)
             buffers = [EpisodeBuffer(**episode) for episode in _episodes(actor, played, episodes, rng)]
         try:
             with warnings.catch_warnings():

@@ -8,7 +8,7 @@ import numpy as np
 from rodeo_env.adapters.calling.actor_setup import adapt_for_episodes, conditions_of
 from rodeo_env.adapters.calling.play import play
 from rodeo_env.adapters.checking.chains import chains_of
-from rodeo_env.adapters.protocol import FROM_ENV, Calling, EnvLike, Limit, PolicyLike, Reset, Start
+from rodeo_env.adapters.protocol import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Reset, Start
 from rodeo_env.adapters.reading.borrowed_env import borrowed
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
 from rodeo_env.core import game_of
@@ -81,7 +81,7 @@ def evaluate(
     """
     with status_line(QUIET_SECONDS) as show:
         progress = progress or (lambda stage, sweeps: show(f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage))
-        chains, conditions = chains_of(env, policy, start, limit, Calling(deterministic, batched, reset), progress)
+        chains, conditions = chains_of(env, policy, start, limit, CallOptions(deterministic, batched, reset), progress)
         if None in chains:
             return Report(chains[None], progress, conditions)
         levels = {level: Report(chain, None, conditions) for level, chain in chains.items() if level is not None}
@@ -126,7 +126,7 @@ def lost_rounds(env: EnvLike, policy: PolicyLike, **keywords: Any) -> LostRounds
 def _one_chain(env: EnvLike, policy: PolicyLike, start: Start = None, limit: Limit = FROM_ENV, **calling: Any) -> Chain:
     refuse_keywords(calling, ("start", "limit", "deterministic", "batched", "reset"))
     game_of(env)  # which refuses a set of levels
-    chains, _ = chains_of(env, policy, start, limit, Calling(**calling))
+    chains, _ = chains_of(env, policy, start, limit, CallOptions(**calling))
     return chains[None]
 
 
@@ -170,7 +170,7 @@ def simulate(
         NotExactError: A model has lost its normaliser, or a keyword must be given.
         TooLargeError: The game's optimum cannot fit in memory.
     """
-    count, calling = whole_number("episodes", episodes, 2, MOST_EPISODES), Calling(deterministic, batched, reset)
+    count, calling = whole_number("episodes", episodes, 2, MOST_EPISODES), CallOptions(deterministic, batched, reset)
     with status_line(0) as show:
         progress = progress or (lambda played: show(f"episode {played:,} of {count:,}"))
         played, conditions = play_episodes(env, agent, count, seed, start, limit, calling, progress)
@@ -198,7 +198,7 @@ def play_episodes(
     seed: int,
     start: Start,
     limit: Limit,
-    calling: Calling,
+    calling: CallOptions,
     progress: Callable[[int], None] | None = None,
 ) -> tuple[list[Episode], Conditions]:
     """Play the episodes that `simulate` scores, and return them with what was scored."""

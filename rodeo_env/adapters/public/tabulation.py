@@ -2,7 +2,7 @@
 
 from rodeo_env.adapters.calling.actor_setup import conditions_of
 from rodeo_env.adapters.checking.chains import checked_chain, exact_actor
-from rodeo_env.adapters.protocol import Calling, EnvLike, PolicyLike
+from rodeo_env.adapters.protocol import CallOptions, EnvLike, PolicyLike
 from rodeo_env.adapters.public.scoring import evaluate
 from rodeo_env.adapters.reading.probe import probing
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
@@ -12,7 +12,7 @@ from rodeo_env.evaluation import Conditions, Report, usual_limit
 from rodeo_env.utils import InputError, NotExactError
 
 
-def tabulate(env: EnvLike, policy: PolicyLike, calling: Calling) -> tuple[SavedPolicy, Conditions]:
+def tabulate(env: EnvLike, policy: PolicyLike, calling: CallOptions) -> tuple[SavedPolicy, Conditions]:
     """Return the policy's moves from the corral's own start, checked against play, and what was scored."""
     setup = WrappedEnv(env).setup
     if setup.level_set:

@@ -22,10 +22,10 @@ from rodeo_env.adapters.reading.answers import ActionReader
 from rodeo_env.adapters.reading.batches import member, stacked
 from rodeo_env.adapters.reading.wrapped_env import (
     METHODS,
-    ONLOOKERS,
     PASSES_ALL_ON,
+    RECORDERS,
     WrappedEnv,
-    authors,
+    implementing_classes,
     is_normaliser,
     is_updating,
     library_classes,
@@ -241,7 +241,7 @@ def _prepare(env: BorrowedEnv, undo: ExitStack) -> None:
     for layer in wrapped.layers[::-1]:
         for name in library_classes(layer) & settings.keys():
             vars(layer).update(settings[name])
-        if authors(layer) & ONLOOKERS and authors(layer) <= PASSES_ALL_ON:
+        if implementing_classes(layer) & RECORDERS and implementing_classes(layer) <= PASSES_ALL_ON:
             env.bypass(layer)
     for base in wrapped.bases:
         base.on_step = None

@@ -18,8 +18,8 @@ from rodeo_env.utils import InputError, whole_number
 SHORTEST_INHERITED_LIMIT = 2  # times T*
 # These lists only save time. Code of any other class is judged by what it does.
 _LIBRARIES = ("gymnasium", "stable_baselines3", "rodeo_env")
-ONLOOKERS = {"Autoreset", "HumanRendering", "RecordVideo", "RenderCollection", "VecVideoRecorder"}
-PASSES_ALL_ON = ONLOOKERS | {
+RECORDERS = {"Autoreset", "HumanRendering", "RecordVideo", "RenderCollection", "VecVideoRecorder"}
+PASSES_ALL_ON = RECORDERS | {
     *("Wrapper", "VectorWrapper", "VecEnv", "VecEnvWrapper", "SyncVectorEnv", "DummyVecEnv", "RodeoVecEnv"),
     *("OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "DictInfoToList", "VecCheckNan", "RegretWrapper"),
     *("Monitor", "VecMonitor", "RecordEpisodeStatistics"),
@@ -115,7 +115,7 @@ class WrappedEnv:
             if isinstance(layer, Hooks):
                 return not type(layer).__module__.startswith("rodeo_env.") or any(map(vars(layer).get, METHODS))
             has_masks = hasattr(type(layer), "action_masks") or "action_masks" in vars(layer)
-            return (observations and has_masks) or not authors(layer) <= harmless
+            return (observations and has_masks) or not implementing_classes(layer) <= harmless
 
         return [layer for layer in self.layers if is_active(layer)]
 
@@ -149,7 +149,7 @@ class WrappedEnv:
         return [min(filter(None, map(_own_limit, self.outer + member)), default=None) for member in self._members]
 
 
-def authors(layer: object) -> set[str]:
+def implementing_classes(layer: object) -> set[str]:
     """The classes whose code runs when a layer is reset or stepped. A class of the user's own is named "?"."""
     methods = (getattr(layer, name) for name in METHODS if hasattr(type(layer), name))
     return {method.__qualname__.partition(".")[0] if _is_from_library(method) else "?" for method in methods}

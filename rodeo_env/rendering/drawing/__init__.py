@@ -8,7 +8,7 @@ os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
 
 from rodeo_env.rendering.drawing.board import Board, Overlay
 from rodeo_env.rendering.drawing.gif import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, as_gif
-from rodeo_env.rendering.drawing.panel import HEADER, Panel, Reading, natural_size
+from rodeo_env.rendering.drawing.panel import HEADER, Panel, Readout, natural_size
 from rodeo_env.rendering.drawing.scene import Scene, in_motion
 from rodeo_env.rendering.drawing.text import label, put
 from rodeo_env.rendering.drawing.viewer import Viewer

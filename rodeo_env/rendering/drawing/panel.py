@@ -22,7 +22,7 @@ COLUMNS = (
 )
 
 
-class Reading(NamedTuple):
+class Readout(NamedTuple):
     """A figure above the board."""
 
     caption: str
@@ -54,7 +54,7 @@ class Panel:
         self,
         surface: pygame.Surface,
         scene: Scene,
-        readings: Sequence[Reading] = (),
+        readings: Sequence[Readout] = (),
         overlays: Sequence[Overlay] = (),
     ) -> None:
         """Paint what moves.
@@ -66,10 +66,10 @@ class Panel:
             overlays: Extra layers on the board.
         """
         self.board.paint_play(surface, scene, overlays)
-        mood = Reading("BULL", scene.mood, MOOD_COLOURS.get(scene.mood, p.PAPER))
+        mood = Readout("BULL", scene.mood, MOOD_COLOURS.get(scene.mood, p.PAPER))
         top, width = self.header.top + 7, self.header.w
         for reading, (anchor, at, share) in zip(
-            (Reading("ROUND", str(scene.rounds)), mood, *readings), COLUMNS[len(readings) > 1], strict=False
+            (Readout("ROUND", str(scene.rounds)), mood, *readings), COLUMNS[len(readings) > 1], strict=False
         ):
             x, room = self.header.left + int(width * at), int(width * share)
             put(surface, label(reading.caption, 11, p.MUTED, False, room), **{anchor: (x, top)})

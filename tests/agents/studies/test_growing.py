@@ -64,7 +64,7 @@ def test_a_grown_study_equals_a_fresh_one_and_trains_nothing_twice(rodeo, tiny, 
     whole += ["--agents", "random", "q-learning"]
     fresh, real, trained = rodeo(*whole, "--out", "fresh").json, worker.train_segment, set()
     monkeypatch.setattr(
-        worker, "train_segment", lambda run, saved: trained.add((run.arena.slug, run.seed)) or real(run, saved)
+        worker, "train_segment", lambda run, saved: trained.add((run.task.slug, run.seed)) or real(run, saved)
     )
     assert without_times(rodeo(*whole, "--out", "grown", "--resume").json) == without_times(fresh)
     assert trained == {("tiny", 1), ("classic-5", 0), ("classic-5", 1)}

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from matplotlib.colors import rgb_to_hsv, to_rgb
 
-from rodeo_agents.studies.planning.agent_specs import Entrant
-from rodeo_agents.studies.planning.tasks import Arena
+from rodeo_agents.studies.planning.agent_specs import AgentSpec
+from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.reporting import plots, summary
 from rodeo_agents.studies.reporting.latex import as_latex
 from rodeo_agents.studies.reporting.latex_text import DEFINITIONS, escaped
@@ -22,8 +22,8 @@ from rodeo_env.plots import finished_files
 
 GAME = Game(["B...", ".#X.", "...C"])
 ODD = r"[a_b] & 5% $x^2$ \input{y} #~<|>-- ε"
-MINE = Entrant(family="mine")
-PUBLISHED = Entrant(family="ppo", kind="ppo", is_published=True)
+MINE = AgentSpec(family="mine")
+PUBLISHED = AgentSpec(family="ppo", kind="ppo", is_published=True)
 
 needs_latex = pytest.mark.skipif(not all(map(shutil.which, ["pdflatex", "pdftotext"])), reason="needs pdfLaTeX")
 
@@ -35,10 +35,10 @@ def score(seed, gap, steps, **critic):
     return dict.fromkeys(REPORT_FIELDS, 1.0) | run | {"worst": [{}], "lost_rounds": lost}
 
 
-def group(entrant, gaps, game=0, steps=1000, rank=None, **critic):
-    arena = Arena(GAME, f"corral-{game}", f"corral-{game}", t_star=5.0, limit=50)
+def group(spec, gaps, game=0, steps=1000, rank=None, **critic):
+    task = Task(GAME, f"corral-{game}", f"corral-{game}", t_star=5.0, limit=50)
     scores = [score(seed, gap, steps, **critic) for seed, gap in enumerate(gaps)]
-    return summary.Group(arena, entrant, entrant.family, scores, budget=1000, rank=rank)
+    return summary.Group(task, spec, spec.family, scores, budget=1000, rank=rank)
 
 
 def study(games, mine=MINE, rival_gap=0.7):
@@ -74,7 +74,7 @@ def test_only_the_best_gap_is_bold():
 
 
 def test_the_budget_is_stated_once_for_its_rows():
-    longer = replace(group(Entrant(family="longer"), [0.1], steps=5000), budget=5000)
+    longer = replace(group(AgentSpec(family="longer"), [0.1], steps=5000), budget=5000)
     groups = study(1)
     groups.insert(1, longer)
     found = re.findall(r"[\d,]+ steps|mine|longer|PPO", table(groups))
@@ -101,7 +101,7 @@ def test_a_reader_sees_the_seeds_the_kinds_of_spread_and_that_the_study_is_unfin
 
 @needs_latex
 def test_the_table_fits_its_column_whatever_the_games_and_names(tmp_path):
-    long = Entrant(family="experiments/DoubleDuelingDistributionalQLearning_v2.py")
+    long = AgentSpec(family="experiments/DoubleDuelingDistributionalQLearning_v2.py")
     tables = [table(study(games, long, rival_gap=123)) for games in (1, 2, 3, 10)]
     log, _ = compiled("".join(tables), tmp_path)
     assert "Overfull" not in log
@@ -115,7 +115,7 @@ def test_the_rules_are_those_of_booktabs_where_it_is_loaded(tmp_path):
 
 @needs_latex
 def test_a_name_stays_text(tmp_path):
-    _, words = compiled(table(study(1, Entrant(family=ODD))), tmp_path)
+    _, words = compiled(table(study(1, AgentSpec(family=ODD))), tmp_path)
     assert r"\input{y}" in words
 
 
@@ -146,13 +146,13 @@ def test_letters_and_symbols_are_spelled(name, spelled):
 
 
 def test_no_two_of_many_lines_look_alike_in_grey():
-    styles = styles_for([Entrant(family=str(number), kind="ppo" if number % 2 else None) for number in range(13)])
+    styles = styles_for([AgentSpec(family=str(number), kind="ppo" if number % 2 else None) for number in range(13)])
     assert len({style["marker"] for style in styles.values()}) == 13
 
 
 def test_own_agents_have_strong_colours_and_reference_agents_muted_ones():
-    own = [Entrant(family=f"mine-{number}") for number in range(8)]
-    references = [PUBLISHED, *(Entrant(family=kind, kind=kind) for kind in ("random", "heuristic", "planner"))]
+    own = [AgentSpec(family=f"mine-{number}") for number in range(8)]
+    references = [PUBLISHED, *(AgentSpec(family=kind, kind=kind) for kind in ("random", "heuristic", "planner"))]
     colours = {name: style["color"] for name, style in styles_for([*references, *own]).items()}
     saturations = {name: rgb_to_hsv(to_rgb(colour))[1] for name, colour in colours.items() if colour != "#000000"}
     assert len(set(colours.values())) == 12
@@ -160,7 +160,7 @@ def test_own_agents_have_strong_colours_and_reference_agents_muted_ones():
 
 
 def test_an_agent_keeps_its_looks_in_another_order_with_another_name_and_beside_baselines():
-    agents = [Entrant(family=f"mine-{number}.py") for number in range(7)]
+    agents = [AgentSpec(family=f"mine-{number}.py") for number in range(7)]
     before = styles_for(agents)
     after = styles_for([PUBLISHED, *agents[:0:-1], replace(agents[0], alias="Ours")])
     after[agents[0].name] = after["Ours"]
@@ -168,7 +168,7 @@ def test_an_agent_keeps_its_looks_in_another_order_with_another_name_and_beside_
 
 
 def test_an_agent_keeps_its_looks_when_others_are_left_out():
-    agents = [Entrant(family=f"mine-{number}.py") for number in range(10)]
+    agents = [AgentSpec(family=f"mine-{number}.py") for number in range(10)]
     alone = {name: styles_for([agent])[name] for name, agent in placed(agents).items()}
     assert alone == styles_for(agents)
 
@@ -212,7 +212,7 @@ def test_a_published_agent_has_no_map_of_lost_rounds():
 
 
 def test_a_plot_is_a_column_wide_and_its_names_are_text():
-    figure = plot(study(1, Entrant(family="$x^2$")), "corral-0-rounds")
+    figure = plot(study(1, AgentSpec(family="$x^2$")), "corral-0-rounds")
     svg = finished_files(figure, ["svg"])["svg"].decode()
     assert 'width="234pt"' in svg
     assert ">$x^2$</text>" in svg
