@@ -10,7 +10,7 @@ __all__ = ["ROBOTS_TURN", "SIDES", "DuelPosition", "DuelSolution", "duel_game", 
 
 
 def env(*arguments: Any, **keywords: Any) -> Any:
-    """The duel as a PettingZoo AEC environment.
+    """Make the duel as a PettingZoo AEC environment.
 
     Args:
         *arguments: The corral, as for `rodeo_env.duel.aec.DuelEnv`.

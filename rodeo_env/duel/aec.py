@@ -18,7 +18,7 @@ KEYWORDS = ("corral", *OPTIONS, "free_bull", "max_cycles", "observation", "rende
 
 
 class DuelEnv(AECEnv):
-    """`"robot"` and `"bull"` move in turn, robot first. The winner gets 1 and the loser −1.
+    """The duel, in which `"robot"` and `"bull"` move in turn, robot first. The winner gets 1 and the loser −1.
 
     Both use the numbers of `Action`. An observation is a dict of `observation`, as in `RodeoEnv`, and
     `action_mask`, which is all zeros for the side that is not to move and all ones for a side that can
@@ -51,7 +51,8 @@ class DuelEnv(AECEnv):
         super().__init__()
         refuse_keywords(options, KEYWORDS)
         if isinstance(corral, Game):
-            options, corral = corral.options | options, corral.corral
+            options = corral.options | options
+            corral = corral.corral
         self.game = duel_game(Game(corral, **options))
         self.max_cycles = whole_number("max_cycles", max_cycles, 1)
         self.render_mode = render_mode
@@ -74,7 +75,7 @@ class DuelEnv(AECEnv):
         return self.game.cell(self._now.bull), self.game.cell(self._now.robot)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
-        """The space of what a side is shown.
+        """Return the space of a side's observations.
 
         Args:
             agent: "robot" or "bull".
@@ -85,7 +86,7 @@ class DuelEnv(AECEnv):
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
-        """The space of a side's actions.
+        """Return the space of a side's actions.
 
         Args:
             agent: "robot" or "bull".
@@ -106,17 +107,21 @@ class DuelEnv(AECEnv):
             InputError: No game can start from those cells.
         """
         # PettingZoo requires that unknown options be ignored.
-        options, corral = options or {}, self.game.corral
-        cells = self.game.locate_start(options.get("bull", corral.bull), options.get("robot", corral.robot))
+        options = options or {}
+        bull = options.get("bull", self.game.corral.bull)
+        robot = options.get("robot", self.game.corral.robot)
+        cells = self.game.locate_start(bull, robot)
         self._now = DuelPosition(self.game, self._now.free_bull, *cells)
         self.agents = list(SIDES)
-        self.rewards, self._cumulative_rewards = dict.fromkeys(SIDES, 0.0), dict.fromkeys(SIDES, 0.0)
-        self.terminations, self.truncations = dict.fromkeys(SIDES, False), dict.fromkeys(SIDES, False)
+        self.rewards = dict.fromkeys(SIDES, 0.0)
+        self._cumulative_rewards = dict.fromkeys(SIDES, 0.0)
+        self.terminations = dict.fromkeys(SIDES, False)
+        self.truncations = dict.fromkeys(SIDES, False)
         self.infos: dict[str, dict[str, Any]] = {side: {} for side in SIDES}
         self._hand_over()
 
     def observe(self, agent: str) -> dict[str, Any]:
-        """What a side is shown now.
+        """Return a side's observation of the present position.
 
         Args:
             agent: "robot" or "bull".
@@ -125,13 +130,15 @@ class DuelEnv(AECEnv):
             A dict of `observation` and `action_mask`.
         """
         now = self._now
-        mask = self.game.mask_table[0 if now.moves == 1 << STAY and not self.game.can_wait else now.moves]
-        to_move = agent == SIDES[now.turn] and now.winner is None
-        seen = self._observer.one(now.bull, now.robot)
-        return {
-            "observation": np.int64(seen) if isinstance(seen, int) else seen,  # PettingZoo requires a dtype
-            "action_mask": mask * np.int8(to_move),
-        }
+        moves = now.moves
+        if moves == 1 << STAY and not self.game.can_wait:
+            moves = 0  # the empty set's mask allows every action, and each of them is a stay
+        is_to_move = agent == SIDES[now.turn] and now.winner is None
+        mask = self.game.mask_table[moves] * np.int8(is_to_move)
+        observation = self._observer.one(now.bull, now.robot)
+        if isinstance(observation, int):
+            observation = np.int64(observation)  # PettingZoo requires a dtype
+        return {"observation": observation, "action_mask": mask}
 
     def step(self, action: Any) -> None:
         """Move the side whose turn it is.
@@ -146,7 +153,9 @@ class DuelEnv(AECEnv):
         if self.terminations[side] or self.truncations[side]:
             self._was_dead_step(action)
             return
-        now = self._now = self._now.after(action_number(action, self.game.n_actions))
+        action = action_number(action, self.game.n_actions)
+        now = self._now.after(action)
+        self._now = now
         if now.winner:
             self.rewards = {side: 1.0 if side == now.winner else -1.0 for side in SIDES}
             self.terminations = dict.fromkeys(SIDES, True)
@@ -168,6 +177,7 @@ class DuelEnv(AECEnv):
         self._renderer.close()
 
     def _hand_over(self) -> None:
+        """Give the turn to the side that is to move, and redraw the window if there is one."""
         self.agent_selection = SIDES[self._now.turn]
         if self.render_mode == "human":
             self.render()

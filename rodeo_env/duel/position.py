@@ -6,6 +6,8 @@ from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.duel.solver import BULLS_TURN, ROBOTS_TURN, side_moves
 
+_WINNERS = {r.PENNED: "robot", r.CRUSHED: "bull"}
+
 
 class DuelPosition(NamedTuple):
     """One moment of a duel.
@@ -34,7 +36,8 @@ class DuelPosition(NamedTuple):
     @property
     def winner(self) -> str | None:
         """The side that has won, or None while the game goes on."""
-        return {r.PENNED: "robot", r.CRUSHED: "bull"}.get(r.outcome(self.game.rules, self.bull, self.robot))
+        outcome = r.outcome(self.game.rules, self.bull, self.robot)
+        return _WINNERS.get(outcome)
 
     def after(self, action: int) -> "DuelPosition":
         """Make one move.
@@ -45,7 +48,8 @@ class DuelPosition(NamedTuple):
         Returns:
             The position with the other side to move.
         """
-        onward, move = self.game.rules.cells["next"], r.TURN[self.moves, action]
+        next_cells = self.game.rules.cells["next"]
+        move = r.TURN[self.moves, action]
         if self.turn == ROBOTS_TURN:
-            return self._replace(robot=int(onward[self.robot, move]), turn=BULLS_TURN)
-        return self._replace(bull=int(onward[self.bull, move]), turn=ROBOTS_TURN, rounds=self.rounds + 1)
+            return self._replace(robot=int(next_cells[self.robot, move]), turn=BULLS_TURN)
+        return self._replace(bull=int(next_cells[self.bull, move]), turn=ROBOTS_TURN, rounds=self.rounds + 1)

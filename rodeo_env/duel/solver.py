@@ -17,14 +17,14 @@ SIDES = ("robot", "bull")
 ROBOTS_TURN = 0
 """The robot's place in `SIDES`."""
 BULLS_TURN = 1
-SIGN = (1, -1)
-VERDICTS = {1: "robot", -1: "bull", 0: "draw"}
+SIGN = (1, -1)  # the sign of a verdict that each side wins
+VERDICTS = {1: "robot", -1: "bull", 0: "draw"}  # by their sign
 BYTES_PER_STATE = 26
-POSITIONS_PER_CALL = 2_000_000
+POSITIONS_PER_CALL = 2_000_000  # the kernel returns after so many, so that progress can be reported
 
 
 def duel_game(game: Game) -> Game:
-    """The duel is always lethal.
+    """Return a game as the duel plays it, which is always lethal.
 
     Args:
         game: Any game.
@@ -32,12 +32,13 @@ def duel_game(game: Game) -> Game:
     Returns:
         The same game with `lethal` on.
     """
-    return Game(game.corral, **game.options | {"lethal": True})
+    options = game.options | {"lethal": True}
+    return Game(game.corral, **options)
 
 
 @inlined
 def side_moves(rules: r.Rules, side: int, bull: int, robot: int, free_bull: bool) -> int:
-    """The moves of the side whose turn it is; never none."""
+    """Return the set of moves of the side whose turn it is. It is never empty."""
     if side == BULLS_TURN:
         replies = r.bull_replies(rules, bull, robot)
         return replies.wander if free_bull else r.possible(replies)
@@ -46,7 +47,7 @@ def side_moves(rules: r.Rules, side: int, bull: int, robot: int, free_bull: bool
 
 @dataclass(frozen=True, eq=False)
 class DuelSolution:
-    """Who wins from each position when both play perfectly. The robot is to move unless `turn` says not.
+    """The winner of each position under perfect play. The robot is to move, unless `turn` says otherwise.
 
     Attributes:
         game: The game, with `lethal` on.
@@ -59,7 +60,7 @@ class DuelSolution:
     _verdicts: np.ndarray = field(repr=False)
 
     def winner(self, bull: Cell, robot: Cell, turn: str = "robot") -> str:
-        """Who wins from a position.
+        """Return who wins from a position.
 
         Args:
             bull: The bull's `(row, column)`.
@@ -72,10 +73,11 @@ class DuelSolution:
         Raises:
             InputError: The cells are no position of this game, or `turn` is no side.
         """
-        return VERDICTS[int(np.sign(self._verdict(bull, robot, turn)))]
+        verdict = self._verdict(bull, robot, turn)
+        return VERDICTS[int(np.sign(verdict))]
 
     def rounds(self, bull: Cell, robot: Cell, turn: str = "robot") -> float:
-        """The rounds to a forced win, the present one included, against the longest defence.
+        """Return the rounds to a forced win, the present one included, against the longest defence.
 
         Args:
             bull: The bull's `(row, column)`.
@@ -92,7 +94,7 @@ class DuelSolution:
         return abs(verdict) // 2 if verdict else math.inf
 
     def robot_action(self, bull: Cell, robot: Cell) -> r.Action:
-        """The robot's best move.
+        """Return the robot's best move.
 
         Args:
             bull: The bull's `(row, column)`.
@@ -104,10 +106,10 @@ class DuelSolution:
         Raises:
             InputError: The cells are no position of this game.
         """
-        return self._best(ROBOTS_TURN, *self.game.locate(bull, robot))
+        return self._best_action(ROBOTS_TURN, *self.game.locate(bull, robot))
 
     def bull_action(self, bull: Cell, robot: Cell) -> r.Action:
-        """The bull's best move, once the robot has moved to `robot`.
+        """Return the bull's best move, once the robot has moved to `robot`.
 
         Args:
             bull: The bull's `(row, column)`.
@@ -119,10 +121,10 @@ class DuelSolution:
         Raises:
             InputError: The cells are no position of this game.
         """
-        return self._best(BULLS_TURN, *self.game.locate(bull, robot))
+        return self._best_action(BULLS_TURN, *self.game.locate(bull, robot))
 
     def positions(self, winner: str) -> np.ndarray:
-        """The unfinished states with one verdict, robot to move.
+        """Return the unfinished states that have one verdict, with the robot to move.
 
         Args:
             winner: "robot", "bull" or "draw".
@@ -133,31 +135,42 @@ class DuelSolution:
         Raises:
             InputError: `winner` is none of those.
         """
-        sign = {name: sign for sign, name in VERDICTS.items()}[one_of("winner", winner, VERDICTS.values())]
+        signs = {name: sign for sign, name in VERDICTS.items()}
+        wanted_sign = signs[one_of("winner", winner, signs)]
         states = unfinished_states(self.game)
-        return states[np.sign(self._verdicts[ROBOTS_TURN][self.game.split(states)]) == sign]
+        bulls, robots = self.game.split(states)
+        verdicts = self._verdicts[ROBOTS_TURN, bulls, robots]
+        return states[np.sign(verdicts) == wanted_sign]
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many unfinished states each verdict has, robot to move."""
+        """The number of unfinished states that each verdict has, with the robot to move."""
         return {winner: len(self.positions(winner)) for winner in VERDICTS.values()}
 
     def _verdict(self, bull: Cell, robot: Cell, turn: str) -> int:
-        return int(self._verdicts[SIDES.index(one_of("turn", turn, SIDES)), *self.game.locate(bull, robot)])
+        """Check a user's position, and return its entry in `_verdicts`."""
+        side = SIDES.index(one_of("turn", turn, SIDES))
+        bull_cell, robot_cell = self.game.locate(bull, robot)
+        return int(self._verdicts[side, bull_cell, robot_cell])
 
-    def _best(self, side: int, bull: int, robot: int) -> r.Action:
+    def _best_action(self, side: int, bull: int, robot: int) -> r.Action:
         game = self.game
-        moves = side_moves(game.rules, side, bull, robot, self.free_bull)
+        next_cells = game.rules.cells["next"]
 
         def merit(move: int) -> tuple[float, int]:
-            cells = [bull, robot]
-            cells[side == ROBOTS_TURN] = game.rules.cells["next"][cells[side == ROBOTS_TURN], move]
-            verdict = SIGN[side] * int(self._verdicts[1 - side, *cells])
+            next_bull = next_cells[bull, move] if side == BULLS_TURN else bull
+            next_robot = next_cells[robot, move] if side == ROBOTS_TURN else robot
+            verdict = SIGN[side] * int(self._verdicts[1 - side, next_bull, next_robot])
+            # The reciprocal ranks quick wins first, then slow wins, draws, slow losses and quick losses.
+            rank = 1 / verdict if verdict else 0.0
             # Among draws, each side closes in, which gives a fallible opponent the most to get wrong.
-            apart = int(np.abs(game.coordinates[cells[0]] - game.coordinates[cells[1]]).sum())
-            return 1 / verdict if verdict else 0.0, -apart
+            offset = game.coordinates[next_bull] - game.coordinates[next_robot]
+            distance = int(np.abs(offset).sum())
+            return rank, -distance
 
-        best = max(r.NTH[moves, : r.COUNT[moves]].tolist(), key=merit)
+        moves = side_moves(game.rules, side, bull, robot, self.free_bull)
+        candidates = r.NTH[moves, : r.COUNT[moves]].tolist()
+        best = max(candidates, key=merit)
         # With no move open, every action means staying.
         return r.Action(best if best < game.n_actions else 0)
 
@@ -179,18 +192,23 @@ def solve(
         InputError: `game` is neither a game nor an env of Rodeo's, or `free_bull` is not a boolean.
         TooLargeError: The work needs more memory than is free.
     """
-    game, free_bull = duel_game(Game() if game is None else game_of(game)), flag("free_bull", free_bull)
+    game = Game() if game is None else game_of(game)
+    game = duel_game(game)
+    free_bull = flag("free_bull", free_bull)
     n_cells = game.n_cells
     require_memory(BYTES_PER_STATE * n_cells**2, f"Solving the duel over {game.n_states:,} states")
     verdicts = np.zeros((2, n_cells, n_cells), np.int32)
     losing_moves = np.zeros(verdicts.shape, np.int8)
-    verdicts[ROBOTS_TURN, game.pens] = verdicts[BULLS_TURN, game.pens] = SIGN[ROBOTS_TURN]
+
+    # The robot has won once the bull is in a pen, and the bull once it is on the robot's cell.
+    verdicts[:, game.pens] = SIGN[ROBOTS_TURN]
     np.fill_diagonal(verdicts[ROBOTS_TURN], SIGN[BULLS_TURN])
 
     ends = np.flatnonzero(verdicts[ROBOTS_TURN])
     queue = np.empty(verdicts.size, np.int64)
     queue[: len(ends)] = ends
-    head, tail = 0, len(ends)
+    head = 0
+    tail = len(ends)
     while head < tail:
         head, tail = _induce(game.rules, free_bull, verdicts, losing_moves, queue, head, tail)
         if progress:
@@ -208,29 +226,35 @@ def _induce(
     head: int,
     tail: int,
 ) -> tuple[int, int]:
-    """One winning move decides a position; so does the last of its moves to lose.
+    """Decide the positions that lead to those in `queue[head:tail]`, queue them, and return the new head and tail.
 
+    One winning move decides a position; so does the last of its moves to lose, which `losing_moves` counts.
     The queue runs from the nearest ends outwards, so wins are the quickest and losses the slowest.
     """
-    n_cells, pause = len(rules.cells), head + POSITIONS_PER_CALL
-    while head < min(tail, pause):
-        turn, place = divmod(queue[head], n_cells * n_cells)
-        bull, robot = divmod(place, n_cells)
+    n_cells = len(rules.cells)
+    pause_at = head + POSITIONS_PER_CALL
+    while head < min(tail, pause_at):
+        turn, cell_pair = divmod(queue[head], n_cells * n_cells)
+        bull, robot = divmod(cell_pair, n_cells)
         head += 1
-        verdict, mover = verdicts[turn, bull, robot], 1 - turn
-        for back in range(len(r.STEPS)):
-            origin = np.int64(rules.cells[bull if mover == BULLS_TURN else robot].next[back])
-            was_bull, was_robot = (origin, robot) if mover == BULLS_TURN else (bull, origin)
-            if origin < 0 or was_bull == was_robot or verdicts[mover, was_bull, was_robot]:
-                continue
-            moves = side_moves(rules, mover, was_bull, was_robot, free_bull)
-            if not moves >> r.OPPOSITE[back] & 1:
+        verdict = verdicts[turn, bull, robot]
+        mover = 1 - turn  # the side whose move led here
+        destination = bull if mover == BULLS_TURN else robot
+        for step_back in range(len(r.STEPS)):
+            origin = np.int64(rules.cells[destination].next[step_back])
+            previous_bull = origin if mover == BULLS_TURN else bull
+            previous_robot = robot if mover == BULLS_TURN else origin
+            if origin < 0 or previous_bull == previous_robot or verdicts[mover, previous_bull, previous_robot]:
+                continue  # no such position, or it is decided already
+            moves = side_moves(rules, mover, previous_bull, previous_robot, free_bull)
+            can_move_here = (moves >> r.OPPOSITE[step_back]) & 1
+            if not can_move_here:
                 continue
             if verdict * SIGN[mover] < 0:
-                losing_moves[mover, was_bull, was_robot] += 1
-                if losing_moves[mover, was_bull, was_robot] < r.COUNT[moves]:
+                losing_moves[mover, previous_bull, previous_robot] += 1
+                if losing_moves[mover, previous_bull, previous_robot] < r.COUNT[moves]:
                     continue
-            verdicts[mover, was_bull, was_robot] = verdict + np.sign(verdict)
-            queue[tail] = (mover * n_cells + was_bull) * n_cells + was_robot
+            verdicts[mover, previous_bull, previous_robot] = verdict + np.sign(verdict)
+            queue[tail] = (mover * n_cells + previous_bull) * n_cells + previous_robot
             tail += 1
     return head, tail
