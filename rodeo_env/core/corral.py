@@ -26,7 +26,7 @@ from rodeo_env.core.corral_text import (
 Cell: TypeAlias = tuple[int, int]
 CorralLike: TypeAlias = "Corral | str | os.PathLike[str] | Sequence[str] | dict[str, Any]"
 
-_SHIPPED = Path(__file__).parent / "corrals"
+_SHIPPED_FOLDER = Path(__file__).parent / "corrals"
 _CLASSIC_SIZES = {"classic": 13, "small": 7}
 
 
@@ -46,7 +46,8 @@ class Corral:
     name: str = field(default="custom", compare=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.rows, list | tuple) or not all(isinstance(row, str) for row in self.rows):
+        is_list_of_rows = isinstance(self.rows, list | tuple) and all(isinstance(row, str) for row in self.rows)
+        if not is_list_of_rows:
             raise CorralError(f"corral must be a name, a path, a list of rows or a Corral, not {self.rows!r:.60}")
         object.__setattr__(self, "rows", check_rows(self.rows, "corral"))
 
@@ -67,7 +68,7 @@ class Corral:
 
     @classmethod
     def load(cls, source: CorralLike) -> "Corral":
-        """A corral from a built-in name, a file's path or a list of rows.
+        """Load a corral from a built-in name, a file's path or a list of rows.
 
         Args:
             source: One of those, or a `Corral`, which is returned as it is. A name wins over a file of that name.
@@ -87,10 +88,12 @@ class Corral:
         if isinstance(source, str):
             if source in _CLASSIC_SIZES:
                 return cls(_classic_rows(_CLASSIC_SIZES[source]), source)
-            if sized := re.fullmatch(r"classic-([0-9]{1,18})", source):
-                return cls(_classic_rows(int(sized[1])), source)
+            classic_match = re.fullmatch(r"classic-([0-9]{1,18})", source)
+            if classic_match:
+                size = int(classic_match[1])
+                return cls(_classic_rows(size), source)
             if source in cls.names():
-                source = _SHIPPED / f"{source}.txt"
+                source = _SHIPPED_FOLDER / f"{source}.txt"
             elif "\n" in source:
                 raise CorralError("corral is a name or a path here; read text with Corral.parse")
             elif not source or not os.path.lexists(source):
@@ -99,13 +102,14 @@ class Corral:
                     f"{', '.join(cls.names())} and classic-N for odd N"
                 )
         path = Path(source)
-        return cls(parse_rows(read_text(path), str(path)), path.stem)
+        rows = parse_rows(read_text(path), str(path))
+        return cls(rows, path.stem)
 
     @staticmethod
     def generate(
         size: int | Cell = 13, seed: int = 0, kind: str = "open", density: float | None = None, **rules: Any
     ) -> "Corral":
-        """A random corral with a finite T*. The same arguments always give the same corral.
+        """Generate a random corral with a finite T*. The same arguments always give the same corral.
 
         Args:
             size: The side, or `(rows, columns)`, each from 4 to 101.
@@ -127,12 +131,13 @@ class Corral:
 
     @staticmethod
     def names() -> list[str]:
-        """The built-in corrals, apart from `classic-N`.
+        """List the built-in corrals, apart from `classic-N`.
 
         Returns:
             Their names, in alphabetical order.
         """
-        return sorted([*_CLASSIC_SIZES, *(path.stem for path in _SHIPPED.glob("*.txt"))])
+        shipped_names = [path.stem for path in _SHIPPED_FOLDER.glob("*.txt")]
+        return sorted([*_CLASSIC_SIZES, *shipped_names])
 
     @property
     def shape(self) -> Cell:
@@ -167,17 +172,24 @@ class Corral:
         return f"Corral({self.name!r}, shape={self.shape}, bull={self.bull}, robot={self.robot}, pens={pens})"
 
     def _find(self, symbol: str) -> Cell:
-        return divmod("".join(self.rows).index(symbol), self.shape[1])
+        """Return the first cell that holds a symbol."""
+        index = "".join(self.rows).index(symbol)
+        return divmod(index, self.shape[1])
 
     def _plane(self, symbol: str) -> np.ndarray:
-        return np.frombuffer("".join(self.rows).encode(), np.uint8).reshape(self.shape) == ord(symbol)
+        """Return a boolean grid that is true on the cells that hold a symbol."""
+        codes = np.frombuffer("".join(self.rows).encode(), np.uint8)
+        return codes.reshape(self.shape) == ord(symbol)
 
 
 def _classic_rows(size: int) -> tuple[str, ...]:
+    """Return the rows of a classic corral: a square with a walled pen in the middle, open to the north."""
     if size % 2 == 0 or not 5 <= size <= MAX_SIDE:
         raise CorralError(f"corral classic-{size}: the size must be odd, from 5 to the limit of {MAX_SIDE:,}")
     margin = FLOOR * (size // 2 - 1)
     field_rows = [FLOOR * size] * len(margin)
     pen_rows = [margin + WALL + middle + WALL + margin for middle in (FLOOR, PEN, WALL)]
     rows = [*field_rows, *pen_rows, *field_rows]
-    return (BULL + rows[0][1:], *rows[1:-1], rows[-1][:-1] + ROBOT)
+    rows[0] = BULL + rows[0][1:]
+    rows[-1] = rows[-1][:-1] + ROBOT
+    return tuple(rows)

@@ -11,6 +11,7 @@ from rodeo_env.core.corral import Cell, Corral, CorralLike
 from rodeo_env.rules import OPTIONS
 from rodeo_env.utils import InputError, printable, refuse_keywords, whole_number
 
+# By the number of actions: the action mask for each set of moves.
 _MASK_ROWS = {n_actions: list(r.MASKS[:, :n_actions]) for n_actions in (8, 9)}
 
 
@@ -31,7 +32,11 @@ class Game(r.Options):
 
     def __init__(self, corral: CorralLike = "classic", *options: Any, **named: Any) -> None:
         refuse_keywords(named, ("corral", *OPTIONS))
-        vars(self).update(corral=Corral.load(corral), **vars(r.Options(*options, **named)))
+        # The class is frozen, so its fields cannot be assigned in the usual way.
+        object.__setattr__(self, "corral", Corral.load(corral))
+        checked_options = r.Options(*options, **named)
+        for name in OPTIONS:
+            object.__setattr__(self, name, getattr(checked_options, name))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -45,6 +50,7 @@ class Game(r.Options):
 
     @cached_property
     def rules(self) -> r.Rules:
+        """The game as the compiled functions of `rodeo_env.rules` take it."""
         return r.build_rules(self.corral.walls, self.corral.pens, self)
 
     @cached_property
@@ -60,13 +66,15 @@ class Game(r.Options):
     @cached_property
     def cells(self) -> list[Cell]:
         """`coordinates` as tuples, which are quicker to read one at a time."""
-        return list(zip(*self.coordinates.T.tolist(), strict=True))
+        rows, columns = self.coordinates.T.tolist()
+        return list(zip(rows, columns, strict=True))
 
     @cached_property
     def pens(self) -> np.ndarray:
-        """Whether a bull on each cell, by number, is penned."""
-        cells = np.arange(self.n_cells)
-        return r.outcomes(self.rules, cells, np.roll(cells, 1)) == r.PENNED
+        """A mask over the cell numbers that is true where a bull is penned."""
+        bulls = np.arange(self.n_cells)
+        robots = np.roll(bulls, 1)  # any cell but the bull's, which would be a crush
+        return r.outcomes(self.rules, bulls, robots) == r.PENNED
 
     @cached_property
     def mask_table(self) -> list[np.ndarray]:
@@ -75,21 +83,22 @@ class Game(r.Options):
 
     @cached_property
     def n_cells(self) -> int:
-        """How many cells are no wall."""
+        """The number of cells that are not walls."""
         return len(self.coordinates)
 
     @property
     def n_states(self) -> int:
-        """How many ways the two can stand on different cells."""
+        """The number of ways in which the bull and the robot can stand on different cells."""
         return self.n_cells * (self.n_cells - 1)
 
     @cached_property
     def n_actions(self) -> int:
-        """8, or 9 with `can_wait`."""
+        """The number of actions: 8, or 9 with `can_wait`."""
         return len(r.Action) if self.can_wait else len(r.Action) - 1
 
     @cached_property
     def start_cells(self) -> tuple[int, int]:
+        """The cell numbers of the bull's start and of the robot's."""
         return self.locate(self.corral.bull, self.corral.robot)
 
     @property
@@ -98,7 +107,7 @@ class Game(r.Options):
         return self.encode(self.corral.bull, self.corral.robot)
 
     def cell_number(self, cell: Any, who: str = "cell") -> int:
-        """The number of a `(row, column)`. It raises `ValueError` for a wall, or a cell outside the corral."""
+        """Return the number of a `(row, column)`. A wall or a cell outside the corral raises `ValueError`."""
         try:
             row, column = (whole_number(who, part) for part in cell)
             number = int(self.cell_numbers[row, column])
@@ -112,25 +121,26 @@ class Game(r.Options):
         return number
 
     def cell(self, number: int) -> Cell:
-        """The `(row, column)` of a cell number."""
+        """Return the `(row, column)` of a cell number."""
         return self.cells[number]
 
     def locate(self, bull: Cell, robot: Cell) -> tuple[int, int]:
-        """The cell numbers of a position."""
-        cells = self.cell_number(bull, "bull"), self.cell_number(robot, "robot")
-        if cells[0] == cells[1]:
-            raise InputError(f"bull and robot cannot share the cell {self.cell(cells[0])}")
-        return cells
+        """Return the bull's and the robot's cell numbers, after checking that they make a position."""
+        bull_cell = self.cell_number(bull, "bull")
+        robot_cell = self.cell_number(robot, "robot")
+        if bull_cell == robot_cell:
+            raise InputError(f"bull and robot cannot share the cell {self.cell(bull_cell)}")
+        return bull_cell, robot_cell
 
     def locate_start(self, bull: Cell, robot: Cell) -> tuple[int, int]:
-        """The cell numbers of a position that an episode may start from."""
-        cells = self.locate(bull, robot)
-        if self.pens[cells[0]]:
-            raise InputError(f"bull {self.cell(cells[0])} is already in a pen")
-        return cells
+        """Return the bull's and the robot's cell numbers, after checking that an episode may start there."""
+        bull_cell, robot_cell = self.locate(bull, robot)
+        if self.pens[bull_cell]:
+            raise InputError(f"bull {self.cell(bull_cell)} is already in a pen")
+        return bull_cell, robot_cell
 
     def encode(self, bull: Cell, robot: Cell) -> int:
-        """The state number of a position.
+        """Return the state number of a position.
 
         Args:
             bull: Its `(row, column)`.
@@ -145,7 +155,7 @@ class Game(r.Options):
         return r.state_number(self.n_cells, *self.locate(bull, robot))
 
     def decode(self, number: int) -> tuple[Cell, Cell]:
-        """The position that a state number stands for.
+        """Return the position that a state number stands for.
 
         Args:
             number: From 0 to `n_states - 1`.
@@ -156,71 +166,86 @@ class Game(r.Options):
         Raises:
             ValueError: There is no such state.
         """
-        bull, robot = r.state_cells(self.n_cells, whole_number("state", number, 0, self.n_states - 1))
+        state = whole_number("state", number, 0, self.n_states - 1)
+        bull, robot = r.state_cells(self.n_cells, state)
         return self.cell(bull), self.cell(robot)
 
     def join(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        """State numbers from arrays of cell numbers."""
+        """Return the state numbers for arrays of the bull's and the robot's cell numbers."""
         return r.state_numbers(self.n_cells, bulls, robots)
 
     def split(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The bulls' and the robots' cell numbers from an array of state numbers."""
+        """Return the bull's and the robot's cell numbers for an array of state numbers."""
         _require_below("state", states, self.n_states + self.lethal)
         return r.states_cells(self.n_cells, np.asarray(states, np.int64))
 
     def is_finished(self, states: Any) -> Any:
-        """Whether the game is over in each of these states."""
-        return self._finished_by_bull[states // (self.n_cells - 1)]
+        """Return whether the game is over in a state, or in each of an array of states."""
+        bulls = states // (self.n_cells - 1)
+        return self._finished_by_bull[bulls]
 
     @cached_property
     def _finished_by_bull(self) -> np.ndarray:
         return np.append(self.pens, True)  # the crush is numbered as if the bull were on one more cell
 
     def require_cells(self, bulls: np.ndarray, robots: np.ndarray) -> None:
-        """Compiled code trusts its indices, so users' arrays of cell numbers pass through here first."""
+        """Refuse arrays that hold anything but cell numbers, since compiled code trusts its indices."""
         _require_below("cell", np.stack([bulls, robots]), self.n_cells)
 
     def action_masks(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        """For arrays of cell numbers, a row of the actions that are not blocked."""
+        """Return a mask of the actions that are not blocked, for each pair of cell numbers."""
         self.require_cells(bulls, robots)
         return r.action_masks(self.rules, bulls, robots, self.can_wait)
 
     def robot_steps(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        """For arrays of cell numbers, the cell to which each action takes the robot."""
-        return self.rules.cells["next"][robots[:, None], r.robots_moves(self.rules, bulls, robots, self.n_actions)]
+        """Return the cell to which each action takes the robot, for each pair of cell numbers."""
+        moves = r.robots_moves(self.rules, bulls, robots, self.n_actions)
+        return self.rules.cells["next"][robots[:, None], moves]
 
     def bull_replies(self, bull: Cell, robot: Cell) -> dict[Cell, float]:
-        """The probability of each cell that the bull may move to, once the robot stands on `robot`."""
+        """Return the probability of each cell that the bull may move to, once the robot stands on `robot`."""
         bull_cell, robot_cell = self.locate(bull, robot)
         replies = r.bull_replies(self.rules, bull_cell, robot_cell)
-        moves, onward = r.possible(replies), self.rules.cells["next"][bull_cell]
-        return {
-            self.cell(onward[move]): r.probability(replies, move) for move in r.NTH[moves, : r.COUNT[moves]].tolist()
-        }
+        move_set = r.possible(replies)
+        moves = r.NTH[move_set, : r.COUNT[move_set]].tolist()
+        next_cells = self.rules.cells["next"][bull_cell]
+        return {self.cell(next_cells[move]): r.probability(replies, move) for move in moves}
 
     def describe(self, name: str | None = None) -> str:
-        """The corral's name and size, the sight, and any other option that is not at its default."""
-        shown = [option for option in OPTIONS if option == "sight" or getattr(self, option) != OPTIONS[option].default]
-        words = map(self.describe_option, shown)
+        """Describe the game in a line: the corral's name and size, the sight, and any option not at its default.
+
+        A `name` takes the place of the corral's own.
+        """
+        phrases = []
+        for option, value in self.options.items():
+            if option == "sight" or value != OPTIONS[option].default:
+                phrases.append(self.describe_option(option))
         height, width = self.corral.shape
-        return f"{printable(name or self.corral.name)} ({height} × {width}, {', '.join(words)})"
+        return f"{printable(name or self.corral.name)} ({height} × {width}, {', '.join(phrases)})"
 
     def describe_option(self, option: str) -> str:
-        word, value = option.replace("_", " "), getattr(self, option)
+        """Describe one option's value in words, such as "sight 2" or "no cut corners"."""
+        words = option.replace("_", " ")
+        value = getattr(self, option)
         if isinstance(value, bool):
-            return word if value else f"no {word}"
-        return f"{word} {value:g}"
+            return words if value else f"no {words}"
+        return f"{words} {value:g}"
 
     def require_same(self, other: "Game", bull_too: bool = False) -> None:
-        """Refuse to use an agent of this game on another. The starts may differ and, by default, how the bull moves."""
-        differences = [
-            f"{name}={value}, not {getattr(other, name)}"
-            for name, value in self.options.items()
-            if value != getattr(other, name) and (bull_too or not OPTIONS[name].metadata["is_the_bulls"])
-        ]
-        ours, theirs = self.corral, other.corral
-        if not (np.array_equal(ours.walls, theirs.walls) and np.array_equal(ours.pens, theirs.pens)):
-            differences.insert(0, f"its corral {ours.name!r} has other walls or pens than {theirs.name!r}")
+        """Refuse to use an agent of this game on another game.
+
+        The starts may differ. So may the options that change only how the bull moves, unless `bull_too` is set.
+        """
+        differences = []
+        has_same_walls = np.array_equal(self.corral.walls, other.corral.walls)
+        has_same_pens = np.array_equal(self.corral.pens, other.corral.pens)
+        if not (has_same_walls and has_same_pens):
+            differences.append(f"its corral {self.corral.name!r} has other walls or pens than {other.corral.name!r}")
+        for name, value in self.options.items():
+            other_value = getattr(other, name)
+            must_match = bull_too or not OPTIONS[name].metadata["is_the_bulls"]
+            if must_match and value != other_value:
+                differences.append(f"{name}={value}, not {other_value}")
         if differences:
             raise InputError(f"this agent was made for another game: {'; '.join(differences)}")
 
@@ -235,30 +260,41 @@ class Game(r.Options):
         return f"Game({self.corral.name!r}, {options})"
 
 
-def _require_below(what: str, numbers: np.ndarray, end: int) -> None:
+def _require_below(noun: str, numbers: np.ndarray, end: int) -> None:
+    """Refuse an array unless it holds only whole numbers from 0 to `end - 1`."""
     numbers = np.asarray(numbers)
-    if numbers.size and not (numbers.dtype.kind in "iu" and numbers.min() >= 0 and numbers.max() < end):
-        raise InputError(f"{what} numbers must be whole numbers from 0 to {end - 1:,}")
+    if not numbers.size:
+        return
+    if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= end:
+        raise InputError(f"{noun} numbers must be whole numbers from 0 to {end - 1:,}")
 
 
 def layers_of(env: Any) -> list[Any]:
-    """An env and each one inside it, down to the bare env or to a vector of envs."""
-    own = getattr(env, "__dict__", {})
-    inner = next((own[name] for name in ("venv", "vector_env", "env") if hasattr(own.get(name), "step")), None)
-    return [env] if inner is None else [env, *layers_of(inner)]
+    """Return an env and each env that it wraps, from the outermost down to the bare env or to a vector of envs."""
+    attributes = getattr(env, "__dict__", {})
+    for name in ("venv", "vector_env", "env"):
+        inner = attributes.get(name)
+        if hasattr(inner, "step"):
+            return [env, *layers_of(inner)]
+    return [env]
 
 
 def members_of(env: Any) -> list[Any]:
-    """The envs in a vector of separate ones."""
-    return list(getattr(env, "__dict__", {}).get("envs", ()))
+    """Return the envs in a vector of separate envs, or an empty list for any other env."""
+    attributes = getattr(env, "__dict__", {})
+    return list(attributes.get("envs", ()))
 
 
 def game_of(source: Any) -> Game:
-    """The game itself, the game of an env, wrapped or not, or a corral's game under the default rules."""
-    if isinstance(source, Game | Corral):
-        return source if isinstance(source, Game) else Game(source)
+    """Return the game of an env, wrapped or not. A `Game` is returned as it is; a corral gets the default rules."""
+    if isinstance(source, Game):
+        return source
+    if isinstance(source, Corral):
+        return Game(source)
     base = layers_of(source)[-1]
-    base = layers_of(members_of(base)[0])[-1] if members_of(base) else base
+    members = members_of(base)
+    if members:
+        base = layers_of(members[0])[-1]
     base = getattr(base, "unwrapped", base)
     if getattr(base, "level_set", None):
         raise InputError("this needs one game, not a set of levels; `env.unwrapped.game_at(level)` gives one")

@@ -25,61 +25,78 @@ if TYPE_CHECKING:
 
 
 def successors(game: Game, states: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where unfinished `states` lead when each action has the probability in `weights`.
+    """List where unfinished `states` lead when each action has the probability in `weights`.
 
-    Returns each state's number of outcomes, then the outcomes' state numbers and probabilities in a run.
+    Returns:
+        Each state's number of successors, then the successors' state numbers and their probabilities. The last two
+        are flat arrays, with one state's successors after another's.
     """
-    return _successors(game.rules, states, weights, MOST_REPLIES * np.count_nonzero(weights))
+    capacity = MOST_REPLIES * np.count_nonzero(weights)
+    return _successors(game.rules, states, weights, capacity)
 
 
 def one_hot(game: Game, actions: np.ndarray) -> np.ndarray:
+    """Return a row of action probabilities for each action, with all of the weight on that action."""
     return np.eye(game.n_actions)[actions]
 
 
 def as_matrix(counts: np.ndarray, columns: np.ndarray, probabilities: np.ndarray, width: int) -> "csr_array":
+    """Build a sparse matrix with `width` columns from the three arrays that `successors` returns."""
     from scipy.sparse import csr_array
 
-    return csr_array((probabilities, columns, np.concatenate([[0], np.cumsum(counts)])), (len(counts), width))
+    row_starts = np.concatenate([[0], np.cumsum(counts)])
+    return csr_array((probabilities, columns, row_starts), shape=(len(counts), width))
 
 
 def action_rows(game: Game, states: np.ndarray, action: int) -> "csr_array":
-    """One action's rows for unfinished `states`. The columns are the state numbers, then the crush."""
+    """Return one action's transition rows for unfinished `states`. The columns are the states, then the crush."""
     weights = one_hot(game, np.full(len(states), action))
-    return as_matrix(*successors(game, states, weights), game.n_states + 1)
+    counts, next_states, probabilities = successors(game, states, weights)
+    return as_matrix(counts, next_states, probabilities, game.n_states + 1)
 
 
 def unfinished_states(game: Game) -> np.ndarray:
-    return np.flatnonzero(np.repeat(~game.pens, game.n_cells - 1))
+    """Return the numbers of the states in which the bull is not in a pen."""
+    is_unfinished = np.repeat(~game.pens, game.n_cells - 1)
+    return np.flatnonzero(is_unfinished)
 
 
 @compiled
 def _successors(
-    rules: Rules, states: np.ndarray, weights: np.ndarray, room: int
+    rules: Rules, states: np.ndarray, weights: np.ndarray, capacity: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_cells = len(rules.cells)
     counts = np.zeros(len(states), np.int64)
-    targets, probabilities = np.empty(room, np.int64), np.empty(room)
-    steps, shares = np.empty(9, np.int64), np.empty(9)
-    filled = 0
+    next_states = np.empty(capacity, np.int64)
+    probabilities = np.empty(capacity)
+    # The distinct cells that the robot may move to from one state, and the probability of each.
+    next_robots = np.empty(9, np.int64)
+    robot_probabilities = np.empty(9)
+    n_filled = 0
     for row, state in enumerate(states):
         bull, robot = state_cells(n_cells, state)
+
         # A blocked action becomes another move, so equal moves are merged first.
-        distinct = 0
+        n_distinct = 0
         for action in range(weights.shape[1]):
             if weights[row, action] > 0:
-                step, at = robot_step(rules, bull, robot, action), 0
-                while at < distinct and steps[at] != step:
-                    at += 1
-                if at == distinct:
-                    steps[at], shares[at] = step, 0.0
-                    distinct += 1
-                shares[at] += weights[row, action]
-        for at in range(distinct):
-            replies = bull_replies(rules, bull, steps[at])
+                next_robot = robot_step(rules, bull, robot, action)
+                index = 0
+                while index < n_distinct and next_robots[index] != next_robot:
+                    index += 1
+                if index == n_distinct:
+                    next_robots[index] = next_robot
+                    robot_probabilities[index] = 0.0
+                    n_distinct += 1
+                robot_probabilities[index] += weights[row, action]
+
+        for index in range(n_distinct):
+            replies = bull_replies(rules, bull, next_robots[index])
             moves = possible(replies)
             for nth in range(COUNT[moves]):
-                targets[filled] = state_number(n_cells, nth_step(rules, bull, moves, nth), steps[at])
-                probabilities[filled] = shares[at] * probability(replies, NTH[moves, nth])
-                filled += 1
+                next_bull = nth_step(rules, bull, moves, nth)
+                next_states[n_filled] = state_number(n_cells, next_bull, next_robots[index])
+                probabilities[n_filled] = robot_probabilities[index] * probability(replies, NTH[moves, nth])
+                n_filled += 1
             counts[row] += COUNT[moves]
-    return counts, targets[:filled], probabilities[:filled]
+    return counts, next_states[:n_filled], probabilities[:n_filled]

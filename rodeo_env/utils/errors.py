@@ -14,6 +14,7 @@ class NotExactError(InputError):
         exact_advice: What to do where sampling will not serve, as for a policy file.
     """
 
+    # The default `advice` and `exact_advice`.
     SIMULATE = "`simulate` scores it by playing episodes"
     BY_POSITION = "let the policy choose from the present observation alone, and keep nothing from round to round"
 
@@ -28,7 +29,7 @@ class NotExactError(InputError):
 
 
 class UnknownKeywordError(InputError, TypeError):
-    """It is a `TypeError` in Python's own words too, since that is how libraries find out what an env takes."""
+    """A keyword is unknown. Libraries find out what an env takes from a `TypeError` in Python's own words."""
 
 
 class MissingExtraError(InputError, ModuleNotFoundError):
@@ -40,4 +41,4 @@ class TooLargeError(InputError, MemoryError):
 
 
 class PrecisionError(ArithmeticError):
-    """A figure that floating point cannot pin down."""
+    """Floating point cannot pin down a result."""

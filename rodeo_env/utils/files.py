@@ -12,16 +12,17 @@ from typing import BinaryIO
 
 from rodeo_env.utils.errors import InputError
 
-LOCK = ".lock"
+LOCK = ".lock"  # the file by which a command claims a folder
 
 
 def is_partial(path: Path) -> bool:
-    """Whether this is what a killed process left of a file that it was writing."""
+    """Return whether a path is what a killed process left of a file that it was writing."""
     return bool(re.fullmatch(r"\.[0-9a-f]{32}\.partial", path.name))
 
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Open a temporary file for writing, which replaces `path` only if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -35,24 +36,39 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write a whole file, so that a crash leaves the old content or the new. Text is written as UTF-8."""
     with atomic_file(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 def require_empty_folder(folder: Path, advice: str = "") -> None:
-    if folder.exists() and not all(is_partial(path) or path.name == LOCK for path in folder.iterdir()):
-        raise InputError(f"{folder} is not empty, and nothing is overwritten; choose another folder{advice}")
+    """Refuse a folder that holds anything but partial files and a lock. `advice` is added to the message."""
+    if not folder.exists():
+        return
+    for path in folder.iterdir():
+        if not is_partial(path) and path.name != LOCK:
+            raise InputError(f"{folder} is not empty, and nothing is overwritten; choose another folder{advice}")
 
 
 @contextmanager
 def claimed_folder(
     folder: Path | None, job: str, may_hold_work: bool = False, is_all_or_nothing: bool = False
 ) -> Iterator[Path]:
-    """A folder in which only this command writes: by default a new one under runs/. A new one goes again if unused."""
+    """Lock a folder, so that only this command writes in it. A new folder is removed again if it stays empty.
+
+    Args:
+        folder: The folder, or None for a new one under runs/.
+        job: The start of that new folder's name.
+        may_hold_work: Accept a folder that is not empty.
+        is_all_or_nothing: Delete what is in the folder if the block fails.
+
+    Raises:
+        InputError: The folder is not empty, or another command holds it.
+    """
     from filelock import FileLock, Timeout
 
     wanted = folder or Path("runs", job)
-    new_parents = [each for each in wanted.parents if not each.exists()]
+    new_parents = [parent for parent in wanted.parents if not parent.exists()]
     is_new = folder is None or not folder.exists()
     folder = folder or _fresh_folder(job)
     if not may_hold_work:
@@ -69,16 +85,18 @@ def claimed_folder(
                 yield folder
             except BaseException:
                 if is_all_or_nothing:
-                    _empty(folder)
+                    _clear_folder(folder)
                 raise
     finally:
         with suppress(OSError):
             (folder / LOCK).unlink(missing_ok=True)
-            for each in [folder, *new_parents] if is_new else []:
-                each.rmdir()  # which fails unless it is empty
+            if is_new:
+                for new_folder in (folder, *new_parents):
+                    new_folder.rmdir()  # which fails unless it is empty
 
 
-def _empty(folder: Path) -> None:
+def _clear_folder(folder: Path) -> None:
+    """Delete everything in a folder but its lock."""
     for path in folder.iterdir():
         if path.is_dir():
             shutil.rmtree(path)
@@ -87,7 +105,9 @@ def _empty(folder: Path) -> None:
 
 
 def _fresh_folder(job: str) -> Path:
-    stamp, number = f"{job}-{datetime.now():%Y%m%d-%H%M%S}", 1
+    """Create a folder under runs/, named after the job and the time, and numbered if that name is taken."""
+    stamp = f"{job}-{datetime.now():%Y%m%d-%H%M%S}"
+    number = 1
     Path("runs").mkdir(exist_ok=True)
     while True:
         folder = Path("runs", f"{stamp}-{number}" if number > 1 else stamp)

@@ -10,17 +10,22 @@ SECONDS_BETWEEN_LINES = 0.2
 
 @contextmanager
 def status_line(quiet_seconds: float) -> Iterator[Callable[[str], None]]:
-    """It is shown on a terminal or in a notebook once the work has taken so long, and is wiped at the end."""
+    """Yield a function that shows a line of progress on a terminal or in a notebook. The line is wiped at the end.
+
+    Nothing is shown until the work has taken `quiet_seconds`.
+    """
     is_notebook = type(sys.stdout).__module__.startswith("ipykernel.")
     stream = sys.stdout if is_notebook else sys.stderr  # a notebook paints standard error red
     is_watched = is_notebook or (stream is not None and stream.isatty())
-    due, width = time.monotonic() + quiet_seconds, 0
+    due = time.monotonic() + quiet_seconds
+    width = 0  # of the longest line so far, which the next must cover
 
-    def show(words: str) -> None:
+    def show(message: str) -> None:
         nonlocal due, width
         if is_watched and time.monotonic() >= due:
-            due, width = time.monotonic() + SECONDS_BETWEEN_LINES, max(width, len(words))
-            print(f"\r{words:{width}}", end="", file=stream, flush=True)
+            due = time.monotonic() + SECONDS_BETWEEN_LINES
+            width = max(width, len(message))
+            print(f"\r{message:{width}}", end="", file=stream, flush=True)
 
     try:
         yield show

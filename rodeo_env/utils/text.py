@@ -1,4 +1,4 @@
-"""How figures and users' text are written."""
+"""Formatting of numbers and of users' text, for terminals, JSON, CSV and HTML."""
 
 import base64
 import csv
@@ -10,69 +10,85 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-UNKNOWN = "unknown"
+UNKNOWN = "unknown"  # stands for NaN, which marks a result that was not proved
 
 
 def printable(text: str) -> str:
-    """Users' text as one line, with nothing in it that a terminal would obey."""
+    """Return users' text as one line, with anything that a terminal would obey escaped."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def to_json(document: Any, indent: int | None = 2) -> str:
-    """Strict JSON, with null for infinity and "unknown" for a figure that was not proved."""
-    return json.dumps(_finite(document), indent=indent, allow_nan=False)
+    """Return a document as strict JSON, with null for infinity and "unknown" for a result that was not proved."""
+    return json.dumps(_replace_non_finite(document), indent=indent, allow_nan=False)
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
-    """For a spreadsheet, which would run a text that begins like a formula. A missing value is an empty cell.
+    """Return rows as CSV for a spreadsheet, with a header. A missing value is an empty cell.
 
     Excel reads UTF-8 only after a byte-order mark, so text that is not ASCII gets one.
     """
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):
-            return re.sub(r"^(?=\s*[=+\-@])", "'", printable(value))
-        return UNKNOWN if isinstance(value, float) and math.isnan(value) else value
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [columns, *([cell(row.get(name)) for name in columns] for row in rows)]
-    )
-    content = text.getvalue()
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(columns)
+    for row in rows:
+        writer.writerow([_csv_cell(row.get(name)) for name in columns])
+    content = buffer.getvalue()
     return content if content.isascii() else f"\ufeff{content}"
 
 
 def html_table(rows: Sequence[Sequence[str]]) -> str:
-    """The first row is the header."""
-
-    def line(row: Sequence[str], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>"
-
-    return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"
+    """Return an HTML table of escaped text. The first row is the header."""
+    header = _html_row(rows[0], "th")
+    body = "".join(_html_row(row, "td") for row in rows[1:])
+    return f"<table>{header}{body}</table>"
 
 
-def html_image(picture: bytes, words: str, kind: str = "png") -> str:
-    return f'<img alt="{escape(words)}" src="data:image/{kind};base64,{base64.b64encode(picture).decode()}">'
+def html_image(picture: bytes, alt_text: str, image_format: str = "png") -> str:
+    """Return an HTML image that holds the picture itself, and so needs no other file."""
+    data = base64.b64encode(picture).decode()
+    return f'<img alt="{escape(alt_text)}" src="data:image/{image_format};base64,{data}">'
 
 
 def rounds(value: float, digits: int = 4) -> str:
-    return UNKNOWN if math.isnan(value) else f"{value:.{digits}f}".replace("inf", "∞")
+    """Format a number of rounds, with "∞" for infinity and "unknown" for NaN."""
+    if math.isnan(value):
+        return UNKNOWN
+    return f"{value:.{digits}f}".replace("inf", "∞")
 
 
 def percent(share: float) -> str:
-    """Three decimals, but never rounded to nothing or to a certainty."""
+    """Format a share as a percentage with three decimals, or one above 100%. It never rounds to 0% or to 100%."""
     if not math.isfinite(share):
         return rounds(share)
     if 1e-12 < share < 5e-6:
         return "<0.001%"
-    return ">99.999%" if 1e-12 < 1 - share < 5e-6 else f"{share:.{3 if share <= 1 else 1}%}"
+    if 1e-12 < 1 - share < 5e-6:
+        return ">99.999%"
+    digits = 3 if share <= 1 else 1
+    return f"{share:.{digits}%}"
 
 
-def _finite(value: Any) -> Any:
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        # A spreadsheet would run a text that begins like a formula, unless an apostrophe comes first.
+        return re.sub(r"^(?=\s*[=+\-@])", "'", printable(value))
+    if isinstance(value, float) and math.isnan(value):
+        return UNKNOWN
+    return value
+
+
+def _html_row(row: Sequence[str], tag: str) -> str:
+    cells = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+    return f"<tr>{cells}</tr>"
+
+
+def _replace_non_finite(value: Any) -> Any:
+    """Return plain data with each infinity replaced by None, and each NaN by "unknown"."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: _replace_non_finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+        return [_replace_non_finite(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return UNKNOWN if math.isnan(value) else None
     return value
