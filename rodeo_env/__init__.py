@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 __version__ = "0.4.0"
 
 # Each name is loaded from its layer on first use, so that registering the ids costs neither numba nor scipy.
-_OFFERED = {
+_NAMES_BY_MODULE = {
     "adapters": [
         "ExactAgent",
         "RegretWrapper",
@@ -82,10 +82,13 @@ _OFFERED = {
     "solver": ["Solution"],
     "utils": ["InputError", "NotExactError", "PrecisionError", "TooLargeError"],
 }
-_LAYERS = {name: layer for layer, names in _OFFERED.items() for name in names}
-__all__ = list(_LAYERS)
+_MODULE_BY_NAME: dict[str, str] = {}
+for _module, _names in _NAMES_BY_MODULE.items():
+    _MODULE_BY_NAME.update(dict.fromkeys(_names, _module))
+__all__ = list(_MODULE_BY_NAME)
 
-# The keywords, the time limit and the reward threshold. Tests hold them to `time_limit`, and to about 5% over T*.
+# Each id's keywords, time limit and reward threshold.
+# Tests hold the limit to `time_limit`, and the threshold to about 5% over T*.
 IDS: dict[str, tuple[dict[str, Any], int, float]] = {
     "Rodeo-v0": ({}, 200, -25.0),
     "RodeoSmall-v0": ({"corral": "small"}, 200, -16.0),
@@ -115,21 +118,35 @@ gym.register(
     max_episode_steps=600,
 )
 
-# A notebook draws a corral and a game. IPython is told how from here, so that `core` need not know how to draw.
-if _shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
-    for _kind, _module, _class in (("image/png", "corral", "Corral"), ("text/html", "game", "Game")):
-        _shell.display_formatter.formatters[_kind].for_type_by_name(
-            f"rodeo_env.core.{_module}", _class, lambda shown: import_module("rodeo_env.notebook").picture_of(shown)
-        )
+
+def _register_notebook_pictures() -> None:
+    """Tell a running IPython how to draw a corral and a game, so that `core` need not know how to draw."""
+    if "IPython" not in sys.modules:
+        return
+    shell = sys.modules["IPython"].get_ipython()
+    if not shell:
+        return
+
+    def draw(subject: "Corral | Game") -> bytes | str:
+        return import_module("rodeo_env.notebook").picture_of(subject)
+
+    formatters = shell.display_formatter.formatters
+    formatters["image/png"].for_type_by_name("rodeo_env.core.corral", "Corral", draw)
+    formatters["text/html"].for_type_by_name("rodeo_env.core.game", "Game", draw)
+
+
+_register_notebook_pictures()
 
 
 def __getattr__(name: str) -> Any:
+    """Load a public name from its module on first use."""
     if name == "duel":
         return import_module("rodeo_env.duel")
-    if name not in _LAYERS:
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module 'rodeo_env' has no attribute {name!r}")
-    return getattr(import_module(f"rodeo_env.{_LAYERS[name]}"), name)
+    module = import_module(f"rodeo_env.{_MODULE_BY_NAME[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_LAYERS]
+    return [*globals(), *_MODULE_BY_NAME]

@@ -1,6 +1,7 @@
 """Pictures for a notebook: a game, and an episode as it was played. They need no display."""
 
 import io
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, Viewer, as_gif
 from rodeo_env.utils import InputError, html_image, write_atomically
 
-FIELD = 330  # pixels
-MOVE = 150  # milliseconds
+FIELD_PIXELS = 330  # the size of the corral in a picture
+MOVE_MILLISECONDS = 150  # how long a frame of a replay lasts
 ENDINGS = {r.PENNED: "penned", r.CRUSHED: "crushed", r.PLAYING: "cut off"}
 
 
@@ -37,7 +38,7 @@ class Replay:
 
     @property
     def rounds(self) -> int:
-        """How many rounds were played."""
+        """The number of rounds that were played."""
         return len(self.positions) - 1
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -60,12 +61,19 @@ class Replay:
         return _captioned(self._gif(), "gif", f"{self.ending.capitalize()} in round {self.rounds}.")
 
     def _gif(self) -> bytes:
-        moments = [(*self.positions[0], 0)]
-        for done, (bull, robot) in enumerate(self.positions[1:], 1):
-            moments += [(moments[-1][0], robot, done), (bull, robot, done)]  # the robot moves first
-        moments = [*moments[: -1 : -(-len(moments) // MOST_FRAMES)], moments[-1]]  # a long episode skips rounds
-        durations = [FIRST_PAUSE, *[MOVE] * (len(moments) - 2), LAST_PAUSE][-len(moments) :]
-        return as_gif(moments, lambda chosen: _frames(self.game, chosen), durations)
+        # A frame is the bull's cell, the robot's cell and the round. The robot moves first, so a round has two.
+        frames = [(*self.positions[0], 0)]
+        for round_number, (bull, robot) in enumerate(self.positions[1:], 1):
+            previous_bull, _ = self.positions[round_number - 1]
+            frames.append((previous_bull, robot, round_number))
+            frames.append((bull, robot, round_number))
+
+        stride = math.ceil(len(frames) / MOST_FRAMES)  # a long episode skips rounds
+        frames = [*frames[:-1:stride], frames[-1]]
+        durations = [MOVE_MILLISECONDS] * len(frames)
+        durations[0] = FIRST_PAUSE
+        durations[-1] = LAST_PAUSE
+        return as_gif(frames, lambda chosen: _draw_frames(self.game, chosen), durations)
 
 
 def replay(
@@ -97,33 +105,43 @@ def replay(
     Raises:
         ValueError: An argument is wrong.
     """
-    [episode], _ = play_episodes(env, agent, 1, seed, start, limit, CallOptions(deterministic, batched, reset))
+    call_options = CallOptions(deterministic, batched, reset)
+    [episode], _ = play_episodes(env, agent, 1, seed, start, limit, call_options)
     game = episode.game
-    after = [(game.cell(step.reply), game.cell(step.moved)) for step in episode.steps]
-    return Replay(game, (game.decode(episode.start), *after), ENDINGS[episode.outcome])
+    positions = [game.decode(episode.start)]
+    for step in episode.steps:
+        positions.append((game.cell(step.reply), game.cell(step.moved)))
+    return Replay(game, tuple(positions), ENDINGS[episode.outcome])
 
 
-def picture_of(shown: Corral | Game) -> bytes | str:
-    return corral_png(shown) if isinstance(shown, Corral) else game_html(shown)
+def picture_of(subject: Corral | Game) -> bytes | str:
+    """Return what a notebook shows: a PNG for a corral, and HTML for a game."""
+    return corral_png(subject) if isinstance(subject, Corral) else game_html(subject)
 
 
 def corral_png(corral: Corral, **rules: Any) -> bytes:
-    """With its rows and columns numbered."""
-    buffer, frame = io.BytesIO(), Viewer(False, FIELD).numbered_frame(Game(corral, **rules))
+    """Draw a corral as a PNG, with its rows and columns numbered."""
+    viewer = Viewer(free_bull=False, field=FIELD_PIXELS)
+    frame = viewer.numbered_frame(Game(corral, **rules))
+    buffer = io.BytesIO()
     Image.fromarray(frame).save(buffer, "PNG")
     return buffer.getvalue()
 
 
 def game_html(game: Game) -> str:
-    words = f"{game.describe()} has {game.n_states:,} states and {game.n_actions} actions."
-    return _captioned(corral_png(game.corral, **game.options), "png", words)
+    """Return HTML that shows a game's corral, with its options and its size in a caption."""
+    caption = f"{game.describe()} has {game.n_states:,} states and {game.n_actions} actions."
+    picture = corral_png(game.corral, **game.options)
+    return _captioned(picture, "png", caption)
 
 
-def _captioned(picture: bytes, kind: str, words: str) -> str:
+def _captioned(picture: bytes, image_format: str, caption: str) -> str:
+    """Return HTML for a picture with a caption below it."""
+    image = html_image(picture, caption, image_format)
     # Jupyter would set what stands between two dollar signs as mathematics, but for these classes.
-    return f'{html_image(picture, words, kind)}<p class="tex2jax_ignore mathjax_ignore">{escape(words)}</p>'
+    return f'{image}<p class="tex2jax_ignore mathjax_ignore">{escape(caption)}</p>'
 
 
-def _frames(game: Game, moments: Sequence[tuple[Cell, Cell, int]]) -> Iterator[Image.Image]:
-    viewer = Viewer(free_bull=False, field=FIELD)
-    return (Image.fromarray(viewer.frame(game, *moment)) for moment in moments)
+def _draw_frames(game: Game, frames: Sequence[tuple[Cell, Cell, int]]) -> Iterator[Image.Image]:
+    viewer = Viewer(free_bull=False, field=FIELD_PIXELS)
+    return (Image.fromarray(viewer.frame(game, *frame)) for frame in frames)

@@ -46,7 +46,7 @@ __all__ = [
 
 FORMAT = 1
 DEFAULT_PATH = "rodeo-policy.npz"
-MARKER = "rodeo_policy_format.npy"
+MARKER = "rodeo_policy_format.npy"  # the member of the zip that marks it as a policy file
 FIRST_NAME_OFFSET = 30  # where a zip has the name of its first member
 MOST_GAME_BYTES = 2**21  # enough for the largest corral
 
@@ -132,9 +132,10 @@ def read_policy_file(path: Path, game: Game, name: str) -> SavedPolicy:
         corral_name, keywords = _read_game(archive)
         if keywords == game.keywords:
             return _read_table(archive, game)
-        if not difference(keywords, game):
+        mismatch = difference(keywords, game)
+        if not mismatch:
             raise _MalformedError("its game has unknown options")
-    raise OtherGameError(f"{name} is for another game, on the corral {corral_name:.40}: {difference(keywords, game)}")
+    raise OtherGameError(f"{name} is for another game, on the corral {corral_name:.40}: {mismatch}")
 
 
 def is_policy_file(path: Path) -> bool:
@@ -152,12 +153,13 @@ def is_policy_file(path: Path) -> bool:
 
 
 def _write(path: Path, policy: SavedPolicy) -> None:
-    game = json.dumps({"name": policy.game.corral.name, "keywords": policy.game.keywords})
+    game_json = json.dumps({"name": policy.game.corral.name, "keywords": policy.game.keywords})
+    table_name = "actions" if policy.answers.ndim == 1 else "probabilities"
     arrays: dict[str, Any] = {
         MARKER.removesuffix(".npy"): np.array(FORMAT),
-        "game": np.frombuffer(game.encode(), np.uint8),
+        "game": np.frombuffer(game_json.encode(), np.uint8),
         "states": policy.states,
-        "actions" if policy.answers.ndim == 1 else "probabilities": policy.answers,
+        table_name: policy.answers,
     }
     with atomic_file(path) as file:
         np.savez_compressed(file, **arrays)
@@ -198,8 +200,7 @@ def _read_array(archive: zipfile.ZipFile, member: str, kinds: str, largest_shape
         shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
         if dtype.kind not in kinds:
             raise _MalformedError(f"{member} holds the wrong kind of numbers")
-        fits = len(shape) == len(largest_shape) and all(0 <= a <= b for a, b in zip(shape, largest_shape, strict=True))
-        if not fits:
+        if not _fits_within(shape, largest_shape):
             raise _MalformedError(f"{member} has the shape {shape}, which does not fit its game")
         size = math.prod(shape) * dtype.itemsize
         require_memory(2 * size, "Reading a policy file")
@@ -209,23 +210,37 @@ def _read_array(archive: zipfile.ZipFile, member: str, kinds: str, largest_shape
     return np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
 
 
+def _fits_within(shape: tuple[int, ...], largest_shape: tuple[int, ...]) -> bool:
+    if len(shape) != len(largest_shape):
+        return False
+    return all(0 <= length <= largest for length, largest in zip(shape, largest_shape, strict=True))
+
+
 def _read_game(archive: zipfile.ZipFile) -> tuple[str, dict[str, Any]]:
     """Return the corral's name and the keywords of `Game`, as plain data."""
-    game = json.loads(_read_array(archive, "game.npy", "u", (MOST_GAME_BYTES,)).tobytes())
+    game_bytes = _read_array(archive, "game.npy", "u", (MOST_GAME_BYTES,))
+    game = json.loads(game_bytes.tobytes())
     if not isinstance(game["name"], str) or not isinstance(game["keywords"]["corral"], list):
         raise _MalformedError("its game has no corral")
     return game["name"], game["keywords"]
 
 
 def _read_table(archive: zipfile.ZipFile, game: Game) -> SavedPolicy:
+    """Read and check the states, and the action or the probabilities for each, as a policy for `game`."""
     states = _read_array(archive, "states.npy", "iu", (game.n_states,)).astype(np.int64)
-    if not len(states) or states.min() < 0 or states.max() >= game.n_states or (np.diff(states) <= 0).any():
+    are_in_range = len(states) > 0 and states.min() >= 0 and states.max() < game.n_states
+    are_increasing = (np.diff(states) > 0).all()
+    if not (are_in_range and are_increasing):
         raise _MalformedError("its states are not increasing state numbers of its game")
-    if "actions.npy" in archive.namelist():
-        if "probabilities.npy" in archive.namelist():
-            raise _MalformedError("it has both actions and probabilities")
-        return SavedPolicy(game, states, _read_actions(archive, len(states), game.n_actions))
-    return SavedPolicy(game, states, _read_probabilities(archive, len(states), game.n_actions))
+
+    members = archive.namelist()
+    if "actions.npy" in members and "probabilities.npy" in members:
+        raise _MalformedError("it has both actions and probabilities")
+    if "actions.npy" in members:
+        table = _read_actions(archive, len(states), game.n_actions)
+    else:
+        table = _read_probabilities(archive, len(states), game.n_actions)
+    return SavedPolicy(game, states, table)
 
 
 def _read_actions(archive: zipfile.ZipFile, n_states: int, n_actions: int) -> np.ndarray:
@@ -236,7 +251,8 @@ def _read_actions(archive: zipfile.ZipFile, n_states: int, n_actions: int) -> np
 
 
 def _read_probabilities(archive: zipfile.ZipFile, n_states: int, n_actions: int) -> np.ndarray:
-    rows = _read_array(archive, "probabilities.npy", "f", (n_states, n_actions)).astype(np.float64, order="C")
+    stored_rows = _read_array(archive, "probabilities.npy", "f", (n_states, n_actions))
+    rows = stored_rows.astype(np.float64, order="C")
     is_valid = rows.shape == (n_states, n_actions) and (rows >= 0).all()
     # A row that summed to less than 1 would make episodes vanish, and flatter the policy.
     if not is_valid or not np.allclose(rows.sum(axis=1), 1, rtol=0, atol=1e-12):

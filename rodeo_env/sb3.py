@@ -55,6 +55,7 @@ class GridCnn(BaseFeaturesExtractor):
         )
 
     def forward(self, grids: Tensor) -> Tensor:
+        """Return the features of a batch of grids."""
         return self.layers(grids)
 
 
@@ -77,97 +78,117 @@ class RodeoVecEnv(VecEnv):
     """
 
     def __init__(self, env_id: str | RodeoVectorEnv = "Rodeo-v0", num_envs: int = 1, **keywords: Any) -> None:
-        made = gym.make_vec(env_id, num_envs, **keywords) if isinstance(env_id, str) else env_id
-        if not isinstance(made, RodeoVectorEnv):
+        vector_env = gym.make_vec(env_id, num_envs, **keywords) if isinstance(env_id, str) else env_id
+        if not isinstance(vector_env, RodeoVectorEnv):
             raise InputError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
-        self.vector_env, made.autoreset_mode, self._begun = made, AutoresetMode.SAME_STEP, time.time()
-        super().__init__(made.num_envs, made.single_observation_space, made.single_action_space)
+        vector_env.autoreset_mode = AutoresetMode.SAME_STEP
+        self.vector_env = vector_env
+        self._begun = time.time()
+        super().__init__(vector_env.num_envs, vector_env.single_observation_space, vector_env.single_action_space)
 
     def reset(self) -> np.ndarray:
-        env, own = self.vector_env, [number for number, options in enumerate(self._options) if options]
-        if own and not len(env.streams):
+        """Reset every member, with any seeds and options that have been set, and return the observations."""
+        env = self.vector_env
+        members = np.arange(self.num_envs)
+        has_options = np.array([bool(options) for options in self._options])
+        if has_options.any() and not len(env.streams):
             env.reset()  # some members cannot be reset before all have been
         # Each member is reset once, so that it draws what a single env would.
-        for chosen, options in (
-            ([n for n in range(self.num_envs) if n not in own], {}),
-            *(([n], self._options[n]) for n in own),
-        ):
-            env.reset(seed=self._seeds, options=options | {"reset_mask": np.isin(np.arange(self.num_envs), chosen)})
+        env.reset(seed=self._seeds, options={"reset_mask": ~has_options})
+        for member in np.flatnonzero(has_options):
+            options = self._options[member] | {"reset_mask": members == member}
+            env.reset(seed=self._seeds, options=options)
         self._reset_seeds()
         self._reset_options()
-        self._note_resets(np.arange(self.num_envs))
+        self._update_reset_infos(members)
         return env.observe()
 
     def step_async(self, actions: np.ndarray) -> None:
+        """Keep the actions for `step_wait`."""
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
+        """Step every member, restart those that ended, and return the observations, rewards, dones and infos."""
         env = self.vector_env
         rewards, flags = env.advance(self._actions)
         cut_off = flags[TRUNCATED] & ~flags[TERMINATED]
         columns = (column.tolist() for column in (flags[BLOCKED], flags[SUCCESSES], flags[CRUSHES], cut_off))
         infos: list[dict[str, Any]] = [
-            {"blocked": blocked, "is_success": won, "crushed": lost, "TimeLimit.truncated": cut}
-            for blocked, won, lost, cut in zip(*columns, strict=True)
+            {"blocked": blocked, "is_success": is_success, "crushed": crushed, "TimeLimit.truncated": truncated}
+            for blocked, is_success, crushed, truncated in zip(*columns, strict=True)
         ]
         for key, values in env.member_infos().items():
             for info, value in zip(infos, values, strict=True):
                 info[key] = value
-        ended, seconds = env.episodes[ENDED] > 0, round(time.time() - self._begun, 6)
-        for number, observation in zip(np.flatnonzero(ended), env.observe(ended), strict=True):
-            rounds = int(env.episodes[ROUNDS, number])
-            infos[number]["terminal_observation"] = observation
-            infos[number]["episode"] = {
-                "r": float(rewards[number]) + (rounds - 1) * REWARDS[PLAYING],
-                "l": rounds,
-                "t": seconds,
-            }
+
+        ended = env.episodes[ENDED] > 0
+        ended_members = np.flatnonzero(ended)
+        seconds = round(time.time() - self._begun, 6)
+        for member, observation in zip(ended_members, env.observe(ended), strict=True):
+            rounds = int(env.episodes[ROUNDS, member])
+            episode_return = float(rewards[member]) + (rounds - 1) * REWARDS[PLAYING]
+            infos[member]["terminal_observation"] = observation
+            infos[member]["episode"] = {"r": episode_return, "l": rounds, "t": seconds}
         env.restart(ended)
-        self._note_resets(np.flatnonzero(ended))
+        self._update_reset_infos(ended_members)
         return env.observe(), rewards.astype(np.float32), ended, infos
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        """Return an attribute of each chosen member."""
         if attr_name in ("render_mode", "metadata", "spec", "action_masks"):
             return [getattr(self.vector_env, attr_name) for _ in self._get_indices(indices)]
-        return self._picked(self.vector_env.get_attr(attr_name), indices)
+        return self._select(self.vector_env.get_attr(attr_name), indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        values, chosen = [None] * self.num_envs, set(self._get_indices(indices))
+        """Set an attribute of the chosen members. The others keep their value, or get None if they had none."""
+        chosen = set(self._get_indices(indices))
+        old_values = [None] * self.num_envs
         with suppress(AttributeError):
-            values = self.get_attr(attr_name)
-        self.vector_env.set_attr(attr_name, [value if number in chosen else old for number, old in enumerate(values)])
+            old_values = self.get_attr(attr_name)
+        values = [value if member in chosen else old_value for member, old_value in enumerate(old_values)]
+        self.vector_env.set_attr(attr_name, values)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        env = self.vector_env
-        return self._picked(
-            env.action_masks() if method_name == "action_masks" else env.call(method_name, *args, **kwargs), indices
-        )
+        """Call a method on all of the members, and return the results of the chosen ones."""
+        if method_name == "action_masks":
+            return self._select(self.vector_env.action_masks(), indices)
+        results = self.vector_env.call(method_name, *args, **kwargs)
+        return self._select(results, indices)
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
-        """It does a `Monitor`'s work, which tells `evaluate_policy` to take the returns from `info`."""
+        """Return, for each chosen member, whether it counts as wrapped in a class. Only `Monitor` does.
+
+        This env does a `Monitor`'s work, and saying so tells `evaluate_policy` to take the returns from `info`.
+        """
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def get_images(self) -> list[np.ndarray | None]:
+        """Render each member."""
         return self.env_method("render")
 
     def close(self) -> None:
+        """Close the native vector env."""
         self.vector_env.close()
 
-    def _picked(self, results: Any, indices: VecEnvIndices) -> list[Any]:
+    def _select(self, results: Any, indices: VecEnvIndices) -> list[Any]:
         return [results[number] for number in self._get_indices(indices)]
 
-    def _note_resets(self, members: np.ndarray) -> None:
-        standing = self.vector_env.member_infos() if len(members) else {}
-        for number in members.tolist():
-            self.reset_infos[number] = dict.fromkeys(STEP_KEYS, False) | {
-                key: each[number] for key, each in standing.items()
-            }
+    def _update_reset_infos(self, members: np.ndarray) -> None:
+        """Fill in `reset_infos` for members that have just been reset."""
+        if not len(members):
+            return
+        infos_by_key = self.vector_env.member_infos()
+        for member in members.tolist():
+            info: dict[str, Any] = dict.fromkeys(STEP_KEYS, False)
+            for key, values in infos_by_key.items():
+                info[key] = values[member]
+            self.reset_infos[member] = info
 
 
 class ExactGapCallback(BaseCallback):
-    """Logs `exact/gap`, `exact/capped_rounds` and `exact/pen_rate` every so many steps, and at the end.
+    """A callback that logs `exact/gap`, `exact/capped_rounds` and `exact/pen_rate` periodically, and at the end.
 
-    A model that cannot be scored exactly, such as one with memory, is simulated. Its figures go under `sampled/`
+    A model that cannot be scored exactly, such as one with memory, is simulated. Its metrics go under `sampled/`
     instead, with `gap_low` and `gap_high`, the ends of the gap's 95% interval.
 
     Args:
@@ -175,12 +196,12 @@ class ExactGapCallback(BaseCallback):
         every: The steps between two scores.
         deterministic: Score the greedy actions; if False, the distribution that the model samples from.
         episodes: How many are played for a sampled score.
-        diagnose: Log the figures of `diagnose` too, under `diagnosis/`. If they are refused, as while a normaliser
+        diagnose: Log the metrics of `diagnose` too, under `diagnosis/`. If they are refused, as while a normaliser
             still clips the rewards, they are left out with a warning.
         reward_scale: As for `diagnose`.
 
     Attributes:
-        history: A dict for each score, with `steps`, the figures, and `sampled`, which is True or False.
+        history: A dict for each score, with `steps`, the metrics, and `sampled`, which is True or False.
     """
 
     def __init__(
@@ -193,9 +214,13 @@ class ExactGapCallback(BaseCallback):
         reward_scale: float | None = None,
     ) -> None:
         super().__init__()
-        self._env, self._every, self._deterministic = env, whole_number("every", every, 1), deterministic
-        self._episodes, self._is_sampled = whole_number("episodes", episodes, 2), False
-        self._diagnoses, self._reward_scale = flag("diagnose", diagnose), reward_scale
+        self._env = env
+        self._every = whole_number("every", every, 1)
+        self._deterministic = deterministic
+        self._episodes = whole_number("episodes", episodes, 2)
+        self._is_sampled = False
+        self._diagnoses = flag("diagnose", diagnose)
+        self._reward_scale = reward_scale
         WrappedEnv(env)  # anything but a Rodeo env is refused now, and not after the first steps
         self.history: list[dict[str, float]] = []
 
@@ -208,48 +233,49 @@ class ExactGapCallback(BaseCallback):
         return True
 
     def _on_training_end(self) -> None:
-        # The last update comes after the last step, so that step's figures are out of date.
+        # The last update comes after the last step, so that step's metrics are out of date.
         if self.history and self.history[-1]["steps"] == self.num_timesteps:
             self.history.pop()
         self._log()
 
     def _log(self) -> None:
-        figures = self._figures()
+        """Score the model, and add the metrics to `history` and to the model's log."""
+        metrics = self._score()
         self._scored_at = self.num_timesteps
         diagnosis = self._diagnosis() if self._diagnoses else {}
-        self.history.append({"steps": self.num_timesteps, **figures, **diagnosis, "sampled": self._is_sampled})
-        for name, figure in diagnosis.items():
-            self.logger.record(f"diagnosis/{name}", figure)
-        for name, figure in figures.items():
-            self.logger.record(f"{'sampled' if self._is_sampled else 'exact'}/{name}", figure)
+        self.history.append({"steps": self.num_timesteps, **metrics, **diagnosis, "sampled": self._is_sampled})
+        for name, value in diagnosis.items():
+            self.logger.record(f"diagnosis/{name}", value)
+        section = "sampled" if self._is_sampled else "exact"
+        for name, value in metrics.items():
+            self.logger.record(f"{section}/{name}", value)
         self.logger.dump(self.num_timesteps)
 
     def _diagnosis(self) -> dict[str, float]:
+        """Return the metrics of `diagnose`, or warn and return none if it refuses."""
         try:
             return diagnose(self._env, self.model, reward_scale=self._reward_scale, bounded=True).as_dict()
         except (InputError, PrecisionError) as error:
             gym.logger.warn(f"no diagnosis is logged: {error}")
             return {}
 
-    def _figures(self) -> dict[str, float]:
+    def _score(self) -> dict[str, float]:
+        """Return the model's exact metrics, or sampled ones from the first time that those are refused."""
         names = ("gap", "capped_rounds", "pen_rate")
         if not self._is_sampled:
             try:
-                report = evaluate(self._env, self.model, deterministic=self._deterministic, progress=_silently)
+                report = evaluate(self._env, self.model, deterministic=self._deterministic, progress=_ignore_progress)
                 return {name: getattr(report, name) for name in names}
             except NotExactError:
                 self._is_sampled = True
-        result = simulate(
-            self._env,
-            self.model,
-            self._episodes,
-            len(self.history),
-            deterministic=self._deterministic,
-            progress=_silently,
+        seed = len(self.history)
+        simulation = simulate(
+            self._env, self.model, self._episodes, seed, deterministic=self._deterministic, progress=_ignore_progress
         )
-        low, high = result.interval
-        return {name: getattr(result, name) for name in names} | {"gap_low": low, "gap_high": high}
+        metrics = {name: getattr(simulation, name) for name in names}
+        metrics["gap_low"], metrics["gap_high"] = simulation.interval
+        return metrics
 
 
-def _silently(*_: object) -> None:
-    """A line of progress would break into the model's own log."""
+def _ignore_progress(*_: object) -> None:
+    """Ignore a report of progress, whose line would break into the model's own log."""
