@@ -19,7 +19,8 @@ PINNED = {
     "maze": (".#.....", ".#####X", ".#.....", ".#.###.", "...#.#.", "####.#.", "...B..C"),
 }
 
-kinds, sides = st.sampled_from(["open", "rooms", "maze"]), st.integers(4, 14)
+kinds = st.sampled_from(["open", "rooms", "maze"])
+sides = st.integers(4, 14)
 
 
 @given(kinds, sides, sides, st.integers(0, 2**40), st.none() | st.floats(0, 0.6))
@@ -46,6 +47,9 @@ def test_a_seed_gives_the_same_corral_in_any_process():
     state = random.getstate()
     assert run_python(code) == str([Corral.generate(9, 3, kind).rows for kind in ("open", "rooms", "maze")])
     assert random.getstate() == state
+
+
+def test_different_seeds_give_different_corrals():
     assert len({Corral.generate(9, seed) for seed in range(20)}) == 20
 
 
@@ -87,21 +91,29 @@ def test_procgen_is_scored_on_each_level_and_over_the_set():
         level: evaluate(gym.make("Rodeo-v0", corral=Corral.generate(7, level)), uniform_policy) for level in range(2, 6)
     }
     assert report.levels == singles
-    rounds, best = (
-        sum(getattr(one, name) for one in singles.values()) for name in ("capped_rounds", "best_capped_rounds")
-    )
-    assert (report.capped_rounds, report.gap) == pytest.approx((rounds / 4, rounds / best - 1))
+    rounds = sum(single.capped_rounds for single in singles.values())
+    best_rounds = sum(single.best_capped_rounds for single in singles.values())
+    assert report.capped_rounds == pytest.approx(rounds / 4)
+    assert report.gap == pytest.approx(rounds / best_rounds - 1)
+
+
+def test_an_endless_set_of_levels_has_no_exact_score():
     with pytest.raises(ValueError, match="endless"):
         evaluate(gym.make("RodeoProcgen-v0", num_levels=0), uniform_policy)
-    for needs_one_game in (QLearningAgent, solve, time_limit):
-        with pytest.raises(ValueError, match="one game"):
-            needs_one_game(env)
+
+
+@pytest.mark.parametrize("needs_one_game", [QLearningAgent, solve, time_limit])
+def test_a_set_of_levels_is_refused_where_one_game_is_needed(needs_one_game):
+    env = gym.make("RodeoProcgen-v0", num_levels=4, start_level=2, max_episode_steps=200)
+    with pytest.raises(ValueError, match="one game"):
+        needs_one_game(env)
 
 
 @pytest.mark.parametrize("build", [ValueIterationAgent, HeuristicAgent, RandomAgent])
 def test_agents_that_do_not_learn_play_any_level(build):
     env = gym.make("RodeoProcgen-v0", num_levels=3, lethal=True, max_episode_steps=50)
-    agent, games = build(env), [env.unwrapped.game_at(level) for level in range(3)]
+    agent = build(env)
+    games = [env.unwrapped.game_at(level) for level in range(3)]
     assert list(evaluate(env, agent).levels.values()) == [evaluate(game, build(game), limit=50) for game in games]
     grids = np.stack([env.reset(options={"level": level})[0] for level in range(3)])
     alone = [build(game).action_probabilities(game.corral.bull + game.corral.robot) for game in games]

@@ -10,6 +10,7 @@ from helpers import EVERY_OPTION, option_id, rough_corral
 
 
 def finite_errors(heuristic):
+    """Return T* minus the heuristic in each unfinished state with a finite T*, and the mean of those T*."""
     values = solve(heuristic.game).values
     states = np.flatnonzero((values > 0) & np.isfinite(values))
     return values[states] - heuristic.batch(*heuristic.game.split(states)), values[states].mean()
@@ -37,6 +38,9 @@ def test_the_estimate_is_within_five_percent(corral):
 
 def test_the_estimate_is_its_five_terms():
     assert Estimate(Game())((0, 0), (12, 12)) == pytest.approx(np.dot(WEIGHTS, [1, 12, 9, 4, 0]))
+
+
+def test_both_heuristics_are_zero_with_the_bull_in_the_pen():
     assert Estimate(Game())((6, 6), (0, 0)) == LowerBound(Game())((6, 6), (0, 0)) == 0
 
 
@@ -49,7 +53,9 @@ def test_the_agent_is_within_ten_percent_on_the_classic():
 
 def test_the_agent_pens_the_bull_where_no_solve_can():
     env = gym.make("Rodeo-v0", corral="classic-501", max_episode_steps=2000)
-    agent, observation, ended = HeuristicAgent(env), env.reset(seed=0)[0], False
+    agent = HeuristicAgent(env)
+    observation, _ = env.reset(seed=0)
+    ended = False
     while not ended:
         observation, _, terminated, truncated, info = env.step(agent.predict(observation)[0])
         ended = terminated or truncated
@@ -59,7 +65,8 @@ def test_the_agent_pens_the_bull_where_no_solve_can():
 
 def test_the_estimate_gives_q_learning_a_head_start():
     env = gym.make("Rodeo-v0")
-    plain, helped = QLearningAgent(env, seed=0), QLearningAgent(env, seed=0)
+    plain = QLearningAgent(env, seed=0)
+    helped = QLearningAgent(env, seed=0)
     helped.start_from(Estimate(env).batch)
     assert capped_score(env, helped.learn(3_000_000)).gap < capped_score(env, plain.learn(3_000_000)).gap / 2
 

@@ -10,7 +10,7 @@ from helpers import EVERY_ENV
 
 
 @pytest.mark.parametrize(("env_id", "kind"), EVERY_ENV)
-def test_torchrls_check(env_id, kind):
+def test_the_env_passes_torchrls_check(env_id, kind):
     torchrl = pytest.importorskip("torchrl.envs")
     # One-hot, which is TorchRL's default, would take a vector as long as the states for each index.
     env = torchrl.GymEnv(env_id, observation=kind, categorical_action_encoding=kind == "index")

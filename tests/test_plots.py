@@ -23,7 +23,11 @@ def test_both_boards_share_one_colour_scale():
 def test_numbers_are_written_where_there_is_room():
     solution = solve(Game())
     written = {text.get_position(): text.get_text() for text in solution.plot().axes[1].texts}
-    assert (len(written), written[0, 0]) == (160, f"{solution.t_star:.1f}")
+    assert len(written) == 160
+    assert written[0, 0] == f"{solution.t_star:.1f}"
+
+
+def test_numbers_are_left_out_where_cells_are_small():
     assert not solve(Game("classic-19")).plot().axes[1].texts
 
 

@@ -30,10 +30,12 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def indexed(**keywords):
+    """Make the tiny env, with state numbers for observations."""
     return gym.make("Rodeo-v0", corral=ROWS, observation="index", **keywords)
 
 
 def turned(env):
+    """Wrap an env so that each action becomes the one three places on."""
     count = env.action_space.n
     return gym.wrappers.TransformAction(env, lambda action: (action + 3) % count, env.action_space)
 
@@ -91,8 +93,14 @@ def test_a_saved_policy_is_refused_where_it_would_be_another(env, keywords, word
 
 
 def counting():
+    """Return a policy whose action depends on how often it has been called."""
     calls = []
-    return lambda state: calls.append(state) or len(calls) % 8
+
+    def policy(state):
+        calls.append(state)
+        return len(calls) % 8
+
+    return policy
 
 
 @pytest.mark.parametrize(
@@ -122,21 +130,24 @@ def test_a_refusal_keeps_the_earlier_file():
     assert FILE.read_bytes() == before
 
 
-def test_only_a_policy_file_is_replaced():
+def test_an_earlier_policy_file_is_replaced():
     save_policy(TINY, np.zeros_like(BEST))
     save_policy(TINY, BEST)
     assert evaluate(TINY, load_policy()).gap < 1e-8
+
+
+def test_a_file_that_is_no_policy_file_is_not_replaced():
     np.savez("weights.npz", q=BEST)
     with pytest.raises(InputError, match="not replaced"):
         save_policy(TINY, BEST, "weights.npz")
     assert np.array_equal(np.load("weights.npz")["q"], BEST)
 
 
-def rewritten(**changes):
+def save_altered_file(**changes):
+    """Save a policy file with some of its arrays replaced, or dropped where the value is None."""
     save_policy(TINY, BEST)
     arrays = dict(np.load(FILE)) | changes
     np.savez_compressed(FILE, **{name: array for name, array in arrays.items() if array is not None})
-    return len(arrays["states"])
 
 
 @pytest.mark.parametrize(
@@ -155,13 +166,13 @@ def rewritten(**changes):
     ],
 )
 def test_a_malformed_file_gets_a_clear_error(changes, words):
-    rewritten(**changes)
+    save_altered_file(**changes)
     with pytest.raises(InputError, match=words):
         read_policy_file(FILE, TINY, "it")
 
 
 def test_a_header_that_claims_a_huge_array_is_refused_unread():
-    rewritten(states=np.array([0]), actions=None)
+    save_altered_file(states=np.array([0]), actions=None)
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<i8", "fortran_order": False, "shape": (10**12,)})
     with zipfile.ZipFile(FILE, "a") as archive:
@@ -171,14 +182,18 @@ def test_a_header_that_claims_a_huge_array_is_refused_unread():
 
 
 def test_another_game_is_compared_and_never_built():
-    rewritten(game=np.frombuffer(b'{"name": "x", "keywords": {"corral": ["no corral"], "sight": -1}}', np.uint8))
+    save_altered_file(
+        game=np.frombuffer(b'{"name": "x", "keywords": {"corral": ["no corral"], "sight": -1}}', np.uint8)
+    )
     with pytest.raises(OtherGameError, match="its corral is not custom; it has sight=-1"):
         read_policy_file(FILE, TINY, "it")
 
 
 def test_any_damaged_byte_gives_an_error_or_the_same_policy():
     save_policy(TINY, BEST)
-    policy, content, refused = load_policy(), FILE.read_bytes(), 0
+    policy = load_policy()
+    content = FILE.read_bytes()
+    refused = 0
     for at in range(len(content)):
         FILE.write_bytes(content[:at] + bytes([content[at] ^ 0x55]) + content[at + 1 :])
         try:

@@ -17,12 +17,13 @@ OPEN = ["X......", ".......", ".......", "...B...", ".......", ".......", ".....
 
 
 def after(bull, robot, action, corral="classic", **options):
-    """The chance of each (bull, robot) that follows an action."""
+    """Return the chance of each (bull, robot) that follows an action."""
     env = RodeoEnv(corral, **options)
-    outcomes = env.P[env.game.encode(bull, robot)][action]
-    return {
-        env.game.decode(state) if state < env.game.n_states else "crush": chance for chance, state, _, _ in outcomes
-    }
+    chances = {}
+    for chance, next_state, _, _ in env.P[env.game.encode(bull, robot)][action]:
+        position = env.game.decode(next_state) if next_state < env.game.n_states else "crush"
+        chances[position] = chance
+    return chances
 
 
 def robot_after(*arguments, **options):
@@ -59,10 +60,13 @@ def test_the_deadlock_never_moves():
         assert after((5, 6), (6, 6), action) == {((5, 6), (6, 6)): 1.0}
 
 
-def test_corners():
+def test_the_robot_passes_a_walls_corner_only_with_cut_corners():
     assert robot_after((0, 0), (4, 5), Action.SE) == (5, 6)
     assert robot_after((0, 0), (4, 5), Action.SE, cut_corners=False) == (4, 4)
-    assert robot_after((2, 3), (3, 3), Action.NE, cut_corners=False) == (2, 4)  # the bull is no corner
+
+
+def test_the_bull_is_no_corner():
+    assert robot_after((2, 3), (3, 3), Action.NE, cut_corners=False) == (2, 4)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_corners():
         ((0, 6), (6, 0), {}, {(0, 5), (1, 6)}),
     ],
 )
-def test_the_bulls_moves(bull, robot, options, expected):
+def test_the_bull_picks_uniformly_among_its_replies(bull, robot, options, expected):
     assert set(Game(OPEN, **options).bull_replies(bull, robot)) == expected
     chances = after(bull, robot, Action.WAIT, OPEN, can_wait=True, **options)
     assert chances == {(cell, robot): 1 / len(expected) for cell in expected}
@@ -92,7 +96,10 @@ def test_penning_counts_its_round_and_any_pen_will_do():
     env = RodeoEnv(["X.BX.C"], can_wait=True, sight=3)
     env.reset()
     _, reward, terminated, _, info = env.step(Action.WAIT)
-    assert (reward, terminated, info["is_success"], env.position[0]) == (-1.0, True, True, (0, 3))
+    assert reward == -1.0
+    assert terminated
+    assert info["is_success"]
+    assert env.position[0] == (0, 3)
 
 
 @pytest.mark.parametrize("sight", [0, 2])
@@ -100,8 +107,11 @@ def test_a_lethal_bull_crushes_even_on_a_pen(sight):
     env = RodeoEnv(["BXC"], lethal=True, sight=sight)
     env.reset()
     observation, reward, terminated, _, info = env.step(Action.W)
-    assert (observation.tolist(), reward, terminated) == ([0, 1, 0, 1], -1001.0, True)
-    assert (info["crushed"], info["is_success"]) == (True, False)
+    assert observation.tolist() == [0, 1, 0, 1]
+    assert reward == -1001.0
+    assert terminated
+    assert info["crushed"]
+    assert not info["is_success"]
     assert env.P[env.game.start][Action.W] == [(1.0, 6, -1001.0, True)]
     assert env.P[6][0] == [(1.0, 6, 0.0, True)]
 
@@ -110,14 +120,17 @@ def test_a_diagonal_neighbour_is_not_crushed():
     assert "crush" not in after((1, 1), (3, 3), Action.NW, lethal=True)
 
 
-def test_state_numbers():
+def test_states_are_numbered_by_the_bulls_cell_and_then_the_robots():
     game = Game(["B#.", "XC."])
     assert game.n_states == 20
     assert [game.encode(*cells) for cells in (((0, 0), (0, 2)), ((0, 2), (0, 0)), ((1, 1), (1, 2)))] == [0, 4, 15]
     assert [game.encode(*game.decode(state)) for state in range(20)] == list(range(20))
-    for bad in (-1, 20, 1.0):
-        with pytest.raises(ValueError, match="state"):
-            game.decode(bad)
+
+
+@pytest.mark.parametrize("number", [-1, 20, 1.0])
+def test_a_number_that_is_no_state_is_refused(number):
+    with pytest.raises(ValueError, match="state"):
+        Game(["B#.", "XC."]).decode(number)
 
 
 @pytest.mark.parametrize(
@@ -129,11 +142,12 @@ def test_state_numbers():
         ((0, 6), (0, 5), {"lethal": True}, {(0, 5): 1.0}),
     ],
 )
-def test_temper(bull, robot, options, expected):
+def test_temper_mixes_charging_with_wandering(bull, robot, options, expected):
     assert Game(OPEN, temper=0.8, **options).bull_replies(bull, robot) == pytest.approx(expected)
     envs = gym.make_vec("Rodeo-v0", 20_000, corral=OPEN, temper=0.8, can_wait=True, **options)
     envs.reset(seed=0, options={"bull": bull, "robot": robot})
-    cells = Counter(map(tuple, envs.step(np.full(20_000, Action.WAIT))[0][:, :2].tolist()))
+    observations, *_ = envs.step(np.full(20_000, Action.WAIT))
+    cells = Counter(map(tuple, observations[:, :2].tolist()))
     assert {cell: count / 20_000 for cell, count in cells.items()} == pytest.approx(expected, abs=0.012)
 
 
@@ -165,7 +179,7 @@ if find_spec("jax"):
     env, params = make("RodeoSmall-v0", max_episode_steps=2000)
     assert abs(env.best_return(params) / solution.t_star + 1) < 1e-5
 """
-    found = run_python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")})
-    solved, plain, scored = map(float, found.split())
+    output = run_python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")})
+    solved, plain, scored = map(float, output.split())
     assert solved == pytest.approx(plain) == scored
     assert solved != pytest.approx(solve(Game("small")).t_star)

@@ -23,7 +23,7 @@ SHORT = {PPO: {"n_steps": 64}, MaskablePPO: {"n_steps": 64}, DQN: {"learning_sta
 
 @pytest.mark.filterwarnings("error", "ignore:.*image")
 @pytest.mark.parametrize(("env_id", "kind"), EVERY_ENV)
-def test_the_checker(env_id, kind):
+def test_the_env_passes_sb3s_checker(env_id, kind):
     env = gym.make(env_id, observation=kind)
     check_env(env)
     assert env.unwrapped.rounds > 0
@@ -36,7 +36,8 @@ def test_models_train_on_the_env_and_are_scored(algorithm, policy, kind):
     env = gym.make("Rodeo-v0", corral="classic-5", observation=kind)
     arguments = CNN_ARGUMENTS if policy == "CnnPolicy" else None
     model = algorithm(policy, env, seed=0, policy_kwargs=arguments, **SHORT[algorithm]).learn(64)
-    game, observer = env.unwrapped.game, env.unwrapped.observer
+    game = env.unwrapped.game
+    observer = env.unwrapped.observer
     cells = game.split(np.arange(game.n_states))
     masks = {"action_masks": game.action_masks(*cells)} if algorithm is MaskablePPO else {}
     table = model.predict(observer.batch(*cells), deterministic=True, **masks)[0]
@@ -46,21 +47,20 @@ def test_models_train_on_the_env_and_are_scored(algorithm, policy, kind):
 @pytest.mark.parametrize("algorithm", [*SHORT, PPOAgent])
 @pytest.mark.slow
 def test_sampled_play_agrees_with_the_stochastic_score(algorithm):
-    keywords, count = {"corral": ["B..", ".#.", "X.C"], "max_episode_steps": 8}, 1500
-    env = gym.make("Rodeo-v0", **keywords)
-    model = (
-        PPOAgent(env, seed=0)
-        if algorithm is PPOAgent
-        else algorithm("MlpPolicy", env, seed=0, **SHORT[algorithm]).learn(64)
-    )
+    count = 1500
+    env = gym.make("Rodeo-v0", corral=["B..", ".#.", "X.C"], max_episode_steps=8)
+    if algorithm is PPOAgent:
+        model = PPOAgent(env, seed=0)
+    else:
+        model = algorithm("MlpPolicy", env, seed=0, **SHORT[algorithm]).learn(64)
     lengths = []
     for seed in range(count):
-        observation, ended = env.reset(seed=seed)[0], False
+        observation, _ = env.reset(seed=seed)
+        ended = False
         while not ended:
             masks = {"action_masks": env.unwrapped.action_masks()} if algorithm is MaskablePPO else {}
-            observation, _, terminated, truncated, _ = env.step(
-                model.predict(observation, deterministic=False, **masks)[0]
-            )
+            action, _ = model.predict(observation, deterministic=False, **masks)
+            observation, _, terminated, truncated, _ = env.step(action)
             ended = terminated or truncated
         lengths.append(env.unwrapped.rounds)
     exact = evaluate(env, model, deterministic=False).capped_rounds
@@ -76,17 +76,19 @@ def test_sampled_play_agrees_with_the_stochastic_score(algorithm):
 )
 def test_the_adapter_returns_what_a_dummy_vec_env_would(name, keywords, options):
     keywords = keywords | {"max_episode_steps": 6, "lethal": True}
-    ours, theirs = RodeoVecEnv(name, 4, **keywords), make_vec_env(lambda: gym.make(name, **keywords), 4)
+    ours = RodeoVecEnv(name, 4, **keywords)
+    theirs = make_vec_env(lambda: gym.make(name, **keywords), 4)
     for envs in (ours, theirs):
         envs.seed(3)
         envs.set_options([{}, options, {}, {}])
     assert np.array_equal(ours.reset(), theirs.reset())
     for actions in np.random.default_rng(0).integers(8, size=(60, 4)):
-        own, other = ours.step(actions), theirs.step(actions)
-        for info in own[3] + other[3]:
+        our_step = ours.step(actions)
+        their_step = theirs.step(actions)
+        for info in our_step[3] + their_step[3]:
             assert info.get("episode", {"t": 0}).pop("t") >= 0
         np.testing.assert_equal(ours.reset_infos, theirs.reset_infos)
-        np.testing.assert_equal(own, other)
+        np.testing.assert_equal(our_step, their_step)
         np.testing.assert_equal(ours.env_method("action_masks"), theirs.env_method("action_masks"))
     assert ours.get_attr("render_mode") == [None] * 4
 
@@ -98,9 +100,12 @@ def test_models_train_on_the_adapter(algorithm):
     assert {episode["l"] for episode in model.ep_info_buffer} == {5}
 
 
-def test_mismatches_name_the_way_out():
+def test_an_env_that_is_not_ours_is_sent_to_make_vec_env():
     with pytest.raises(ValueError, match="make_vec_env"):
         RodeoVecEnv("CartPole-v1", 2)
+
+
+def test_a_model_for_other_observations_is_refused_with_the_keyword():
     with pytest.raises(ValueError, match="`observation=`"):
         evaluate(gym.make("RodeoSmall-v0"), PPO("MlpPolicy", gym.make("RodeoSmall-v0", observation="features")))
 
@@ -120,9 +125,8 @@ def test_the_callback_logs_the_exact_gap_to_tensorboard(tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     env = gym.make("RodeoSmall-v0")
     callback = ExactGapCallback(env, every=100)
-    model = PPO("MlpPolicy", gym.make("RodeoSmall-v0"), n_steps=64, tensorboard_log=str(tmp_path), seed=0).learn(
-        256, callback
-    )
+    model = PPO("MlpPolicy", gym.make("RodeoSmall-v0"), n_steps=64, tensorboard_log=str(tmp_path), seed=0)
+    model.learn(256, callback)
     logged = events.EventAccumulator(str(tmp_path / "PPO_1")).Reload().Scalars("exact/gap")
     assert [point.step for point in logged] == [point["steps"] for point in callback.history] == [100, 200, 256]
     assert logged[-1].value == pytest.approx(evaluate(env, model).gap)

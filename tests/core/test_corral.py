@@ -90,7 +90,7 @@ MISTYPED = {
 
 
 @pytest.mark.parametrize("name", TYPED)
-def test_files_as_people_type_them(name, tmp_path):
+def test_a_file_is_read_as_people_type_it(name, tmp_path):
     (tmp_path / "mine.txt").write_bytes(TYPED[name].encode())
     assert Corral.load(tmp_path / "mine.txt").rows == Corral.parse(TYPED[name]).rows == ROWS
 
@@ -107,36 +107,50 @@ def test_a_mistake_names_the_file_the_line_and_the_cause(name, tmp_path):
     assert "\n" not in why
 
 
-def test_what_is_no_text_file(tmp_path):
-    (tmp_path / "utf16.txt").write_text(CLEAN, "utf-16")
-    (tmp_path / "latin.txt").write_text("\nDevoir n°3\n" + CLEAN, "latin-1")
-    (tmp_path / "huge.txt").write_bytes(b"." * 5 * 2**20)
-    (tmp_path / "sheet.XLSX").write_bytes(b"PK\x03\x04\xff")
-    causes = {
-        "sheet.XLSX": "as CSV",
-        "utf16.txt": "line 1: .*UTF-8",
-        "latin.txt": "line 2: .*UTF-8",
-        "huge.txt": "limit",
-        "gone": "No such",
-        "": "folder",
-    }
-    for name, cause in causes.items():
-        with pytest.raises(CorralError, match=cause):
-            Corral.load(tmp_path / name)
+UNREADABLE = {
+    "sheet.XLSX": (b"PK\x03\x04\xff", "as CSV"),
+    "utf16.txt": (CLEAN.encode("utf-16"), "line 1: .*UTF-8"),
+    "latin.txt": (f"\nDevoir n°3\n{CLEAN}".encode("latin-1"), "line 2: .*UTF-8"),
+    "huge.txt": (b"." * 5 * 2**20, "limit"),
+}
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_a_file_that_is_no_short_utf8_text_is_refused(name, tmp_path):
+    content, cause = UNREADABLE[name]
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(CorralError, match=cause):
+        Corral.load(tmp_path / name)
+
+
+def test_a_missing_file_is_refused(tmp_path):
+    with pytest.raises(CorralError, match="No such"):
+        Corral.load(tmp_path / "gone")
+
+
+def test_a_folder_is_refused(tmp_path):
+    with pytest.raises(CorralError, match="this is a folder"):
+        Corral.load(tmp_path)
 
 
 def test_a_fence_as_wide_as_the_grid_is_no_row():
     assert Corral.parse("```\nB.X\n..C\n```").rows == ("B.X", "..C")
 
 
-def test_names():
+def test_the_classic_comes_in_other_sizes():
     assert Corral.load("classic") == Corral.load("classic-13")
     assert Corral.load("classic-5").rows == ("B....", ".#.#.", ".#X#.", ".###.", "....C")
+
+
+def test_an_unknown_name_is_refused_with_the_known_ones():
     with pytest.raises(CorralError, match=r"clasic.*classic, decoy.*two-pens"):
         Corral.load("clasic")
-    for size in (3, 12, 1003, 10**12 + 1):
-        with pytest.raises(CorralError, match="odd"):
-            Corral.load(f"classic-{size}")
+
+
+@pytest.mark.parametrize("size", [3, 12, 1003, 10**12 + 1])
+def test_a_classic_of_an_even_or_extreme_size_is_refused(size):
+    with pytest.raises(CorralError, match="odd"):
+        Corral.load(f"classic-{size}")
 
 
 def test_a_list_of_rows_has_no_titles():

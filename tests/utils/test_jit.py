@@ -21,7 +21,7 @@ import numpy as np
 from rodeo_agents import HeuristicAgent
 from rodeo_env import duel, evaluate, solve
 
-played, figures = [], []
+played, scores = [], []
 for rules in ({}, {"lethal": True, "can_wait": True, "temper": 0.5}):
     keywords = {"corral": ["B...", ".X#.", "...C"], "random_start": True, "max_episode_steps": 12} | rules
     env, envs = gym.make("Rodeo-v0", **keywords), gym.make_vec("Rodeo-v0", 3, **keywords)
@@ -30,10 +30,10 @@ for rules in ({}, {"lethal": True, "can_wait": True, "temper": 0.5}):
         played += [env.step(action % 8), envs.step(np.full(3, action % 8))]
     game = env.unwrapped.game
     played.append(duel.solve(game).counts)
-    figures.append(solve(game).t_star)
+    scores.append(solve(game).t_star)
     for policy in (HeuristicAgent(game), np.full((game.n_states, game.n_actions), 1 / game.n_actions)):
-        figures.append(evaluate(env, policy).expected_return)
-result = {"played": repr(played), "figures": figures}
+        scores.append(evaluate(env, policy).expected_return)
+result = {"played": repr(played), "scores": scores}
 """
 
 
@@ -51,14 +51,15 @@ def test_a_cache_file_that_was_cut_short_is_written_again(tmp_path, monkeypatch,
     assert cache_hits() == 0
     [file] = tmp_path.rglob(f"*.{suffix}")
     file.write_bytes(file.read_bytes()[:kept])
-    assert [cache_hits(), cache_hits()] == [0, 1]
+    assert cache_hits() == 0
+    assert cache_hits() == 1
 
 
 @pytest.mark.slow
 def test_everything_is_the_same_without_the_compiler():
     plain = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONWARNINGS": "error::RuntimeWarning"}
-    found = json.loads(run_python(f"{TOUR}print(json.dumps(result))", env=plain))
+    interpreted = json.loads(run_python(f"{TOUR}print(json.dumps(result))", env=plain))
     names = {}
     exec(TOUR, names)
-    assert found["played"] == names["result"]["played"]
-    assert found["figures"] == pytest.approx(names["result"]["figures"])
+    assert interpreted["played"] == names["result"]["played"]
+    assert interpreted["scores"] == pytest.approx(names["result"]["scores"])

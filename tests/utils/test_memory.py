@@ -60,4 +60,6 @@ except TooLargeError:
     print("refused")
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.strip() == "refused") == (0, ending == "refused"), done.stderr
+    assert done.returncode == 0, done.stderr
+    was_refused = done.stdout.strip() == "refused"
+    assert was_refused == (ending == "refused")
