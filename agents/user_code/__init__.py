@@ -1,6 +1,7 @@
 """A user's own agent: how it is named, how its code is run, and how it is built into a policy.
 
-A command hands a `Job` to a `Supervisor`, which starts a process. There `child` runs the file and then the work.
+A command hands a `Job` to a `Supervisor`, which starts a process. In that process, `child.main` runs the user's file
+and then the job's work, which scores or trains the file's policy.
 """
 
 from rodeo_agents.user_code.agent import DEFAULT_STEPS, FORMS, UserAgent

@@ -1,4 +1,4 @@
-"""What a user is told when their code raises."""
+"""The description of an error that a user's code has raised."""
 
 import re
 import traceback
@@ -7,20 +7,33 @@ from typing import NamedTuple
 
 from rodeo_env.utils import InputError, NotExactError, is_installed, printable
 
-REFUSAL = "refusal"
-LONGEST_TRACEBACK = 6000
+REFUSAL = "refusal"  # the kind of failure that is bad input, and no fault in the user's code
+LONGEST_MESSAGE = 700  # characters
+LONGEST_TRACEBACK = 6000  # characters
 
 
 class Failure(NamedTuple):
+    """The reason why a run ended with no result.
+
+    Attributes:
+        cause: The error's message.
+        kind: `REFUSAL`, the name of the exception, "timeout" or "exit".
+        place: The place in the user's code, such as "tools.py, line 2".
+        line: The last of the user's own lines that the error passed through.
+        traceback: The traceback, from the user's first frame on.
+    """
+
     cause: str
-    kind: str = REFUSAL  # or else the name of the exception, "timeout" or "exit"
-    place: str = ""  # such as "tools.py, line 2"
-    line: int | None = None  # the last of the user's own that the error passed through
-    traceback: str = ""  # from the user's first frame on
+    kind: str = REFUSAL
+    place: str = ""
+    line: int | None = None
+    traceback: str = ""
 
     @property
     def words(self) -> str:
-        return printable(f"{self.place}: {self.cause}" if self.place else self.cause)[:700]
+        """The place and the cause, as one short line that is safe to print."""
+        message = f"{self.place}: {self.cause}" if self.place else self.cause
+        return printable(message)[:LONGEST_MESSAGE]
 
 
 class RunFailed(Exception):
@@ -32,37 +45,53 @@ class RunFailed(Exception):
 
 
 def explain(error: BaseException, path: str | None) -> Failure:
-    """Say what went wrong, and where in the user's code. `path` is the agent's own file."""
-    shown = traceback.TracebackException.from_exception(error)
-    own = [frame for frame in shown.stack if _is_users(frame.filename)]
-    places = [(frame.filename, frame.lineno or 1) for frame in own]
-    if isinstance(error, SyntaxError) and error.filename and _is_users(error.filename):
+    """Describe what went wrong, and where in the user's code. `path` is the agent's own file."""
+    trace = traceback.TracebackException.from_exception(error)
+    user_frames = [frame for frame in trace.stack if _is_users_file(frame.filename)]
+    places = [(frame.filename, frame.lineno or 1) for frame in user_frames]
+    if isinstance(error, SyntaxError) and error.filename and _is_users_file(error.filename):
         places.append((error.filename, error.lineno or 1))
+
     kind = REFUSAL if isinstance(error, InputError) else type(error).__name__
-    cause = _cause_of(error, own[-1].name if own else None)
+    function_name = user_frames[-1].name if user_frames else None
+    cause = _cause_of(error, function_name)
     if not places:
-        return Failure(cause, kind, traceback="" if kind == REFUSAL else "".join(shown.format()))
-    shown.stack = traceback.StackSummary.from_list(shown.stack[shown.stack.index(own[0]) :] if own else [])
+        if kind == REFUSAL:
+            return Failure(cause, kind)
+        return Failure(cause, kind, traceback="".join(trace.format()))
+
+    kept_frames = []
+    if user_frames:
+        first_user_frame = trace.stack.index(user_frames[0])
+        kept_frames = trace.stack[first_user_frame:]
+    trace.stack = traceback.StackSummary.from_list(kept_frames)
+    traceback_text = "".join(trace.format())
     file, line = places[-1]
     place = f"line {line}" if file == path else f"{Path(file).name}, line {line}"
-    return Failure(cause, kind, place, line, "".join(shown.format())[-LONGEST_TRACEBACK:])
+    return Failure(cause, kind, place, line, traceback_text[-LONGEST_TRACEBACK:])
 
 
-def _cause_of(error: BaseException, function: str | None) -> str:
+def _cause_of(error: BaseException, function_name: str | None) -> str:
+    """Return an error's message, with its notes and any advice that is particular to a user's file."""
     if isinstance(error, InputError):
         cause = str(error)
-    elif function and not str(error):  # as in an exercise that is not done yet
-        cause = f"{type(error).__name__} in {function}"
+    elif function_name and not str(error):  # as in an exercise that is not done yet
+        cause = f"{type(error).__name__} in {function_name}"
     else:
         cause = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+
     if isinstance(error, NameError) and error.name == "get_ipython":
         cause += ", since that exists only in a notebook; remove the line"
-    if isinstance(error, NotExactError) and (keyword := re.search(r"`(reset|batched)=([\w.]+)`", error.advice)):
-        cause += f". In a file, that is a line such as `{keyword[1]} = {keyword[2]}`"
-    if notes := getattr(error, "__notes__", ()):
+    if isinstance(error, NotExactError):
+        advised = re.search(r"`(reset|batched)=([\w.]+)`", error.advice)
+        if advised:
+            keyword, value = advised.groups()
+            cause += f". In a file, that is a line such as `{keyword} = {value}`"
+    notes = getattr(error, "__notes__", ())
+    if notes:
         cause = " ".join([f"{cause}.", *notes])
     return cause
 
 
-def _is_users(file: str) -> bool:
+def _is_users_file(file: str) -> bool:
     return not file.startswith("<") and Path(file).is_absolute() and not is_installed(file)

@@ -1,4 +1,4 @@
-"""The modules and the data files that a run reads, each as it was when it was first read. This only looks."""
+"""A record of the modules and data files that a run reads, as each was when first read. It changes no file."""
 
 import hashlib
 import os
@@ -12,12 +12,14 @@ import platformdirs
 
 from rodeo_env.utils import is_installed
 
-ABSENT = "absent"
-SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/run", "/System", "/Library")
-COMPILED = (".pyc", ".nbi", ".nbc")  # Python's and numba's
+ABSENT = "absent"  # in place of the digest of a file that cannot be read
+SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", "/run", "/System", "/Library")
+COMPILED_SUFFIXES = (".pyc", ".nbi", ".nbc")  # Python's and numba's
+WRITING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 
 def digest_of(path: Path) -> str:
+    """Return a short hash of a file's content, or `ABSENT` if the file cannot be read."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
@@ -26,19 +28,24 @@ def digest_of(path: Path) -> str:
 
 
 class Inputs:
-    """It listens for as long as the process lasts. A file that a library opens outside of Python is not seen."""
+    """A recorder of the files that this process reads, by an audit hook that lasts as long as the process.
+
+    A file that a library opens outside of Python is not seen.
+    """
 
     def __init__(self, folder: Path, scratch: Path) -> None:
-        caches = [value for name, value in os.environ.items() if "CACHE" in name or name == "MPLCONFIGDIR"]
-        caches = [*filter(os.path.isabs, caches), platformdirs.user_cache_dir()]
-        self._folder, self._begun, self._is_busy = folder, time.time(), False
+        self._folder = folder
+        self._start_time = time.time()
+        self._is_busy = False
         # A project may itself lie in one of these.
-        self._others = [Path(each) for each in (*SYSTEM, *caches) if not folder.is_relative_to(each)] + [scratch]
-        self._read: dict[Path, str] = {}
+        candidates = (*SYSTEM_FOLDERS, *_cache_folders())
+        self._ignored_folders = [Path(candidate) for candidate in candidates if not folder.is_relative_to(candidate)]
+        self._ignored_folders.append(scratch)
+        self._read: dict[Path, str] = {}  # each file's digest when it was first read
         self._written: set[Path] = set()
         self._updatable: set[Path] = set()  # opened for both reading and writing, as a memory map is by default
         self._recent: dict[Path, str] = {}  # files that changed after the run began, and before it read them
-        sys.addaudithook(self._hear)
+        sys.addaudithook(self._on_audit_event)
 
     def digests(self) -> dict[str, str | list[str]]:
         """Return each input's digest, by its path from the agent's folder.
@@ -47,66 +54,84 @@ class Inputs:
         created, or wrote to before it read it, is no input.
         """
         for module in list(sys.modules.values()):  # compiled ones, and those that were loaded before this listened
-            self._note_module(getattr(module, "__dict__", {}).get("__file__"))
+            variables = getattr(module, "__dict__", {})
+            self._note_module(variables.get("__file__"))
         inputs: dict[str, str | list[str]] = {}
-        for path, digest in sorted((self._recent | self._read).items()):
-            if path in self._written or (path in self._updatable and digest_of(path) != digest):
+        first_digests = self._recent | self._read
+        for path, digest in sorted(first_digests.items()):
+            was_written = path in self._written or (path in self._updatable and digest_of(path) != digest)
+            if was_written:
                 if digest != ABSENT:
-                    inputs[self._name(path)] = [digest, digest_of(path)]
+                    inputs[self._relative_name(path)] = [digest, digest_of(path)]
             elif path in self._read:
-                inputs[self._name(path)] = digest
+                inputs[self._relative_name(path)] = digest
         return inputs
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in ("open", "exec", "os.rename") or self._is_busy:
             return
         self._is_busy = True  # taking a digest opens the file too
         try:
             if event == "exec":
-                self._note_module(getattr(arguments[0], "co_filename", None))
+                code = arguments[0]
+                self._note_module(getattr(code, "co_filename", None))
             elif event == "os.rename":
-                self._written.add(_absolute(arguments[1]))
-            elif not isinstance(arguments[0], int):
-                self._note_data(_absolute(arguments[0]), arguments[2])
+                destination = arguments[1]
+                self._written.add(_absolute(destination))
+            elif not isinstance(arguments[0], int):  # a descriptor names no file
+                self._note_opened(_absolute(arguments[0]), flags=arguments[2])
         finally:
             self._is_busy = False
 
     def _note_module(self, file: object) -> None:
+        """Record the digest of a module's file, if it is the user's and has not been seen yet."""
         if not isinstance(file, str) or is_installed(file):
             return
         path = Path(file).absolute()
         if path in self._read or path in self._written:
             return
-        if os.path.isfile(path) and not self._is_others(path):  # noqa: PTH113
+        if os.path.isfile(path) and not self._is_ignored(path):  # noqa: PTH113
             self._read[path] = digest_of(path)
 
-    def _note_data(self, path: Path, flags: int) -> None:
-        if path in self._written or is_installed(str(path)) or self._is_others(path):
+    def _note_opened(self, path: Path, flags: int) -> None:
+        """Record that a file is being opened with these flags of `os.open`."""
+        if path in self._written or is_installed(str(path)) or self._is_ignored(path):
             return
-        is_read = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL)
-        if is_read and path not in self._read and path not in self._recent and not _is_importing_a_library():
-            self._note_content(path)
-        if not is_read:
+        if flags & WRITING_FLAGS:
             self._written.add(path)
-        elif flags & os.O_RDWR:
+            return
+        is_first_read = path not in self._read and path not in self._recent
+        if is_first_read and not _is_importing_a_library():
+            self._note_content(path)
+        if flags & os.O_RDWR:
             self._updatable.add(path)
 
     def _note_content(self, path: Path) -> None:
+        """Record the digest of a data file that is about to be read, or that it is missing."""
         if not os.path.exists(path):  # noqa: PTH110
             if path.is_relative_to(self._folder):  # it may be optional
                 self._read[path] = ABSENT
         elif path.is_file():
             # A library may have written it for this run, out of Python's sight.
-            is_recent = self._begun < path.stat().st_mtime <= time.time() and path.suffix != ".py"
+            is_recent = self._start_time < path.stat().st_mtime <= time.time() and path.suffix != ".py"
             digests = self._recent if is_recent else self._read
             digests[path] = digest_of(path)
 
-    def _is_others(self, path: Path) -> bool:
-        is_compiled = path.suffix in COMPILED or "__pycache__" in path.parts
-        return is_compiled or any(path.is_relative_to(folder) for folder in self._others)
+    def _is_ignored(self, path: Path) -> bool:
+        is_compiled = path.suffix in COMPILED_SUFFIXES or "__pycache__" in path.parts
+        return is_compiled or any(path.is_relative_to(folder) for folder in self._ignored_folders)
 
-    def _name(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self._folder) if path.drive == self._folder.drive else path).as_posix()
+    def _relative_name(self, path: Path) -> str:
+        """Return a file's path from the agent's folder, or its whole path if it is on another drive."""
+        if path.drive == self._folder.drive:
+            path = Path(os.path.relpath(path, self._folder))
+        return path.as_posix()
+
+
+def _cache_folders() -> list[str]:
+    """Return the user's cache folder, and those that environment variables name."""
+    settings = [value for name, value in os.environ.items() if "CACHE" in name or name == "MPLCONFIGDIR"]
+    return [*filter(os.path.isabs, settings), platformdirs.user_cache_dir()]
 
 
 def _absolute(file: str | bytes | os.PathLike[str]) -> Path:
@@ -114,10 +139,17 @@ def _absolute(file: str | bytes | os.PathLike[str]) -> Path:
 
 
 def _is_importing_a_library() -> bool:
-    """Libraries read their settings as they load, from wherever they keep them."""
+    """Return whether the caller is an installed library that is being imported.
+
+    Libraries read their settings as they load, from wherever they keep them, and those files are not the user's inputs.
+    """
     frame: FrameType | None = sys._getframe()
-    while frame and (is_installed(frame.f_code.co_filename) or frame.f_code.co_filename.startswith("<frozen")):
-        if frame.f_code.co_name == "<module>":
+    while frame:
+        code = frame.f_code
+        is_library = is_installed(code.co_filename) or code.co_filename.startswith("<frozen")
+        if not is_library:
+            return False
+        if code.co_name == "<module>":
             return True
         frame = frame.f_back
     return False

@@ -10,24 +10,29 @@ from contextlib import suppress
 
 import psutil
 
-ROUNDS = 100  # a process may start another while it is being ended
+MOST_ATTEMPTS = 100  # a process may start another while it is being ended
 
 
-def marked(mark: str, since: float) -> list[psutil.Process]:
-    """The processes that have inherited this environment variable, wherever they have moved, and their children."""
-    found = []
+def marked_processes(mark: str, since: float) -> list[psutil.Process]:
+    """Return the processes that have the environment variable `mark`, wherever they have moved, and their children.
+
+    Only processes that started at the time `since` or later are examined.
+    """
+    marked = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.create_time() >= since and mark in process.environ():
-                found += [process, *process.children(recursive=True)]
-    return found
+                marked += [process, *process.children(recursive=True)]
+    return marked
 
 
 def main(mark: str, scratch: str) -> None:
+    """Wait until standard input closes, then kill the marked processes and remove the scratch folder."""
     since = psutil.Process().create_time() - 1
     sys.stdin.buffer.read()
-    for _ in range(ROUNDS):
-        if not (processes := marked(mark, since)):
+    for _ in range(MOST_ATTEMPTS):
+        processes = marked_processes(mark, since)
+        if not processes:
             break
         for process in processes:
             with suppress(psutil.Error):

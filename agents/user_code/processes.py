@@ -10,6 +10,7 @@ from typing import Any, Self
 
 PYTHON = (sys.executable, "-P")  # which imports nothing from the folder where it starts
 JANITOR = Path(__file__).with_name("janitor.py")
+STDERR = 2  # the file descriptor
 
 
 class ProcessTree:
@@ -21,16 +22,17 @@ class ProcessTree:
 
     def __init__(self) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="rodeo-")).resolve()
+        # The janitor knows the run's processes by this environment variable, which they inherit.
         self._mark = f"RODEO_RUN_{secrets.token_hex(8).upper()}"
         self._started: list[subprocess.Popen[bytes]] = []
-        janitor = [*PYTHON, str(JANITOR), self._mark, str(self.scratch)]
-        self._janitor = subprocess.Popen(janitor, stdin=subprocess.PIPE, stdout=2, start_new_session=True)
+        command = [*PYTHON, str(JANITOR), self._mark, str(self.scratch)]
+        self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=STDERR, start_new_session=True)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._janitor.communicate()
+        self._janitor.communicate()  # closing its input sets it to work
         for process in self._started:
             process.kill()
             process.wait()

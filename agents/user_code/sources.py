@@ -17,6 +17,7 @@ from rodeo_env.utils import InputError
 
 
 def read_table(name: str, content: bytes) -> np.ndarray:
+    """Return the array in a .npy file's content. No code is run, so an array of pickled objects is refused."""
     try:
         return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     except (ValueError, EOFError):
@@ -35,7 +36,10 @@ def has_main_block(agent: UserAgent) -> bool:
 
 
 def unload_shadowed_modules(folder: Path) -> None:
-    """Let a neighbour such as statistics.py be imported in place of the module that we happen to have loaded."""
+    """Forget each loaded module that has the name of a module or a package in this folder.
+
+    A user's neighbour such as statistics.py is then imported in place of the module that we happen to have loaded.
+    """
     neighbours = {path.stem for path in folder.glob("*.py")}
     neighbours |= {path.parent.name for path in folder.glob("*/__init__.py")}
     for name in list(sys.modules):
@@ -45,9 +49,9 @@ def unload_shadowed_modules(folder: Path) -> None:
 
 
 def run(agent: UserAgent) -> ModuleType | None:
-    """Run the agent's script or module, and return it. A table and an object have none.
+    """Run the agent's script or module and return the module, or return None for a table or an object.
 
-    It is also registered as `__main__`, since a pickle looks there for a class that was saved under that name.
+    The module is also registered as `__main__`, since a pickle looks there for a class that was saved under that name.
     """
     sys.argv[:] = [agent.path or ""]
     if agent.module:
@@ -59,26 +63,37 @@ def run(agent: UserAgent) -> ModuleType | None:
 
 def _import(name: str) -> ModuleType:
     sys.path.insert(0, str(Path.cwd()))
-    if not find_spec(name.partition(".")[0]) or not find_spec(name):
+    package = name.partition(".")[0]
+    if not find_spec(package) or not find_spec(name):
         raise InputError(f"there is no module named {name!r}; a file's name ends in .py")
-    module = sys.modules["__main__"] = import_module(name)
+    module = import_module(name)
+    sys.modules["__main__"] = module
     return module
 
 
 def _run_script(path: str, content: bytes, is_main: bool) -> ModuleType:
-    name = "__main__" if is_main else re.sub(r"\W", "_", Path(path).stem)
-    if not is_main and (name in sys.modules or find_spec(name)):
-        name = f"own_{name}"
+    """Run a script's content as a new module. The script may end early by exiting with a status of success."""
+    name = "__main__" if is_main else _unused_module_name(path)
     module = ModuleType(name)
     module.__file__ = path
     sys.path.insert(0, str(Path.cwd()))
-    sys.modules["__main__"] = sys.modules[name] = module
+    sys.modules["__main__"] = module
+    sys.modules[name] = module
     code = compile(content, path, "exec", dont_inherit=True)
     source = decode_source(content)
-    linecache.cache[path] = len(source), None, source.splitlines(True), path  # a worker may lack the file
+    # Tracebacks take their lines from here, since a worker may lack the file.
+    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
     try:
         exec(code, vars(module))
-    except SystemExit as leaving:
-        if leaving.code not in (0, None):
+    except SystemExit as exit_request:
+        if exit_request.code not in (0, None):
             raise
     return module
+
+
+def _unused_module_name(path: str) -> str:
+    """Name a script's module after its file, with a prefix if another module has that name."""
+    name = re.sub(r"\W", "_", Path(path).stem)
+    if name in sys.modules or find_spec(name):
+        return f"own_{name}"
+    return name

@@ -17,18 +17,17 @@ from rodeo_agents.user_code import child
 from rodeo_agents.user_code.child import Job
 from rodeo_agents.user_code.environment import environment_for
 from rodeo_agents.user_code.errors import Failure, RunFailed
-from rodeo_agents.user_code.processes import PYTHON, ProcessTree
+from rodeo_agents.user_code.processes import PYTHON, STDERR, ProcessTree
 from rodeo_env.solver import Progress
 
 TICK_SECONDS = 0.01
 SECONDS_TO_EXIT = 10  # after its result, for the process to write the files that it has open
-START_CHILD = (
-    "import gc; gc.disable(); from rodeo_agents.user_code.child import main; main()"  # `begin` enables it again
-)
+# `Child.begin` enables the garbage collector again.
+START_CHILD = "import gc; gc.disable(); from rodeo_agents.user_code.child import main; main()"
 
 
 class Supervisor(ProcessTree):
-    """A context manager for one job, whose process prints to standard error."""
+    """A context manager that runs one job in a new process, which prints to our standard error."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -54,16 +53,22 @@ class Supervisor(ProcessTree):
         agent = job.agent
         folder = agent.folder if agent.folder.is_dir() else self.scratch  # a cluster's worker may lack it
         import_path = None if agent.path else sys.path
-        packed = self._key, str(folder), import_path, job.records_inputs, cloudpickle.dumps(job)
-        (self.scratch / child.JOB).write_bytes(pickle.dumps(packed))
+        pickled_job = cloudpickle.dumps(job)
+        instructions = (self._key, str(folder), import_path, job.records_inputs, pickled_job)
+        (self.scratch / child.JOB).write_bytes(pickle.dumps(instructions))
         variables = environment_for(self.scratch) | {"PYTHONHASHSEED": str(job.seed)}
         if job.memory:
             variables["OMP_NUM_THREADS"] = "1"  # one run's threads must not take another's time
         self._timeout = timeout or math.inf
-        self._process = self.start([*PYTHON, "-c", START_CHILD, str(self.scratch)], env=variables, stdout=2)
+        command = [*PYTHON, "-c", START_CHILD, str(self.scratch)]
+        self._process = self.start(command, env=variables, stdout=STDERR)
 
     def result(self, progress: Progress | None = None, stop: Event | None = None) -> Any:
-        """Wait for what the work returns, or tells next.
+        """Wait for the job's next result, and return it. That is what its work returns, or sends as a `RESULT`.
+
+        Args:
+            progress: A function to call with the job's reports of progress.
+            stop: An event with which another thread can end the wait.
 
         Raises:
             RunFailed: The run raised an error, ended its process, timed out or was stopped.
@@ -84,7 +89,7 @@ class Supervisor(ProcessTree):
         raise RunFailed(Failure("it was stopped"))
 
     def ask(self, request: object) -> Any:
-        """Send a request to a work that goes on answering, and return its answer."""
+        """Send a request to a job whose work goes on answering requests, and return its answer."""
         assert self._link
         with suppress(OSError):  # if the process has ended, `result` says so
             self._link.send(request)
@@ -95,14 +100,20 @@ class Supervisor(ProcessTree):
         assert self._process
         status = self._process.poll()  # first, so that the last words of a process that has ended are read below
         with suppress(EOFError, OSError):  # the process is ending
-            if self._link is None and (port := self.scratch / child.PORT).exists():
-                self._link = Client(("127.0.0.1", int(port.read_text())), authkey=self._key)
+            if self._link is None:
+                self._connect_if_listening()
             if self._link and self._link.poll(TICK_SECONDS):
                 return self._link.recv()
         if status is not None:
             raise RunFailed(Failure(f"it ended its process, with the exit status {status}", "exit"))
         time.sleep(TICK_SECONDS / 2)
         return None, None
+
+    def _connect_if_listening(self) -> None:
+        port_file = self.scratch / child.PORT
+        if port_file.exists():
+            port = int(port_file.read_text())
+            self._link = Client(("127.0.0.1", port), authkey=self._key)
 
 
 def run_alone(job: Job) -> Any:
