@@ -1,4 +1,4 @@
-"""A row for each agent. Each runs in a process of its own, so one that fails costs only its own row."""
+"""Score several agents for a table. Each runs in a process of its own, so one that fails costs only its own row."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -22,20 +22,41 @@ from rodeo_env.envs import KINDS
 from rodeo_env.solver import Progress
 from rodeo_env.utils import InputError, available_memory
 
+# The columns of the CSV file, in order.
 COLUMNS = (
-    *("agent", "gap", "pen_rate", "crush_rate", "expected_return", "best_return", "gap_low", "gap_high"),
-    *("worst_mistake", "error", "error_line", "note", "game", "calls_ours", "conditions"),
+    "agent",
+    "gap",
+    "pen_rate",
+    "crush_rate",
+    "expected_return",
+    "best_return",
+    "gap_low",
+    "gap_high",
+    "worst_mistake",
+    "error",
+    "error_line",
+    "note",
+    "game",
+    "calls_ours",
+    "conditions",
 )
 
 
 class Outcome(NamedTuple):
-    """An agent's score, or else the failure that ended its run."""
+    """An agent's score, or else the failure that ended its run.
+
+    Attributes:
+        agent: The agent's name, as it was typed.
+        result: The score or the failure.
+        calls_ours: The names of our solver and agents that the agent's file uses, if any.
+    """
 
     agent: str
     result: Assessment | Failure
     calls_ours: str | None = None
 
     def row(self) -> Row:
+        """Return the agent's row of the table, with either its metrics or its error."""
         row: Row = {"agent": self.agent, "gap": None, "error": None, "note": None, "calls_ours": self.calls_ours}
         if isinstance(self.result, Failure):
             return row | {"error": self.result.words, "error_line": self.result.line}
@@ -44,68 +65,89 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs agents in processes of their own, under one assessor and one timeout."""
+    """A scorer that runs each agent in a process of its own.
+
+    Attributes:
+        assessor: The settings with which every agent is scored.
+        timeout: The seconds that each agent may take.
+        memory: Each run's share of the memory, in bytes.
+        stop: An event that ends the runs that are under way.
+    """
 
     assessor: Assessor
     timeout: float | None = None
-    memory: int | None = None  # each run's share
+    memory: int | None = None
     stop: Event = field(default_factory=Event)
 
     @property
     def game(self) -> Game:
+        """The game for agents that bring none of their own."""
         return game_with(Game(), self.assessor.rules)
 
-    def each(self, run: Callable[["Runner", str], Outcome], names: Sequence[str]) -> Iterator[tuple[int, Outcome]]:
-        """Run several agents at a time, and yield the index and the outcome of each as it finishes."""
+    def run_all(self, run: Callable[["Runner", str], Outcome], names: Sequence[str]) -> Iterator[tuple[int, Outcome]]:
+        """Run several agents at a time, and yield the index and the outcome of each as it finishes.
+
+        `run` scores one agent. It is given the agent's name, and a copy of this runner with a share of the memory.
+        """
         _compile_scoring()
-        free = available_memory()
-        slots = max(1, min(cpu_count(), len(names), free // run_bytes(self.game)))
-        runner = replace(self, memory=free // slots, stop=Event())
+        free_bytes = available_memory()
+        runs_that_fit = free_bytes // run_bytes(self.game)
+        slots = max(1, min(cpu_count(), len(names), runs_that_fit))
+        runner = replace(self, memory=free_bytes // slots, stop=Event())
         with ThreadPoolExecutor(slots) as pool:
             try:
-                numbers = {pool.submit(run, runner, name): number for number, name in enumerate(names)}
-                for future in as_completed(numbers):
-                    yield numbers[future], future.result()
+                indices = {pool.submit(run, runner, name): index for index, name in enumerate(names)}
+                for future in as_completed(indices):
+                    yield indices[future], future.result()
             finally:
                 runner.stop.set()
                 pool.shutdown(cancel_futures=True)
 
     def run(self, name: str, progress: Progress | None = None) -> Outcome:
-        """Score any agent that a command can name."""
+        """Score any agent that a command can name, in a new process. A failure is returned, and not raised."""
         try:
             agent = open_agent(name, self.assessor.observation, self.assessor.main)
         except (InputError, OSError) as error:
             return Outcome(name, Failure(str(error)))
-        if isinstance(agent, UserAgent):
-            prepare = partial(self.assessor.limit_on, self.game) if self.timeout else None
-            job = Job(agent, partial(_assess_own, self.assessor, self.game), prepare=prepare, memory=self.memory)
-        else:
-            job = Job(UserAgent(name), partial(_assess_ours, self.assessor), memory=self.memory)
+        job = self._job_for_user_agent(agent) if isinstance(agent, UserAgent) else self._job_for_our_agent(name)
         with Supervisor() as supervisor:
             supervisor.begin(job, self.timeout)
             try:
                 result = supervisor.result(progress, self.stop)
             except RunFailed as failed:
                 result = failed.failure
-        code = (job.agent.content or b"").decode("utf-8-sig", errors="replace")
+        content = job.agent.content or b""
+        code = content.decode("utf-8-sig", errors="replace")
         return Outcome(name, result, calls_ours(code))
 
+    def _job_for_user_agent(self, agent: UserAgent) -> Job:
+        # The game is solved before the clock starts, so that the agent is not charged for that.
+        solve_game = partial(self.assessor.limit_on, self.game) if self.timeout else None
+        work = partial(_assess_user_agent, self.assessor, self.game)
+        return Job(agent, work, prepare=solve_game, memory=self.memory)
 
-def _assess_own(assessor: Assessor, game: Game, program: Program, child: Child) -> Assessment:
-    return assessor.assess(game, Chosen(program.agent.name, program.agent), program, child.progress)
+    def _job_for_our_agent(self, name: str) -> Job:
+        work = partial(_assess_our_agent, self.assessor)
+        return Job(UserAgent(name), work, memory=self.memory)  # which has no file to run, and only carries the name
 
 
-def _assess_ours(assessor: Assessor, program: Program, child: Child) -> Assessment:
+def _assess_user_agent(assessor: Assessor, game: Game, program: Program, child: Child) -> Assessment:
+    chosen = Chosen(program.agent.name, program.agent)
+    return assessor.assess(game, chosen, program, child.progress)
+
+
+def _assess_our_agent(assessor: Assessor, program: Program, child: Child) -> Assessment:
     game, [chosen] = choose([program.agent.name], assessor.rules)
     return assessor.assess(game, chosen, progress=child.progress)
 
 
 def _compile_scoring() -> None:
     """Fill the compiler's cache, so that no run spends its own time on that."""
+    policies = (lambda _: 0, lambda _: np.full(8, 1 / 8))  # one gives an action, and one probabilities
     for kind in KINDS:
         env = RodeoEnv("classic-5", observation=kind)
-        for policy in (lambda _: 0, lambda _: np.full(8, 1 / 8)):
-            score = score_policy(BoundPolicy(policy, env), None, 20)
+        for policy in policies:
+            score = score_policy(BoundPolicy(policy, env), start=None, limit=20)
             score.lost_rounds()
-            score.figures()
+            score.metrics()
             simulate(env, policy, 2, limit=20, progress=lambda _: None)

@@ -1,4 +1,4 @@
-"""From what a user types for an agent to that agent, and to the game that it plays."""
+"""Turn the names that a user types into agents, and find the game that those agents play."""
 
 import json
 from collections.abc import Sequence
@@ -14,79 +14,107 @@ from rodeo_env.core import Corral, Game
 from rodeo_env.policy_file import SavedPolicy, is_policy_file, load_policy
 from rodeo_env.utils import InputError
 
+# Our agents that need no training, so that their name is enough.
 NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
 
 
 class Chosen(NamedTuple):
+    """An agent that a command has named.
+
+    Attributes:
+        name: The name as it was typed.
+        agent: The agent, or one of `NAMES`. Such an agent is not built until it is needed, since that may mean a solve.
+    """
+
     name: str
-    agent: Agent | SavedPolicy | UserAgent | str  # a kind is not built until it is needed, since that may mean a solve
+    agent: Agent | SavedPolicy | UserAgent | str
 
     @property
     def title(self) -> str:
-        if isinstance(self.agent, Agent):
-            title = f"{AGENTS[self.agent.kind].title} ({self.name})"
-            is_aided = isinstance(self.agent, Learner) and self.agent.settings.plans and self.agent.kind != "planner"
-            return f"{title}, which plans" if is_aided else title
-        return AGENTS[self.agent].title if isinstance(self.agent, str) else self.name
+        """The agent's name for display."""
+        if isinstance(self.agent, str):
+            return AGENTS[self.agent].title
+        if not isinstance(self.agent, Agent):
+            return self.name
+        title = f"{AGENTS[self.agent.kind].title} ({self.name})"
+        also_plans = isinstance(self.agent, Learner) and self.agent.settings.plans and self.agent.kind != "planner"
+        return f"{title}, which plans" if also_plans else title
 
     def ours(self, game: Game, seed: int = 0) -> BoundPolicy:
-        """Put any agent but an `UserAgent` on a game."""
+        """Return the policy of one of our agents, or of a policy file, on a game. A `UserAgent` needs a `Program`."""
         assert not isinstance(self.agent, UserAgent)
-        return BoundPolicy(
-            agent_class(self.agent)(game, seed=seed) if isinstance(self.agent, str) else self.agent, game
-        )
+        if isinstance(self.agent, str):
+            agent = agent_class(self.agent)(game, seed=seed)
+            return BoundPolicy(agent, game)
+        return BoundPolicy(self.agent, game)
 
 
 def choose(
     names: Sequence[str], rules: dict[str, Any], observation: str | None = None, main: bool | None = None
 ) -> tuple[Game, list[Chosen]]:
-    """Return the game and the agents.
+    """Open the named agents, and return the one game that they are all to play, and the agents.
 
-    `rules` are keywords of `Game`. Those left out come from the first policy file, or else the first saved agent.
+    Args:
+        names: The agents, as they were typed.
+        rules: Keywords of `Game`. Those left out come from the first policy file, or else the first saved agent.
+        observation: The kind of observation for a user's agent whose file states none.
+        main: Whether a user's script has its main block run.
+
+    Raises:
+        InputError: A name is no agent, or an agent cannot play that game.
     """
     chosen = [Chosen(name, open_agent(name, observation, main)) for name in names]
-    file_games = {each.name: each.agent.game for each in chosen if isinstance(each.agent, SavedPolicy)}
-    saved = [each.agent for each in chosen if isinstance(each.agent, Agent)]
-    own_games = [*file_games.values(), *(agent.game for agent in saved)]
-    game = game_with(own_games[0] if own_games else Game(), rules)
+    file_games = {name: agent.game for name, agent in chosen if isinstance(agent, SavedPolicy)}
+    saved_agents = [agent for _, agent in chosen if isinstance(agent, Agent)]
+    stored_games = [*file_games.values(), *(agent.game for agent in saved_agents)]
+    base_game = stored_games[0] if stored_games else Game()
+    game = game_with(base_game, rules)
     for name, file_game in file_games.items():
         if file_game != game:
             raise InputError(
                 f"{name} holds a policy for another game ({file_game.describe()}) than this one ({game.describe()}); "
                 "give it by itself, and leave out the game's options"
             )
-    for agent in saved:
-        agent.observer_for(game)
+    for agent in saved_agents:
+        agent.observer_for(game)  # which refuses a game that the agent cannot read
         # It meets another bull than its own only where the user asked for that one.
-        game_with(agent.game, rules | {"corral": game.corral}).require_same(game, bull_too=True)
+        requested_game = game_with(agent.game, rules | {"corral": game.corral})
+        requested_game.require_same(game, bull_too=True)
     return game, chosen
 
 
 def game_with(game: Game, rules: dict[str, Any]) -> Game:
-    return Game(**{"corral": game.corral, **game.options} | rules)
+    """Return a copy of a game in which these keywords of `Game` are changed."""
+    keywords = {"corral": game.corral, **game.options, **rules}
+    return Game(**keywords)
 
 
 def open_agent(
     name: str, observation: str | None = None, main: bool | None = None
 ) -> Agent | SavedPolicy | UserAgent | str:
-    """Return the agent that a name stands for. A policy file is known by its content, whatever it is called."""
-    name = "value-iteration" if name == "optimal" else name
+    """Return the agent that a name stands for. One of our `NAMES` is returned as a string, and is not built yet.
+
+    A policy file is known by its content, whatever it is called.
+    """
+    if name == "optimal":
+        name = "value-iteration"
     if name in NAMES:
         return name
     path = Path(name)
     if is_policy_file(path):
         return load_policy(path)
-    if not path.is_dir() and (own := UserAgent.named(name, observation, main)):
-        return own
-    if not path.is_dir():
-        trained = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""
-        raise InputError(
-            f"{name}: an agent is {', '.join(NAMES)}, a saved agent's folder, a file from `save_policy`, "
-            f"{FORMS}{trained}"
-        )
-    if not holds_agent(path) and (table := path / "policy.npy").exists():
-        raise InputError(f"{name} holds the run of an agent of your own; give {table}, and its game's options")
-    return load(name)
+    if path.is_dir():
+        table = path / "policy.npy"
+        if not holds_agent(path) and table.exists():
+            raise InputError(f"{name} holds the run of an agent of your own; give {table}, and its game's options")
+        return load(name)
+    user_agent = UserAgent.named(name, observation, main)
+    if user_agent:
+        return user_agent
+    advice = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""
+    raise InputError(
+        f"{name}: an agent is {', '.join(NAMES)}, a saved agent's folder, a file from `save_policy`, {FORMS}{advice}"
+    )
 
 
 class UserTable(NamedTuple):

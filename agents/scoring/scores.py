@@ -1,4 +1,4 @@
-"""One agent's score: exact where that can be, and else sampled."""
+"""Score one policy: exactly where that is possible, and otherwise by playing episodes."""
 
 import math
 from collections.abc import Sequence
@@ -11,38 +11,47 @@ from rodeo_env.evaluation import REPORT_FIELDS, LevelsReport, LostRounds, Report
 from rodeo_env.solver import Progress
 from rodeo_env.utils import InputError, NotExactError, TooLargeError
 
-EPISODES, TRIAL_EPISODES = 1000, 20
-MOST_LEVELS_WITH_NO_LIMIT = 100  # the figures with no time limit take a linear solve on each level
-CLEARLY_BETTER = 0.85  # times the rounds
-UNTRAINED_GAP = 1.0
+EPISODES = 1000  # for a sampled score
+TRIAL_EPISODES = 20  # for a quick check of how a policy plays
+MOST_LEVELS_WITH_NO_LIMIT = 100  # the metrics with no time limit take a linear solve on each level
+CLEARLY_BETTER = 0.85  # play is clearly better if it takes at most this share of the rounds
+UNTRAINED_GAP = 1.0  # a policy with a larger gap plays as if it had not been trained
 MAIN_SKIPPED = "what stands under `if __name__ == '__main__'` was not run; pass --main to run it, or else --no-main"
 
 
 class Evaluation(NamedTuple):
+    """A policy's exact report or else its simulation, with the reason why it could not be scored exactly."""
+
     result: Report | LevelsReport | Simulation
     why_sampled: str | None = None
 
-    def figures(self) -> dict[str, Any]:
-        """Those of a `Report`, with NaN for one that is not known. A sampled score has its interval as well."""
+    def metrics(self) -> dict[str, Any]:
+        """Return the fields of a `Report`, with NaN for one that is not known. A sampled score adds its interval."""
         result = self.result
         if isinstance(result, Simulation):
-            figures = {name: result.as_dict().get(name, math.nan) for name in REPORT_FIELDS}
+            known = result.as_dict()
+            metrics = {name: known.get(name, math.nan) for name in REPORT_FIELDS}
             low, high = result.interval
-            figures |= {"sampled": True, "gap_low": low, "gap_high": high, "episodes": result.episodes}
-        elif isinstance(result, LevelsReport) and len(result.levels) > MOST_LEVELS_WITH_NO_LIMIT:
-            figures = {name: vars(result).get(name, math.nan) for name in REPORT_FIELDS}
-        else:
-            figures = result.as_dict(bounded=True)
-        return figures
+            return metrics | {"sampled": True, "gap_low": low, "gap_high": high, "episodes": result.episodes}
+        if isinstance(result, LevelsReport) and len(result.levels) > MOST_LEVELS_WITH_NO_LIMIT:
+            computed = vars(result)  # reading any other field would compute it
+            return {name: computed.get(name, math.nan) for name in REPORT_FIELDS}
+        return result.as_dict(bounded=True)
 
     def penned_in_round(self) -> list[float]:
-        result = self.result
-        return list(result.penned_in_round) if isinstance(result, Simulation) else result.rounds_distribution().tolist()
+        """Return the chance that the bull is penned in each round."""
+        if isinstance(self.result, Simulation):
+            return list(self.result.penned_in_round)
+        return self.result.rounds_distribution().tolist()
 
     def lost_rounds(self, progress: Progress | None = None) -> LostRounds | None:
-        with suppress(TooLargeError):  # they take more memory than the gap, which must not be lost with them
-            return self.result.lost_rounds(progress) if isinstance(self.result, Report) else None
-        return None
+        """Return where the policy loses rounds, or None unless it has an exact report on one game and memory allows."""
+        if not isinstance(self.result, Report):
+            return None
+        try:
+            return self.result.lost_rounds(progress)
+        except TooLargeError:  # they take more memory than the gap, which must not be lost with them
+            return None
 
 
 def score_policy(
@@ -53,24 +62,28 @@ def score_policy(
     episodes: int = EPISODES,
     progress: Progress | None = None,
 ) -> Evaluation:
-    """Score a policy from this start and under this limit, whatever its env's are. A set of levels has no start."""
-    keywords: Any = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
-    report = progress or _silently
+    """Score a policy exactly or, if that is refused, by playing this many episodes.
+
+    It is scored from this start and under this limit, whatever its env's are. A set of levels has no start.
+    """
+    keywords = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
+    report_progress = progress or _ignore_progress
     try:
-        return Evaluation(evaluate(built.env, built.policy, progress=report, **keywords))
+        report = evaluate(built.env, built.policy, progress=report_progress, **keywords)
+        return Evaluation(report)
     except NotExactError as refusal:
-        cause = refusal.cause
-    built.uncertainties.require_reset_said()
+        why_sampled = refusal.cause
+    built.uncertainties.require_reset_stated()
 
-    def played(count: int) -> None:
-        report(f"episode {count:,} of {episodes:,}", 0)
+    def report_episodes(count: int) -> None:
+        report_progress(f"episode {count:,} of {episodes:,}", 0)
 
-    result = simulate(built.env, built.policy, episodes, progress=played, **keywords)
-    return Evaluation(result, cause)
+    simulation = simulate(built.env, built.policy, episodes, progress=report_episodes, **keywords)
+    return Evaluation(simulation, why_sampled)
 
 
 def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any) -> Evaluation:
-    """Score a policy, but refuse one that is evidently not being played as its author meant.
+    """Score a policy as `score_policy` does, but refuse one that is evidently not being played as its author meant.
 
     Such a policy often runs all the same, and its low score would be wrong.
     """
@@ -78,20 +91,23 @@ def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any)
     try:
         score = score_policy(built, start, limit, **keywords)
     except Exception as error:
-        if kind := _kind_with_gap_under(UNTRAINED_GAP, built, uncertainties.other_kinds, limit):
-            error.add_note(f"It was shown 'cells', and plays well on {kind!r}; {_say(kind)}.")
+        better_kind = _kind_with_gap_under(UNTRAINED_GAP, built, uncertainties.other_kinds, limit)
+        if better_kind:
+            error.add_note(f"It was shown 'cells', and plays well on {better_kind!r}; {_how_to_state(better_kind)}.")
         if uncertainties.skipped_main:
             error.add_note(f"Note that {MAIN_SKIPPED}.")
         raise
     if uncertainties.skipped_main and score.result.gap > UNTRAINED_GAP:
         raise InputError(f"it plays as if untrained, and {MAIN_SKIPPED}")
-    far_better = CLEARLY_BETTER * (1 + score.result.gap) - 1
-    if kind := _kind_with_gap_under(far_better, built, uncertainties.other_kinds, limit):
+
+    far_better_gap = CLEARLY_BETTER * (1 + score.result.gap) - 1
+    better_kind = _kind_with_gap_under(far_better_gap, built, uncertainties.other_kinds, limit)
+    if better_kind:
         raise InputError(
-            f"nothing says which observation this policy reads, and it plays far better on {kind!r} "
-            f"than on 'cells'; {_say(kind)}"
+            f"nothing says which observation this policy reads, and it plays far better on {better_kind!r} "
+            f"than on 'cells'; {_how_to_state(better_kind)}"
         )
-    if uncertainties.bare_env and _kind_with_gap_under(far_better, built, [uncertainties.bare_env], limit):
+    if uncertainties.bare_env and _kind_with_gap_under(far_better_gap, built, [uncertainties.bare_env], limit):
         raise InputError(
             "it is scored through the wrappers that it trained under, and plays far better without them; let the "
             "policy take what the wrapped env returns, and not apply the wrappers again"
@@ -101,7 +117,7 @@ def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any)
 
 def require_watchable(built: BoundPolicy, start: int, limit: int) -> None:
     """Refuse to show a policy whose `reset` is in doubt, or whose training may have been skipped."""
-    built.uncertainties.require_reset_said()
+    built.uncertainties.require_reset_stated()
     if built.uncertainties.skipped_main:
         score_or_refuse(built, start, limit, episodes=TRIAL_EPISODES)
 
@@ -114,16 +130,18 @@ def _kind_with_gap_under(gap: float, built: BoundPolicy, envs: Sequence[EnvLike]
     gaps = {}
     for env in envs:
         with suppress(Exception):  # it cannot play there
-            trial = simulate(env, built.policy, TRIAL_EPISODES, limit=limit, progress=_silently, **keywords)
+            trial = simulate(env, built.policy, TRIAL_EPISODES, limit=limit, progress=_ignore_progress, **keywords)
             highest_gap = trial.gap + 2 * trial.standard_error
             if trial.pen_rate and highest_gap < gap:
-                gaps[WrappedEnv(env).setup.observer.kind] = highest_gap
-    return min(gaps, key=gaps.__getitem__, default=None)
+                kind = WrappedEnv(env).setup.observer.kind
+                gaps[kind] = highest_gap
+    return min(gaps, key=lambda kind: gaps[kind], default=None)
 
 
-def _say(kind: str) -> str:
+def _how_to_state(kind: str) -> str:
+    """Return advice on how to state that a policy reads this kind of observation."""
     return f'if that is what it reads, end its file with `observation = "{kind}"`, or pass --observation {kind}'
 
 
-def _silently(*_: object) -> None:
+def _ignore_progress(*_: object) -> None:
     pass
