@@ -1,10 +1,9 @@
-"""`rodeo compare`"""
+"""`rodeo compare`: train several agents, and score them all against T*."""
 
 import ast
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -73,7 +72,10 @@ class Options(FolderOptions, RuleOptions):
     planner: PlannerSettings = field(default_factory=PlannerSettings)
 
     def settings(self, kind: str) -> Settings | None:
-        return getattr(self, kind.replace("-", "_"), None) if kind in AGENTS else None
+        """Return the settings of one of our learners, or None for any other agent."""
+        if kind not in AGENTS:
+            return None
+        return getattr(self, kind.replace("-", "_"), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,24 +88,27 @@ class LevelsOptions(Options):
 
 
 def run(options: Options) -> None:
+    """Run the study and print its results. A learner whose library is not installed is left out, with a note."""
     if options.corral == () or not options.agents:
         raise InputError("--corral and --agents each need at least one name")
     games = games_of(options.corral, options.rules, options.suite, options.levels, size=options.size, kind=options.kind)
-    kinds = list(dict.fromkeys(options.agents))
-    for kind in AGENTS.keys() - kinds:
-        if options.settings(kind) != type(options)().settings(kind):
-            raise InputError(f"a --{kind} option is given, but {kind} is not among the --agents")
-    missing = [kind for kind in kinds if kind in AGENTS and not AGENTS[kind].is_installed]
-    if missing == kinds:
-        require_installed(kinds[0])
-    agents = {kind: options.settings(kind) or kind for kind in kinds if kind not in missing}
-    seeds = range(options.seed, options.seed + whole_number("seeds", options.seeds, 1, MOST_SEEDS))
-    sweep, on_levels = _sweep(options.sweep), isinstance(games, LevelSet)
+    names = list(dict.fromkeys(options.agents))
+    _refuse_unused_settings(options, names)
+    missing = [name for name in names if name in AGENTS and not AGENTS[name].is_installed]
+    if missing == names:
+        require_installed(names[0])
+    agents = {name: options.settings(name) or name for name in names if name not in missing}
+    seed_count = whole_number("seeds", options.seeds, 1, MOST_SEEDS)
+    seeds = range(options.seed, options.seed + seed_count)
+    sweep = _parse_sweep(options.sweep)
+    on_levels = isinstance(games, LevelSet)
     if missing:
-        output.note(f"To add {' and '.join(AGENTS[kind].title for kind in missing)}, {TRAIN_EXTRA}.")
+        titles = " and ".join(AGENTS[name].title for name in missing)
+        output.note(f"To add {titles}, {TRAIN_EXTRA}.")
+    make_specs = partial(agent_specs_of, agents, options.steps, options.observation, sweep, on_levels, options.main)
     run_and_print(
         options,
-        partial(agent_specs_of, agents, options.steps, options.observation, sweep, on_levels, options.main),
+        make_specs,
         job="compare",
         games=games,
         seeds=seeds,
@@ -115,26 +120,48 @@ def run(options: Options) -> None:
     )
 
 
-def _sweep(given: Sequence[str]) -> dict[str, list[Any]]:
-    def value(word: str) -> Any:
-        with suppress(ValueError, SyntaxError):
-            found = ast.literal_eval({"true": "True", "false": "False"}.get(word, word))
-            return int(found) if isinstance(found, float) and "e" in word.lower() and found.is_integer() else found
-        return word
+def _refuse_unused_settings(options: Options, names: list[str]) -> None:
+    """Raise `InputError` if a setting is given for a learner that is not among these agents."""
+    defaults = type(options)()
+    for kind in AGENTS.keys() - names:
+        if options.settings(kind) != defaults.settings(kind):
+            raise InputError(f"a --{kind} option is given, but {kind} is not among the --agents")
 
+
+def _parse_sweep(assignments: Sequence[str]) -> dict[str, list[Any]]:
+    """Return the values to try for each setting, from arguments of the form NAME=V1,V2."""
     sweep: dict[str, list[Any]] = {}
-    for name, _, values in (each.partition("=") for each in given):
-        words = [word.strip() for word in values.split(",")]
-        if not name.strip() or not all(words):
-            raise InputError(f"--sweep needs NAME=V1,V2, as in epsilon=0.1,0.4, not {name}{_}{values}")
-        sweep.setdefault(name.strip(), []).extend(map(value, words))
+    for assignment in assignments:
+        name, _, listed = assignment.partition("=")
+        name = name.strip()
+        words = [word.strip() for word in listed.split(",")]
+        if not name or not all(words):
+            raise InputError(f"--sweep needs NAME=V1,V2, as in epsilon=0.1,0.4, not {assignment}")
+        values = [_parse_value(word) for word in words]
+        sweep.setdefault(name, []).extend(values)
     return sweep
 
 
+def _parse_value(word: str) -> Any:
+    """Read a word as a Python literal, or else as text. `true` and `false` are booleans, and 1e5 is an integer."""
+    if word in ("true", "false"):
+        return word == "true"
+    try:
+        value = ast.literal_eval(word)
+    except (ValueError, SyntaxError):
+        return word
+    if isinstance(value, float) and "e" in word.lower() and value.is_integer():
+        return int(value)
+    return value
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    on_levels = re.search(r"(^| )--(levels[ =]|suite[ =]unseen)", " ".join(arguments))  # where PPO has other settings
-    run_command("compare", LevelsOptions if on_levels else Options, run, arguments)
+    """Run `rodeo compare`. On a set of levels it has other options, since PPO has other settings there."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+    on_levels = re.search(r"(^| )--(levels[ =]|suite[ =]unseen)", " ".join(arguments))
+    options_class = LevelsOptions if on_levels else Options
+    run_command("compare", options_class, run, arguments)
 
 
 if __name__ == "__main__":

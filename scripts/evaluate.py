@@ -1,18 +1,17 @@
-"""`rodeo evaluate`"""
+"""`rodeo evaluate`: print the full score of one agent, or a row for each of several."""
 
 import glob
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import tyro
 
-from rodeo_agents.assessment import COLUMNS, Assessment, Assessor, Outcome, Runner, gap_in_words
+from rodeo_agents.assessment import COLUMNS, Assessment, Assessor, Outcome, Row, Runner, gap_in_words
 from rodeo_agents.scoring.choice import choose, game_with, user_table_in
 from rodeo_agents.user_code import Failure, UserAgent
-from rodeo_env.core import Game
 from rodeo_env.envs import KINDS
 from rodeo_env.evaluation import mistake_table
 from rodeo_env.policy_file import is_policy_file
@@ -65,48 +64,89 @@ class Options(AgentGameOptions):
 
 
 def run(options: Options) -> None:
+    """Score the agents and print the results. Several agents, --csv and --timeout each ask for a table of rows."""
     output.require_new_file(options.plot, output.PLOT_SUFFIXES)
     output.require_new_file(options.csv)
-    names = [found for name in options.agents for found in _matches(name)]
+    names = []
+    for name in options.agents:
+        names += _expand_wildcards(name)
     if not names:
         raise InputError("give at least one agent, such as heuristic, a saved agent's folder or file.py")
     in_rows = len(names) > 1 or options.csv is not None or options.timeout is not None
     if in_rows and options.plot:
         raise InputError("--plot is for one agent, without --csv or --timeout")
+    if options.observation:
+        one_of("--observation", options.observation, KINDS)
     assessor = Assessor(
-        options.rules,
-        options.observation and one_of("--observation", options.observation, KINDS),
-        options.main,
-        options.limit,
-        False if options.sampled else None,
-        whole_number("--worst", options.worst),
-        bool(in_rows or options.worst or options.plot),
-        options.diagnose,
-        options.plot and options.plot.absolute(),
+        rules=options.rules,
+        observation=options.observation,
+        main=options.main,
+        limit=options.limit,
+        deterministic=False if options.sampled else None,
+        worst=whole_number("--worst", options.worst),
+        wants_losses=bool(in_rows or options.worst or options.plot),
+        wants_diagnosis=options.diagnose,
+        plot=options.plot.absolute() if options.plot else None,
     )
     if in_rows:
-        _print_rows(names, assessor, options)
-        return
-    found = _assess(names[0], assessor)
-    if found.why_sampled:
-        output.note(f"These scores are sampled, and no mistakes can be listed, since {found.why_sampled}.")
-    if options.plot and found.mistakes is None:
+        _run_for_rows(names, assessor, options)
+    else:
+        _run_for_one(names[0], assessor, options)
+
+
+def _run_for_one(name: str, assessor: Assessor, options: Options) -> None:
+    """Score one agent, and print all of its metrics."""
+    assessment = _assess(name, assessor)
+    if assessment.why_sampled:
+        output.note(f"These scores are sampled, and no mistakes can be listed, since {assessment.why_sampled}.")
+    if options.plot and assessment.mistakes is None:
         output.note("No plot is drawn: the lost rounds need an exact score, and room in memory.")
     if options.json:
-        print(to_json(found.figures))
+        print(to_json(assessment.metrics))
     else:
-        _print_one(found)
+        _print_assessment(assessment)
 
 
-def _matches(name: str) -> list[str]:
-    """A Windows shell leaves patterns to the program."""
-    pattern, attribute = re.fullmatch(r"(.*?)(:\w+)?", name, re.DOTALL).groups("")  # type: ignore[union-attr]
-    found = [] if Path(name).exists() or Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
-    return [each + attribute for each in found] or [name]
+def _run_for_rows(names: list[str], assessor: Assessor, options: Options) -> None:
+    """Score each agent and print a row for it. Afterwards, raise `CommandFailed` if any could not be scored."""
+    timeout = None
+    if options.timeout is not None:
+        timeout = number_between("--timeout", options.timeout, 0.001, 1e9)
+    elif len(names) > 1:
+        timeout = USUAL_TIMEOUT
+    rows = _score_rows(names, Runner(assessor, timeout), options.csv)
+    if options.json:
+        document = rows if len(rows) > 1 else rows[0]
+        print(to_json(document))
+    else:
+        _print_rows(rows)
+        _print_conditions(rows)
+    failed = [row["agent"] for row in rows if row["error"]]
+    if failed:
+        raise CommandFailed(f"{len(failed)} of {len(rows)} agents could not be scored: {', '.join(failed)}")
+
+
+def _expand_wildcards(name: str) -> list[str]:
+    """Return the agents that a pattern such as `*.py:policy` matches, or else the name itself.
+
+    A Windows shell leaves patterns to the program.
+    """
+    match = re.fullmatch(r"(.*?)(:\w+)?", name, re.DOTALL)
+    assert match  # any text does
+    pattern, attribute = match.groups("")
+    if Path(name).exists() or Path(pattern).exists():
+        return [name]
+    paths = sorted(glob.glob(pattern))  # noqa: PTH207
+    if not paths:
+        return [name]
+    return [path + attribute for path in paths]
 
 
 def _with_stored_game(name: str, assessor: Assessor) -> tuple[str, Assessor]:
-    """Turn the folder of a user's own run into its table, on the game and with the limit that it was scored on."""
+    """Turn the folder of a user's own run into its table, on the game and with the limit that it was scored on.
+
+    For any other agent, the name and the assessor are returned as they are.
+    """
     stored = user_table_in(Path(name))
     if stored is None:
         return name, assessor
@@ -115,15 +155,51 @@ def _with_stored_game(name: str, assessor: Assessor) -> tuple[str, Assessor]:
     limit = assessor.limit
     if limit is None and game == stored.game:
         limit = stored.limit
-    return str(stored.path), replace(assessor, rules={"corral": game.corral, **game.options}, limit=limit)
+    rules = {"corral": game.corral, **game.options}
+    return str(stored.path), replace(assessor, rules=rules, limit=limit)
 
 
-def _run_one(runner: Runner, name: str) -> Outcome:
+def _assess(name: str, assessor: Assessor) -> Assessment:
+    """Score one agent, in a process of its own only if it is a user's. A failure ends the command."""
+    name, assessor = _with_stored_game(name, assessor)
+    game, [chosen] = choose([name], assessor.rules, assessor.observation)
+    with bars() as progress_bars:
+        progress = progress_bars.solving(game)
+        if not isinstance(chosen.agent, UserAgent):
+            return assessor.assess(game, chosen, progress=progress)
+        outcome = Runner(assessor).run(name, progress)
+    if isinstance(outcome.result, Failure):
+        raise as_error(name, outcome.result)
+    return outcome.result
+
+
+def _score_rows(names: list[str], runner: Runner, csv_path: Path | None) -> list[Row]:
+    """Return a row for each agent, in order. The CSV file is rewritten after each, so that stopping loses no row."""
+    game = runner.game
+    finished: dict[int, Row] = {}
+    with bars() as progress_bars:
+        if not all(_has_own_game(name) for name in names):  # a bad game is refused once, and not in every row
+            runner.assessor.limit_on(game, progress_bars.solving(game))
+        if csv_path:
+            csv_path.parent.mkdir(parents=True, exist_ok=True)
+            csv_path.touch(exist_ok=False)  # so that no other command takes the name
+        for index, outcome in runner.run_all(_score_for_row, names):
+            finished[index] = outcome.row()
+            rows = [finished[position] for position in sorted(finished)]
+            if csv_path:
+                _write_csv(csv_path, rows)
+            progress_bars.show("scoring", len(finished), len(names), printable(names[index]))
+    return rows
+
+
+def _score_for_row(runner: Runner, name: str) -> Outcome:
+    """Score one agent in a process of its own, and return its outcome under the name that was typed."""
     try:
         agent, assessor = _with_stored_game(name, runner.assessor)
     except InputError as error:
         return Outcome(name, Failure(str(error)))
-    return replace(runner, assessor=assessor).run(agent)._replace(agent=name)
+    outcome = replace(runner, assessor=assessor).run(agent)
+    return outcome._replace(agent=name)
 
 
 def _has_own_game(name: str) -> bool:
@@ -131,93 +207,74 @@ def _has_own_game(name: str) -> bool:
     return path.is_dir() or is_policy_file(path)
 
 
-def _assess(name: str, assessor: Assessor) -> Assessment:
-    name, assessor = _with_stored_game(name, assessor)
-    game, [chosen] = choose([name], assessor.rules, assessor.observation)
-    with bars() as shown:
-        if not isinstance(chosen.agent, UserAgent):
-            return assessor.assess(game, chosen, progress=shown.solving(game))
-        result = Runner(assessor).run(name, shown.solving(game)).result
-    if isinstance(result, Failure):
-        raise as_error(name, result)
-    return result
+def _write_csv(path: Path, rows: list[Row]) -> None:
+    """Write the rows, with a further column for each metric of their diagnoses."""
+    diagnosis_columns = {}
+    flat_rows = []
+    for row in rows:
+        diagnosis = row.get("diagnosis", {})
+        diagnosis_columns.update(dict.fromkeys(diagnosis))
+        flat_rows.append(row | diagnosis)
+    write_atomically(path, csv_text([*COLUMNS, *diagnosis_columns], flat_rows))
 
 
-def _print_one(found: Assessment) -> None:
-    figures = found.figures
-    lines = {"agent": printable(found.title), "corral": found.game.describe(found.label)}
-    lines["scored"] = figures["conditions"]
-    lines["T*"] = rounds(figures["t_star"])
-    if "sampled" in figures:
-        lines["episodes sampled"] = f"{figures['episodes']:,}"
+def _print_assessment(assessment: Assessment) -> None:
+    metrics = assessment.metrics
+    is_lethal = assessment.game.lethal
+    lines = {
+        "agent": printable(assessment.title),
+        "corral": assessment.game.describe(assessment.label),
+        "scored": metrics["conditions"],
+        "T*": rounds(metrics["t_star"]),
+    }
+    if "sampled" in metrics:
+        lines["episodes sampled"] = f"{metrics['episodes']:,}"
     else:
-        lines["expected rounds"] = rounds(figures["expected_rounds"])
-        lines["ever penned"] = percent(figures["pen_probability"])
-        if found.game.lethal:
-            lines["ever crushed"] = percent(figures["crush_probability"])
-    lines |= {"time limit": str(figures["limit"]), "penned within it": percent(figures["pen_rate"])}
-    if found.game.lethal:
-        lines["crushed within it"] = percent(figures["crush_rate"])
+        lines["expected rounds"] = rounds(metrics["expected_rounds"])
+        lines["ever penned"] = percent(metrics["pen_probability"])
+        if is_lethal:
+            lines["ever crushed"] = percent(metrics["crush_probability"])
+    lines["time limit"] = str(metrics["limit"])
+    lines["penned within it"] = percent(metrics["pen_rate"])
+    if is_lethal:
+        lines["crushed within it"] = percent(metrics["crush_rate"])
     for name in ("capped_rounds", "expected_return", "best_return"):
-        lines[name.replace("_", " ")] = rounds(figures[name])
-    lines["gap"] = gap_in_words(figures)
-    for name, figure in figures.get("diagnosis", {}).items():
-        lines[name.replace("_", " ")] = rounds(figure)
+        lines[name.replace("_", " ")] = rounds(metrics[name])
+    lines["gap"] = gap_in_words(metrics)
+    for name, value in metrics.get("diagnosis", {}).items():
+        lines[name.replace("_", " ")] = rounds(value)
     output.print_pairs(lines.items())
-    if figures.get("worst"):
+    if metrics.get("worst"):
         print()
-        output.print_table(mistake_table(figures["worst"]), 4)
+        output.print_table(mistake_table(metrics["worst"]), left=4)
 
 
-def _print_rows(names: list[str], assessor: Assessor, options: Options) -> None:
-    timeout = USUAL_TIMEOUT if options.timeout is None else number_between("--timeout", options.timeout, 0.001, 1e9)
-    game = game_with(Game(), assessor.rules)
-    found: dict[int, Any] = {}
-    with bars() as shown:
-        if not all(map(_has_own_game, names)):  # a bad game is refused once, and not in every row
-            assessor.limit_on(game, shown.solving(game))
-        if options.csv:
-            options.csv.parent.mkdir(parents=True, exist_ok=True)
-            options.csv.touch(exist_ok=False)  # so that no other command takes the name
-        runner = Runner(assessor, timeout if len(names) > 1 or options.timeout else None)
-        for number, outcome in runner.each(_run_one, names):
-            found[number] = outcome.row()
-            rows = [found[each] for each in sorted(found)]
-            if options.csv:  # now, so that stopping loses no row
-                diagnosed = dict.fromkeys(name for row in rows for name in row.get("diagnosis", ()))
-                cells = (row | row.get("diagnosis", {}) for row in rows)
-                write_atomically(options.csv, csv_text([*COLUMNS, *diagnosed], cells))
-            shown.show("scoring", len(found), len(names), printable(names[number]))
-    if options.json:
-        print(to_json(rows if len(rows) > 1 else rows[0]))
-    else:
-        games_differ = len({row["game"] for row in rows if not row["error"]}) > 1  # a saved agent has its own
-        lines = [
-            [
-                f"{row['agent']}, on {row['game']}" if games_differ and not row["error"] else row["agent"],
-                *(("", "") if row["error"] else (gap_in_words(row), percent(row["pen_rate"]))),
-                row["error"] or row["note"] or row["worst_mistake"] or "",
-            ]
-            for row in rows
-        ]
-        output.print_table([["agent", "gap", "penned", "worst mistake, or error"], *lines], last_is_text=True)
-        _print_conditions(rows)
-    if failed := [row["agent"] for row in rows if row["error"]]:
-        raise CommandFailed(f"{len(failed)} of {len(rows)} agents could not be scored: {', '.join(failed)}")
+def _print_rows(rows: list[Row]) -> None:
+    games = {row["game"] for row in rows if not row["error"]}  # a saved agent has its own
+    table = [["agent", "gap", "penned", "worst mistake, or error"]]
+    for row in rows:
+        if row["error"]:
+            table.append([row["agent"], "", "", row["error"]])
+        else:
+            agent = f"{row['agent']}, on {row['game']}" if len(games) > 1 else row["agent"]
+            remark = row["note"] or row["worst_mistake"] or ""
+            table.append([agent, gap_in_words(row), percent(row["pen_rate"]), remark])
+    output.print_table(table, last_is_text=True)
 
 
-def _print_conditions(rows: list[dict[str, Any]]) -> None:
+def _print_conditions(rows: list[Row]) -> None:
     """Say what was scored, in one line for the agents that were scored alike."""
-    agents: dict[str, list[str]] = {}
+    agents_by_conditions: dict[str, list[str]] = {}
     for row in rows:
         if not row["error"]:
-            agents.setdefault(row["conditions"], []).append(row["agent"])
-    for conditions, names in agents.items():
-        subject = f" ({', '.join(names)})" if len(agents) > 1 else ""
+            agents_by_conditions.setdefault(row["conditions"], []).append(row["agent"])
+    for conditions, names in agents_by_conditions.items():
+        subject = f" ({', '.join(names)})" if len(agents_by_conditions) > 1 else ""
         print(printable(f"Scored{subject}: {conditions}."))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo evaluate` with these arguments, or else with those of this process."""
     run_command("evaluate", Options, run, arguments)
 
 

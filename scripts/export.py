@@ -1,4 +1,4 @@
-"""`rodeo export`"""
+"""`rodeo export`: write the game and its solution for other tools."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ class Options(SolveOptions):
 
 
 def run(options: Options) -> None:
+    """Solve the game, write its files, and print their paths."""
     game = options.game()
     with claimed_folder(options.out, "export") as folder:
         require_room_for_matrices(game)
@@ -29,10 +30,15 @@ def run(options: Options) -> None:
         write_matrices(game, folder)
         write_drn(game, folder / "game.drn")
     files = [str(path) for path in sorted(folder.iterdir())]
-    print(to_json({"files": files}) if options.json else "\n".join(map(printable, files)))
+    if options.json:
+        print(to_json({"files": files}))
+    else:
+        for file in files:
+            print(printable(file))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo export` with these arguments, or else with those of this process."""
     run_command("export", Options, run, arguments)
 
 

@@ -1,4 +1,4 @@
-"""`rodeo generate`"""
+"""`rodeo generate`: make a random corral."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,17 +31,23 @@ class Options(RuleOptions):
 
 
 def run(options: Options) -> None:
+    """Generate a corral and print it, and write it to --out if that is given."""
     output.require_new_file(options.out)
     if len(options.size) not in (1, 2):
         raise InputError("--size takes the side, or the rows and the columns")
-    size = options.size[0], options.size[-1]
-    corral = generate(size, options.seed, options.kind, options.density, **options.game_on("classic").options)
+    shape = (options.size[0], options.size[-1])
+    rules = options.game_on("classic").options  # making a game checks them, and any corral will do for that
+    corral = generate(shape, options.seed, options.kind, options.density, **rules)
     if options.out:
         write_atomically(options.out, f"{corral}\n")
-    print(to_json({"name": corral.name, "rows": corral.rows}) if options.json else corral)
+    if options.json:
+        print(to_json({"name": corral.name, "rows": corral.rows}))
+    else:
+        print(corral)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo generate` with these arguments, or else with those of this process."""
     run_command("generate", Options, run, arguments)
 
 

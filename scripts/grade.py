@@ -1,4 +1,4 @@
-"""`rodeo grade`"""
+"""`rodeo grade`: mark the work that a class has handed in."""
 
 import math
 from collections.abc import Sequence
@@ -41,22 +41,30 @@ class Options(GameOptions):
 
 
 def run(options: Options) -> None:
+    """Mark every submission and write the results. The rows that are finished are kept, even if it is stopped.
+
+    Raises:
+        CommandFailed: Some student has no mark.
+    """
     game = options.game()
     command = _command(options)
     download = read_download(options.download)
-    if (options.out or Path("runs")).resolve().is_relative_to(options.download.resolve()):
+    destination = options.out or Path("runs")
+    if destination.resolve().is_relative_to(options.download.resolve()):
         raise InputError(f"the results would lie among the submissions; give --out a folder beside {options.download}")
-    with claimed_folder(options.out, "grade") as out, bars() as shown:
-        _require_markable(game, shown.solving(game))
+
+    with claimed_folder(options.out, "grade") as out, bars() as progress_bars:
+        _require_markable(game, progress_bars.solving(game))
         book = Gradebook(out, download, game, command)
-        shown.show("grading", 0, len(book.students), "")
+        progress_bars.show("grading", 0, len(book.students), "")
         try:
             with closing(mark_each(download.submissions, game, command)) as marks:
                 for submission, mark in marks:
                     book.add(submission, mark)
                     if command:  # a row then takes long, so it must outlast even a crash
                         book.write_grades()
-                    shown.show("grading", len(book.rows), len(book.students), printable(submission.students[0].name))
+                    student_name = printable(submission.students[0].name)
+                    progress_bars.show("grading", len(book.rows), len(book.students), student_name)
         except Stopped as stopped:
             if book.rows:
                 stopped.advice = f"; {out / 'grades.csv'} has the {len(book.rows)} finished rows"
@@ -65,17 +73,26 @@ def run(options: Options) -> None:
             if book.rows:
                 book.write_grades()
                 book.write_class_page()
+
     if download.without_files:
         output.note(f"These handed in no file, and have no row: {'; '.join(download.without_files)}.")
     print(printable(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
-    for_other_games = sum("is for another game" in (row.mark.error or "") for row in book.rows)
-    if 2 * for_other_games > len(book.rows):
-        output.note(f"Most files are for another game than {game.describe()}. Did you give --corral and the rules?")
-    if unmarked := [row.student.name for row in book.rows if row.gap is None]:
+    _warn_of_wrong_game(book, game)
+    unmarked = [row.student.name for row in book.rows if row.gap is None]
+    if unmarked:
         raise CommandFailed(f"{len(unmarked)} of {len(book.rows)} students have no mark: {'; '.join(unmarked)}")
 
 
+def _warn_of_wrong_game(book: Gradebook, game: Game) -> None:
+    """Print a note if most files are for another game, since the game's options were then probably left out."""
+    errors = [row.mark.error or "" for row in book.rows]
+    for_other_games = sum("is for another game" in error for error in errors)
+    if 2 * for_other_games > len(book.rows):
+        output.note(f"Most files are for another game than {game.describe()}. Did you give --corral and the rules?")
+
+
 def _command(options: Options) -> Command | None:
+    """Return the checked command of --run with its timeout, or None if there is none."""
     timeout = number_between("--timeout", options.timeout, 0.001, 1e9)
     if options.run is None:
         return None
@@ -92,6 +109,7 @@ def _require_markable(game: Game, progress: Progress) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo grade` with these arguments, or else with those of this process."""
     run_command("grade", Options, run, arguments)
 
 

@@ -1,4 +1,4 @@
-"""`rodeo COMMAND`: hand over to the file of that name."""
+"""The entry point of `rodeo COMMAND`, which hands over to the module of that name."""
 
 import sys
 from importlib import import_module
@@ -22,22 +22,34 @@ COMMANDS = {
 
 
 def main() -> None:
+    """Run the command that the first argument names, or print the version or the list of commands."""
     command, *arguments = sys.argv[1:] or ["--help"]
     if command in COMMANDS:
-        from rodeo_scripts.cli.command import refuse_bare_corral  # late, since it loads numba
-
-        # A command that takes agents as bare words would take a corral for one.
-        refuse_bare_corral(command, takewhile(lambda word: not word.startswith("-"), arguments))
-        import_module(f"rodeo_scripts.{command}").main(arguments)
+        _run(command, arguments)
     elif command == "--version":
         print(f"rodeo {rodeo_env.__version__}")
     elif command in ("-h", "--help", "help"):
-        print("usage: rodeo COMMAND [OPTIONS]\n\nA robot lures a bull into a pen. How good is your agent at it?\n")
-        print(*(f"  {name:<10}{job}" for name, job in COMMANDS.items()), sep="\n")
-        print("\n`rodeo COMMAND --help` lists a command's options.")
+        _print_help()
     else:
         print(f"rodeo: unknown command {command!r}; the commands are {', '.join(COMMANDS)}", file=sys.stderr)
         sys.exit(2)
+
+
+def _run(command: str, arguments: list[str]) -> None:
+    from rodeo_scripts.cli.command import refuse_bare_corral  # late, since it loads numba
+
+    # A command that takes agents as bare words would take a corral for one.
+    bare_words = takewhile(lambda word: not word.startswith("-"), arguments)
+    refuse_bare_corral(command, bare_words)
+    module = import_module(f"rodeo_scripts.{command}")
+    module.main(arguments)
+
+
+def _print_help() -> None:
+    print("usage: rodeo COMMAND [OPTIONS]\n\nA robot lures a bull into a pen. How good is your agent at it?\n")
+    for name, summary in COMMANDS.items():
+        print(f"  {name:<10}{summary}")
+    print("\n`rodeo COMMAND --help` lists a command's options.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`rodeo play`"""
+"""`rodeo play`: let a person play in a window."""
 
 import secrets
 from collections.abc import Sequence
@@ -26,16 +26,20 @@ class Options(GameOptions):
 
 
 def run(options: Options) -> None:
+    """Open the window for the game or the duel, and return when it is closed."""
     game = options.game()
     seed = secrets.randbits(32) if options.seed is None else whole_number("seed", options.seed)
     if not options.free_bull and not options.duel:
         raise InputError("--no-free-bull is for the duel; add --duel robot or --duel bull")
     require_display("`rodeo watch --record FILE.gif` records an agent's game without one")
-    screen = Duelling(game, options.duel, options.free_bull) if options.duel else Playing(game, seed)
-    screen.run()
+    if options.duel:
+        Duelling(game, options.duel, options.free_bull).run()
+    else:
+        Playing(game, seed).run()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo play` with these arguments, or else with those of this process."""
     run_command("play", Options, run, arguments)
 
 

@@ -1,4 +1,4 @@
-"""`rodeo report`"""
+"""`rodeo report`: merge stored studies, and draw their report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,15 +36,19 @@ class Options(ReportOptions):
 
 
 def run(options: Options) -> None:
+    """Merge the studies into a new folder, and print the results."""
     if not options.studies:
         raise InputError("give at least one study's folder")
-    selection = Selection(list(chain(*options.only)), list(chain(*options.rename)))
-    with bars() as shown:
+    # Each of these options may be given several times, with several words each time.
+    kept_names = list(chain.from_iterable(options.only))
+    renamings = list(chain.from_iterable(options.rename))
+    selection = Selection(kept_names, renamings)
+    with bars() as progress_bars:
         results = merge(
             options.studies,
             options.out,
             command_line(),
-            shown,
+            progress_bars,
             selection=selection,
             baselines=options.baselines,
             accept_edits=options.accept_edits,
@@ -54,6 +58,7 @@ def run(options: Options) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo report` with these arguments, or else with those of this process."""
     run_command("report", Options, run, arguments)
 
 

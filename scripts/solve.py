@@ -1,4 +1,4 @@
-"""`rodeo solve`"""
+"""`rodeo solve`: find T* and its proved bounds."""
 
 import math
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ class Options(SolveOptions):
 
 
 def run(options: Options) -> None:
+    """Solve the game, draw the plot if one is asked for, and print the result."""
     game = options.game()
     output.require_new_file(options.plot, output.PLOT_SUFFIXES)
     solution = options.solve(game)
@@ -35,10 +36,11 @@ def run(options: Options) -> None:
 
 
 def _print_json(solution: Solution) -> None:
+    lower, upper = solution.bounds
     document = {
         "t_star": solution.t_star,
-        "lower": solution.bounds[0],
-        "upper": solution.bounds[1],
+        "lower": lower,
+        "upper": upper,
         "states": solution.game.n_states,
         "hopeless_states": solution.hopeless_states if solution.is_plain else None,
         "pen_probability": solution.pen_probability if solution.is_plain else None,
@@ -51,22 +53,25 @@ def _print_json(solution: Solution) -> None:
 
 
 def _print_text(solution: Solution) -> None:
-    lines = [("corral", solution.game.describe())]
+    lines = {"corral": solution.game.describe()}
     if not solution.is_plain:
-        lines += [("discount", str(solution.discount)), ("horizon", str(solution.horizon or "none"))]
+        lines["discount"] = str(solution.discount)
+        lines["horizon"] = str(solution.horizon or "none")
     name = "T*" if solution.is_plain else "best cost"
     if solution.t_star == math.inf:
-        lines.append((name, f"infinite: {solution.why_hopeless()}"))
+        lines[name] = f"infinite: {solution.why_hopeless()}"
     else:
-        value, lower, upper = output.proved(solution)
-        lines += [(name, f"{value} rounds"), ("proved bounds", f"{lower} to {upper}")]
-    lines.append(("states", f"{solution.game.n_states:,}"))
+        t_star, lower, upper = output.format_t_star(solution)
+        lines[name] = f"{t_star} rounds"
+        lines["proved bounds"] = f"{lower} to {upper}"
+    lines["states"] = f"{solution.game.n_states:,}"
     if solution.is_plain:
-        lines.append(("hopeless states", f"{solution.hopeless_states:,}"))
-    output.print_pairs(lines)
+        lines["hopeless states"] = f"{solution.hopeless_states:,}"
+    output.print_pairs(lines.items())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo solve` with these arguments, or else with those of this process."""
     run_command("solve", Options, run, arguments)
 
 

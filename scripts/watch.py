@@ -1,4 +1,4 @@
-"""`rodeo watch`"""
+"""`rodeo watch`: show an agent's play in a window, or record it."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -42,6 +42,7 @@ class Options(AgentGameOptions):
 
 
 def run(options: Options) -> None:
+    """Let the agents play in a window or, with --record, into a GIF, and then print how each episode ended."""
     if len(options.agent) not in (1, 2):
         raise InputError("--agent takes one agent, or two to play side by side")
     whole_number("seed", options.seed, 0, 2**32 - 2)
@@ -59,26 +60,33 @@ def run(options: Options) -> None:
         episodes = _record(options.record, game, players, options)
     for matches in episodes:
         for title, match in zip(players.titles, matches, strict=True):
-            print(printable(f"{title}: {match.ending or f'out of time after {match.rounds} rounds'}"))
+            ending = match.ending or f"out of time after {match.rounds} rounds"
+            print(printable(f"{title}: {ending}"))
     print(printable(f"Saved {options.record}"))
 
 
 def _record(path: Path, game: Game, players: Players, options: Options) -> list[list[Match]]:
+    """Play the episodes and write the GIF. Return, for each episode, every agent's match."""
     solution = None
     try:
-        with bars() as shown:
-            solution = cached_solution(game, shown.solving(game))
+        with bars() as progress_bars:
+            solution = cached_solution(game, progress_bars.solving(game))
     except TooLargeError:
         if players.needs_solution:
             raise
-    agents, limit = players.ready(solution), episode_limit(game)
+    agents = players.ready(solution)
+    limit = episode_limit(game)
     assert agents
-    episodes = [play_out(game, agents, options.seed + number, limit) for number in range(options.episodes or 1)]
-    record(path, Stage(game, players.titles), episodes, solution, options.speed)
+    episode_count = options.episodes or 1
+    seeds = range(options.seed, options.seed + episode_count)
+    episodes = [play_out(game, agents, seed, limit) for seed in seeds]
+    stage = Stage(game, players.titles)
+    record(path, stage, episodes, solution, options.speed)
     return episodes
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `rodeo watch` with these arguments, or else with those of this process."""
     run_command("watch", Options, run, arguments)
 
 

@@ -1,1 +1,1 @@
-"""What the commands share: reading options, printing, progress and exit statuses."""
+"""The parts that the commands share: reading options, printing, progress and exit statuses."""

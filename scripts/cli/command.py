@@ -14,6 +14,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 import tyro
@@ -21,56 +22,94 @@ import tyro
 from rodeo_env.core import Corral
 from rodeo_env.utils import InputError, PrecisionError, printable
 
-BAD_INPUT, FAILED = 2, 1
+# Exit statuses.
+FAILED = 1
+BAD_INPUT = 2
+SIGNAL_BASE = 128  # the signal's number is added, as shells do
 
-_STAND_INS = {"∞": "inf", "≈": "~", "≤": "<=", "→": "->", "…": "..."} | dict(
-    zip("−–′×─│╭╮╰╯", "--'x-|++++", strict=True)
-)
-_typed: list[str] = []
+CORRAL_SUFFIXES = (".txt", ".csv", ".tsv")
+
+# Replacements for the signs that we print, in an output whose encoding lacks them.
+_ASCII_REPLACEMENTS = {
+    "∞": "inf",
+    "≈": "~",
+    "≤": "<=",
+    "→": "->",
+    "…": "...",
+    "−": "-",
+    "–": "-",
+    "′": "'",
+    "×": "x",
+    "─": "-",
+    "│": "|",
+    "╭": "+",
+    "╮": "+",
+    "╰": "+",
+    "╯": "+",
+}
+_command_words: list[str] = []  # those of the command that is running
 _REGISTRY = tyro.constructors.ConstructorRegistry()
 
 
 @_REGISTRY.primitive_rule
-def _whole_numbers(info: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.PrimitiveConstructorSpec | None:
-    """Budgets run to millions, so 3e6 is a whole number too."""
+def _int_rule(info: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.PrimitiveConstructorSpec | None:
+    """Tell tyro how to read an `int`. Budgets run to millions, so 3e6 is a whole number too."""
     if info.type is not int:
         return None
     return tyro.constructors.PrimitiveConstructorSpec(
-        1, "INT", lambda words: _whole(words[0]), lambda value: isinstance(value, int), lambda value: [str(value)]
+        nargs=1,
+        metavar="INT",
+        instance_from_str=lambda words: _parse_int(words[0]),
+        is_instance=lambda value: isinstance(value, int),
+        str_from_instance=lambda value: [str(value)],
     )
 
 
-def _whole(word: str) -> int:
+def _parse_int(word: str) -> int:
     if re.fullmatch(r"[0-9.]+[eE][0-9]{1,2}", word) and float(word).is_integer():
         return int(float(word))
     return int(word)
 
 
 class Stopped(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM. `advice` is added to the last line."""
+    """The interruption of a command by Ctrl-C or SIGTERM.
 
-    def __init__(self, number: int) -> None:
-        self.number, self.advice = number, ""
+    Attributes:
+        signal_number: The signal that was received.
+        advice: Text to add to the command's last line. Code that the error passes through may set it.
+    """
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
+        self.advice = ""
 
 
 class CommandFailed(Exception):
-    """The input was fine, but some of the work was not done."""
+    """The error of a command whose input was fine, but some of whose work was not done."""
 
 
 def command_line() -> str:
-    return for_shell(*_typed)
+    """Return the command that is running, as it could be typed again."""
+    return for_shell(*_command_words)
 
 
 def for_shell(*words: str) -> str:
-    """Quoted so that they can be pasted back. Windows' prompt takes single quotes as part of a name."""
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    """Join words, quoted so that they can be pasted into this platform's shell."""
+    if sys.platform == "win32":  # whose prompt takes single quotes as part of a name
+        return subprocess.list2cmdline(words)
+    return shlex.join(words)
 
 
 def refuse_bare_corral(name: str, words: Iterable[str], suffixes: tuple[str, ...] = ()) -> None:
-    """Leave if one of these words, which follow no option, is a corral or has one of the suffixes."""
+    """Exit with advice if a corral was given to the command `name` without --corral.
+
+    `words` are arguments that follow no option. One that has any of the suffixes counts as a corral too.
+    """
+    if name == "generate":  # which takes no corral
+        return
     for word in words:
-        if name != "generate" and (word.lower().endswith(suffixes) or _is_corral(word)):
-            _leave(name, f"a corral needs its option: write --corral {for_shell(word)}", BAD_INPUT)
+        if word.lower().endswith(suffixes) or _is_corral(word):
+            _exit(name, f"a corral needs its option: write --corral {for_shell(word)}", BAD_INPUT)
 
 
 def run_command(
@@ -81,60 +120,85 @@ def run_command(
     skipped: int = 0,
     description: str | None = None,
 ) -> None:
-    """The first `skipped` arguments have been read already."""
+    """Parse a command's arguments and run it. On bad input, failed work or a signal, print one line and exit.
+
+    Args:
+        name: The command's name, such as "solve".
+        options: The dataclass of its options, or a union of them for a command that has subcommands.
+        run: The function to call with the parsed options.
+        arguments: The words after the command's name, or None for those of this process.
+        skipped: The number of leading arguments that the caller has read already.
+        description: The text for --help, in place of the dataclass's docstring.
+    """
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    _typed[:] = ["rodeo", name, *arguments]
-    previous = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    _command_words[:] = ["rodeo", name, *arguments]
+    full_name = " ".join([name, *arguments[:skipped]])
+    previous_handlers = {}
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        previous_handlers[signal_number] = signal.signal(signal_number, _raise_stopped)
     try:
         with _guarded_output():
-            run(_parse(" ".join([name, *arguments[:skipped]]), options, arguments[skipped:], description))
+            parsed = _parse(full_name, options, arguments[skipped:], description)
+            run(parsed)
     except BrokenPipeError:
         pass  # the reader, `head` say, has had enough
     except OSError as error:
         # Windows cannot replace a file that is open elsewhere. That file is the second, and the first is our own.
         file = error.filename2 or error.filename
-        _leave(name, f"{file}: {error.strerror}" if file else str(error), BAD_INPUT)
+        message = f"{file}: {error.strerror}" if file else str(error)
+        _exit(name, message, BAD_INPUT)
     except (InputError, MemoryError) as error:
-        _leave(name, str(error) or "out of memory", BAD_INPUT)
+        _exit(name, str(error) or "out of memory", BAD_INPUT)
     except (CommandFailed, PrecisionError) as error:
-        _leave(name, str(error), FAILED)
+        _exit(name, str(error), FAILED)
     except BaseException as error:
-        # A signal that lands inside compiled code comes out wrapped in another error.
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, Stopped):
-            cause = cause.__cause__ or cause.__context__
-        if cause is None:
+        stopped = _stop_behind(error)
+        if stopped is None:
             raise
-        _leave(name, f"stopped{cause.advice}", 128 + cause.number)
+        _exit(name, f"stopped{stopped.advice}", SIGNAL_BASE + stopped.signal_number)
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        for signal_number, handler in previous_handlers.items():
+            signal.signal(signal_number, handler)
+
+
+def _stop_behind(error: BaseException) -> Stopped | None:
+    """Find a `Stopped` among an error and its causes. A signal inside compiled code comes out wrapped in another."""
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, Stopped):
+        cause = cause.__cause__ or cause.__context__
+    return cause
 
 
 @contextlib.contextmanager
 def _guarded_output() -> Iterator[None]:
-    """Only `sys.stdout` reaches standard output, and only meanwhile. What users' C code, child processes and exit
-    handlers print goes to standard error. A character that the output's encoding lacks is written in ASCII."""
-    codecs.register_error("rodeo_ascii", _in_ascii)
-    real = sys.__stdout__
-    if real is None or sys.stdout is not real:
+    """Let only `sys.stdout` reach standard output, and only within the block.
+
+    What users' C code, child processes and exit handlers print goes to standard error. A character that the output's
+    encoding lacks is written in ASCII.
+    """
+    codecs.register_error("rodeo_ascii", _replace_with_ascii)
+    original = sys.__stdout__
+    if original is None or sys.stdout is not original:
         yield
         return
-    with os.fdopen(os.dup(1), "w", encoding=real.encoding, errors="rodeo_ascii") as own:
-        os.dup2(2, 1)
-        with contextlib.redirect_stdout(own):
+    with os.fdopen(os.dup(1), "w", encoding=original.encoding, errors="rodeo_ascii") as private_stdout:
+        os.dup2(2, 1)  # from now on, standard output's descriptor leads to standard error
+        with contextlib.redirect_stdout(private_stdout):
             yield
 
 
-def _in_ascii(error: Any) -> tuple[str, int]:
-    lacking = error.object[error.start : error.end]
-    return "".join(_STAND_INS.get(letter) or ascii(letter)[1:-1] for letter in lacking), error.end
+def _replace_with_ascii(error: Any) -> tuple[str, int]:
+    """Handle an encoding error: write each missing character as its replacement, or else as an escape."""
+    missing = error.object[error.start : error.end]
+    replacements = [_ASCII_REPLACEMENTS.get(character) or ascii(character)[1:-1] for character in missing]
+    return "".join(replacements), error.end
 
 
 def _parse(name: str, options: Any, arguments: list[str], description: str | None) -> Any:
-    complaint = io.StringIO()
+    """Return the parsed options, or raise an `InputError` of one line in place of tyro's message."""
+    tyro_message = io.StringIO()
     try:
-        with contextlib.redirect_stderr(complaint):
+        with contextlib.redirect_stderr(tyro_message):
             return tyro.cli(
                 options,
                 args=arguments,
@@ -143,36 +207,47 @@ def _parse(name: str, options: Any, arguments: list[str], description: str | Non
                 config=(tyro.conf.DisallowNone,),
                 registry=_REGISTRY,
             )
-    except SystemExit as leaving:
-        if not leaving.code:
+    except SystemExit as exit_request:
+        if not exit_request.code:  # it has printed the help
             raise
-    # Tyro draws a box with a title, the cause, a rule and advice. Only the cause is kept.
-    # Where the output is not UTF-8, the rules are hyphens, and there is one under the title too.
-    lines = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue()).strip().splitlines()[1:]
-    parts = re.split("(?m)^[─-]{3,}$", "\n".join(line.strip("│╰╯ ") for line in lines))
-    cause = next(filter(str.strip, parts), "")
-    cause = re.sub(r"Error parsing \w+: ", "", " ".join(cause.split()))
-    cause = re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is no \1", cause)
+    cause = _cause_in(tyro_message.getvalue())
     if cause.startswith("Unrecognized"):
-        bare = [word for word in arguments if not word.startswith("-") and f" {word} " in f"{cause} ".replace(",", " ")]
-        refuse_bare_corral(name.split()[0], bare, (".txt", ".csv", ".tsv"))
+        listed = f"{cause} ".replace(",", " ")
+        bare_words = [word for word in arguments if not word.startswith("-") and f" {word} " in listed]
+        refuse_bare_corral(name.split()[0], bare_words, CORRAL_SUFFIXES)
     raise InputError(f"{cause} (see rodeo {name} --help)")
 
 
+def _cause_in(tyro_message: str) -> str:
+    """Extract the cause from tyro's error message, which is a box with a title, the cause, a rule and advice."""
+    uncoloured = re.sub(r"\x1b\[[0-9;]*m", "", tyro_message)
+    lines_below_title = uncoloured.strip().splitlines()[1:]
+    content = "\n".join(line.strip("│╰╯ ") for line in lines_below_title)
+    # Where the output is not UTF-8, the rules are hyphens, and there is one under the title too.
+    sections = re.split("(?m)^[─-]{3,}$", content)
+    first_section = next((section for section in sections if section.strip()), "")
+    cause = " ".join(first_section.split())
+    cause = re.sub(r"Error parsing \w+: ", "", cause)
+    return re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is no \1", cause)
+
+
 def _is_corral(word: str) -> bool:
-    """A saved agent's folder may have a corral's name, and an agent's source may hold a grid."""
+    """Return whether a word names a corral, and could not be meant as an agent."""
     path = Path(word)
-    with contextlib.suppress(InputError, OSError):
-        return (
-            path.suffix not in (".py", ".ipynb") and (path.is_file() or not path.exists()) and bool(Corral.load(word))
-        )
-    return False
+    if path.suffix in (".py", ".ipynb"):  # an agent's source may hold a grid
+        return False
+    try:
+        if path.exists() and not path.is_file():  # a saved agent's folder may have a corral's name
+            return False
+        return bool(Corral.load(word))
+    except (InputError, OSError):
+        return False
 
 
-def _stop(number: int, frame: Any) -> NoReturn:
-    raise Stopped(number)
+def _raise_stopped(signal_number: int, frame: FrameType | None) -> NoReturn:
+    raise Stopped(signal_number)
 
 
-def _leave(name: str, message: str, status: int) -> NoReturn:
+def _exit(name: str, message: str, status: int) -> NoReturn:
     print(f"rodeo {name}: {printable(message)}", file=sys.stderr)
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""How a command ends when the one agent that it runs has failed."""
+"""The error that ends a command when the one agent that it runs has failed."""
 
 import sys
 

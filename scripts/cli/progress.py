@@ -4,74 +4,107 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rodeo_env.core import Game
 from rodeo_env.solver import Progress
 from rodeo_env.utils import printable
 from rodeo_scripts.cli.output import note
 
-# Work that is shorter than these shows nothing, and does not pay for importing rich. Few backups take long only
-# while their kernels compile, or for a slow policy.
-QUIET_SECONDS, QUIET_BACKUPS, QUIET_SECONDS_FOR_FEW = 1.0, 2e7, 15.0
-LOG_SECONDS = 10.0
+if TYPE_CHECKING:
+    import rich.progress
+
+# Exact work that is shorter than this shows nothing, and does not pay for importing rich.
+QUIET_SECONDS = 1.0
+# Few backups take long only while their kernels compile, or for a slow policy, so such work stays quiet for longer.
+FEW_BACKUPS = 2e7
+QUIET_SECONDS_FOR_FEW = 15.0
+
+LOG_SECONDS = 10.0  # between the lines for one task in a log
+LOG_BAR_WIDTH = 20
 
 
 class Bars:
+    """A display of the progress of named tasks. It also serves as a study's `Listener`."""
+
     def __init__(self) -> None:
-        self._begun = time.monotonic()
-        self._logged: dict[str, float] = {}
-        self._live: Any = None
-        self._tasks: dict[str, Any] = {}
+        self._start_time = time.monotonic()
+        self._logged_at: dict[str, float] = {}
+        self._display: rich.progress.Progress | None = None
+        self._task_ids: dict[str, rich.progress.TaskID] = {}
 
     def show(self, name: str, done: float, total: float | None, remark: str) -> None:
-        now = time.monotonic()
+        """Show how far a task has got. Its `total` is None if that is not known."""
         if sys.stderr.isatty():
             self._draw(name, done, total, remark)
-        elif done == total or now - self._logged.get(name, -LOG_SECONDS) >= LOG_SECONDS:
-            self._logged[name] = now
-            filled = int(20 * done / total) if total else 0
-            note(f"{name}: [{'#' * filled:.<20}] {done / total:4.0%} {remark}" if total else f"{name}: {remark}")
+        else:
+            self._log(name, done, total, remark)
 
-    note = staticmethod(note)
+    def note(self, message: str) -> None:
+        """Print one line to standard error."""
+        note(message)
 
     def solving(self, game: Game) -> Progress:
+        """Return a callback for exact work on a game, which shows its progress once the work proves to be long."""
+
         def report(stage: str, sweeps: float) -> None:
-            quiet = QUIET_SECONDS if sweeps * game.n_states > QUIET_BACKUPS else QUIET_SECONDS_FOR_FEW
-            if time.monotonic() - self._begun > quiet:
-                self.show("working", 0, None, f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage)
+            backups = sweeps * game.n_states
+            quiet_seconds = QUIET_SECONDS if backups > FEW_BACKUPS else QUIET_SECONDS_FOR_FEW
+            if time.monotonic() - self._start_time > quiet_seconds:
+                remark = f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage
+                self.show("working", 0, None, remark)
 
         return report
 
     def close(self) -> None:
-        if self._live is not None:
-            self._live.stop()
+        """Remove the bars from the terminal."""
+        if self._display is not None:
+            self._display.stop()
+
+    def _log(self, name: str, done: float, total: float | None, remark: str) -> None:
+        """Print a line for a task if it has finished, or has had no line for a while."""
+        now = time.monotonic()
+        is_due = now - self._logged_at.get(name, -LOG_SECONDS) >= LOG_SECONDS
+        if done != total and not is_due:
+            return
+        self._logged_at[name] = now
+        if total:
+            filled = int(LOG_BAR_WIDTH * done / total)
+            bar = ("#" * filled).ljust(LOG_BAR_WIDTH, ".")
+            note(f"{name}: [{bar}] {done / total:4.0%} {remark}")
+        else:
+            note(f"{name}: {remark}")
 
     def _draw(self, name: str, done: float, total: float | None, remark: str) -> None:
-        if self._live is None:
-            from rich import progress
-            from rich.console import Console
+        if self._display is None:
+            self._display = _new_display()
+            self._display.start()
+        if name not in self._task_ids:
+            self._task_ids[name] = self._display.add_task(printable(name), total=total, remark=remark)
+        self._display.update(self._task_ids[name], completed=done, remark=remark)
 
-            self._live = progress.Progress(
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(24),
-                progress.TaskProgressColumn(),
-                progress.TimeElapsedColumn(),
-                progress.TextColumn("{task.fields[remark]}", markup=False),
-                console=Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-            )
-            self._live.start()
-        if name not in self._tasks:
-            self._tasks[name] = self._live.add_task(printable(name), total=total, remark=remark)
-        self._live.update(self._tasks[name], completed=done, remark=remark)
+
+def _new_display() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(24),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[remark]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
 
 
 @contextmanager
 def bars() -> Iterator[Bars]:
-    shown = Bars()
+    """Yield a display of progress, and close it when the block ends."""
+    progress_bars = Bars()
     try:
-        yield shown
+        yield progress_bars
     finally:
-        shown.close()
+        progress_bars.close()

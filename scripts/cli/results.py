@@ -7,7 +7,7 @@ from rodeo_agents.studies import Results
 from rodeo_env.utils import printable, to_json
 from rodeo_scripts.cli import output
 
-WIDTH_OF_A_LOG = 120
+WIDTH_OF_A_LOG = 120  # the characters in a line when the output is no terminal
 
 
 def print_results(results: Results, as_json: bool) -> None:
@@ -29,7 +29,7 @@ def print_results(results: Results, as_json: bool) -> None:
 
 
 def _print_tables(results: Results, width: int) -> bool:
-    """Print what fits, and return whether anything did not. A table loses its last columns; a matrix is left out."""
+    """Print the tables, and return whether any was too wide. Then a table loses columns, and a matrix is left out."""
     is_cut = False
     for table in results.tables:
         columns = output.columns_within(table.rows, width)

@@ -1,1 +1,1 @@
-"""Behind `rodeo answers`: the figures that answer the seven questions, and their plots."""
+"""The calculations and the plots with which `rodeo answers` answers the seven questions."""
