@@ -66,7 +66,7 @@ def score_policy(
 
     It is scored from this start and under this limit, whatever its env's are. A set of levels has no start.
     """
-    keywords = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
+    keywords: dict[str, Any] = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
     report_progress = progress or _ignore_progress
     try:
         report = evaluate(built.env, built.policy, progress=report_progress, **keywords)

@@ -101,7 +101,7 @@ class Envs(StepCounter):
 
     def warm_up(self) -> None:
         """Load the kernels, so that the first run in a process is not charged for them."""
-        keywords = self._keywords | {"observation": self._default_observation}
+        keywords: dict[str, Any] = self._keywords | {"observation": self._default_observation}
         for env in (self.plain(), gym.make_vec(self._id, 1, **keywords)):
             env.reset(seed=0)
             action = np.zeros(env.action_space.shape or (), int)
@@ -197,7 +197,7 @@ class Envs(StepCounter):
         if os.getpid() != self._process_id:
             _refuse_another_process()
         self.observation = observation or self._default_observation
-        keywords = self._keywords | {"observation": self.observation}
+        keywords: dict[str, Any] = self._keywords | {"observation": self.observation}
         if random_start:
             keywords["random_start"] = True
         env: Any = gym.make(self._id, **keywords) if num_envs is None else gym.make_vec(self._id, num_envs, **keywords)
