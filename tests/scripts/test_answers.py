@@ -17,13 +17,14 @@ LANE = ["B....", ".#X#.", "....C"]
 @pytest.mark.parametrize("corral", [LANE, ["BX.C"], "two-pens", "maze"], ids=str)
 def test_the_estimate_is_fitted_to_the_corral(corral):
     game = Game(corral)
-    solution, found = solve(game), heuristics(solve(game))
+    solution = solve(game)
+    answer = heuristics(solution)
     states = solution.finite_unfinished_states()
-    estimates = Estimate(game).terms(*game.split(states)) @ list(found["weights"].values())
+    estimates = Estimate(game).terms(*game.split(states)) @ list(answer["weights"].values())
     error = np.abs(estimates - solution.values[states]).mean() / solution.values[states].mean()
-    assert found["estimate_error"] == pytest.approx(error)
-    assert error < min(0.2, found["classic_error"])
-    assert found["estimate_at_start"] == pytest.approx(solution.t_star, rel=0.3)
+    assert answer["estimate_error"] == pytest.approx(error)
+    assert error < min(0.2, answer["classic_error"])
+    assert answer["estimate_at_start"] == pytest.approx(solution.t_star, rel=0.3)
 
 
 @pytest.mark.parametrize("name", ["my lane.txt", "-lane.txt"])
@@ -44,4 +45,6 @@ def test_a_hopeless_corral_gets_no_formula_and_no_command(rodeo):
 def test_the_tail_of_a_game_that_is_sure_to_end_falls_to_nothing():
     game = Game(["BX.C"])
     [axes] = tail_figure(game, termination(solve(game))).axes
-    assert (axes.get_yscale(), axes.get_xlim()[0], list(axes.lines[0].get_ydata()[:2])) == ("linear", 0, [1, 0])
+    assert axes.get_yscale() == "linear"
+    assert axes.get_xlim()[0] == 0
+    assert list(axes.lines[0].get_ydata()[:2]) == [1, 0]

@@ -52,9 +52,12 @@ for line in [*(f"{name} --help" for name in COMMANDS), *work, "solve --corral ç¾
 """
     printed = run_python(code, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, cwd=tmp_path, encoding="cp1252")
     assert printed.count("usage: rodeo") == len(COMMANDS)
-    assert all(words in printed for words in ("\\u725b", "0.666667", "\\u7f8a: no such corral", " inf"))
+    for words in ("\\u725b", "0.666667", "\\u7f8a: no such corral", " inf"):
+        assert words in printed
     assert printed.endswith("rodeo solve: Unrecognized options: --sihgt (see rodeo solve --help)")
-    assert "\\u25" not in printed and "\\u221e" not in printed  # no rule or sign of ours is left as an escape
+    # No rule or sign of ours is left as an escape.
+    assert "\\u25" not in printed
+    assert "\\u221e" not in printed
 
 
 @pytest.mark.parametrize(("platform", "quoted"), [("linux", "--out 'my runs'"), ("win32", '--out "my runs"')])

@@ -22,39 +22,57 @@ def write_corral(rows, name="mine.txt"):
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS), ["train", "ppo"]], ids=" ".join)
-def test_help(rodeo, command):
+def test_each_command_prints_its_help(rodeo, command):
     done = rodeo(*command, "--help")
     assert (done.status, done.err) == (0, "")
     assert done.out.startswith(f"usage: rodeo {' '.join(command)}")
 
 
-def test_solve(rodeo):
-    found = rodeo("solve", "--json").json
-    assert found["lower"] <= found["t_star"] <= found["upper"]
-    assert (found["t_star"], found["states"], found["hopeless_states"]) == pytest.approx((CLASSIC_T_STAR, 26082, 1))
+def test_solve_gives_t_star_within_its_bounds_and_the_counts(rodeo):
+    solution = rodeo("solve", "--json").json
+    assert solution["lower"] <= solution["t_star"] <= solution["upper"]
+    assert solution["t_star"] == pytest.approx(CLASSIC_T_STAR)
+    assert solution["states"] == 26082
+    assert solution["hopeless_states"] == 1
+
+
+def test_solve_prints_only_the_digits_that_are_proved(rodeo):
     assert f"{CLASSIC_T_STAR} rounds" in rodeo("solve").out
-    assert " 24.0 rounds" in rodeo("solve", "--tolerance", "1e-3").out  # no digit that is not proved
+    assert " 24.0 rounds" in rodeo("solve", "--tolerance", "1e-3").out
 
 
-def test_the_games_options(rodeo):
-    found = rodeo(
-        "solve", "--corral", "small", "--sight", 1, "--can-wait", "--no-cut-corners", "--lethal", "--json"
-    ).json
-    assert found["t_star"] == solve(Game("small", 1, True, False, True)).t_star
+def test_solve_takes_the_games_rules(rodeo):
+    rules = ["--sight", 1, "--can-wait", "--no-cut-corners", "--lethal"]
+    solution = rodeo("solve", "--corral", "small", *rules, "--json").json
+    assert solution["t_star"] == solve(Game("small", 1, True, False, True)).t_star
+
+
+def test_solve_takes_a_horizon_and_a_discount(rodeo):
     assert rodeo("solve", "--horizon", 3, "--discount", 0.5, "--json").json["t_star"] == 1.75
 
 
-def test_a_hopeless_start_is_explained_and_not_trained_on(rodeo):
-    found = rodeo("solve", "--corral", write_corral(RISKY), "--json").json
-    assert (found["t_star"], found["upper"], found["pen_probability"]) == (None, None, pytest.approx(2 / 3))
-    assert "best chance is 0.666667" in rodeo("solve", "--corral", "mine.txt").out
-    assert "no path" in rodeo("solve", "--corral", write_corral(SEALED, "sealed.txt")).out
-    for command in (["train", "q-learning"], ["compare"]):
-        assert rodeo(*command, "--corral", "mine.txt", "--out", "out").is_refusal("infinite", "0.666667")
+def test_a_hopeless_start_has_a_chance_in_place_of_t_star(rodeo):
+    solution = rodeo("solve", "--corral", write_corral(RISKY), "--json").json
+    assert solution["t_star"] is None
+    assert solution["upper"] is None
+    assert solution["pen_probability"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(("rows", "words"), [(RISKY, "best chance is 0.666667"), (SEALED, "no path")])
+def test_a_hopeless_start_is_explained(rodeo, rows, words):
+    assert words in rodeo("solve", "--corral", write_corral(rows)).out
+
+
+@pytest.mark.parametrize("command", ["train q-learning", "compare"])
+def test_a_hopeless_start_is_not_trained_on(rodeo, command):
+    done = rodeo(*command.split(), "--corral", write_corral(RISKY), "--out", "out")
+    assert done.is_refusal("infinite", "0.666667")
     assert not Path("out").exists()
-    assert rodeo("evaluate", "value-iteration", "--corral", "mine.txt", "--json").json[
-        "pen_probability"
-    ] == pytest.approx(2 / 3)
+
+
+def test_an_agent_is_scored_from_a_hopeless_start(rodeo):
+    metrics = rodeo("evaluate", "value-iteration", "--corral", write_corral(RISKY), "--json").json
+    assert metrics["pen_probability"] == pytest.approx(2 / 3)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +121,7 @@ def test_no_file_is_overwritten(rodeo, arguments):
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("kept.png", "mine")]
 
 
-def test_generate(rodeo):
+def test_generate_prints_and_writes_the_librarys_corral(rodeo):
     printed = rodeo("generate", "--size", 7, 9, "--seed", 3, "--kind", "maze", "--out", "maze.txt").out
     assert Corral.parse(printed) == Corral.load("maze.txt") == Corral.generate((7, 9), 3, "maze")
 
@@ -118,35 +136,60 @@ def test_plots_and_answers_on_odd_corrals(rodeo, rows):
 
 
 def test_evaluate_lists_the_worst_positions(rodeo):
-    found = rodeo("evaluate", "heuristic", "--corral", "small", "--worst", 1000, "--plot", "lost.png", "--json").json
-    assert sum(mistake["lost"] for mistake in found["worst"]) == pytest.approx(
-        found["expected_rounds"] - found["t_star"]
-    )
+    metrics = rodeo("evaluate", "heuristic", "--corral", "small", "--worst", 1000, "--plot", "lost.png", "--json").json
+    lost_rounds = sum(mistake["lost"] for mistake in metrics["worst"])
+    assert lost_rounds == pytest.approx(metrics["expected_rounds"] - metrics["t_star"])
     assert Image.open("lost.png").width > 1000
 
 
-@pytest.mark.parametrize("options", [[], ["--lethal", "--can-wait"]], ids=str)
-def test_export_holds_the_game_in_each_form(rodeo, options):
+@pytest.fixture(params=[[], ["--lethal", "--can-wait"]], ids=str)
+def exported_game(request, rodeo):
+    """Export a game into the folder `out`, and return the game."""
+    options = request.param
     assert rodeo("export", "--corral", write_corral(RISKY), "--out", "out", *options).status == 0
-    game = Game(RISKY, lethal=bool(options), can_wait=bool(options))
-    model = PlainModel(game)
-    matrices = [sparse.load_npz(f"out/transitions-{action}.npz").toarray() for action in range(game.n_actions)]
+    return Game(RISKY, lethal=bool(options), can_wait=bool(options))
+
+
+def test_export_writes_the_games_matrices(exported_game):
+    model = PlainModel(exported_game)
+    actions = range(exported_game.n_actions)
+    matrices = [sparse.load_npz(f"out/transitions-{action}.npz").toarray() for action in actions]
     assert np.array_equal(np.stack(matrices, axis=1), model.moves)
     assert np.allclose(np.load("out/rewards.npy"), -model.costs)
+
+
+def test_export_writes_the_solution(exported_game):
     with np.load("out/solution.npz") as solution:
-        assert np.allclose(solution["values"], model.t_star())
+        assert np.allclose(solution["values"], PlainModel(exported_game).t_star())
         assert solution["corral"].tolist() == RISKY
 
-    states = Path("out/game.drn").read_text().split("\nstate ")[1:]
-    assert len(states) == len(model.P)
-    for number, (head, *choices) in enumerate(state.split("\n\taction ") for state in states):
-        assert ("init" in head, "penned" in head) == (number == game.start, model.penned[number])
+
+def read_choice(text):
+    """Return the action of one choice in a DRN file, and the chance of each of its next states."""
+    heading, *lines = text.strip().split("\n\t\t")
+    chances = {}
+    for line in lines:
+        next_state, chance = line.split(" : ")
+        chances[int(next_state)] = float(chance)
+    return int(heading.split()[0]), chances
+
+
+def test_export_writes_the_game_for_storm(exported_game):
+    model = PlainModel(exported_game)
+    blocks = Path("out/game.drn").read_text().split("\nstate ")[1:]
+    assert len(blocks) == len(model.P)
+    for state, block in enumerate(blocks):
+        labels, *choices = block.split("\n\taction ")
+        assert ("init" in labels) == (state == exported_game.start)
+        assert ("penned" in labels) == model.penned[state]
+        expected = {}
+        for action, outcomes in model.P[state].items():
+            expected[action] = {next_state: chance for chance, next_state, _, _ in outcomes}
         listed = set()
-        for lines in (choice.strip().split("\n\t\t") for choice in choices):
-            row = {int(target): float(chance) for target, chance in (line.split(" : ") for line in lines[1:])}
-            assert row == {onward: chance for chance, onward, _, _ in model.P[number][int(lines[0].split()[0])]}
-            listed.add(frozenset(row))
-        assert listed == {frozenset(onward for _, onward, _, _ in outcomes) for outcomes in model.P[number].values()}
+        for action, chances in map(read_choice, choices):
+            assert chances == expected[action]
+            listed.add(frozenset(chances))
+        assert listed == {frozenset(chances) for chances in expected.values()}
 
 
 @pytest.mark.slow
@@ -164,7 +207,9 @@ def test_long_work_shows_progress_and_stops_on_ctrl_c(work):
         assert "sweeps" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         out, err = process.communicate(timeout=60)
-    assert (process.returncode, out, err.splitlines()[-1]) == (130, "", f"rodeo {work.split()[0]}: stopped")
+    assert process.returncode == 130
+    assert out == ""
+    assert err.splitlines()[-1] == f"rodeo {work.split()[0]}: stopped"
 
 
 @pytest.mark.slow
@@ -174,4 +219,6 @@ def test_with_no_display_the_windows_name_record(command):
     bare = {name: value for name, value in os.environ.items() if "DISPLAY" not in name and not name.startswith("SDL")}
     done = subprocess.run([*RODEO, command], capture_output=True, text=True, env=bare, timeout=120)
     [line] = done.stderr.splitlines()
-    assert (done.returncode, "no display" in line, "--record" in line) == (2, True, True)
+    assert done.returncode == 2
+    assert "no display" in line
+    assert "--record" in line

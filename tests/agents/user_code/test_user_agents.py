@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -40,17 +41,33 @@ FILES = {
 }
 
 
+NOISY = "import atexit, os\nos.system('echo shell')\natexit.register(print, 'bye')\npolicy = lambda cells: 2\n"
+
+
+def write_files(folder):
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+
+
 @pytest.fixture(autouse=True)
 def files(rodeo):
-    for name, text in FILES.items():
-        Path(name).write_text(text)
+    write_files(Path())
 
 
-def test_each_form(rodeo):
+def test_an_agent_may_be_a_builder_in_a_module(rodeo):
+    assert rodeo("evaluate", "builder:make", *SMALL, "--json").json["gap"] < 1e-8
+
+
+@pytest.mark.usefixtures("same_process")
+@pytest.mark.parametrize("name", ["best.py:table", "table.npy"])
+def test_an_agent_may_be_a_table(rodeo, name):
     np.save("table.npy", solve(Game("small")).policy)
+    assert rodeo("evaluate", name, *SMALL, "--json").json["gap"] < 1e-8
+
+
+@pytest.mark.usefixtures("same_process")
+def test_a_file_may_have_windows_line_ends_and_byte_order_mark(rodeo):
     Path("windows.py").write_bytes(FILES["east.py"].replace("\n", "\r\n").encode("utf-8-sig"))
-    for name in ("best.py:table", "builder:make", "table.npy"):
-        assert rodeo("evaluate", name, *SMALL, "--json").json["gap"] < 1e-8
     assert rodeo("evaluate", "windows.py", *SMALL, "--json").json["gap"] == pytest.approx(EAST_GAP)
 
 
@@ -70,9 +87,17 @@ def saved_gap(rodeo, capsys):
 
 
 def test_a_policy_file_brings_its_game_and_its_gap(rodeo, saved_gap):
-    found = rodeo("evaluate", "saved.py", "--worst", 2, "--plot", "lost.png", "--json").json
-    assert (found["gap"], len(found["worst"]), Path("lost.png").exists()) == (saved_gap, 2, True)
+    metrics = rodeo("evaluate", "saved.py", "--worst", 2, "--plot", "lost.png", "--json").json
+    assert metrics["gap"] == saved_gap
+    assert len(metrics["worst"]) == 2
+    assert Path("lost.png").exists()
+
+
+def test_a_policy_file_brings_its_game_to_a_row(rodeo, saved_gap):
     assert rodeo("evaluate", "saved.py", "--csv", "gaps.csv", "--json").json["gap"] == saved_gap
+
+
+def test_a_policy_file_can_be_watched(rodeo, saved_gap):
     assert "saved.py: penned" in rodeo("watch", "--agent", "saved.py", *RECORD).out.lower()
 
 
@@ -84,58 +109,78 @@ def test_a_policy_file_is_refused_on_another_game(rodeo, saved_gap, command, opt
 
 @pytest.mark.usefixtures("inline", "no_pictures")
 def test_a_policy_file_is_a_fixed_agent_in_a_study(rodeo, saved_gap):
-    found = rodeo("compare", "--agents", "saved.py", "--corral", "classic-5", "--sight", 1, "--json").json
-    assert found["runs"][0]["gap"] == pytest.approx(saved_gap)
+    study = rodeo("compare", "--agents", "saved.py", "--corral", "classic-5", "--sight", 1, "--json").json
+    assert study["runs"][0]["gap"] == pytest.approx(saved_gap)
 
 
+@pytest.mark.usefixtures("same_process")
 def test_what_samples_is_simulated_and_shown_with_its_interval(rodeo):
-    found = rodeo("evaluate", "sampling.py", *SMALL, "--json").json
-    assert (
-        found["gap_low"]
-        < evaluate(gym.make("RodeoSmall-v0"), epsilon_greedy(Game("small"), 0.1)).gap
-        < found["gap_high"]
-    )
+    exact_gap = evaluate(gym.make("RodeoSmall-v0"), epsilon_greedy(Game("small"), 0.1)).gap
+    metrics = rodeo("evaluate", "sampling.py", *SMALL, "--json").json
+    assert metrics["gap_low"] < exact_gap < metrics["gap_high"]
     assert "95% interval" in rodeo("evaluate", "sampling.py", *SMALL).out
 
 
-def test_one_files_errors(rodeo):
-    assert rodeo("evaluate", "nameless.py").is_refusal("'policy'", ":my_policy")
-    assert rodeo("evaluate", "absent.py").is_refusal("no such file")
-    assert rodeo("evaluate", "absent:policy").is_refusal("no module")
+@pytest.mark.usefixtures("same_process")
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("nameless.py", ["'policy'", ":my_policy"]),
+        ("absent.py", ["no such file"]),
+        ("absent:policy", ["no module"]),
+        ("objects.npy", ["no array of numbers"]),
+    ],
+)
+def test_a_name_with_no_policy_behind_it_is_refused(rodeo, name, words):
     np.save("objects.npy", np.array([print]))
-    assert rodeo("evaluate", "objects.npy").is_refusal("no array of numbers")
-    for name, words in (("raises.py", "line 3: ZeroDivisionError"), ("exits.py", "line 2: SystemExit")):
-        done = rodeo("evaluate", name, *SMALL)
-        assert (done.status, "Traceback" in done.err, words in done.err.splitlines()[-1]) == (1, True, True)
+    assert rodeo("evaluate", name).is_refusal(*words)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("raises.py", "line 3: ZeroDivisionError"), ("exits.py", "line 2: SystemExit")]
+)
+def test_an_error_in_one_file_shows_its_traceback_and_line(rodeo, name, words):
+    done = rodeo("evaluate", name, *SMALL)
+    assert done.status == 1
+    assert "Traceback" in done.err
+    assert words in done.err.splitlines()[-1]
+
+
+@pytest.fixture(scope="module")
+def several(tmp_path_factory):
+    """Score all the files in one command. Return its finished process, and the rows of its CSV file by agent."""
+    folder = tmp_path_factory.mktemp("several")
+    write_files(folder)
+    (folder / "noisy.py").write_text(NOISY)
+    options = [*SMALL, "--csv", "grades.csv", "--timeout", "2", "--json"]
+    command = [*RODEO, "evaluate", *FILES, "noisy.py", "heuristic", *options]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=folder)
+    lines = (folder / "grades.csv").read_text("utf-8-sig").splitlines()
+    return SimpleNamespace(done=done, rows={row["agent"]: row for row in csv.DictReader(lines)})
 
 
 @pytest.mark.slow
-def test_each_of_several_agents_gets_a_score_or_an_error():
-    Path("noisy.py").write_text(
-        "import atexit, os\nos.system('echo shell')\natexit.register(print, 'bye')\npolicy = lambda cells: 2\n"
-    )
-    command = [
-        *RODEO,
-        "evaluate",
-        *FILES,
-        "noisy.py",
-        "heuristic",
-        *SMALL,
-        "--csv",
-        "grades.csv",
-        "--timeout",
-        "2",
-        "--json",
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    rows = {row["agent"]: row for row in csv.DictReader(Path("grades.csv").read_text("utf-8-sig").splitlines())}
-    assert (done.returncode, [row["agent"] for row in json.loads(done.stdout)]) == (
-        1,
-        [*FILES, "noisy.py", "heuristic"],
-    )
-    assert float(rows["east.py"]["gap"]) == float(rows["noisy.py"]["gap"]) == pytest.approx(EAST_GAP)
-    assert (rows["east.py"]["error"], "in place of" in rows["east.py"]["worst_mistake"]) == ("", True)
-    assert float(rows["sampling.py"]["gap_low"]) < float(rows["sampling.py"]["gap"])
+def test_several_agents_get_a_row_each_in_order_though_some_fail(several):
+    assert several.done.returncode == 1
+    assert [row["agent"] for row in json.loads(several.done.stdout)] == [*FILES, "noisy.py", "heuristic"]
+
+
+@pytest.mark.slow
+def test_a_row_has_the_gap_and_the_worst_mistake(several):
+    east = several.rows["east.py"]
+    assert float(east["gap"]) == float(several.rows["noisy.py"]["gap"]) == pytest.approx(EAST_GAP)
+    assert east["error"] == ""
+    assert "in place of" in east["worst_mistake"]
+
+
+@pytest.mark.slow
+def test_a_sampled_row_has_its_interval(several):
+    row = several.rows["sampling.py"]
+    assert float(row["gap_low"]) < float(row["gap"])
+
+
+@pytest.mark.slow
+def test_each_failed_row_has_its_error_and_no_gap(several):
     errors = {
         "raises.py": "line 3: ZeroDivisionError",
         "exits.py": "line 2: SystemExit",
@@ -146,11 +191,16 @@ def test_each_of_several_agents_gets_a_score_or_an_error():
         "builder.py": "defines nothing called 'policy'",
         "'=cmd.py": "ValueError: =HYPERLINK(1)\\nmore",
     }
-    assert {
-        name: words in rows[name]["error"] and not rows[name]["gap"] for name, words in errors.items()
-    } == dict.fromkeys(errors, True)
-    alone = subprocess.run([*RODEO, "evaluate", "noisy.py", *SMALL, "--json"], capture_output=True, text=True)
-    assert json.loads(alone.stdout)["gap"] == pytest.approx(EAST_GAP)
+    for name, words in errors.items():
+        assert words in several.rows[name]["error"], name
+        assert not several.rows[name]["gap"], name
+
+
+@pytest.mark.slow
+def test_what_one_file_prints_stays_out_of_the_json():
+    Path("noisy.py").write_text(NOISY)
+    done = subprocess.run([*RODEO, "evaluate", "noisy.py", *SMALL, "--json"], capture_output=True, text=True)
+    assert json.loads(done.stdout)["gap"] == pytest.approx(EAST_GAP)
 
 
 def test_watching_beside_ours_on_the_same_luck(rodeo):
@@ -161,5 +211,6 @@ def test_watching_beside_ours_on_the_same_luck(rodeo):
     )
     done = rodeo("watch", "--agent", "counting.py", "value-iteration", *SMALL, *RECORD, "--episodes", 8)
     endings = [line.split(": ")[1] for line in done.out.splitlines()[:-1]]
-    assert (done.status, endings[::2]) == (0, endings[1::2])
+    assert done.status == 0
+    assert endings[::2] == endings[1::2]
     assert Image.open("a.gif").n_frames > 8

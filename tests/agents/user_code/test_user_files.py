@@ -55,11 +55,13 @@ def test_two_folders_with_the_same_modules_and_data(rodeo):
         write({f"{folder}/lib/utils.py": "import numpy\ntable = numpy.load('q.npy')\n"})
         np.save(f"{folder}/q.npy", table)
     np.save("q.npy", 0 * BEST + 4)
-    both, before = ["a/agent.py", "b/agent.py"], (Path.cwd(), list(sys.path), sys.modules["statistics"])
+    both = ["a/agent.py", "b/agent.py"]
+    before = (Path.cwd(), list(sys.path), sys.modules["statistics"])
     gaps = [run["gap"] for run in rodeo("compare", "--agents", *both, *SMALL, "--json").json["runs"]]
     assert gaps == [gap_of(rodeo, name) for name in both] == pytest.approx([0, 10.679], abs=1e-3)
     first, second, _ = rodeo("watch", "--agent", *both, *SMALL, *RECORD).out.splitlines()
-    assert (first.split(": ")[1] != second.split(": ")[1], Path("a.gif").exists()) == (True, True)
+    assert first.split(": ")[1] != second.split(": ")[1]
+    assert Path("a.gif").exists()
     assert (Path.cwd(), sys.path, sys.modules["statistics"]) == before
 
 
@@ -111,11 +113,15 @@ policy = (lambda state: 0), env
         "    def learn(self, steps):\n        play(self.world, steps)\n"
         "    def predict(self, _):\n        return BEST[self.world.unwrapped.state]\n",
     ],
+    ids=["named env", "named to score", "stepped wrapper", "held wrapper", "reads its env"],
 )
+@pytest.mark.usefixtures("same_process")
 def test_a_learner_is_scored_as_it_played(rodeo, builder):
     write({"mine.py": LEARNER + builder})
-    run = rodeo("train", "mine.py", *SMALL, "--steps", 20, "--json").json["runs"][0]
-    assert max([run["gap"], *(point["gap"] for point in run["curve"])]) < 1e-8
+    run = trained(rodeo, "mine.py", steps=20)
+    assert run["gap"] < 1e-8
+    for point in run["curve"]:
+        assert point["gap"] < 1e-8
 
 
 def test_the_curve_does_not_disturb_training(rodeo):
@@ -137,16 +143,35 @@ class policy:
     assert len(rodeo("train", "mine.py", "--corral", "classic-5", "--steps", 3, "--json").json["runs"][0]["curve"]) == 3
 
 
-def test_steps_are_counted_in_its_own_envs_or_shown_as_not_counted(rodeo):
-    learner = "class policy:\n    def __init__(self, env): pass\n"
-    learner += "    def predict(self, state): return 0\n    def learn(self, steps): "
-    write({"own.py": LEARNER + learner + "play(gym.make('RodeoSmall-v0'), 7)\n", "idle.py": learner + "pass\n"})
+def learner_that_runs(statement):
+    """Return the source of a learner that ignores its env, and whose `learn` is this one statement."""
+    return f"""
+class policy:
+    def __init__(self, env): pass
+    def predict(self, state): return 0
+    def learn(self, steps): {statement}
+"""
+
+
+def test_steps_are_counted_in_envs_that_a_learner_makes(rodeo):
+    write({"own.py": LEARNER + learner_that_runs("play(gym.make('RodeoSmall-v0'), 7)")})
     assert trained(rodeo, "own.py")["steps"] == 7
+
+
+@pytest.mark.usefixtures("same_process")
+def test_a_learner_that_takes_no_steps_is_shown_as_not_counted(rodeo):
+    write({"idle.py": learner_that_runs("pass")})
     assert "not counted" in rodeo("train", "idle.py", *SMALL).out
+
+
+@pytest.mark.usefixtures("same_process")
+def test_a_learner_is_not_evaluated_untrained(rodeo):
+    write({"idle.py": learner_that_runs("pass")})
     assert rodeo("evaluate", "idle.py", *SMALL).is_refusal("untrained", "rodeo train")
 
 
 @needs_train
+@pytest.mark.usefixtures("same_process")
 def test_a_builder_that_loads_a_trained_model(rodeo):
     from stable_baselines3 import A2C
 
@@ -157,11 +182,13 @@ def test_a_builder_that_loads_a_trained_model(rodeo):
 
 
 @pytest.mark.parametrize("policy", ["Q[s].argmax()", "int(Q.argmax(1)[s])", "dict(enumerate(Q.argmax(1))).get(s, 0)"])
+@pytest.mark.usefixtures("same_process")
 def test_the_wrong_observation_is_no_low_mark(rodeo, policy):
     np.save("q.npy", np.eye(8)[BEST])
     write({"mine.py": f"import numpy as np\nQ = np.load('q.npy')\npolicy = lambda s: {policy} % 8\n"})
     done = rodeo("evaluate", "mine.py", *SMALL)
-    assert (done.out, 'observation = "index"' in done.err.splitlines()[-1]) == ("", True)
+    assert done.out == ""
+    assert 'observation = "index"' in done.err.splitlines()[-1]
     assert gap_of(rodeo, "mine.py", "--observation", "index") < 1e-8
     assert 'observation = "index"' not in rodeo("evaluate", "mine.py", *SMALL, "--observation", "cells").err
 
@@ -170,6 +197,10 @@ def test_a_file_says_how_it_is_called_also_for_its_objects(rodeo, monkeypatch):
     write({"stating.py": LEARNER + "class Agent:\n    def predict(self, state):\n        return BEST[state]\n"})
     monkeypatch.syspath_prepend(".")
     assert rodeo_agents.compare([importlib.import_module("stating").Agent], ["small"])[0]["gap"] < 1e-8
+
+
+@pytest.mark.usefixtures("same_process")
+def test_a_function_named_reset_is_called_only_if_the_file_says_so(rodeo):
     forgetting = (
         LEARNER + "table = dict(enumerate(BEST))\ndef reset():\n    table.clear()\npolicy = lambda s: table.get(s, 0)\n"
     )
@@ -179,24 +210,29 @@ def test_a_file_says_how_it_is_called_also_for_its_objects(rodeo, monkeypatch):
     assert "penned" in rodeo("watch", "--agent", "saying.py", *SMALL, *RECORD).out
 
 
-def test_messages_name_the_cause(rodeo):
+@pytest.mark.usefixtures("same_process")
+def test_a_file_with_no_policy_is_told_a_line_that_mends_it(rodeo):
     acting = "class Agent:\n    def act(self, cells):\n        return 0\n"
-    write(
-        {
-            "acting.py": acting,
-            "mended.py": acting + "policy = Agent().act\n",
-            "exported.py": "get_ipython().system('ls')\n",
-        }
-    )
+    write({"acting.py": acting, "mended.py": acting + "policy = Agent().act\n"})
     assert rodeo("evaluate", "acting.py").is_refusal("`policy = Agent().act`")
     assert gap_of(rodeo, "mended.py") > 0
+
+
+@pytest.mark.usefixtures("same_process")
+def test_a_policy_in_the_main_block_is_told_its_option(rodeo):
     write({"guarded.py": "if __name__ == '__main__':\n    policy = print\n"})
     assert rodeo("evaluate", "guarded.py").is_refusal("__main__", "--main")
-    said = rodeo("evaluate", "exported.py", *SMALL).err
-    assert (said.count('  File "'), "only in a notebook" in said) == (1, True)
+
+
+def test_a_line_from_a_notebook_is_explained_with_only_the_users_frame(rodeo):
+    write({"exported.py": "get_ipython().system('ls')\n"})
+    message = rodeo("evaluate", "exported.py", *SMALL).err
+    assert message.count('  File "') == 1
+    assert "only in a notebook" in message
 
 
 @needs_train
+@pytest.mark.usefixtures("same_process")
 def test_a_ready_model_that_never_learned_is_refused(rodeo):
     Path("ready.py").write_text(
         "import stable_baselines3\npolicy = stable_baselines3.A2C('MlpPolicy', 'RodeoSmall-v0')\n"
@@ -204,12 +240,14 @@ def test_a_ready_model_that_never_learned_is_refused(rodeo):
     assert rodeo("evaluate", "ready.py", *SMALL).is_refusal("untrained")
 
 
+@pytest.mark.usefixtures("same_process")
 def test_training_in_the_main_block_never_becomes_a_low_mark(rodeo):
     source = "policy = np.random.randint(8, size=len(BEST))\nif __name__ == '__main__':\n    policy[:] = BEST\n"
     write({"guarded.py": LEARNER + source})
     assert rodeo("evaluate", "guarded.py", *SMALL).is_refusal("untrained", "--main")
     assert "--main" in rodeo("compare", "--agents", "guarded.py", *SMALL).err
-    assert gap_of(rodeo, "guarded.py", "--main") < 1e-8 < 1 < gap_of(rodeo, "guarded.py", "--no-main")
+    assert gap_of(rodeo, "guarded.py", "--main") < 1e-8
+    assert gap_of(rodeo, "guarded.py", "--no-main") > 1
 
 
 def test_an_error_after_the_policy_is_defined_leaves_no_score(rodeo):
@@ -228,6 +266,7 @@ def test_an_error_after_the_policy_is_defined_leaves_no_score(rodeo):
     ],
     ids=["wrapped", "wrapped table", "another observation"],
 )
+@pytest.mark.usefixtures("same_process")
 def test_a_file_with_another_env_is_refused_with_the_line_that_gives_its_own_score(rodeo, source):
     source = LEARNER + "base = gym.make('RodeoSmall-v0', observation='index')\n" + source
     write({"mine.py": source})
@@ -238,6 +277,7 @@ def test_a_file_with_another_env_is_refused_with_the_line_that_gives_its_own_sco
     assert gap_of(rodeo, "mine.py") < 1e-8
 
 
+@pytest.mark.usefixtures("same_process")
 def test_a_named_env_is_played_from_the_commands_start_and_under_its_limit(rodeo):
     source = """
 env = Reversed(gym.make("RodeoSmall-v0", observation="index", random_start=True, max_episode_steps=3))
@@ -261,6 +301,7 @@ policy = (lambda seen: BEST[::-1][seen]), env
         ("Reversed(env), 100), play(env", "BEST[::-1]", "'index' under Reversed and 'index' under no wrapper"),
     ],
 )
+@pytest.mark.usefixtures("same_process")
 def test_a_script_that_would_be_shown_other_observations_is_refused(rodeo, world, table, words):
     script = f"""
 class StandIn:
@@ -275,11 +316,13 @@ def policy(env, steps):
 """
     write({"mine.py": LEARNER + script})
     done = rodeo("train", "mine.py", *SMALL, "--steps", 200)
-    assert (words in done.out + done.err, "Traceback" in done.err) == (True, False)
+    assert words in done.out + done.err
+    assert "Traceback" not in done.err
 
 
+@pytest.mark.usefixtures("same_process")
 def test_a_learner_that_keeps_make_env_has_a_curve(rodeo):
     learner = "class policy:\n    def __init__(self, make_env): self.make = make_env\n"
     learner += "    def predict(self, state): return 0\n    def learn(self, steps): play(self.make(), steps)\n"
     write({"mine.py": LEARNER + learner})
-    assert len(rodeo("train", "mine.py", *SMALL, "--steps", 3, "--json").json["runs"][0]["curve"]) == 3
+    assert len(trained(rodeo, "mine.py", steps=3)["curve"]) == 3
