@@ -24,61 +24,77 @@ def backup(
     discount: float,
     crush: float,
     rounds: np.ndarray,
-    fresh: np.ndarray,
+    new_plane: np.ndarray,
 ) -> None:
-    """Write the backup of `after[robot]` to `fresh`. `rounds` is scratch space, one longer than a plane."""
+    """Write the Bellman backup of `after[robot]` to `new_plane`.
+
+    `crush` is the cost of being crushed. `rounds` is scratch space, one longer than a plane.
+    """
     best_move(layout, after, robot, rounds)
-    for bull in range(len(fresh)):
+    for bull in range(len(new_plane)):
         rounds[bull] = 1.0 + discount * rounds[bull]
     for pen in layout.pens:
         rounds[pen] = 0.0
     rounds[robot] = crush
-    mean_reply(layout, robot, rounds, fresh)
+    mean_reply(layout, robot, rounds, new_plane)
 
 
 @inlined
-def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, fresh: np.ndarray) -> None:
-    """The bull's half: the mean of `rounds` over its replies, for every bull cell."""
-    rules, wander, share = layout.rules, layout.wander, layout.share
-    rounds[len(fresh)] = 0.0
-    for bull in range(len(fresh)):
+def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, means: np.ndarray) -> None:
+    """Fill `means` with the mean of `rounds` over the bull's replies, for every bull cell.
+
+    This is the bull's half of a backup. `rounds` has one extra entry, which is set to 0 for the padding to point at.
+    """
+    rules = layout.rules
+    wander = layout.wander
+    share = layout.share
+    n_cells = len(means)
+    rounds[n_cells] = 0.0
+
+    # Treat every bull as distant, and then overwrite those near the robot.
+    for bull in range(n_cells):
         total = rounds[wander[bull, 0]] + rounds[wander[bull, 1]]
-        if wander[bull, 2] < len(fresh):  # not in a corridor
+        if wander[bull, 2] < n_cells:  # not in a corridor
             total += rounds[wander[bull, 2]] + rounds[wander[bull, 3]]
-        fresh[bull] = total * share[bull]
+        means[bull] = total * share[bull]
     for pair in layout.near[near_pairs(layout, robot)]:
-        to, p = pair.to, pair.chances
-        mean = p[0] * rounds[to[0]] + p[1] * rounds[to[1]]
-        if p[2]:  # seldom, for a bull that charges or is in a corridor
-            mean = (mean + (p[2] * rounds[to[2]] + p[3] * rounds[to[3]])) + p[4] * rounds[to[4]]
-        fresh[pair.bull] = mean
+        to = pair.to
+        chances = pair.chances
+        mean = chances[0] * rounds[to[0]] + chances[1] * rounds[to[1]]
+        if chances[2]:  # seldom, for a bull that charges or is in a corridor
+            mean += chances[2] * rounds[to[2]] + chances[3] * rounds[to[3]]
+            mean += chances[4] * rounds[to[4]]
+        means[pair.bull] = mean
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
-            fresh[bull] = expectation(rules, bull, bull_replies(rules, bull, robot), rounds)
+            replies = bull_replies(rules, bull, robot)
+            means[bull] = expectation(rules, bull, replies, rounds)
+
     for pen in layout.pens:
-        fresh[pen] = 0.0
-    fresh[robot] = np.inf
+        means[pen] = 0.0
+    means[robot] = np.inf
 
 
 @inlined
-def _change(old: float, fresh: float) -> float:
-    """How far a backup moved a value, beyond what rounding explains."""
-    return abs(fresh - old) - ROUNDING * old
+def _change(old: float, new: float) -> float:
+    """Return how far a backup moved a value, beyond what rounding explains."""
+    return abs(new - old) - ROUNDING * old
 
 
 @inlined
-def _largest_change(old: np.ndarray, fresh: np.ndarray, slack: float) -> float:
-    """The largest change of a finite value. Above `slack`, it may be too low."""
+def _largest_change(old: np.ndarray, new: np.ndarray, slack: float) -> float:
+    """Return the largest change of a finite value in a plane, or any one change that exceeds `slack`."""
     for bull in range(0, len(old), 8):  # most planes move, and a few values show it
-        change = _change(old[bull], fresh[bull])
+        change = _change(old[bull], new[bull])
         if change > slack:
             return change
     # Floats from zero up sort as their bits do, and an integer maximum vectorises.
-    largest = np.int64(0)
+    largest_bits = np.int64(0)
     for bull in range(len(old)):
-        change = _change(old[bull], fresh[bull])
-        largest = max(largest, np.float64(change if change > 0.0 else 0.0).view(np.int64))
-    return np.int64(largest).view(np.float64)
+        change = _change(old[bull], new[bull])
+        bits = np.float64(change if change > 0.0 else 0.0).view(np.int64)
+        largest_bits = max(largest_bits, bits)
+    return np.int64(largest_bits).view(np.float64)
 
 
 @compiled
@@ -97,28 +113,29 @@ def improve(
     A plane that would move by at most `slack` is left as it is. So once no plane is stale,
     `residuals` bounds what one full backup would do to the table as it stands.
     """
-    rounds, fresh = np.empty(len(after) + 1), np.empty(len(after))
-    done = 0
+    rounds = np.empty(len(after) + 1)
+    new_plane = np.empty(len(after))
+    n_backups = 0
     for robot in order:
         if stale[robot]:
             stale[robot] = False
-            done += 1
-            backup(layout, after, robot, discount, crush, rounds, fresh)
+            n_backups += 1
+            backup(layout, after, robot, discount, crush, rounds, new_plane)
             plane = after[robot]
-            residuals[robot] = _largest_change(plane, fresh, slack)
+            residuals[robot] = _largest_change(plane, new_plane, slack)
             if residuals[robot] > slack:
                 for bull in range(len(plane)):
-                    plane[bull] = fresh[bull]
+                    plane[bull] = new_plane[bull]
                 residuals[robot] = 0.0
                 mark_readers(layout, robot, stale)
-    return done
+    return n_backups
 
 
 @compiled
 def step_back(
     robots: np.ndarray, layout: Layout, after: np.ndarray, earlier: np.ndarray, discount: float, crush: float
 ) -> None:
-    """Backward induction: fill `earlier` from `after`, the table with one round less to go."""
+    """Take one step of backward induction: fill `earlier` from `after`, the table with one round less to go."""
     rounds = np.empty(len(after) + 1)
     for robot in robots:
         backup(layout, after, robot, discount, crush, rounds, earlier[robot])
@@ -126,7 +143,7 @@ def step_back(
 
 @compiled
 def last_round(robots: np.ndarray, layout: Layout, after: np.ndarray, crush: float) -> None:
-    """The table with no round to come, where only a crush costs anything."""
+    """Fill `after` with the table for the last round, where only a crush costs anything more."""
     rounds = np.zeros(len(after) + 1)
     for robot in robots:
         rounds[robot] = crush

@@ -28,176 +28,242 @@ from rodeo_env.utils.jit import compiled
 BYTES_PER_STATE = 2000  # the moves, and the elimination's rows or the iteration's matrices
 SWEEPS_PER_SOLVE = 20
 MOST_FILL = 100  # entries a state; where elimination would make more, as on open ground, iteration is quicker
-BLOCK = 16
+BLOCK = 16  # elimination skips the empty parts of a row in blocks of this many columns
 REAL_GAIN = 1e-10  # a move must beat the present one by more than the linear solve's error
 
 
 class BestChances(NamedTuple):
-    """Sorted hopeless states and their chances. One that is not listed has none."""
+    """Sorted hopeless states, and the best chance of penning the bull from each."""
 
     states: np.ndarray
     chances: np.ndarray
 
     def of(self, state: int) -> float:
-        at = int(np.searchsorted(self.states, state))
-        return float(self.chances[at]) if at < len(self.states) and self.states[at] == state else 0.0
+        """Return the best chance from a hopeless state, which is 0 if the state is not listed."""
+        index = int(np.searchsorted(self.states, state))
+        if index < len(self.states) and self.states[index] == state:
+            return float(self.chances[index])
+        return 0.0
 
 
 class _Moves(NamedTuple):
-    """The open moves of the hopeless states and the bull's replies to each, as compressed rows."""
+    """The open moves of the hopeless states and the bull's replies to each, as compressed rows.
+
+    A target is an index into the hopeless states. The next two indices stand for the two ends: an escape to a state
+    of finite value, and the loss of all chance.
+    """
 
     first_moves: np.ndarray  # by state, and then the last one's end
     actions: np.ndarray  # by move
     first_replies: np.ndarray  # by move, and then the last one's end
-    targets: np.ndarray  # by reply: a place among the states, or the next two for an escape to a finite state and doom
-    probabilities: np.ndarray
+    targets: np.ndarray  # by reply
+    probabilities: np.ndarray  # by reply
 
 
 def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestChances:
-    """Find the chances by policy iteration, and write the moves into `policy`."""
-    by_bull = (values == np.inf).reshape(game.n_cells, -1)
-    by_bull[bull_distances(game, game.pens) == UNREACHABLE] = False
-    work = "Finding the best chance in the hopeless states"
-    require_memory(8 * int(np.count_nonzero(by_bull)), work)
-    states = np.flatnonzero(by_bull)
+    """Find the best chances in the hopeless states by policy iteration, and write the moves into `policy`."""
+    is_candidate = (values == np.inf).reshape(game.n_cells, -1)  # a row for each bull cell
+    has_no_path = bull_distances(game, game.pens) == UNREACHABLE
+    is_candidate[has_no_path] = False
+    description = "Finding the best chance in the hopeless states"
+    require_memory(8 * int(np.count_nonzero(is_candidate)), description)
+    states = np.flatnonzero(is_candidate)
     if not _any_escape(game.rules, game.n_actions, states, values):
         return BestChances(np.empty(0, np.int64), np.empty(0))
-    require_memory(BYTES_PER_STATE * len(states), work)
+
+    require_memory(BYTES_PER_STATE * len(states), description)
     moves = _moves_from(game.rules, game.n_actions, states, values)
-    chances, chosen = np.append(np.zeros(len(states)), (1.0, 0.0)), np.full(len(states), -1)
-    has_room = True
+    chances = np.append(np.zeros(len(states)), (1.0, 0.0))  # the last two are those of the two ends
+    chosen = np.full(len(states), -1)
+    can_eliminate = True
     while _improve(moves, chances, chosen):
-        if has_room:
-            eliminated = _by_elimination(moves, chosen, MOST_FILL * len(states))
-            has_room = len(eliminated) > 0
-        chances[:-2] = eliminated if has_room else _by_iteration(moves, chosen)
-    policy[states[chosen >= 0]] = moves.actions[chosen[chosen >= 0]]
+        if can_eliminate:
+            evaluated = _evaluate_by_elimination(moves, chosen, MOST_FILL * len(states))
+            can_eliminate = len(evaluated) > 0
+        if not can_eliminate:
+            evaluated = _evaluate_by_iteration(moves, chosen)
+        chances[:-2] = evaluated
+
+    has_move = chosen >= 0
+    policy[states[has_move]] = moves.actions[chosen[has_move]]
     return BestChances(states, np.minimum(chances[:-2], 1.0))
 
 
 @compiled
 def _moves_from(rules: Rules, n_actions: int, states: np.ndarray, values: np.ndarray) -> _Moves:
-    n_cells, count = len(rules.cells), len(states)
-    first_moves, actions = np.zeros(count + 1, np.int64), np.empty(count * n_actions, np.int8)
-    first_replies, targets = np.zeros(len(actions) + 1, np.int64), np.empty(len(actions) * MOST_REPLIES, np.uint32)
-    probabilities, move, filled = np.empty(len(targets)), 0, 0
-    for at in range(count):
-        bull, robot = state_cells(n_cells, states[at])
+    """List the open moves of `states`, and the bull's replies to each."""
+    n_cells = len(rules.cells)
+    n_states = len(states)
+    escaped = n_states
+    lost = n_states + 1
+    first_moves = np.zeros(n_states + 1, np.int64)
+    actions = np.empty(n_states * n_actions, np.int8)
+    first_replies = np.zeros(len(actions) + 1, np.int64)
+    targets = np.empty(len(actions) * MOST_REPLIES, np.uint32)
+    probabilities = np.empty(len(targets))
+    n_moves = 0
+    n_replies = 0
+    for index in range(n_states):
+        bull, robot = state_cells(n_cells, states[index])
         for action in range(n_actions):
             if not MASKS[robot_moves(rules, bull, robot), action]:
                 continue
-            step = robot_step(rules, bull, robot, action)
-            replies = bull_replies(rules, bull, step)
-            moves = possible(replies)
-            for nth in range(COUNT[moves]):
-                reply, target = nth_step(rules, bull, moves, nth), count + 1
-                if outcome(rules, reply, step) != CRUSHED:
-                    onward = state_number(n_cells, reply, step)
-                    place = min(int(np.searchsorted(states, onward)), count - 1)
-                    target = place if states[place] == onward else count + (values[onward] == np.inf)
-                targets[filled], probabilities[filled] = target, probability(replies, NTH[moves, nth])
-                filled += 1
-            actions[move], first_replies[move + 1], move = action, filled, move + 1
-        first_moves[at + 1] = move
-    return _Moves(first_moves, actions[:move], first_replies[: move + 1], targets[:filled], probabilities[:filled])
+            next_robot = robot_step(rules, bull, robot, action)
+            replies = bull_replies(rules, bull, next_robot)
+            bull_moves = possible(replies)
+            for nth in range(COUNT[bull_moves]):
+                next_bull = nth_step(rules, bull, bull_moves, nth)
+                target = lost
+                if outcome(rules, next_bull, next_robot) != CRUSHED:
+                    next_state = state_number(n_cells, next_bull, next_robot)
+                    next_index = min(int(np.searchsorted(states, next_state)), n_states - 1)
+                    if states[next_index] == next_state:
+                        target = next_index
+                    elif values[next_state] != np.inf:
+                        target = escaped
+                targets[n_replies] = target
+                probabilities[n_replies] = probability(replies, NTH[bull_moves, nth])
+                n_replies += 1
+            actions[n_moves] = action
+            n_moves += 1
+            first_replies[n_moves] = n_replies
+        first_moves[index + 1] = n_moves
+    return _Moves(
+        first_moves, actions[:n_moves], first_replies[: n_moves + 1], targets[:n_replies], probabilities[:n_replies]
+    )
 
 
 @compiled
 def _improve(moves: _Moves, chances: np.ndarray, chosen: np.ndarray) -> bool:
-    """Sweep to and fro, and say whether any move changed. One changes only for a real gain, which closes no loop."""
+    """Improve `chosen` and `chances` in place by sweeping to and fro, and return whether any move changed.
+
+    A move changes only for a real gain, which closes no loop.
+    """
     first_moves, _, first_replies, targets, probabilities = moves
-    count, has_changed = len(chosen), False
+    n_states = len(chosen)
+    has_changed = False
     for sweep in range(SWEEPS_PER_SOLVE):
-        for place in range(count):
-            at = count - 1 - place if sweep % 2 else place
-            for move in range(first_moves[at], first_moves[at + 1]):
+        for position in range(n_states):
+            state = n_states - 1 - position if sweep % 2 else position
+            for move in range(first_moves[state], first_moves[state + 1]):
                 chance = 0.0
                 for reply in range(first_replies[move], first_replies[move + 1]):
                     chance += probabilities[reply] * chances[targets[reply]]
-                margin = REAL_GAIN if chosen[at] >= 0 and move != chosen[at] else 0.0
-                if chance > chances[at] + margin:
-                    has_changed |= move != chosen[at]
-                    chances[at], chosen[at] = chance, move
+                is_new_move = move != chosen[state]
+                margin = REAL_GAIN if chosen[state] >= 0 and is_new_move else 0.0
+                if chance > chances[state] + margin:
+                    has_changed |= is_new_move
+                    chances[state] = chance
+                    chosen[state] = move
         if not has_changed:
             break
     return has_changed
 
 
-def _by_iteration(moves: _Moves, chosen: np.ndarray) -> np.ndarray:
-    """A policy's exact chances. A state with no move chosen has none."""
-    count = len(chosen)
+def _evaluate_by_iteration(moves: _Moves, chosen: np.ndarray) -> np.ndarray:
+    """Return the exact chances under the `chosen` moves, by an iterative solve. A state with no move has none."""
     # Imported late: few games get here, and scipy takes longer to load than most take to solve.
     from scipy import sparse
 
     from rodeo_env.markov import LeakyChain
 
-    every = sparse.csr_array((moves.probabilities, moves.targets, moves.first_replies), (len(moves.actions), count + 2))
-    rows = sparse.csr_array(every[chosen].multiply((chosen >= 0)[:, None]))
-    escapes, dooms = rows[:, count:].toarray().T
-    return LeakyChain(rows[:, :count], escapes + dooms, chosen >= 0).total(escapes)
+    n_states = len(chosen)
+    has_move = chosen >= 0
+    shape = (len(moves.actions), n_states + 2)
+    all_rows = sparse.csr_array((moves.probabilities, moves.targets, moves.first_replies), shape)
+    rows = sparse.csr_array(all_rows[chosen].multiply(has_move[:, None]))
+    escapes, losses = rows[:, n_states:].toarray().T
+    chain = LeakyChain(rows[:, :n_states], escapes + losses, has_move)
+    return chain.total(escapes)
 
 
 @compiled
-def _by_elimination(moves: _Moves, chosen: np.ndarray, room: int) -> np.ndarray:
-    """Row by row, pass each jump to an earlier state on to where that state leads. No sum cancels.
+def _evaluate_by_elimination(moves: _Moves, chosen: np.ndarray, most_entries: int) -> np.ndarray:
+    """Return the exact chances under the `chosen` moves, or an empty array if they need over `most_entries` entries.
 
-    The result is empty if the rows need more than `room` entries.
+    Row by row, each jump to an earlier state is passed on to where that state leads. No sum cancels.
     """
-    count = len(chosen)
-    row, ends = np.zeros(count + 2), np.zeros(count + 1, np.int64)
+    n_states = len(chosen)
+    escaped = n_states
+    lost = n_states + 1
+    row = np.zeros(n_states + 2)
     is_used = np.zeros(len(row) // BLOCK + 1, np.bool_)  # the other blocks of `row` are empty, and are skipped
-    columns, shares = np.empty(room + len(row), np.uint32), np.empty(room + len(row))
+    # The finished rows, compressed. Each jumps only to later states and to the two ends.
+    row_starts = np.zeros(n_states + 1, np.int64)
+    columns = np.empty(most_entries + len(row), np.uint32)
+    weights = np.empty(most_entries + len(row))
     farthest = 0  # of the states that the rows so far jump to
-    for at in range(count):
-        filled, leaving, nearest = ends[at], 0.0, at
-        if filled >= room:
+
+    for state in range(n_states):
+        n_entries = row_starts[state]
+        if n_entries >= most_entries:
             return np.empty(0)
-        if chosen[at] >= 0:
-            for reply in range(moves.first_replies[chosen[at]], moves.first_replies[chosen[at] + 1]):
+
+        nearest = state
+        move = chosen[state]
+        if move >= 0:
+            for reply in range(moves.first_replies[move], moves.first_replies[move + 1]):
                 target = int(moves.targets[reply])
                 row[target] += moves.probabilities[reply]
                 is_used[target // BLOCK] = True
-                if target < count:
-                    nearest, farthest = min(nearest, target), max(farthest, target)
-        # The row can hold only the states between those two, and the two ends.
+                if target < n_states:
+                    nearest = min(nearest, target)
+                    farthest = max(farthest, target)
+
+        # The row can hold only the states from `nearest` to `farthest`, and the two ends.
+        leaving = 0.0
         block = nearest // BLOCK - 1
         while block < len(is_used) - 1:
-            block = block + 1 if block < farthest // BLOCK else max(block + 1, count // BLOCK)
+            block += 1
+            if block > farthest // BLOCK:
+                block = max(block, escaped // BLOCK)
             if not is_used[block]:
                 continue
             for column in range(block * BLOCK, min((block + 1) * BLOCK, len(row))):
-                share, row[column] = row[column], 0.0
-                if share > 0 and column > at:
-                    columns[filled], shares[filled] = column, share
-                    filled, leaving = filled + 1, leaving + share
-                elif share > 0 and column < at:
-                    for entry in range(ends[column], ends[column + 1]):
-                        row[columns[entry]] += share * shares[entry]
+                weight = row[column]
+                row[column] = 0.0
+                if weight > 0 and column > state:
+                    columns[n_entries] = column
+                    weights[n_entries] = weight
+                    n_entries += 1
+                    leaving += weight
+                elif weight > 0 and column < state:
+                    for entry in range(row_starts[column], row_starts[column + 1]):
+                        row[columns[entry]] += weight * weights[entry]
                         is_used[columns[entry] // BLOCK] = True
             is_used[block] = False
-        if not leaving:
-            columns[filled], shares[filled], filled, leaving = count + 1, 1.0, filled + 1, 1.0
-        for entry in range(ends[at], filled):
-            shares[entry] /= leaving
-        ends[at + 1] = filled
-    chances = np.zeros(count + 2)
-    chances[count] = 1.0
-    for at in range(count - 1, -1, -1):
-        for entry in range(ends[at], ends[at + 1]):
-            chances[at] += shares[entry] * chances[columns[entry]]
-    return chances[:count]
+
+        if not leaving:  # a state that is never left has no chance
+            columns[n_entries] = lost
+            weights[n_entries] = 1.0
+            n_entries += 1
+            leaving = 1.0
+        for entry in range(row_starts[state], n_entries):
+            weights[entry] /= leaving
+        row_starts[state + 1] = n_entries
+
+    # Substitute backwards.
+    chances = np.zeros(n_states + 2)
+    chances[escaped] = 1.0
+    for state in range(n_states - 1, -1, -1):
+        for entry in range(row_starts[state], row_starts[state + 1]):
+            chances[state] += weights[entry] * chances[columns[entry]]
+    return chances[:n_states]
 
 
 @compiled
 def _any_escape(rules: Rules, n_actions: int, states: np.ndarray, values: np.ndarray) -> bool:
+    """Return whether one round can lead from any of `states` to a state of finite value."""
     n_cells = len(rules.cells)
     for state in states:
         bull, robot = state_cells(n_cells, state)
         for action in range(n_actions):
-            step = robot_step(rules, bull, robot, action)
-            moves = possible(bull_replies(rules, bull, step))
-            for nth in range(COUNT[moves]):
-                reply = nth_step(rules, bull, moves, nth)
-                if outcome(rules, reply, step) != CRUSHED and values[state_number(n_cells, reply, step)] < np.inf:
+            next_robot = robot_step(rules, bull, robot, action)
+            bull_moves = possible(bull_replies(rules, bull, next_robot))
+            for nth in range(COUNT[bull_moves]):
+                next_bull = nth_step(rules, bull, bull_moves, nth)
+                if outcome(rules, next_bull, next_robot) == CRUSHED:
+                    continue
+                if values[state_number(n_cells, next_bull, next_robot)] < np.inf:
                     return True
     return False

@@ -14,16 +14,17 @@ from rodeo_env.utils import atomic_file, require_memory
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-BYTES_PER_STATE = 900
-FORMAT = 2  # format 1 is the same, but has no `temper`
+BYTES_PER_STATE = 900  # for the transition matrices
+FORMAT = 2  # of a solution's file; format 1 is the same, but has no `temper`
 
 
 def require_room_for_matrices(game: Game) -> None:
+    """Raise `TooLargeError` if the game's transition matrices need more memory than is free."""
     require_memory(BYTES_PER_STATE * game.n_states, f"A matrix over {game.n_states:,} states")
 
 
 def transition_matrices(game: Any) -> tuple[list["csr_matrix"], np.ndarray]:
-    """`P` as a square matrix for each action, and the expected rewards by state and action.
+    """Return `P` as a square matrix for each action, and the expected rewards by state and action.
 
     A finished state leads to itself and pays nothing. Under `lethal` the last state is the crush.
 
@@ -41,51 +42,64 @@ def transition_matrices(game: Any) -> tuple[list["csr_matrix"], np.ndarray]:
 
     game = game_of(game)
     require_room_for_matrices(game)
-    size, playing = game.n_states + game.lethal, unfinished_states(game)
-    stays = sparse.diags_array(game.is_finished(np.arange(size)).astype(float))
-    place = sparse.csr_array((np.ones(len(playing)), (playing, np.arange(len(playing)))), (size, len(playing)))
-    matrices, rewards = [], np.zeros((size, game.n_actions))
-    pays = REWARDS[outcomes(game.rules, *game.split(np.arange(size)))]
+    size = game.n_states + game.lethal
+    states = np.arange(size)
+    playing = unfinished_states(game)
+    self_loops = sparse.diags_array(game.is_finished(states).astype(float))
+    # Multiplying by this moves the row of each unfinished state to its place among all the states.
+    positions = (playing, np.arange(len(playing)))
+    scatter = sparse.csr_array((np.ones(len(playing)), positions), (size, len(playing)))
+    arrival_rewards = REWARDS[outcomes(game.rules, *game.split(states))]
+
+    matrices = []
+    rewards = np.zeros((size, game.n_actions))
     for action in range(game.n_actions):
         rows = action_rows(game, playing, action)[:, :size]
-        rewards[playing, action] = rows @ pays
+        rewards[playing, action] = rows @ arrival_rewards
         # Not a `csr_array`, which pymdptoolbox cannot use.
-        matrices.append(sparse.csr_matrix(place @ rows + stays).sorted_indices())
+        matrix = sparse.csr_matrix(scatter @ rows + self_loops)
+        matrices.append(matrix.sorted_indices())
     return matrices, rewards
 
 
 def write_drn(game: Game, path: str | os.PathLike[str]) -> None:
-    """Storm's explicit format, with our state numbers. T* is `Rmin=? [F "penned"]`.
+    """Write the game in Storm's explicit format, with our state numbers. T* is `Rmin=? [F "penned"]`.
 
     Blocked actions are left out, since each only repeats an open move.
     """
     matrices, _ = transition_matrices(game)
     size = game.n_states + game.lethal
-    finished = game.is_finished(np.arange(size))
+    is_finished = game.is_finished(np.arange(size))
     bulls, robots = game.split(np.arange(size))
-    offered = game.action_masks(bulls, robots).astype(bool)
-    offered[finished] = np.arange(game.n_actions) == 0
+    is_offered = game.action_masks(bulls, robots).astype(bool)
+    is_offered[is_finished] = np.arange(game.n_actions) == 0  # a finished state needs only one action
     start = game.start
     # A memoryview gives plain Python numbers, and far more quickly than an array.
     rows = [(matrix.indptr.data, matrix.indices.data, matrix.data.data) for matrix in matrices]
+    header = (
+        f"@type: MDP\n@parameters\n\n@reward_models\nrounds\n@nr_states\n{size}\n"
+        f"@nr_choices\n{is_offered.sum()}\n@model\n"
+    )
     with atomic_file(Path(path)) as file:
-        file.write(
-            f"@type: MDP\n@parameters\n\n@reward_models\nrounds\n@nr_states\n{size}\n"
-            f"@nr_choices\n{offered.sum()}\n@model\n".encode()
-        )
+        file.write(header.encode())
         for state in range(size):
-            label = " init" if state == start else ""
-            if finished[state]:
+            if is_finished[state]:
+                cost = 0
                 label = " crushed" if state == game.n_states else " penned"
-            lines = [f"state {state} [{0 if finished[state] else 1}]{label}\n"]
-            for action in offered[state].nonzero()[0].tolist():
-                starts, targets, chances = rows[action]
+            else:
+                cost = 1
+                label = " init" if state == start else ""
+            lines = [f"state {state} [{cost}]{label}\n"]
+            for action in is_offered[state].nonzero()[0].tolist():
+                row_starts, targets, chances = rows[action]
                 lines.append(f"\taction {action} [0]\n")
-                lines += [f"\t\t{targets[at]} : {chances[at]}\n" for at in range(starts[state], starts[state + 1])]
+                for entry in range(row_starts[state], row_starts[state + 1]):
+                    lines.append(f"\t\t{targets[entry]} : {chances[entry]}\n")
             file.write("".join(lines).encode())
 
 
 def write_matrices(game: Game, folder: Path) -> None:
+    """Write each action's transition matrix to `transitions-N.npz` in a folder, and the rewards to `rewards.npy`."""
     from scipy import sparse
 
     matrices, rewards = transition_matrices(game)
@@ -97,6 +111,7 @@ def write_matrices(game: Game, folder: Path) -> None:
 
 
 def write_solution(solution: Solution, path: str | os.PathLike[str]) -> None:
+    """Write a solution's values, policy and settings, and its game's keywords, to a compressed `.npz` file."""
     game = solution.game
     with atomic_file(Path(path)) as file:
         np.savez_compressed(

@@ -22,33 +22,45 @@ def read_greedy(
     values: np.ndarray,
     policy: np.ndarray,
 ) -> None:
-    """Of the best moves that are not blocked, with ties judged within `tolerance`, take the lowest."""
-    rules, n_cells = layout.rules, len(after)
-    best, choice = np.empty((BLOCK, n_cells)), np.empty((BLOCK, n_cells), np.int64)
-    enough = np.empty(n_cells)
+    """Fill `values` and `policy`, by state number, with the value and the greedy action for these robot cells.
+
+    The action is the lowest-numbered best move that is not blocked, with ties judged within `tolerance`.
+    """
+    rules = layout.rules
+    n_cells = len(after)
+    block_values = np.empty((BLOCK, n_cells))
+    block_actions = np.empty((BLOCK, n_cells), np.int64)
+    tie_limits = np.empty(n_cells)
     for first in range(0, len(robots), BLOCK):
         block = robots[first : first + BLOCK]
-        for at, robot in enumerate(block):
-            least, chosen = best[at], choice[at]
+        for index, robot in enumerate(block):
+            least = block_values[index]
+            chosen = block_actions[index]
             best_move(layout, after, robot, least)
             for bull in range(n_cells):
-                enough[bull] = least[bull] + min(tolerance * (1.0 + least[bull]), WIDEST_TIE)
+                tie_width = min(tolerance * (1.0 + least[bull]), WIDEST_TIE)
+                tie_limits[bull] = least[bull] + tie_width
                 chosen[bull] = 0
+
+            # Go from the highest action down, so that the lowest of the tied ones is written last.
             moves = rules.cells[robot].robot_open
             for nth in range(COUNT[moves] - 1, -1, -1):
-                plane, action = after[nth_step(rules, robot, moves, nth)], NTH[moves, nth]
+                plane = after[nth_step(rules, robot, moves, nth)]
+                action = NTH[moves, nth]
                 for bull in range(n_cells):
-                    chosen[bull] = action if plane[bull] <= enough[bull] else chosen[bull]
+                    chosen[bull] = action if plane[bull] <= tie_limits[bull] else chosen[bull]
+
+            # Where every move is as bad, the one onto the bull ties with them, so it is replaced by an open one.
             for nth in range(COUNT[moves]):
-                # Where every move is as bad, the one onto the bull ties with them.
                 bull = nth_step(rules, robot, moves, nth)
                 if chosen[bull] == NTH[moves, nth]:
-                    others = robot_moves(rules, bull, robot)
-                    chosen[bull] = NTH[others, 0] if others else 0
+                    open_moves = robot_moves(rules, bull, robot)
+                    chosen[bull] = NTH[open_moves, 0] if open_moves else 0
+
         for bull in range(n_cells):
-            penned = outcome(rules, bull, -1) == PENNED
-            for at, robot in enumerate(block):
+            is_penned = outcome(rules, bull, -1) == PENNED
+            for index, robot in enumerate(block):
                 if bull != robot:
                     state = state_number(n_cells, bull, robot)
-                    values[state] = 0.0 if penned else 1.0 + discount * best[at, bull]
-                    policy[state] = choice[at, bull]
+                    values[state] = 0.0 if is_penned else 1.0 + discount * block_values[index, bull]
+                    policy[state] = block_actions[index, bull]

@@ -13,30 +13,37 @@ from rodeo_env.solver.sweeps import Sweeper
 from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled, inlined
 
+# What is known of a state: it can reach a pen, nothing yet, or it is hopeless.
 # Ordered best first, so the robot's choice is a minimum here too.
 REACHES, UNKNOWN, DOOMED = range(3)
 
+# The bull's replies are combined by OR, of these bits.
+_SOME_REACH = 1
+_SOME_DOOMED = 2
+
 
 def hopeless_states(game: Game) -> np.ndarray:
-    """Whether each state, by number, has an infinite T*. Quicker and far smaller than a solve."""
+    """Return whether each state, by number, has an infinite T*. This is quicker and far smaller than a solve."""
     require_memory(2 * game.n_cells**2, f"Searching {game.n_states:,} states")
-    layout, sweeper = build_layout(game), Sweeper(game)
+    layout = build_layout(game)
+    sweeper = Sweeper(game)
     hopeless = np.empty(game.n_states, bool)
-    sweeper.each_plane(_by_state_number, layout, find_doomed(game, layout, sweeper), hopeless)
+    status = find_doomed(game, layout, sweeper)
+    sweeper.each_plane(_read_hopeless, layout, status, hopeless)
     return hopeless
 
 
 def find_doomed(game: Game, layout: Layout, sweeper: Sweeper, crush_ends: bool = False) -> np.ndarray:
-    """A table that is `DOOMED` where the robot's move risks a hopeless state, and else `REACHES`.
+    """Return a table that is `DOOMED` where the robot's move risks a hopeless state, and else `REACHES`.
 
     With `crush_ends`, a crush is as good a way to finish as a pen.
     """
-    crush = _SOME_REACH if crush_ends else _SOME_DOOMED
+    crush_bits = _SOME_REACH if crush_ends else _SOME_DOOMED
     status = np.full((game.n_cells, game.n_cells), UNKNOWN, np.uint8)
     while True:
         unsettled = np.zeros(game.n_cells, bool)
         sweeper.each_plane(_forget_paths, layout, status)
-        sweeper.settle(_spread, layout, status, unsettled, crush, focus=False)
+        sweeper.settle(_propagate, layout, status, unsettled, crush_bits, focus=False)
         sweeper.each_plane(_drop_unknown, status, unsettled)
         if not unsettled.any():
             return status
@@ -44,6 +51,7 @@ def find_doomed(game: Game, layout: Layout, sweeper: Sweeper, crush_ends: bool =
 
 @compiled
 def _forget_paths(robots: np.ndarray, layout: Layout, status: np.ndarray) -> None:
+    """Prepare for a new search: only the pens count as `REACHES`, and what is `DOOMED` stays so."""
     for robot in robots:
         plane = status[robot]
         for bull in range(len(plane)):
@@ -55,6 +63,7 @@ def _forget_paths(robots: np.ndarray, layout: Layout, status: np.ndarray) -> Non
 
 @compiled
 def _drop_unknown(robots: np.ndarray, status: np.ndarray, unsettled: np.ndarray) -> None:
+    """Mark as `DOOMED` each state that the search did not reach, and mark its plane as unsettled."""
     for robot in robots:
         plane = status[robot]
         for bull in range(len(plane)):
@@ -63,57 +72,59 @@ def _drop_unknown(robots: np.ndarray, status: np.ndarray, unsettled: np.ndarray)
                 unsettled[robot] = True
 
 
-# The bull's replies are combined by OR, of these bits.
-_SOME_REACH, _SOME_DOOMED = 1, 2
-
-
 @inlined
-def _any_reply(layout: Layout, robot: int, bits: np.ndarray, found: np.ndarray) -> None:
-    rules, wander = layout.rules, layout.wander
-    bits[len(found)] = 0
-    for bull in range(len(found)):
-        a, b, c, d = wander[bull, 0], wander[bull, 1], wander[bull, 2], wander[bull, 3]
-        found[bull] = bits[a] | bits[b] | bits[c] | bits[d]
+def _combine_replies(layout: Layout, robot: int, bits: np.ndarray, combined: np.ndarray) -> None:
+    """Fill `combined` with the OR of `bits` over the bull's replies, for every bull cell."""
+    rules = layout.rules
+    wander = layout.wander
+    bits[len(combined)] = 0
+    for bull in range(len(combined)):
+        combined[bull] = bits[wander[bull, 0]] | bits[wander[bull, 1]] | bits[wander[bull, 2]] | bits[wander[bull, 3]]
     for pair in layout.near[near_pairs(layout, robot)]:
         to = pair.to
-        found[pair.bull] = bits[to[0]] | bits[to[1]] | bits[to[2]] | bits[to[3]] | bits[to[4]]
+        combined[pair.bull] = bits[to[0]] | bits[to[1]] | bits[to[2]] | bits[to[3]] | bits[to[4]]
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             moves = possible(bull_replies(rules, bull, robot))
             union = 0
             for nth in range(COUNT[moves]):
                 union |= bits[nth_step(rules, bull, moves, nth)]
-            found[bull] = union
+            combined[bull] = union
     for pen in layout.pens:
-        found[pen] = 0
+        combined[pen] = 0
 
 
 @compiled
-def _spread(
-    order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray, crush: int
+def _propagate(
+    order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray, crush_bits: int
 ) -> int:
-    """Propagate `REACHES` and `DOOMED` in one sweep."""
-    bits, found = np.empty(len(status) + 1, np.uint8), np.empty(len(status), np.uint8)
-    done = 0
+    """Propagate `REACHES` and `DOOMED` through the stale planes of `order`, and return how many there were."""
+    bits = np.empty(len(status) + 1, np.uint8)
+    combined = np.empty(len(status), np.uint8)
+    n_planes = 0
     for robot in order:
         if not stale[robot]:
             continue
         stale[robot] = False
-        done += 1
+        n_planes += 1
+
         best_move(layout, status, robot, bits)
-        for bull in range(len(found)):
+        for bull in range(len(combined)):
+            # `DOOMED` and `_SOME_DOOMED` are the same bit.
             bits[bull] = (bits[bull] == REACHES) * _SOME_REACH | (bits[bull] & DOOMED)
         for pen in layout.pens:
             bits[pen] = _SOME_REACH
-        bits[robot] = crush
-        _any_reply(layout, robot, bits, found)
+        bits[robot] = crush_bits
+        _combine_replies(layout, robot, bits, combined)
 
         plane = status[robot]
-        changed = retracted = False
+        changed = False
+        retracted = False
         for bull in range(len(plane)):
             old = plane[bull]
-            new = np.uint8(REACHES) if (found[bull] == _SOME_REACH) & (old == UNKNOWN) else old
-            new = np.uint8(DOOMED) if found[bull] >= _SOME_DOOMED else new
+            now_reaches = (combined[bull] == _SOME_REACH) & (old == UNKNOWN)
+            new = np.uint8(REACHES) if now_reaches else old
+            new = np.uint8(DOOMED) if combined[bull] >= _SOME_DOOMED else new
             changed |= new != old
             # Other paths may have relied on this one, so the search must be run again.
             retracted |= (old == REACHES) & (new == DOOMED)
@@ -121,16 +132,18 @@ def _spread(
         unsettled[robot] |= retracted
         if changed:
             mark_readers(layout, robot, stale)
-    return done
+    return n_planes
 
 
 @compiled
-def _by_state_number(robots: np.ndarray, layout: Layout, status: np.ndarray, hopeless: np.ndarray) -> None:
-    best = np.empty(len(status), np.uint8)
+def _read_hopeless(robots: np.ndarray, layout: Layout, status: np.ndarray, hopeless: np.ndarray) -> None:
+    """Fill `hopeless`, by state number, with whether even the robot's best move is `DOOMED`."""
+    n_cells = len(status)
+    best = np.empty(n_cells, np.uint8)
     for robot in robots:
         best_move(layout, status, robot, best)
         for pen in layout.pens:
             best[pen] = REACHES
-        for bull in range(len(status)):
+        for bull in range(n_cells):
             if bull != robot:
-                hopeless[state_number(len(status), bull, robot)] = best[bull] == DOOMED
+                hopeless[state_number(n_cells, bull, robot)] = best[bull] == DOOMED

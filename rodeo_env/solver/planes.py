@@ -32,6 +32,7 @@ from rodeo_env.rules import (
 from rodeo_env.utils.jit import compiled, inlined, inlined_without_nan
 
 MOST_NEAR_PAIRS = 100_000  # with more, a table of them would add to the memory, and the rules are asked in each sweep
+# A bull near the robot: the cells that it may go to, its own cell, and the probability of each move.
 NEAR = np.dtype((np.record, [("to", np.uint32, MOST_REPLIES), ("bull", np.uint32), ("chances", float, MOST_REPLIES)]))
 
 
@@ -45,21 +46,27 @@ class Layout(NamedTuple):
     share: np.ndarray  # the probability of each of a cell's `wander`
     pens: np.ndarray  # the pens' numbers
     cells_before: np.ndarray  # by row and column: how many cells come earlier in reading order
-    near: np.ndarray  # the replies of each bull within reach of a robot, padded likewise; or none
-    near_ends: np.ndarray  # where each robot's begin, and the last one's end
+    near: np.ndarray  # the replies of each bull within reach of a robot, padded likewise; empty if there are too many
+    near_ends: np.ndarray  # where each robot's entries in `near` begin, and then where the last robot's end
 
 
 def build_layout(game: Game) -> Layout:
+    """Precompute the tables that the sweeps need for a game."""
     if not REWARDS[PLAYING] == REWARDS[PENNED] == -1:
         raise NotImplementedError("the solver's values are rounds, so each round must pay −1")
-    free = np.pad(game.cell_numbers >= 0, ((0, 0), (0, 1)))
-    cells_before: np.ndarray = np.cumsum(free).reshape(free.shape) - free
-    wander, sources, share, fits = _distant_replies(game.rules)
-    reach = influence(game.rules) if fits else max(game.corral.shape)
-    room = game.n_cells * min(game.n_cells, (2 * reach + 1) ** 2)
-    near = np.empty(room if room <= MOST_NEAR_PAIRS else 0, NEAR)
+    is_free = np.pad(game.cell_numbers >= 0, ((0, 0), (0, 1)))
+    cells_before: np.ndarray = np.cumsum(is_free).reshape(is_free.shape) - is_free
+
+    wander, sources, share, fits_rules = _distant_replies(game.rules)
+    reach = influence(game.rules) if fits_rules else max(game.corral.shape)
+
+    bulls_per_robot = min(game.n_cells, (2 * reach + 1) ** 2)
+    n_pairs = game.n_cells * bulls_per_robot
+    near = np.empty(n_pairs if n_pairs <= MOST_NEAR_PAIRS else 0, NEAR)
     near_ends = np.zeros(game.n_cells + 1, np.int64)
-    layout = Layout(game.rules, reach, wander, sources, share, np.flatnonzero(game.pens), cells_before, near, near_ends)
+
+    pens = np.flatnonzero(game.pens)
+    layout = Layout(game.rules, reach, wander, sources, share, pens, cells_before, near, near_ends)
     if len(near):
         _fill_near(layout)
     return layout
@@ -67,34 +74,47 @@ def build_layout(game: Game) -> Layout:
 
 @compiled
 def _fill_near(layout: Layout) -> None:
-    rules, filled = layout.rules, 0
+    """Fill `layout.near` and `layout.near_ends` from the rules."""
+    rules = layout.rules
+    filled = 0
     for robot in range(len(rules.cells)):
         for row in range(*near_rows(layout, robot)):
             for bull in range(*near_bulls(layout, robot, row)):
-                pair, replies = layout.near[filled], bull_replies(rules, bull, robot)
-                pair.bull, moves, filled = bull, possible(replies), filled + 1
+                replies = bull_replies(rules, bull, robot)
+                moves = possible(replies)
+                pair = layout.near[filled]
+                pair.bull = bull
                 for nth in range(MOST_REPLIES):
-                    is_made = nth < COUNT[moves]
-                    pair.to[nth] = nth_step(rules, bull, moves, nth) if is_made else len(rules.cells)
-                    pair.chances[nth] = probability(replies, NTH[moves, nth]) if is_made else 0.0
+                    if nth < COUNT[moves]:
+                        pair.to[nth] = nth_step(rules, bull, moves, nth)
+                        pair.chances[nth] = probability(replies, NTH[moves, nth])
+                    else:
+                        pair.to[nth] = len(rules.cells)
+                        pair.chances[nth] = 0.0
+                filled += 1
         layout.near_ends[robot + 1] = filled
 
 
 @inlined
 def near_pairs(layout: Layout, robot: int) -> slice:
-    """The part of `layout.near` that is for this robot."""
+    """Return the slice of `layout.near` that holds the bulls near this robot."""
     return slice(layout.near_ends[robot], layout.near_ends[robot + 1])
 
 
 @compiled
 def _distant_replies(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    """The tables, as the rules give them for a robot just beyond its influence, and whether they fit the rules.
+    """Return the layout's `wander`, `sources` and `share`, and whether those tables fit the rules.
 
-    They fit if every cell has at most four replies, equally likely and the same for a robot on any side.
+    The tables describe a bull when the robot is just beyond its influence. They fit if every cell has at most four
+    replies, equally likely and the same for a robot on any side.
     """
-    n_cells, far, fits = len(rules.cells), influence(rules) + 1, True
-    wander, sources = np.full((n_cells, 4), n_cells, np.uint32), np.full((n_cells, 4), n_cells, np.uint32)
-    share, arrivals = np.empty(n_cells), np.zeros(n_cells, np.int64)
+    n_cells = len(rules.cells)
+    far = influence(rules) + 1
+    wander = np.full((n_cells, 4), n_cells, np.uint32)
+    sources = np.full((n_cells, 4), n_cells, np.uint32)
+    share = np.empty(n_cells)
+    arrivals = np.zeros(n_cells, np.int64)
+    fits = True
     for bull in range(n_cells):
         replies = replies_to(rules, bull, far, far)
         for down, right in STEPS[:8]:
@@ -105,26 +125,33 @@ def _distant_replies(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
             target = nth_step(rules, bull, moves, nth)
             if nth >= 4 or arrivals[target] >= 4 or probability(replies, NTH[moves, nth]) != share[bull]:
                 fits = False
-            wander[bull, nth % 4], sources[target, arrivals[target] % 4] = target, bull
+            wander[bull, nth % 4] = target
+            sources[target, arrivals[target] % 4] = bull
             arrivals[target] += 1
     return wander, sources, share, fits
 
 
 @inlined
 def near_rows(layout: Layout, robot: int) -> tuple[int, int]:
-    """The range of rows in which a bull reacts to this robot. It is empty once `near_pairs` has those bulls."""
+    """Return the range of rows in which a bull reacts to this robot.
+
+    The range is empty once `layout.near` has been filled, since `near_pairs` then covers those bulls.
+    """
     if layout.near_ends[-1]:
         return 0, 0
     row = layout.rules.cells[robot].row
-    return max(row - layout.reach, 0), min(row + layout.reach + 1, len(layout.cells_before))
+    first_row = max(row - layout.reach, 0)
+    end_row = min(row + layout.reach + 1, len(layout.cells_before))
+    return first_row, end_row
 
 
 @inlined
 def near_bulls(layout: Layout, robot: int, row: int) -> tuple[int, int]:
-    """The range of cell numbers, within one of `near_rows`, in which a bull reacts to this robot."""
+    """Return the range of cell numbers, within one of `near_rows`, in which a bull reacts to this robot."""
     column = layout.rules.cells[robot].column
-    end = min(column + layout.reach + 1, layout.cells_before.shape[1] - 1)
-    return layout.cells_before[row, max(column - layout.reach, 0)], layout.cells_before[row, end]
+    first_column = max(column - layout.reach, 0)
+    end_column = min(column + layout.reach + 1, layout.cells_before.shape[1] - 1)
+    return layout.cells_before[row, first_column], layout.cells_before[row, end_column]
 
 
 @inlined_without_nan
@@ -135,8 +162,8 @@ def best_move(layout: Layout, after: np.ndarray, robot: int, best: np.ndarray) -
     """
     rules = layout.rules
     moves = rules.cells[robot].robot_open
-    count = COUNT[moves]
-    last = max(count - 1, 0)
+    n_moves = COUNT[moves]
+    last = max(n_moves - 1, 0)
     # Four planes a pass, the last one repeated as needed: fixed loops like these vectorise.
     for first in range(0, last + 1, 4):
         a = after[nth_step(rules, robot, moves, first)]
@@ -148,8 +175,9 @@ def best_move(layout: Layout, after: np.ndarray, robot: int, best: np.ndarray) -
                 best[bull] = min(min(a[bull], b[bull]), min(c[bull], d[bull]))
         else:
             for bull in range(len(a)):
-                best[bull] = min(best[bull], min(min(a[bull], b[bull]), min(c[bull], d[bull])))
-    if count == 1:
+                least = min(min(a[bull], b[bull]), min(c[bull], d[bull]))
+                best[bull] = min(best[bull], least)
+    if n_moves == 1:
         bull = nth_step(rules, robot, moves, 0)
         if or_stay(robot_moves(rules, bull, robot)) == 1 << STAY:  # the bull has taken its only way out
             best[bull] = after[robot, bull]
@@ -157,9 +185,15 @@ def best_move(layout: Layout, after: np.ndarray, robot: int, best: np.ndarray) -
 
 @inlined
 def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.ndarray, after: np.ndarray) -> None:
-    """The bull's move, forwards: from the probability of each bull cell `before` it, fill `after`."""
-    rules, sources = layout.rules, layout.sources
+    """Fill `after` with the probability of each bull cell after the bull's move, given those `before` it.
+
+    `scratch` is working space, one longer than a plane.
+    """
+    rules = layout.rules
+    sources = layout.sources
     pairs = layout.near[near_pairs(layout, robot)]
+
+    # The distant bulls wander. The near ones are zeroed here, and added below.
     for bull in range(len(after)):
         scratch[bull] = before[bull] * layout.share[bull]
     scratch[len(after)] = 0.0
@@ -169,19 +203,24 @@ def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.nda
         for bull in range(*near_bulls(layout, robot, row)):
             scratch[bull] = 0.0
     for bull in range(len(after)):
-        a, b, c, d = sources[bull, 0], sources[bull, 1], sources[bull, 2], sources[bull, 3]
-        after[bull] = (scratch[a] + scratch[b]) + (scratch[c] + scratch[d])
+        first_two = scratch[sources[bull, 0]] + scratch[sources[bull, 1]]
+        last_two = scratch[sources[bull, 2]] + scratch[sources[bull, 3]]
+        after[bull] = first_two + last_two
+
+    # The near bulls react to the robot.
     for pair in pairs:
-        for nth in range(MOST_REPLIES if before[pair.bull] else 0):
-            if pair.chances[nth]:
-                after[pair.to[nth]] += before[pair.bull] * pair.chances[nth]
+        if before[pair.bull]:
+            for nth in range(MOST_REPLIES):
+                if pair.chances[nth]:
+                    after[pair.to[nth]] += before[pair.bull] * pair.chances[nth]
     for row in range(*near_rows(layout, robot)):
         for bull in range(*near_bulls(layout, robot, row)):
             if before[bull]:
                 replies = bull_replies(rules, bull, robot)
                 moves = possible(replies)
                 for nth in range(COUNT[moves]):
-                    after[nth_step(rules, bull, moves, nth)] += before[bull] * probability(replies, NTH[moves, nth])
+                    target = nth_step(rules, bull, moves, nth)
+                    after[target] += before[bull] * probability(replies, NTH[moves, nth])
 
 
 @inlined

@@ -21,71 +21,102 @@ from rodeo_env.utils import InputError, require_memory
 BYTES_PER_STATE = 3000  # every action's rows, and the factors of one policy's
 MOST_ROUNDS = 1e12  # beyond this, a float cannot tell a best move from one that wastes part of a round
 DAMPING = 0.01 / MOST_ROUNDS  # gives a policy that never finishes a huge value, and no singular matrix
-MOST_STEPS = 200
-MOST_CORRECTIONS = 5
+MOST_STEPS = 200  # of Newton's method, in one solve
+MOST_CORRECTIONS = 5  # further solves, for the error that the first one leaves
 
 
-class _Choices:
-    """Each action of each state with a finite value above zero, as a row. All other states count as the end."""
+def policy_iteration(game: Game, values: np.ndarray, discount: float, crush_ends: bool, slack: float) -> float:
+    """Make `values` optimal in place, and return a proved bound on their relative error.
 
-    def __init__(self, game: Game, values: np.ndarray, discount: float, crush_ends: bool) -> None:
-        self.states = np.flatnonzero((values > 0) & (values < np.inf))
-        rows = sparse.vstack([action_rows(game, self.states, action) for action in range(game.n_actions)], "csr")
-        self.costs = 1 + rows @ np.append(np.where(values < np.inf, 0, np.inf), CRUSH_COST if crush_ends else np.inf)
-        self.moves = discount * rows[:, self.states]
-        self._leaks = (1 - discount) + discount * (rows @ np.append(values == 0, True))
-        self._sources = np.repeat(np.arange(len(self.costs)), np.diff(self.moves.indptr))
-        self._homes = np.arange(len(self.costs)) % len(self.states)
-
-    def advantages(self, costs: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """For each row, how much more than its state's value it would cost."""
-        own = values[self._homes]
-        rises = self.moves.data * (values[self.moves.indices] - own[self._sources])
-        return costs - self._leaks * own + np.bincount(self._sources, rises, len(costs))
-
-    def solve(self, costs: np.ndarray, values: np.ndarray, slack: float) -> tuple[np.ndarray, float]:
-        """The optimal values for these costs, and the largest residual with its rounding."""
-        count, chosen = len(values), np.empty(0, int)
-        for _ in range(MOST_STEPS):
-            advantages = self.advantages(costs, values)
-            best = advantages.reshape(-1, count).argmin(axis=0) * count + np.arange(count)
-            residual, rounding = np.abs(advantages[best]).max(), 4 * ROUNDING * np.abs(values).max()
-            if residual <= max(slack, rounding):
-                break
-            # Keep the policy, and with it the factors, unless some move is really better.
-            if not len(chosen) or (advantages[chosen] - advantages[best]).max() > max(slack, rounding) / 2:
-                chosen, total = best, _factored(self.moves[best])
-            values = values + total(advantages[chosen])
-        return values, residual + rounding
-
-
-def _factored(moves: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
-    """From a cost for each visit, the expected total from each state.
-
-    Under one policy most states are in no loop. With each put before those that it leads to, only the loops fill in.
+    With `crush_ends` a crush costs its price, and otherwise it is never worth risking. `slack` is the Bellman residual
+    that is small enough.
     """
-    order = np.argsort(-connected_components(moves, connection="strong")[1], kind="stable")
-    system = sparse.eye_array(len(order)) * (1 + DAMPING) - moves[order][:, order]
-    factors, places = splu(system.tocsc(), "NATURAL", diag_pivot_thresh=0.0, relax=1, panel_size=1), np.argsort(order)
-    return lambda costs: factors.solve(costs[order])[places]
-
-
-def finish(game: Game, values: np.ndarray, discount: float, crush_ends: bool, slack: float) -> float:
-    """Make `values` optimal in place, and return a proved bound on their relative error."""
     require_memory(BYTES_PER_STATE * game.n_states, "Solving a game in which play mixes this slowly")
-    choices = _Choices(game, values, discount, crush_ends)
-    rough, _ = choices.solve(choices.costs, values[choices.states], slack)
-    if rough.max() > MOST_ROUNDS:
+    model = _SparseModel(game, values, discount, crush_ends)
+    estimate, _ = model.solve(model.costs, values[model.states], slack)
+    if estimate.max() > MOST_ROUNDS:
         raise InputError(
             f"some states take over {MOST_ROUNDS:.0e} rounds, where floating point can prove no tolerance; "
             "give a discount or a horizon, or a temper that is further from 0 and 1"
         )
+
     # The digits that a float has no room for are the values of a game whose costs are what is left over.
     # A large correction has too much rounding of its own, so it is added in and a smaller one is found.
     for _ in range(MOST_CORRECTIONS):
-        correction, residual = choices.solve(choices.advantages(choices.costs, rough), np.zeros(len(rough)), slack)
-        rough = rough + correction
+        leftover_costs = model.advantages(model.costs, estimate)
+        correction, residual = model.solve(leftover_costs, np.zeros(len(estimate)), slack)
+        estimate = estimate + correction
         if residual <= 2 * slack:
             break
-    values[choices.states] = rough
-    return float(residual + 4 * ROUNDING * (1 + min(len(rough), rough.max())))
+
+    values[model.states] = estimate
+    rounding = 4 * ROUNDING * (1 + min(len(estimate), estimate.max()))
+    return float(residual + rounding)
+
+
+class _SparseModel:
+    """The game as a sparse matrix over the states whose value is finite and above zero. All others count as the end.
+
+    There is a row for each action in each state: first every state's row for action 0, then for action 1, and so on.
+    """
+
+    def __init__(self, game: Game, values: np.ndarray, discount: float, crush_ends: bool) -> None:
+        is_finite = values < np.inf
+        self.states = np.flatnonzero((values > 0) & is_finite)
+        rows_by_action = [action_rows(game, self.states, action) for action in range(game.n_actions)]
+        rows = sparse.vstack(rows_by_action, "csr")  # a column for each state, and a last one for the crush
+
+        crush_cost = CRUSH_COST if crush_ends else np.inf
+        arrival_costs = np.append(np.where(is_finite, 0, np.inf), crush_cost)
+        self.costs = 1 + rows @ arrival_costs
+        self.moves = discount * rows[:, self.states]
+
+        is_end = np.append(values == 0, True)
+        self._leaks = (1 - discount) + discount * (rows @ is_end)
+        row_numbers = np.arange(len(self.costs))
+        self._row_of_entry = np.repeat(row_numbers, np.diff(self.moves.indptr))
+        self._state_of_row = row_numbers % len(self.states)
+
+    def advantages(self, costs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return how much more than its state's value each row would cost."""
+        row_values = values[self._state_of_row]
+        rises = values[self.moves.indices] - row_values[self._row_of_entry]
+        expected_rises = np.bincount(self._row_of_entry, self.moves.data * rises, len(costs))
+        return costs - self._leaks * row_values + expected_rises
+
+    def solve(self, costs: np.ndarray, values: np.ndarray, slack: float) -> tuple[np.ndarray, float]:
+        """Return the optimal values for these costs, starting from `values`, and the largest residual with rounding."""
+        n_states = len(values)
+        policy_rows = None
+        for _ in range(MOST_STEPS):
+            advantages = self.advantages(costs, values)
+            best_actions = advantages.reshape(-1, n_states).argmin(axis=0)
+            best_rows = best_actions * n_states + np.arange(n_states)
+            residual = np.abs(advantages[best_rows]).max()
+            rounding = 4 * ROUNDING * np.abs(values).max()
+            small_enough = max(slack, rounding)
+            if residual <= small_enough:
+                break
+            # Keep the policy, and with it the factors, unless some move is really better.
+            if policy_rows is None or (advantages[policy_rows] - advantages[best_rows]).max() > small_enough / 2:
+                policy_rows = best_rows
+                expected_totals = _factorize(self.moves[best_rows])
+            values = values + expected_totals(advantages[policy_rows])
+        return values, residual + rounding
+
+
+def _factorize(moves: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
+    """Factor a policy's chain, and return a function from a cost for each visit to the expected total from each state.
+
+    Under one policy most states are in no loop. With each put before those that it leads to, only the loops fill in.
+    """
+    _, components = connected_components(moves, connection="strong")
+    order = np.argsort(-components, kind="stable")
+    inverse_order = np.argsort(order)
+    system = sparse.eye_array(len(order)) * (1 + DAMPING) - moves[order][:, order]
+    factors = splu(system.tocsc(), "NATURAL", diag_pivot_thresh=0.0, relax=1, panel_size=1)
+
+    def expected_totals(costs: np.ndarray) -> np.ndarray:
+        return factors.solve(costs[order])[inverse_order]
+
+    return expected_totals

@@ -1,4 +1,4 @@
-"""What `solve` returns."""
+"""The result of `solve`: a game's optimal values and policy."""
 
 import math
 import os
@@ -45,16 +45,18 @@ class Solution:
     discount: float
     horizon: int | None
     is_plain: bool
-    _after: np.ndarray
-    _greedy: np.ndarray
+    _after: np.ndarray  # the solver's table, as `planes` describes it
+    _greedy: np.ndarray  # the policy, whose moves in hopeless states `_with_chances` fills in
 
     @property
     def policy(self) -> np.ndarray:
         """A best action, by state number. The moves in hopeless states are worked out when this is first read."""
-        return self._with_chances[0]
+        policy, _ = self._with_chances
+        return policy
 
     @cached_property
     def _with_chances(self) -> tuple[np.ndarray, BestChances | None]:
+        """The finished policy, and the best chances in the hopeless states if the values are T* itself."""
         chances = play_for_chance(self.game, self.values, self._greedy) if self.is_plain else None
         self._greedy.flags.writeable = self.values.flags.writeable
         return self._greedy, chances
@@ -71,7 +73,7 @@ class Solution:
 
     @property
     def hopeless_states(self) -> int:
-        """How many states have an infinite value."""
+        """The number of states with an infinite value."""
         return int(np.count_nonzero(self.values == math.inf))
 
     @property
@@ -80,23 +82,24 @@ class Solution:
         return self.best_chance(self.game.corral.bull, self.game.corral.robot)
 
     def finite_unfinished_states(self) -> np.ndarray:
-        """The numbers of the states that are neither penned nor hopeless."""
+        """Return the numbers of the states that are neither penned nor hopeless."""
         return np.flatnonzero((self.values > 0) & (self.values < math.inf))
 
     def value(self, bull: Cell, robot: Cell) -> float:
-        """The least expected rounds from a position."""
+        """Return the least expected rounds from a position."""
         return float(self.values[self.game.encode(bull, robot)])
 
     def action(self, bull: Cell, robot: Cell) -> Action:
-        """The lowest-numbered best move that is not blocked. In a hopeless state, the best chance."""
+        """Return the lowest-numbered best move that is not blocked; in a hopeless state, that with the best chance."""
         return Action(int(self.policy[self.game.encode(bull, robot)]))
 
     def action_values(self, bull: Cell, robot: Cell) -> np.ndarray:
-        """The expected rounds for each action, with best play afterwards."""
-        return self.q_values(np.array([self.game.encode(bull, robot)]))[0]
+        """Return the expected rounds for each action, with best play afterwards."""
+        state = self.game.encode(bull, robot)
+        return self.q_values(np.array([state]))[0]
 
     def value_grid(self, *, bull: Cell | None = None, robot: Cell | None = None) -> np.ndarray:
-        """With one player fixed, the values by the other's row and column; NaN where it cannot stand.
+        """Return the values by one player's row and column, with the other fixed; NaN where it cannot stand.
 
         Args:
             bull: The bull's cell, for the values by the robot's.
@@ -113,49 +116,55 @@ class Solution:
         return self._on_grid(self.values, bull, robot)
 
     def _on_grid(self, by_state: np.ndarray, bull: Cell | None, robot: Cell | None) -> np.ndarray:
+        """Lay an array by state number out on the corral, with the bull fixed if it is given, and else the robot."""
         game = self.game
-        fixed = game.cell_number(robot, "robot") if bull is None else game.cell_number(bull, "bull")
-        others = np.delete(np.arange(game.n_cells), fixed)
-        same = np.full(len(others), fixed)
+        fixed_cell = game.cell_number(robot, "robot") if bull is None else game.cell_number(bull, "bull")
+        other_cells = np.delete(np.arange(game.n_cells), fixed_cell)
+        fixed_cells = np.full(len(other_cells), fixed_cell)
+        states = game.join(other_cells, fixed_cells) if bull is None else game.join(fixed_cells, other_cells)
+
+        rows, columns = game.coordinates[other_cells].T
         grid = np.full(game.corral.shape, np.nan)
-        states = game.join(others, same) if bull is None else game.join(same, others)
-        grid[*game.coordinates[others].T] = by_state[states]
+        grid[rows, columns] = by_state[states]
         return grid
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
-        """`action_values` for an array of state numbers, one row each."""
+        """Return `action_values` for an array of state numbers, one row each."""
         return action_costs(self.game, self._after, states, self.discount)
 
     def regrets(self, states: np.ndarray) -> np.ndarray:
-        """What each action costs over the best one. Zero for a tie, and in a hopeless state."""
+        """Return what each action costs over the best one: zero for a tie, and in a hopeless state."""
         rounds = self.q_values(states)
         best = rounds.min(axis=1, keepdims=True)
-        costs = np.subtract(rounds, best, out=np.zeros_like(rounds), where=np.isfinite(best))
-        return np.where(costs > np.minimum(self.tolerance * best, WIDEST_TIE), costs, 0.0)
+        excess = np.subtract(rounds, best, out=np.zeros_like(rounds), where=np.isfinite(best))
+        tie_width = np.minimum(self.tolerance * best, WIDEST_TIE)
+        return np.where(excess > tie_width, excess, 0.0)
 
     def best_chance(self, bull: Cell, robot: Cell) -> float:
-        """The best chance of ever penning the bull: 1 unless the state is hopeless.
+        """Return the best chance of ever penning the bull: 1 unless the state is hopeless.
 
         Raises:
             ValueError: The solve had a discount or a horizon.
         """
-        if (chances := self._with_chances[1]) is None:
+        _, chances = self._with_chances
+        if chances is None:
             raise InputError("the best chance comes from a solve with no discount and no horizon")
         state = self.game.encode(bull, robot)
         return 1.0 if self.values[state] < math.inf else chances.of(state)
 
     def why_hopeless(self) -> str | None:
-        """Why the corral's own start has an infinite T*, or None if it has not."""
+        """Explain why the corral's own start has an infinite T*, or return None if its T* is finite."""
         if self.t_star < math.inf:
             return None
-        if bull_distances(self.game, self.game.pens)[self.game.start_cells[0]] == UNREACHABLE:
+        bull, _ = self.game.start_cells
+        if bull_distances(self.game, self.game.pens)[bull] == UNREACHABLE:
             return "the bull has no path to a pen"
         if not self.is_plain:
             return "no policy is sure to end the game"
         # Six digits must not round a real risk up to a certainty.
         chance = self.pen_probability
-        shown = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"
-        return f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {shown}"
+        chance_text = f"{chance:.6g}" if chance < 0.999999 else "over 0.999999"
+        return f"the bull has a path to a pen, but no policy is sure to get it there; the best chance is {chance_text}"
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the values and the best moves on the corral.
@@ -168,16 +177,23 @@ class Solution:
         """
         from rodeo_env.plots import saved, values_figure  # late, since it loads Matplotlib
 
-        corral, name, terms = self.game.corral, "T*" if self.is_plain else "best cost", []
+        corral = self.game.corral
+        name = "T*" if self.is_plain else "best cost"
+        value_grids = [self.value_grid(bull=corral.bull), self.value_grid(robot=corral.robot)]
+        action_grid = self._on_grid(self.policy, corral.bull, None)
+        figure = values_figure(corral, self._plot_title(name), name, value_grids, action_grid)
+        return saved(figure, path)
+
+    def _plot_title(self, name: str) -> str:
         title = f"{name} = {self.t_star:.6g} rounds from the start".replace("inf", "∞")
+        terms = []
         if self.discount != 1:
             terms.append(f"a discount of {self.discount:.12g}")
         if self.horizon is not None:
             terms.append(f"a horizon of {self.horizon}")
         if terms:
             title += f", with {' and '.join(terms)}"
-        grids = [self.value_grid(bull=corral.bull), self.value_grid(robot=corral.robot)]
-        return saved(values_figure(corral, title, name, grids, self._on_grid(self.policy, corral.bull, None)), path)
+        return title
 
     def __repr__(self) -> str:
         terms = "" if self.is_plain else f", discount={self.discount}, horizon={self.horizon}"

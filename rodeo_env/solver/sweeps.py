@@ -20,8 +20,9 @@ from rodeo_env.utils.jit import Kernel
 
 STATES_PER_CALL = 20_000_000  # about a tenth of a second, which is how long Ctrl-C has to wait
 STATES_PER_THREAD = 500_000  # below this, starting a thread costs more than it saves
-FOCUS_RADIUS = 4
-FOCUS_TRIPS = 6
+NARROWEST_STRIP = 8  # in cells, for one thread's share of the corral
+FOCUS_RADIUS = 4  # a robot within this many moves of a pen is near it
+FOCUS_TRIPS = 6  # how often a usual round goes out and back over the planes near the pen
 MOST_PASSES = 64  # in one list of planes
 
 Batch = list[np.ndarray]  # orders that touch no common plane, and so may run at the same time
@@ -29,23 +30,41 @@ Progress = Callable[[str, float], None]  # called with a stage's name, and the s
 
 
 class Sweeper:
-    """Runs a plane kernel over a table, and counts the sweeps of the present stage."""
+    """A scheduler that runs a plane kernel over a table, and counts the sweeps of the present stage.
+
+    Args:
+        game: The game whose tables are swept.
+        threads: How many to use at most. By default `NUMBA_NUM_THREADS`.
+        progress: Called with the stage's name and the sweeps done in it.
+        stage: The name of the first stage.
+        work: How many times as long as a Bellman backup the kernels take.
+    """
 
     def __init__(
         self, game: Game, threads: int | None = None, progress: Progress | None = None, stage: str = "", work: int = 1
     ):
-        """`work` is how many times as long as a Bellman backup the kernels take."""
-        self._game, self._n_cells, self._progress = game, game.n_cells, progress
-        threads = threads or numba.config.NUMBA_NUM_THREADS
-        self._threads = max(1, min(threads, work * game.n_states // STATES_PER_THREAD, max(game.corral.shape) // 8))
-        self._axis = game.coordinates[:, int(np.argmax(game.corral.shape))]
-        self._chunk = max(1, STATES_PER_CALL // (work * game.n_cells))
-        self._runs = self._in_chunks(np.array_split(np.arange(self._n_cells), self._threads))
-        self._crew, self._rounds = Crew(self._threads), dict[int, list[Batch]]()
+        self._game = game
+        self._n_cells = game.n_cells
+        self._progress = progress
+
+        allowed_threads = threads or numba.config.NUMBA_NUM_THREADS
+        useful_threads = work * game.n_states // STATES_PER_THREAD
+        most_strips = max(game.corral.shape) // NARROWEST_STRIP
+        self._threads = max(1, min(allowed_threads, useful_threads, most_strips))
+        self._crew = Crew(self._threads)
+
+        long_axis = int(np.argmax(game.corral.shape))
+        self._long_coordinates = game.coordinates[:, long_axis]
+        self._planes_per_call = max(1, STATES_PER_CALL // (work * game.n_cells))
+        planes_by_thread = np.array_split(np.arange(self._n_cells), self._threads)
+        self._whole_table = self._in_chunks(planes_by_thread)
+        self._batches_by_passes: dict[int, list[Batch]] = {}
         self.begin(stage)
 
     def begin(self, stage: str) -> None:
-        self._stage, self.sweeps = stage, 0.0
+        """Begin a new stage, and count its sweeps from zero."""
+        self._stage = stage
+        self.sweeps = 0.0
 
     def settle(
         self,
@@ -53,74 +72,103 @@ class Sweeper:
         *arguments: Any,
         focus: bool = True,
         between: Callable[[np.ndarray], int] | None = None,
-        most: float = np.inf,
+        max_sweeps: float = np.inf,
     ) -> bool:
-        """Call `kernel(order, stale, *arguments)`, which returns the planes that it worked on, until none is stale.
+        """Sweep with a kernel until no plane is stale.
 
-        `between` is given `stale` after each round. It may ask for a number of passes without the trips near the pen.
-        The result is False if `most` sweeps were not enough.
+        Args:
+            kernel: Called as `kernel(order, stale, *arguments)`. It returns how many planes it worked on.
+            *arguments: Passed on to the kernel.
+            focus: Whether a usual round makes extra trips near the pen.
+            between: Called with `stale` after each round. It returns how many passes to make next without the trips
+                near the pen, or 0 for a usual round.
+            max_sweeps: Give up once the stage has taken this many.
+
+        Returns:
+            Whether the table settled within `max_sweeps`.
         """
-        stale, passes = np.ones(self._n_cells, bool), 0
+        stale = np.ones(self._n_cells, bool)
+        usual_passes = 0 if focus else 1
+        asked_passes = 0
         with self.threads_kept():
-            while self.sweeps < most:
-                for batch in self._round(passes or int(not focus)):
-                    self._count(sum(self._run(kernel, batch, stale, *arguments)))
+            while self.sweeps < max_sweeps:
+                for batch in self._round(asked_passes or usual_passes):
+                    planes_by_thread = self._run(kernel, batch, stale, *arguments)
+                    self._count(sum(planes_by_thread))
                     if not stale.any():
                         return True
-                passes = between(stale) if between else 0
+                if between:
+                    asked_passes = between(stale)
         return False
-
-    def _round(self, passes: int) -> Iterable[Batch]:
-        """With 0, the trips near the pen and then one pass."""
-        trips, outward = self._orders
-        passes, times = min(passes, MOST_PASSES), passes // MOST_PASSES or 1
-        if passes not in self._rounds:
-            if self._threads == 1:
-                orders = [outward, outward[::-1]] * passes if passes else [trips, outward, outward[::-1]]
-                self._rounds[passes] = self._in_chunks([np.concatenate(orders)])
-            else:
-                strips = self._in_strips(outward) + self._in_strips(outward[::-1])
-                self._rounds[passes] = strips * passes if passes else self._in_chunks([trips]) + strips
-        return chain.from_iterable(repeat(self._rounds[passes], times))
-
-    @cached_property
-    def _orders(self) -> tuple[np.ndarray, np.ndarray]:
-        """The trips near the pen, and the way outwards."""
-        distance = robot_distances(self._game, self._game.pens)
-        outward = np.argsort(distance, kind="stable")
-        # A robot that is shut away from the pens can only circle too.
-        near = outward[((distance <= FOCUS_RADIUS) | (distance == UNREACHABLE))[outward]]
-        return np.concatenate([near, near[::-1]] * FOCUS_TRIPS), outward
 
     def each_plane(self, kernel: Kernel, *arguments: Any) -> None:
         """Call `kernel(planes, *arguments)` on runs of planes that cover the table once."""
         with self.threads_kept():
-            for runs in self._runs:
-                self._run(kernel, runs, *arguments)
-                self._count(sum(map(len, runs)))
+            for batch in self._whole_table:
+                self._run(kernel, batch, *arguments)
+                self._count(sum(map(len, batch)))
 
     def threads_kept(self) -> AbstractContextManager[Any]:
-        """Within this, all calls share their threads. They end with it, so that a later fork finds none."""
+        """Return a context in which all calls share their threads. They end with it, so a later fork finds none."""
         return self._crew if self._threads > 1 else nullcontext()
 
+    def _round(self, passes: int) -> Iterable[Batch]:
+        """Return the batches for this many passes out and back. With 0, the trips near the pen and then one pass."""
+        repeats = max(1, passes // MOST_PASSES)
+        passes = min(passes, MOST_PASSES)
+        if passes not in self._batches_by_passes:
+            self._batches_by_passes[passes] = self._plan_round(passes)
+        return chain.from_iterable(repeat(self._batches_by_passes[passes], repeats))
+
+    def _plan_round(self, passes: int) -> list[Batch]:
+        trips, outward = self._orders
+        inward = outward[::-1]
+        if self._threads == 1:
+            orders = [outward, inward] * passes if passes else [trips, outward, inward]
+            return self._in_chunks([np.concatenate(orders)])
+        one_pass = self._in_strips(outward) + self._in_strips(inward)
+        if passes:
+            return one_pass * passes
+        return self._in_chunks([trips]) + one_pass
+
+    @cached_property
+    def _orders(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two orders of planes: the trips near the pen, and every plane from the pen outwards."""
+        distances = robot_distances(self._game, self._game.pens)
+        outward = np.argsort(distances, kind="stable")
+        # A robot that is shut away from the pens can only circle too.
+        is_near = (distances <= FOCUS_RADIUS) | (distances == UNREACHABLE)
+        near = outward[is_near[outward]]
+        trips = np.concatenate([near, near[::-1]] * FOCUS_TRIPS)
+        return trips, outward
+
     def _run(self, kernel: Kernel, batch: Batch, *arguments: Any) -> list[Any]:
+        """Run the kernel on each order of a batch at the same time, and return the results."""
         if len(batch) == 1:
             return [kernel(batch[0], *arguments)]
         return self._crew.run([partial(kernel, order, *arguments) for order in batch])
 
     def _count(self, planes: int) -> None:
+        """Add some planes to the count of sweeps, and report the progress."""
         self.sweeps += planes / self._n_cells
         if self._progress:
             self._progress(self._stage, self.sweeps)
 
     def _in_strips(self, order: np.ndarray) -> list[Batch]:
-        """A strip of the corral for each thread, then the one-cell seams that keep the strips apart."""
-        seams = np.sort(self._axis)[np.arange(1, self._threads) * self._n_cells // self._threads]
-        on_seam = np.isin(self._axis[order], seams)
-        strip = np.searchsorted(seams, self._axis[order])
-        strips = [order[(strip == number) & ~on_seam] for number in range(self._threads)]
+        """Split an order into a strip of the corral for each thread, then the one-cell seams that keep them apart."""
+        seam_ranks = np.arange(1, self._threads) * self._n_cells // self._threads
+        seams = np.sort(self._long_coordinates)[seam_ranks]
+        coordinates = self._long_coordinates[order]
+        on_seam = np.isin(coordinates, seams)
+        strip_numbers = np.searchsorted(seams, coordinates)
+        strips = [order[(strip_numbers == number) & ~on_seam] for number in range(self._threads)]
         return self._in_chunks(strips) + self._in_chunks([order[on_seam]])
 
     def _in_chunks(self, orders: Batch) -> list[Batch]:
-        size, longest = self._chunk, max(map(len, orders))
-        return [[order[at : at + size] for order in orders] for at in range(0, longest, size)]
+        """Cut a batch into shorter ones, so that no call of a kernel holds up Ctrl-C for long."""
+        size = self._planes_per_call
+        longest = max(map(len, orders))
+        batches = []
+        for start in range(0, longest, size):
+            batches.append([order[start : start + size] for order in orders])
+        return batches
