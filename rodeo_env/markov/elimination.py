@@ -13,61 +13,81 @@ from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled
 
 WIDEST_BAND = 4000  # the work grows with its square
-SMALLEST_SPLIT = 128
+SMALLEST_SPLIT = 128  # a block with no more states than this is factored one state at a time
 
 
 class Elimination:
-    """The states are put in an order in which each block of them jumps only to the blocks beside it."""
+    """A block LU factorization of a leaking chain.
+
+    The states are put in an order in which each block of them jumps only to the blocks beside it.
+
+    Args:
+        jumps: The probability of going from each state to each other one.
+        leaks: The probability of ending, from each state.
+    """
 
     def __init__(self, jumps: sparse.csr_array, leaks: np.ndarray) -> None:
+        n_states = len(leaks)
         self._order, band = narrow_order(jumps)
-        require_memory(8 * band * (len(leaks) + 4 * band), "Solving for a policy with very slow loops")
-        self._jumps, leaks = jumps[self._order][:, self._order], leaks[self._order]
-        self._blocks = [slice(at, at + band) for at in range(0, len(leaks), band)]
+        require_memory(8 * band * (n_states + 4 * band), "Solving for a policy with very slow loops")
+        self._jumps = jumps[self._order][:, self._order]
+        leaks = leaks[self._order]
+        self._blocks = [slice(start, start + band) for start in range(0, n_states, band)]
         self._factors: list[np.ndarray] = []
-        for at, block in enumerate(self._blocks):
+        for index, block in enumerate(self._blocks):
             within = self._jumps[block, block].toarray()
-            if at:
-                before = self._blocks[at - 1]
-                back = self._jumps[block, before]
-                within += back @ _solve(self._factors[-1], self._jumps[before, block].toarray())
-                leaks[block] += back @ _solve(self._factors[-1], leaks[before])
+            if index > 0:
+                # A jump back to the previous block either returns to this one or ends.
+                previous = self._blocks[index - 1]
+                backward = self._jumps[block, previous]
+                forward = self._jumps[previous, block].toarray()
+                within += backward @ _solve(self._factors[-1], forward)
+                leaks[block] += backward @ _solve(self._factors[-1], leaks[previous])
+            exits = leaks[block] + self._jumps[block, block.stop :].sum(axis=1)
             factors = -within
-            _factor(factors, leaks[block] + self._jumps[block, block.stop :].sum(axis=1))
+            _factor(factors, exits)
             self._factors.append(factors)
 
-    def total(self, wanted: np.ndarray) -> np.ndarray:
-        return self._sweep(self._jumps, wanted, transposed=False)
+    def total(self, per_visit: np.ndarray) -> np.ndarray:
+        """Return the expected sum of `per_visit` until the chain ends, from each state."""
+        return self._solve_by_blocks(self._jumps, per_visit, transposed=False)
 
     def visits(self, start: np.ndarray) -> np.ndarray:
-        return self._sweep(self._jumps.T.tocsr(), start, transposed=True)
+        """Return the expected visits to each state, from the distribution `start`."""
+        return self._solve_by_blocks(self._jumps.T.tocsr(), start, transposed=True)
 
-    def _sweep(self, jumps: sparse.csr_array, wanted: np.ndarray, transposed: bool) -> np.ndarray:
-        wanted, found = wanted[self._order], np.zeros(len(wanted))
-        steps = list(zip(self._blocks, self._factors, strict=True))
-        for block, factors in steps:
-            wanted[block.stop :] += jumps[block.stop :, block] @ _solve(factors, wanted[block], transposed)
-        for block, factors in reversed(steps):
-            onward = jumps[block, block.stop :] @ found[block.stop :]
-            found[block] = _solve(factors, wanted[block] + onward, transposed)
-        return found[np.argsort(self._order)]
+    def _solve_by_blocks(self, jumps: sparse.csr_array, right_side: np.ndarray, transposed: bool) -> np.ndarray:
+        """Substitute forwards through the blocks, and then backwards."""
+        right_side = right_side[self._order]
+        factored_blocks = list(zip(self._blocks, self._factors, strict=True))
+        for block, factors in factored_blocks:
+            right_side[block.stop :] += jumps[block.stop :, block] @ _solve(factors, right_side[block], transposed)
+
+        answer = np.zeros(len(right_side))
+        for block, factors in reversed(factored_blocks):
+            from_later_blocks = jumps[block, block.stop :] @ answer[block.stop :]
+            answer[block] = _solve(factors, right_side[block] + from_later_blocks, transposed)
+        return answer[np.argsort(self._order)]
 
 
 def narrow_order(jumps: sparse.csr_array) -> tuple[np.ndarray, int]:
-    """An order of the states, and the farthest that any jump goes in it."""
+    """Return an order of the states that keeps the jumps short, and a bandwidth that no jump exceeds in that order."""
     order = reverse_cuthill_mckee(jumps)
-    sources, targets = (np.argsort(order)[ends] for ends in jumps.nonzero())
-    return order, max(SMALLEST_SPLIT, int(np.abs(sources - targets).max(initial=0)))
+    positions = np.argsort(order)
+    sources, targets = jumps.nonzero()
+    longest_jump = np.abs(positions[sources] - positions[targets]).max(initial=0)
+    return order, max(SMALLEST_SPLIT, int(longest_jump))
 
 
-def _solve(factors: np.ndarray, wanted: np.ndarray, transposed: bool = False) -> np.ndarray:
-    for lower in (not transposed, transposed):
-        wanted = _substitute(factors, wanted, lower, transposed)
-    return wanted
+def _solve(factors: np.ndarray, right_side: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """Solve LUx = `right_side`, or its transpose, where `factors` holds both L and U."""
+    halfway = _substitute(factors, right_side, lower=not transposed, transposed=transposed)
+    return _substitute(factors, halfway, lower=transposed, transposed=transposed)
 
 
-def _substitute(factors: np.ndarray, wanted: np.ndarray, lower: bool, transposed: bool = False) -> np.ndarray:
-    return solve_triangular(factors, wanted, int(transposed), lower, unit_diagonal=lower, check_finite=False)
+def _substitute(factors: np.ndarray, right_side: np.ndarray, lower: bool, transposed: bool = False) -> np.ndarray:
+    """Solve with one triangle of `factors`: L, whose diagonal is ones, or U."""
+    return solve_triangular(factors, right_side, int(transposed), lower, unit_diagonal=lower, check_finite=False)
 
 
 def _factor(matrix: np.ndarray, leaks: np.ndarray) -> None:
@@ -75,26 +95,34 @@ def _factor(matrix: np.ndarray, leaks: np.ndarray) -> None:
     if len(leaks) <= SMALLEST_SPLIT:
         _factor_small(matrix, leaks.copy())
         return
-    first, second = slice(len(leaks) // 2), slice(len(leaks) // 2, None)
+    middle = len(leaks) // 2
+    first = slice(middle)
+    second = slice(middle, None)
+
     corner = matrix[first, first]
-    _factor(corner, leaks[first] - matrix[first, second].sum(axis=1))
+    first_exits = leaks[first] - matrix[first, second].sum(axis=1)
+    _factor(corner, first_exits)
     matrix[first, second] = _substitute(corner, matrix[first, second], lower=True)
     matrix[second, first] = _substitute(corner, matrix[second, first].T, lower=False, transposed=True).T
+
     matrix[second, second] -= matrix[second, first] @ matrix[first, second]
-    _factor(matrix[second, second], leaks[second] - matrix[second, first] @ _substitute(corner, leaks[first], True))
+    second_exits = leaks[second] - matrix[second, first] @ _substitute(corner, leaks[first], lower=True)
+    _factor(matrix[second, second], second_exits)
 
 
 @compiled
 def _factor_small(matrix: np.ndarray, leaks: np.ndarray) -> None:
-    """Pass each jump into a state on to where that state leads."""
-    for state in range(len(leaks)):
+    """Factor in place, one state at a time, by passing each jump into a state on to where that state leads."""
+    n_states = len(leaks)
+    for state in range(n_states):
         # The pivot is the sum of the exit probabilities: 1 minus the chance of returning would lose precision.
         pivot = leaks[state]
-        for target in range(state + 1, len(leaks)):
+        for target in range(state + 1, n_states):
             pivot -= matrix[state, target]
         matrix[state, state] = pivot if pivot > 0 else np.nan
-        for source in range(state + 1, len(leaks)):
-            share = matrix[source, state] = matrix[source, state] / matrix[state, state]
-            leaks[source] -= share * leaks[state]
-            for target in range(state + 1, len(leaks)):
-                matrix[source, target] -= share * matrix[state, target]
+        for source in range(state + 1, n_states):
+            multiplier = matrix[source, state] / matrix[state, state]
+            matrix[source, state] = multiplier
+            leaks[source] -= multiplier * leaks[state]
+            for target in range(state + 1, n_states):
+                matrix[source, target] -= multiplier * matrix[state, target]
