@@ -1,4 +1,7 @@
-"""What a bare env offers to the code that scores through its wrappers. Each hook answers for a list of members."""
+"""The hooks that a bare env offers to the code that scores through its wrappers.
+
+Each hook answers for a list of members: the sub-envs of a vector env, or the one single env.
+"""
 
 import os
 from collections.abc import Callable
@@ -18,8 +21,9 @@ from rodeo_env.envs.starts import Starts
 if TYPE_CHECKING:
     from rodeo_env.envs.levels import LevelSet
 
-clock = count(1).__next__  # it puts resets in order
-# While a policy is being called, this is told of each env whose position or masks it reads, and if it copies it.
+clock = count(1).__next__  # each call returns a larger number, which puts resets in order
+# While a policy is being called, this callback is given each env whose position or masks the policy reads, and
+# whether the policy is copying that env.
 ON_READ: ContextVar[Callable[["Hooks", bool], None] | None] = ContextVar("ON_READ", default=None)
 
 
@@ -27,17 +31,21 @@ _seeds_by_process: dict[int, np.random.SeedSequence] = {}  # so that forked work
 
 
 def seed_new_envs(seed: int) -> None:
-    """From now on, an env that is made in this process and is given no seed takes one that follows from this."""
+    """Derive from `seed` the seed of every env that this process makes from now on and does not seed itself."""
     _seeds_by_process[os.getpid()] = np.random.SeedSequence([seed, 1])
 
 
 def seed_for_new_env() -> int | None:
+    """Return the next seed that `seed_new_envs` provides, or None if this process has not called it."""
     seeds = _seeds_by_process.get(os.getpid())
-    return int(seeds.spawn(1)[0].generate_state(1)[0]) if seeds else None
+    if seeds is None:
+        return None
+    [child] = seeds.spawn(1)
+    return int(child.generate_state(1)[0])
 
 
 class Round(NamedTuple):
-    """What really happened, in cell numbers."""
+    """One round as the bare env played it, in cell numbers."""
 
     bull: int
     robot: int
@@ -51,7 +59,7 @@ Log = list[Round | None]  # None marks a reset
 
 
 class Setup(NamedTuple):
-    """What an env was made with."""
+    """The parts that an env was made with."""
 
     observer: Observer
     starts: Starts
@@ -60,7 +68,7 @@ class Setup(NamedTuple):
 
 
 class StepCounter:
-    """It is told of an env's steps before they are taken, and is no part of that env's state."""
+    """A callback that is told of an env's steps before they are taken. It is no part of that env's state."""
 
     def __call__(self, count: int, episode: int) -> None:
         """Note `count` steps. `episode` is a number that differs for each reset of each env."""
@@ -68,7 +76,7 @@ class StepCounter:
 
 
 class Hooks:
-    """Shared by the single and the vector envs. Wrappers cannot hide these, so they tell what really happened."""
+    """A base of the single and the vector envs. Wrappers cannot hide its hooks, so they tell what really happened."""
 
     observer: Observer
     starts: Starts
@@ -78,20 +86,21 @@ class Hooks:
     # While set, this gives the bull's draw in [0, 1), from the bull's cell, the robot's and the action.
     luck: Callable[[int, int, int], float] | None = None
     on_step: StepCounter | None = None
-    reset_at = 0  # by `clock`
-    _logs: dict[str, list[Log]]
+    reset_at = 0  # the time of the latest reset, by `clock`
+    _logs: dict[str, list[Log]]  # by reader, a log for each member
 
     @property
     def spec(self) -> EnvSpec | None:
-        """How the env was made, in a form that survives JSON. It holds a corral file's rows, and not its path."""
+        """The env's spec, in a form that survives JSON. It holds a corral file's rows, and not its path."""
         return vars(self).get("spec")
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
         if spec is not None:
-            keywords = {
-                name: each.item() if isinstance(each, np.generic) else each for name, each in spec.kwargs.items()
-            }
+            keywords = dict(spec.kwargs)
+            for name, value in spec.kwargs.items():
+                if isinstance(value, np.generic):
+                    keywords[name] = value.item()
             corral = keywords.get("corral")
             if isinstance(corral, str | os.PathLike) and Path(corral).exists():
                 keywords["corral"] = self.observer.game.corral
@@ -99,26 +108,38 @@ class Hooks:
         vars(self)["spec"] = spec
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy, such as a planner makes, is not the env that is being scored."""
+        """Return the state without the hooks: a copy, such as a planner makes, is not the env that is being scored."""
         self.note_read(is_copy=True)
-        # While the luck is steered the generator stands still, and a planner that draws from it would seem not to.
-        fresh = {"_np_random": np.random.default_rng()} if self.luck else {}
-        return vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None} | fresh
+        state = vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None}
+        if self.luck:
+            # While the bull's draws are steered the generator stands still, and a planner that draws from it would
+            # seem not to.
+            state["_np_random"] = np.random.default_rng()
+        return state
 
     def note_read(self, is_copy: bool = False) -> None:
-        if on_read := ON_READ.get():
+        """Tell the `ON_READ` callback, if one is set, that this env is being read or copied."""
+        on_read = ON_READ.get()
+        if on_read:
             on_read(self, is_copy)
 
     def setup(self) -> list[Setup]:
+        """Return the parts that the env was made with, as a list of one."""
         return [Setup(self.observer, self.starts, self.level_set, self.spec)]
 
     def positions(self) -> list[tuple[Game, int]]:
-        """Each member's game and state number."""
+        """Return each member's game and state number."""
         raise NotImplementedError
 
     def take_log(self, reader: str, keep_logging: bool = True) -> list[Log]:
-        """Each member's steps and resets since this reader last asked. Nothing is logged before it first asks."""
-        logs = self._logs.pop(reader, None) or [[] for _ in range(getattr(self, "num_envs", 1))]
+        """Return each member's steps and resets since this reader last asked. Nothing is logged before it first asks.
+
+        Unless `keep_logging`, nothing more is logged for this reader.
+        """
+        logs = self._logs.pop(reader, None)
+        if not logs:
+            n_members = getattr(self, "num_envs", 1)
+            logs = [[] for _ in range(n_members)]
         if keep_logging:
             self._logs[reader] = [[] for _ in logs]
         return logs

@@ -51,25 +51,36 @@ class RodeoProcgenEnv(RodeoEnv):
         return self.level_set.numbers
 
     def game_at(self, level: int) -> Game:
-        """The game of any level, in the set or not."""
+        """Return the game of any level, in the set or not."""
         return self.level_set.game_at(level)
 
     def choose(self, options: dict[str, Any] | None) -> tuple[int | None, np.ndarray | None]:
-        """The level and the state that reset options ask for, if they do."""
+        """Return the level and the start states that a reset's options ask for, or two Nones if they name no level."""
         cells = dict(options or {})
         level = cells.pop("level", None)
-        if level is None and cells:
+        if level is not None:
+            starts = Starts(self.game_at(level), random=False)
+            return level, starts.choose(cells)
+        if cells:
             raise InputError(f"the reset option {next(iter(cells))!r} needs a 'level' to go with it")
-        return level, None if level is None else Starts(self.game_at(level), False).choose(cells)
+        return None, None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode on the level that `options` names, or else on one that is drawn from the set."""
         level, states = self.pin(options) if self.pin else self.choose(options)
         gym.Env.reset(self, seed=seed)
-        self.level = self.levels[int(self.np_random.integers(len(self.levels)))] if level is None else int(level)
-        self._use(self.game_at(self.level), self.observer.kind, False)
-        observation, info = self._begin(self.starts.states if states is None else states)
+        if level is None:
+            index = int(self.np_random.integers(len(self.levels)))
+            self.level = self.levels[index]
+        else:
+            self.level = int(level)
+        self._set_game(self.game_at(self.level), self.observer.kind, random_start=False)
+        if states is None:
+            states = self.starts.states
+        observation, info = self._begin(states)
         return observation, info | {"level": self.level}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Play one round as `RodeoEnv.step` does, and add the level to the info."""
         observation, reward, terminated, truncated, info = super().step(action)
         return observation, reward, terminated, truncated, info | {"level": self.level}

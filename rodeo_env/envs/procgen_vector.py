@@ -35,41 +35,52 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
 
     def __init__(self, num_envs: int = 1, *arguments: Any, **keywords: Any) -> None:
         super().__init__(num_envs, *arguments, **keywords)
-        self.level_set = self._levels = self._single.level_set
+        self.level_set = self._single.level_set
+        self._levels = self.level_set
         self.game_at = self._levels.game_at
-        fits = len(self.levels) * np.prod(self.game.corral.shape) <= MOST_PACKED_CELLS
-        self._pack = _shared_pack(self._levels) if fits else LevelPack(self._levels)
+        total_cells = len(self.levels) * np.prod(self.game.corral.shape)
+        self._pack = _shared_pack(self._levels) if total_cells <= MOST_PACKED_CELLS else LevelPack(self._levels)
         self.level = np.full(self.num_envs, self.levels[0])
         self.spares = np.full(self.num_envs, NO_SPARE)  # with `streams`, the state of each member's generator
 
     @property
     def levels(self) -> Sequence[int]:
+        """The numbers of the set's levels."""
         return self.level_set.numbers
 
     @property
     def rules(self) -> r.Rules:
+        """The tables that the compiled step reads, with every level that has been drawn side by side."""
         return self._pack.rules
 
     def positions(self) -> list[tuple[Game, int]]:
-        games = map(self.game_at, self.level.tolist())
-        return [
-            (game, r.state_number(game.n_cells, *cells))
-            for game, cells in zip(games, self.own_cells().T.tolist(), strict=True)
-        ]
+        """Return each member's game and state number."""
+        positions = []
+        for level, (bull, robot) in zip(self.level.tolist(), self.own_cells().T.tolist(), strict=True):
+            game = self.game_at(level)
+            positions.append((game, r.state_number(game.n_cells, bull, robot)))
+        return positions
 
     def own_cells(self) -> np.ndarray:
+        """Return a row of the bulls' cells and a row of the robots', numbered as in each member's own level."""
         return self.episodes[BULLS : ROBOTS + 1] % self._pack.span
 
     def put(self, chosen: np.ndarray | slice, levels: np.ndarray, cells: np.ndarray | None = None) -> None:
         """Put members on levels: at their starts, or on these cells, by each level's own numbers."""
         slots = self._pack.slots_of(levels)
         self.level[chosen] = levels
-        self.episodes[BULLS : ROBOTS + 1, chosen] = (
-            self._pack.starts[slots].T if cells is None else cells + slots * self._pack.span
-        )
+        packed_cells = self._pack.starts[slots].T if cells is None else cells + slots * self._pack.span
+        self.episodes[BULLS : ROBOTS + 1, chosen] = packed_cells
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return _grids(self.rules.cells, self._pack.boards, self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])
+        """Return the present observations of the chosen members, by default all."""
+        bulls = self.episodes[BULLS, chosen]
+        robots = self.episodes[ROBOTS, chosen]
+        return _grids(self.rules.cells, self._pack.boards, bulls, robots)
+
+    def member_infos(self) -> dict[str, np.ndarray]:
+        """Return the parts of `info` that describe where each member now stands, its level among them."""
+        return super().member_infos() | {"level": self.level.copy()}
 
     def _as_singles(self) -> Iterator[RodeoProcgenEnv]:
         for level, _ in zip(self.level.tolist(), super()._as_singles(), strict=True):
@@ -80,29 +91,41 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
         return self._single.choose(options)
 
     def _begin(self, chosen: np.ndarray, choice: Any) -> None:
-        if choice is None or choice[0] is None:
-            self._draw(chosen)
+        level, states = (None, None) if choice is None else choice
+        if level is None:
+            self._draw_levels(chosen)
         else:
-            level, states = choice
-            cells = np.array(self.game_at(level).split(np.resize(states, self.num_envs)[chosen]))
-            self.put(chosen, np.full(cells.shape[1], level), cells)
+            chosen_states = np.resize(states, self.num_envs)[chosen]
+            cells = np.array(self.game_at(level).split(chosen_states))
+            self.put(chosen, np.full(len(chosen_states), level), cells)
         self.episodes[ROUNDS : ENDED + 1, chosen] = 0
 
-    def _pinned(self, chosen: np.ndarray, level: int | None, states: np.ndarray) -> None:
+    def _move_to_pinned(self, chosen: np.ndarray, level: int | None, states: np.ndarray) -> None:
         self._begin(chosen, (level, states))
 
     def _starts_for_step(self, restarts: bool) -> np.ndarray:
-        if restarts and (ended := self.episodes[ENDED] > 0).any():
-            self._draw(ended)
+        if restarts:
+            ended = self.episodes[ENDED] > 0
+            if ended.any():
+                self._draw_levels(ended)
         return np.empty(0, np.int64)
 
-    def _draw(self, chosen: np.ndarray) -> None:
-        if len(self._pack.slots) * self._pack.span > max(MOST_PACKED_CELLS, 2 * self.num_envs * self._pack.span):
-            cells, self._pack = self.own_cells(), LevelPack(self._levels)
-            self.put(slice(None), self.level, cells)
+    def _draw_levels(self, chosen: np.ndarray) -> None:
+        """Put each chosen member at the start of a level that its own generator draws."""
+        span = self._pack.span
+        if len(self._pack.slots) * span > max(MOST_PACKED_CELLS, 2 * self.num_envs * span):
+            self._repack()
         levels = self.levels
-        draws = _draws(self.streams, self.spares, np.flatnonzero(chosen), len(levels))
-        self.put(chosen, levels[0] + draws if isinstance(levels, range) else np.take(levels, draws))
+        indices = _draw_indices(self.streams, self.spares, np.flatnonzero(chosen), len(levels))
+        # A range may be far too long to turn into an array.
+        drawn_levels = levels[0] + indices if isinstance(levels, range) else np.take(levels, indices)
+        self.put(chosen, drawn_levels)
+
+    def _repack(self) -> None:
+        """Replace the pack with one that holds only the levels in play."""
+        cells = self.own_cells()
+        self._pack = LevelPack(self._levels)
+        self.put(slice(None), self.level, cells)
 
     def _reseed(self, members: Any, seeds: list[Any]) -> None:
         super()._reseed(members, seeds)
@@ -111,26 +134,30 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
     def _info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:
         return super()._info(flags, present) | {"level": self.level * present, "_level": present.copy()}
 
-    def member_infos(self) -> dict[str, np.ndarray]:
-        return super().member_infos() | {"level": self.level.copy()}
-
 
 @compiled
-def _draws(streams: np.ndarray, spares: np.ndarray, members: np.ndarray, count: int) -> np.ndarray:
+def _draw_indices(streams: np.ndarray, spares: np.ndarray, members: np.ndarray, count: int) -> np.ndarray:
+    """Draw a whole number below `count` from each of these members' generators."""
     drawn = np.empty(len(members), np.int64)
-    for at in range(len(members)):
-        drawn[at] = below(streams, spares, members[at], count)
+    for index in range(len(members)):
+        drawn[index] = below(streams, spares, members[index], count)
     return drawn
 
 
 @compiled
 def _grids(cells: np.ndarray, boards: np.ndarray, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+    """Return the `"grid"` observation for each pair of cell numbers in a pack."""
     span = boards.shape[2] * boards.shape[3]
     grids = np.zeros((len(bulls), 4, *boards.shape[2:]), np.float32)
-    flat, packed = grids.reshape(len(bulls), 4 * span), boards.reshape(len(boards), 2 * span)
-    for at in range(len(bulls)):
-        grid, board, bull, robot = flat[at], packed[bulls[at] // span], cells[bulls[at]], cells[robots[at]]
-        for place in range(2 * span):
-            grid[place] = board[place]
-        grids[at, 2, bull.row, bull.column] = grids[at, 3, robot.row, robot.column] = 1.0
+    flat_grids = grids.reshape(len(bulls), 4 * span)
+    flat_boards = boards.reshape(len(boards), 2 * span)
+    for member in range(len(bulls)):
+        grid = flat_grids[member]
+        board = flat_boards[bulls[member] // span]
+        bull = cells[bulls[member]]
+        robot = cells[robots[member]]
+        for index in range(2 * span):
+            grid[index] = board[index]
+        grids[member, 2, bull.row, bull.column] = 1.0
+        grids[member, 3, robot.row, robot.column] = 1.0
     return grids

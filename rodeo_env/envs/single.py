@@ -73,34 +73,38 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         refuse_keywords(options, KEYWORDS)
         self.render_mode = render_mode
         self._renderer = Renderer(render_mode)
-        self._use(Game(corral, **options), observation, random_start)
+        self._set_game(Game(corral, **options), observation, random_start)
         self.observation_space = self.observer.space
         self.action_space = gym.spaces.Discrete(self.game.n_actions)
-        self._cells: tuple[int, int] | None = None
+        self._cells: tuple[int, int] | None = None  # the bull's cell number and the robot's
         self.rounds = 0
-        self._logs, self.on_step, self.luck = {}, Hooks.on_step, None
-        if (seed := seed_for_new_env()) is not None:
+        self._logs = {}
+        self.on_step = Hooks.on_step
+        self.luck = None
+        seed = seed_for_new_env()
+        if seed is not None:
             self.np_random = np.random.default_rng(seed)
             self.action_space.seed(seed_for_new_env())
 
-    def _use(self, game: Game, observation: str, random_start: bool) -> None:
-        self.observer, self.starts = make_observer(game, observation), Starts(game, random_start)
+    def _set_game(self, game: Game, observation: str, random_start: bool) -> None:
+        self.observer = make_observer(game, observation)
+        self.starts = Starts(game, random_start)
         self.game = game
 
     @property
     def position(self) -> tuple[Cell, Cell]:
         """The bull's cell and the robot's."""
-        bull, robot = self._started()
+        bull, robot = self._current_cells()
         return self.game.cell(bull), self.game.cell(robot)
 
     @property
     def state(self) -> int:
         """The present state's number."""
-        return r.state_number(self.game.n_cells, *self._started())
+        return r.state_number(self.game.n_cells, *self._current_cells())
 
     @property
     def P(self) -> TransitionTable:
-        """`P[state][action]` lists `(probability, next_state, reward, terminated)`, by state number."""
+        """The model, by state number: `P[state][action]` lists `(probability, next_state, reward, terminated)`."""
         return TransitionTable(self.game, self.observer.kind)
 
     @property
@@ -112,14 +116,14 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         return probabilities
 
     def action_masks(self) -> np.ndarray:
-        """Which actions are not blocked, as `MaskablePPO` asks. All of them, if every one is."""
+        """Return which actions are not blocked, as `MaskablePPO` asks. If every one is blocked, all are allowed."""
         return self._mask().astype(bool)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Begin an episode.
 
         Args:
-            seed: It seeds the bull, and any random start.
+            seed: The seed for the bull, and for any random start.
             options: `bull` and `robot` place either or both, as `(row, column)`.
 
         Returns:
@@ -128,14 +132,19 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         Raises:
             ValueError: An option is unknown, or is no position that an episode may start from.
         """
-        states = self.pin(options)[1] if self.pin else self.starts.choose(options)
+        if self.pin:
+            _, states = self.pin(options)
+        else:
+            states = self.starts.choose(options)
         super().reset(seed=seed)
         return self._begin(states)
 
     def _begin(self, states: np.ndarray) -> tuple[Any, dict[str, Any]]:
-        pick = int(self.np_random.random() * len(states)) if len(states) > 1 else 0
-        self._cells = r.state_cells(self.game.n_cells, states.item(pick))
-        self.rounds, self.reset_at = 0, clock()
+        """Begin an episode at a state drawn uniformly from `states`, and return the observation and the info."""
+        index = int(self.np_random.random() * len(states)) if len(states) > 1 else 0
+        self._cells = r.state_cells(self.game.n_cells, states.item(index))
+        self.rounds = 0
+        self.reset_at = clock()
         for [log] in self._logs.values():
             log.append(None)
         if self.render_mode == "human":
@@ -158,17 +167,25 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         """
         game = self.game
         # The usual step is spared three calls here, which would be a tenth of its time.
-        move = action if type(action) is int and 0 <= action < game.n_actions else action_number(action, game.n_actions)
+        if type(action) is not int or not 0 <= action < game.n_actions:
+            action = action_number(action, game.n_actions)
         if self.on_step:
             self.on_step(1, self.reset_at)
-        was_bull, was_robot = self._cells or self._started()
-        draw = self.luck(was_bull, was_robot, move) if self.luck else (self._np_random or self.np_random).random()
-        bull, robot, reward, result, blocked, moves = _step(was_bull, was_robot, move, draw, *game.rules)
+
+        old_bull, old_robot = self._cells or self._current_cells()
+        if self.luck:
+            draw = self.luck(old_bull, old_robot, action)
+        else:
+            generator = self._np_random or self.np_random
+            draw = generator.random()
+        bull, robot, reward, result, blocked, moves = _step(old_bull, old_robot, action, draw, *game.rules)
+
         if self._logs:
             for [log] in self._logs.values():
-                log.append(Round(was_bull, was_robot, move, robot, bull, result))
-        self._cells = bull, robot
-        self.rounds += reward < 0
+                log.append(Round(old_bull, old_robot, action, robot, bull, result))
+        self._cells = (bull, robot)
+        if reward < 0:  # a step after the end pays nothing, and is no round
+            self.rounds += 1
         if self.render_mode == "human":
             self.render()
         info = {
@@ -180,35 +197,48 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         return self.observer.one(bull, robot), reward, result != r.PLAYING, False, info
 
     def render(self) -> Any:
-        """A picture under `"rgb_array"` and text under `"ansi"`. Under `"human"` it draws in the window."""
+        """Return a picture under `"rgb_array"` and text under `"ansi"`. Under `"human"`, draw in the window."""
         return self._renderer.render(self.game, *self.position, self.rounds)
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         self._renderer.close()
 
     def positions(self) -> list[tuple[Game, int]]:
+        """Return the game and the state number, as a list of one."""
         return [(self.game, self.state)]
 
     def stand(self, game: Game, bull: int, robot: int, rounds: int) -> None:
         """Take the position of a vector env's member, to answer for it."""
         if game is not self.game:
-            self._use(game, self.observer.kind, self.starts.random)
-        self._cells, self.rounds, self.reset_at = (bull, robot), rounds, clock()
+            self._set_game(game, self.observer.kind, self.starts.random)
+        self._cells = (bull, robot)
+        self.rounds = rounds
+        self.reset_at = clock()
 
-    def _started(self) -> tuple[int, int]:
+    def _current_cells(self) -> tuple[int, int]:
+        """Return the bull's cell number and the robot's, and note that they were read. It needs a reset first."""
         self.note_read()
         if self._cells is None:
             raise gym.error.ResetNeeded("call reset() first")
         return self._cells
 
     def _mask(self) -> np.ndarray:
-        return self.game.mask_table[r.robot_moves(self.game.rules, *self._started())].copy()
+        bull, robot = self._current_cells()
+        moves = r.robot_moves(self.game.rules, bull, robot)
+        return self.game.mask_table[moves].copy()
 
 
 @compiled_with_gil
-def _step(bull: int, robot: int, action: int, draw: float, *pieces: Any) -> tuple[int, int, float, int, bool, int]:
-    rules = r.Rules(*pieces)  # a named tuple is slow to pass from Python
-    reward, blocked = 0.0, False
+def _step(bull: int, robot: int, action: int, draw: float, *fields: Any) -> tuple[int, int, float, int, bool, int]:
+    """Play one round under the `Rules` with these fields, unless the game is over.
+
+    Returns:
+        The bull's cell, the robot's, the reward, the outcome, whether the action was blocked, and the open moves.
+    """
+    rules = r.Rules(*fields)  # a named tuple is slow to pass from Python
+    reward = 0.0
+    blocked = False
     if r.outcome(rules, bull, robot) == r.PLAYING:
         blocked = r.is_blocked(rules, bull, robot, action)
         bull, robot = r.play_round(rules, bull, robot, action, draw)

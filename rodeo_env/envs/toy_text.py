@@ -10,10 +10,11 @@ Outcome = tuple[float, int, float, bool]
 
 
 class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
-    """`P[state][action]` lists `(probability, next_state, reward, terminated)`."""
+    """A lazy mapping in which `P[state][action]` lists `(probability, next_state, reward, terminated)`."""
 
     def __init__(self, game: Game, observation: str) -> None:
-        self._game, self._observation = game, observation
+        self._game = game
+        self._observation = observation
 
     def __len__(self) -> int:
         return self._game.n_states + self._game.lethal
@@ -29,19 +30,25 @@ class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
             )
         if not isinstance(state, Integral) or not 0 <= state < len(self):
             raise KeyError(state)
-        game, state = self._game, int(state)
+        game = self._game
+        state = int(state)
         bull, robot = r.state_cells(game.n_cells, state)
         if r.outcome(game.rules, bull, robot) != r.PLAYING:
             return {action: [(1.0, state, 0.0, True)] for action in range(game.n_actions)}
         return {action: self._outcomes(bull, robot, action) for action in range(game.n_actions)}
 
     def _outcomes(self, bull: int, robot: int, action: int) -> list[Outcome]:
-        rules, n_cells = self._game.rules, self._game.n_cells
-        robot = r.robot_step(rules, bull, robot, action)
-        replies = r.bull_replies(rules, bull, robot)
-        moves, outcomes = r.possible(replies), []
+        rules = self._game.rules
+        n_cells = self._game.n_cells
+        next_robot = r.robot_step(rules, bull, robot, action)
+        replies = r.bull_replies(rules, bull, next_robot)
+        moves = r.possible(replies)
+        outcomes = []
         for nth in range(r.COUNT[moves]):
-            reply, probability = r.nth_step(rules, bull, moves, nth), r.probability(replies, int(r.NTH[moves, nth]))
-            result = r.outcome(rules, reply, robot)
-            outcomes.append((probability, r.state_number(n_cells, reply, robot), r.reward(result), result != r.PLAYING))
+            next_bull = r.nth_step(rules, bull, moves, nth)
+            probability = r.probability(replies, int(r.NTH[moves, nth]))
+            next_state = r.state_number(n_cells, next_bull, next_robot)
+            result = r.outcome(rules, next_bull, next_robot)
+            terminated = result != r.PLAYING
+            outcomes.append((probability, next_state, r.reward(result), terminated))
         return outcomes

@@ -18,11 +18,13 @@ from rodeo_env.utils import InputError, whole_number
 from rodeo_env.utils.jit import compiled, inlined
 from rodeo_env.utils.pcg64 import seed_streams, uniform
 
-NO_LIMIT = 2**62
-_NO_DRAWS = np.empty(0)
-# The rows of `RodeoVectorEnv.episodes`, and of the flags that a step returns.
+NO_LIMIT = 2**62  # stands for no time limit in compiled code
+_NO_DRAWS = np.empty(0)  # tells a step to draw the bulls' moves from the envs' own generators
+# The rows of `RodeoVectorEnv.episodes`.
 BULLS, ROBOTS, ROUNDS, ENDED = range(4)
+# The rows of the flags that a step returns.
 TERMINATED, TRUNCATED, BLOCKED, SUCCESSES, CRUSHES, STEPPED = range(6)
+# The row of flags behind each key of `info`.
 STEP_KEYS = {"blocked": BLOCKED, "is_success": SUCCESSES, "crushed": CRUSHES}
 
 
@@ -64,16 +66,22 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             modes = ", ".join(mode.value for mode in AutoresetMode)
             raise InputError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}") from None
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
-        single = self._single = self.single_class(render_mode=render_mode, **keywords)
-        self.game, self.observer, self.starts = single.game, single.observer, single.starts
+
+        self._single = self.single_class(render_mode=render_mode, **keywords)
+        self.game = self._single.game
+        self.observer = self._single.observer
+        self.starts = self._single.starts
         self.render_mode = render_mode
-        self.single_observation_space = single.observation_space
-        self.single_action_space = single.action_space
+
+        self.single_observation_space = self._single.observation_space
+        self.single_action_space = self._single.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        if (seed := seed_for_new_env()) is not None:
+        seed = seed_for_new_env()
+        if seed is not None:
             self.action_space.seed(seed)
-        # These two arrays are the whole of the episodes' state.
+
+        # These two arrays are the whole of the episodes' state. `streams` is empty until the first reset.
         self.episodes = np.zeros((4, self.num_envs), np.int64)
         self.streams = seed_streams([])
         self._logs = {}
@@ -81,6 +89,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
 
     @property
     def rules(self) -> r.Rules:
+        """The tables that the compiled step reads."""
         return self.game.rules
 
     def reset(
@@ -106,15 +115,19 @@ class RodeoVectorEnv(Hooks, VectorEnv):
                 raise InputError(f"reset_mask must be {self.num_envs} booleans, not {chosen!r}")
             if not chosen.all():
                 self._require_reset()
+
         choice = self._choose(options)
         self._seed(seed, chosen)
         self.reset_at = clock()
         self.restart(chosen, choice)
         if self.pin:
-            self._pinned(chosen, *self.pin(options))
+            level, states = self.pin(options)
+            self._move_to_pinned(chosen, level, states)
         if self.render_mode == "human":
             self.render()
-        info = self._info(np.zeros((STEPPED, self.num_envs), bool), chosen)
+
+        no_flags = np.zeros((STEPPED, self.num_envs), bool)
+        info = self._info(no_flags, chosen)
         info["action_mask"] *= chosen[:, None]
         return self.observe(), info
 
@@ -132,39 +145,59 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         """
         rewards, flags = self.advance(actions)
         info: dict[str, Any] = {}
-        if self.autoreset_mode is AutoresetMode.SAME_STEP and (ended := self.episodes[ENDED] > 0).any():
-            info = self._final_info(flags, ended)
-            self.restart(ended)
-            flags[BLOCKED:, ended] = False
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            ended = self.episodes[ENDED] > 0
+            if ended.any():
+                info = self._final_info(flags, ended)
+                self.restart(ended)
+                flags[BLOCKED:, ended] = False
         info |= self._info(flags, np.ones(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
         return self.observe(), rewards, flags[TERMINATED], flags[TRUNCATED], info
 
     def advance(self, actions: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The bare step, for adapters: the rewards and the rows of flags. It does no same-step reset."""
+        """Play one round in each env, and return the rewards and the rows of flags.
+
+        This is the bare step, for adapters. It builds no observations and does no same-step reset.
+        """
         self._require_reset()
         moves = np.asarray(actions)
         if moves.shape != (self.num_envs,) or moves.dtype.kind not in "iu":
             raise InputError(f"actions must be {self.num_envs} whole numbers, not {moves.dtype} of shape {moves.shape}")
-        # Seen as unsigned, a negative action is a huge one, so one pass checks both ends.
         moves = np.ascontiguousarray(moves, np.int64)
-        if moves.view(np.uint64).max() >= self.game.n_actions:
-            bad = moves[moves.view(np.uint64).argmax()]
-            raise InputError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad}")
+        # Seen as unsigned, a negative action is a huge one, so one pass checks both ends.
+        unsigned_moves = moves.view(np.uint64)
+        if unsigned_moves.max() >= self.game.n_actions:
+            bad_action = moves[unsigned_moves.argmax()]
+            raise InputError(f"each action must be from 0 to {self.game.n_actions - 1}, not {bad_action}")
         if self.on_step:
             self.on_step(self.num_envs, self.reset_at)
-        limit, restarts = self.max_episode_steps or NO_LIMIT, self.autoreset_mode is AutoresetMode.NEXT_STEP
+
+        limit = self.max_episode_steps or NO_LIMIT
+        restarts = self.autoreset_mode is AutoresetMode.NEXT_STEP
         starts = self._starts_for_step(restarts)
-        before = np.vstack([self.own_cells(), moves]).tolist() if self._logs or self.luck else ()
-        draws = np.array(list(map(self.luck, *before))) if self.luck else _NO_DRAWS
+        before: Sequence[list[int]] = ()  # the bulls' cells, the robots' cells and the actions
+        draws = _NO_DRAWS
+        if self._logs or self.luck:
+            before = np.vstack([self.own_cells(), moves]).tolist()
+            if self.luck:
+                draws = np.array(list(map(self.luck, *before)))
+
         rewards, flags = _advance(self.rules, self.episodes, self.streams, starts, moves, draws, limit, restarts)
-        for logs in self._logs.values():
-            outcomes = flags[SUCCESSES] * r.PENNED + flags[CRUSHES] * r.CRUSHED
-            rounds = map(Round, *before, *self.own_cells()[::-1].tolist(), outcomes.tolist())
-            for log, played, stepped in zip(logs, rounds, flags[STEPPED].tolist(), strict=True):
-                log.append(played if stepped else None)
+        if self._logs:
+            self._log_rounds(before, flags)
         return rewards, flags
+
+    def _log_rounds(self, before: Sequence[list[int]], flags: np.ndarray) -> None:
+        """Add each member's round to every reader's log, or None for a member that was reset instead."""
+        bulls, robots, actions = before
+        next_bulls, next_robots = self.own_cells().tolist()
+        outcomes = flags[SUCCESSES] * r.PENNED + flags[CRUSHES] * r.CRUSHED
+        for logs in self._logs.values():
+            rounds = map(Round, bulls, robots, actions, next_robots, next_bulls, outcomes.tolist())
+            for log, played, has_stepped in zip(logs, rounds, flags[STEPPED].tolist(), strict=True):
+                log.append(played if has_stepped else None)
 
     def restart(self, chosen: np.ndarray, choice: Any = None) -> None:
         """Begin new episodes in the chosen envs: where a reset's options have chosen, or else as usual."""
@@ -174,18 +207,20 @@ class RodeoVectorEnv(Hooks, VectorEnv):
                 logs[env].append(None)
 
     def positions(self) -> list[tuple[Game, int]]:
-        return [(self.game, state) for state in self.game.join(self.episodes[BULLS], self.episodes[ROBOTS]).tolist()]
+        """Return each member's game and state number."""
+        states = self.game.join(self.episodes[BULLS], self.episodes[ROBOTS])
+        return [(self.game, state) for state in states.tolist()]
 
     def own_cells(self) -> np.ndarray:
-        """The bulls' and the robots' cell numbers, each in its own game."""
+        """Return a row of the bulls' cells and a row of the robots', numbered as in each member's own game."""
         return self.episodes[BULLS : ROBOTS + 1]
 
     def member_infos(self) -> dict[str, np.ndarray]:
-        """The parts of `info` that describe where each member now stands."""
+        """Return the parts of `info` that describe where each member now stands."""
         return {"action_mask": self._masks()}
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
-        """Each member's attribute of this name, or what its method returns, as `SyncVectorEnv.call` gives them.
+        """Return each member's attribute of this name, or its method's result, as `SyncVectorEnv.call` does.
 
         Raises:
             AttributeError: A single env has no such attribute.
@@ -195,11 +230,14 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             raise InputError(f"call `{name}` on the vector env itself")
         if name in self._set_attributes:
             return tuple(self._set_attributes[name])
-        found = (getattr(single, name) for single in self._as_singles())
-        return tuple(each(*arguments, **keywords) if callable(each) else each for each in found)
+        results = []
+        for single in self._as_singles():
+            attribute = getattr(single, name)
+            results.append(attribute(*arguments, **keywords) if callable(attribute) else attribute)
+        return tuple(results)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """As `call`."""
+        """Return each member's attribute of this name, as `call` does."""
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
@@ -217,48 +255,54 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         self._set_attributes[name] = values
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the present observations of the chosen members, by default all."""
         return self.observer.batch(self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])
 
     def action_masks(self) -> np.ndarray:
-        """A row for each env: which actions are not blocked."""
+        """Return which actions are not blocked, with a row for each env."""
         self.note_read()
         self._require_reset()
         return self._masks().view(bool)
 
     def render(self) -> Any:
-        """A frame for each env. The `human` window shows the first."""
+        """Return a frame for each env, or under `"human"` draw the first env in the window."""
         self._require_reset()
-        shown = islice(self._as_singles(), 1 if self.render_mode in ("human", None) else None)
-        frames = tuple(single.render() for single in shown)
+        n_rendered = 1 if self.render_mode in ("human", None) else self.num_envs
+        frames = tuple(single.render() for single in islice(self._as_singles(), n_rendered))
         return None if frames[0] is None else frames
 
     def close_extras(self, **keywords: Any) -> None:
-        if hasattr(self, "_single"):  # it is not if a keyword was refused
+        """Close the window, if there is one."""
+        if hasattr(self, "_single"):  # it is missing if a keyword was refused
             self._single.close()
 
     def _as_singles(self) -> Iterator[RodeoEnv]:
-        """The one single env that this holds, standing in turn as each member does."""
+        """Yield the one single env that this holds once for each member, moved to that member's position."""
         self.note_read()
-        single, positions = self._single, self.positions() if len(self.streams) else [None] * self.num_envs
-        for member, position in enumerate(positions):
-            if position:
-                bull, robot = self.own_cells()[:, member].tolist()
-                single.stand(position[0], bull, robot, int(self.episodes[ROUNDS, member]))
-            yield single
+        if not len(self.streams):  # no member has a position before the first reset
+            for _ in range(self.num_envs):
+                yield self._single
+            return
+        for member, (game, _) in enumerate(self.positions()):
+            bull, robot = self.own_cells()[:, member].tolist()
+            self._single.stand(game, bull, robot, int(self.episodes[ROUNDS, member]))
+            yield self._single
 
     def _choose(self, options: dict[str, Any] | None) -> Any:
+        """Check a reset's options, and return the starts that they ask for, in the form that `_begin` takes."""
         return self.starts.choose(options)
 
     def _begin(self, chosen: np.ndarray, choice: Any) -> None:
-        _restart(
-            self.game.n_cells, self.episodes, self.streams, self.starts.states if choice is None else choice, chosen
-        )
+        """Put the chosen members at the start of an episode. With no `choice`, they start as usual."""
+        starts = self.starts.states if choice is None else choice
+        _restart(self.game.n_cells, self.episodes, self.streams, starts, chosen)
 
-    def _pinned(self, chosen: np.ndarray, level: int | None, states: np.ndarray) -> None:
+    def _move_to_pinned(self, chosen: np.ndarray, level: int | None, states: np.ndarray) -> None:
+        """Put the chosen members where the `pin` hook has asked for them."""
         self.episodes[BULLS : ROBOTS + 1, chosen] = self.game.split(states[chosen])
 
     def _starts_for_step(self, restarts: bool) -> np.ndarray:
-        """The states among which a step restarts the members that have ended; none if they are in place already."""
+        """Return the states among which a step restarts the ended members; none if they are in place already."""
         return self.starts.states
 
     def _reseed(self, members: Any, seeds: list[Any]) -> None:
@@ -268,36 +312,42 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         return r.action_masks(self.rules, self.episodes[BULLS], self.episodes[ROBOTS], self.game.can_wait)
 
     def _info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:
+        """Build Gymnasium's batched info, in which `_key` marks the members that have a value for `key`."""
         info = {"action_mask": self._masks(), "_action_mask": present}
         for key, row in STEP_KEYS.items():
-            info[key], info[f"_{key}"] = flags[row], present.copy()
+            info[key] = flags[row]
+            info[f"_{key}"] = present.copy()
         return info
 
     def _final_info(self, flags: np.ndarray, ended: np.ndarray) -> dict[str, Any]:
+        """Build the part of the info that keeps the last observation and info of each episode that has ended."""
         final_obs = np.full(self.num_envs, None, object)
         for env, observation in zip(np.flatnonzero(ended), self.observe(ended), strict=True):
             final_obs[env] = observation
-        final = self._info(flags & ended, ended.copy())
-        final["action_mask"] *= ended[:, None]
-        return {"final_obs": final_obs, "_final_obs": ended.copy(), "final_info": final, "_final_info": ended}
+        final_info = self._info(flags & ended, ended.copy())
+        final_info["action_mask"] *= ended[:, None]
+        return {"final_obs": final_obs, "_final_obs": ended.copy(), "final_info": final_info, "_final_info": ended}
 
     def _seed(self, seed: Any, chosen: np.ndarray) -> None:
+        """Seed every member's generator on the first reset, and later only the chosen ones that are given a seed."""
         seeds: list[Any]
         if seed is None:
             seeds = [None] * self.num_envs
         elif isinstance(seed, list | tuple | np.ndarray):
-            seeds = [None if each is None else whole_number("seed", each) for each in seed]
+            seeds = [None if entry is None else whole_number("seed", entry) for entry in seed]
             if len(seeds) != self.num_envs:
                 raise InputError(f"seed must list {self.num_envs} seeds, not {len(seeds)}")
         else:
             super().reset(seed=whole_number("seed", seed))
             seeds = list(range(seed, seed + self.num_envs))
+
         if not len(self.streams):
             self.streams = np.empty((self.num_envs, 4), np.uint64)
-            self._reseed(slice(None), [seed_for_new_env() if each is None else each for each in seeds])
+            first_seeds = [seed_for_new_env() if entry is None else entry for entry in seeds]
+            self._reseed(slice(None), first_seeds)
         elif seed is not None:
-            given = [env for env in np.flatnonzero(chosen) if seeds[env] is not None]
-            self._reseed(given, [seeds[env] for env in given])
+            members = [env for env in np.flatnonzero(chosen) if seeds[env] is not None]
+            self._reseed(members, [seeds[env] for env in members])
 
     def _require_reset(self) -> None:
         if not len(self.streams):
@@ -305,18 +355,22 @@ class RodeoVectorEnv(Hooks, VectorEnv):
 
 
 @inlined
-def _begin(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, env: int) -> None:
+def _begin_episode(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, env: int) -> None:
+    """Begin one env's episode at a state drawn from `starts`, or where it stands if `starts` is empty."""
     if len(starts):
-        pick = int(uniform(streams, env) * len(starts)) if len(starts) > 1 else 0
-        episodes[BULLS, env], episodes[ROBOTS, env] = r.state_cells(n_cells, starts[pick])
-    episodes[ROUNDS, env] = episodes[ENDED, env] = 0
+        index = int(uniform(streams, env) * len(starts)) if len(starts) > 1 else 0
+        bull, robot = r.state_cells(n_cells, starts[index])
+        episodes[BULLS, env] = bull
+        episodes[ROBOTS, env] = robot
+    episodes[ROUNDS, env] = 0
+    episodes[ENDED, env] = 0
 
 
 @compiled
 def _restart(n_cells: int, episodes: np.ndarray, streams: np.ndarray, starts: np.ndarray, chosen: np.ndarray) -> None:
     for env in range(len(chosen)):
         if chosen[env]:
-            _begin(n_cells, episodes, streams, starts, env)
+            _begin_episode(n_cells, episodes, streams, starts, env)
 
 
 @compiled
@@ -330,36 +384,62 @@ def _advance(
     limit: int,
     restarts: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    # Several short loops beat one long one here: the processor overlaps their iterations.
-    count, bulls, robots, rounds = len(actions), episodes[BULLS], episodes[ROBOTS], episodes[ROUNDS]
-    rewards, flags = np.empty(count), np.zeros((6, count), np.bool_)
-    playing, results = np.ones(count, np.bool_), np.zeros(count, np.int8)
+    """Play one round of `episodes` in place, and return the rewards and the rows of flags.
+
+    If `restarts`, an env that has ended begins a new episode instead. `draws`, unless it is empty, decides the bulls'
+    moves in place of `streams`.
+    """
+    num_envs = len(actions)
+    bulls = episodes[BULLS]
+    robots = episodes[ROBOTS]
+    rounds = episodes[ROUNDS]
+    rewards = np.empty(num_envs)
+    flags = np.zeros((6, num_envs), np.bool_)
+    playing = np.ones(num_envs, np.bool_)
+    outcomes = np.zeros(num_envs, np.int8)
     flags[STEPPED] = True
-    for env in range(count):
+
+    # Several short loops beat one long one here: the processor overlaps their iterations.
+    for env in range(num_envs):
         if not episodes[ENDED, env]:
             continue
         if restarts:
-            _begin(len(rules.cells), episodes, streams, starts, env)
-            playing[env] = flags[STEPPED, env] = False
+            _begin_episode(len(rules.cells), episodes, streams, starts, env)
+            playing[env] = False
+            flags[STEPPED, env] = False
         elif r.outcome(rules, bulls[env], robots[env]) != r.PLAYING:
-            playing[env], results[env] = False, r.outcome(rules, bulls[env], robots[env])
+            outcomes[env] = r.outcome(rules, bulls[env], robots[env])
+            playing[env] = False
             uniform(streams, env)  # a single env draws on every step too
-    for env in range(count):
+
+    # The robots move.
+    for env in range(num_envs):
         if playing[env]:
-            before = bulls[env], robots[env], actions[env]
-            flags[BLOCKED, env], robots[env] = r.is_blocked(rules, *before), r.robot_step(rules, *before)
-    for env in range(count):
+            bull = bulls[env]
+            robot = robots[env]
+            action = actions[env]
+            is_blocked = r.is_blocked(rules, bull, robot, action)
+            robots[env] = r.robot_step(rules, bull, robot, action)
+            flags[BLOCKED, env] = is_blocked
+
+    # The bulls reply.
+    for env in range(num_envs):
         if playing[env]:
-            draw, robot = draws[env] if len(draws) else uniform(streams, env), robots[env]
+            draw = draws[env] if len(draws) else uniform(streams, env)
+            robot = robots[env]
             bull = r.bull_step(rules, bulls[env], robot, draw)
-            results[env], bulls[env] = r.outcome(rules, bull, robot), bull
-    for env in range(count):
+            outcomes[env] = r.outcome(rules, bull, robot)
+            bulls[env] = bull
+
+    for env in range(num_envs):
         rounds[env] += playing[env]
-        rewards[env] = r.reward(results[env]) if playing[env] else 0.0
-    for env in range(count):
-        flags[SUCCESSES, env], flags[CRUSHES, env] = results[env] == r.PENNED, results[env] == r.CRUSHED
-        flags[TERMINATED, env] = results[env] != r.PLAYING
-    for env in range(count):
+        rewards[env] = r.reward(outcomes[env]) if playing[env] else 0.0
+    for env in range(num_envs):
+        outcome = outcomes[env]
+        flags[SUCCESSES, env] = outcome == r.PENNED
+        flags[CRUSHES, env] = outcome == r.CRUSHED
+        flags[TERMINATED, env] = outcome != r.PLAYING
+    for env in range(num_envs):
         flags[TRUNCATED, env] = rounds[env] >= limit
         episodes[ENDED, env] = flags[TERMINATED, env] | flags[TRUNCATED, env]
     return rewards, flags
