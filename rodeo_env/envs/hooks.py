@@ -110,7 +110,7 @@ class Hooks:
     def __getstate__(self) -> dict[str, Any]:
         """Return the state without the hooks: a copy, such as a planner makes, is not the env that is being scored."""
         self.note_read(is_copy=True)
-        state = vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None}
+        state: dict[str, Any] = vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None}
         if self.luck:
             # While the bull's draws are steered the generator stands still, and a planner that draws from it would
             # seem not to.

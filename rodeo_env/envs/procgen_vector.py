@@ -92,7 +92,7 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
 
     def _begin(self, chosen: np.ndarray, choice: Any) -> None:
         level, states = (None, None) if choice is None else choice
-        if level is None:
+        if level is None or states is None:
             self._draw_levels(chosen)
         else:
             chosen_states = np.resize(states, self.num_envs)[chosen]

@@ -42,6 +42,7 @@ class Accelerator:
         self._last_change = np.inf
         self._last_sweeps = 0.0
         self._rounds = 0
+        self._n_recorded = 0
         self._tables: np.ndarray | None = None
 
     def __call__(self, stale: np.ndarray) -> int:
@@ -80,7 +81,6 @@ class Accelerator:
         self._start = self._after.copy()
         self._is_moving = np.zeros(len(self._after), bool)
         self._rounds = 0
-        self._n_recorded = 0
 
     def _is_slow(self) -> bool:
         """Measure the latest round's change, and return whether the sweeps converge slowly enough to need jumps."""
