@@ -31,7 +31,7 @@ def play(env, actions):
     ],
     ids=str,
 )
-def test_gymnasiums_checker(env_id, keywords, dummy_display, monkeypatch):
+def test_gymnasiums_checker_passes(env_id, keywords, dummy_display, monkeypatch):
     monkeypatch.setitem(RodeoEnv.metadata, "render_fps", 1000)
     env = gym.make(env_id, **keywords)
     check_env(env.unwrapped)
@@ -45,16 +45,30 @@ def test_each_id_has_a_fitting_limit_and_a_threshold_that_the_optimum_beats(env_
     assert 1 < -env.spec.reward_threshold / solve(env).t_star < 1.06
 
 
-def test_observations():
-    seen = {}
-    for kind in KINDS:
-        env = RodeoEnv(["B#.", "XC."], observation=kind)
-        seen[kind] = env.reset(options={"bull": (0, 2), "robot": (1, 0)})[0]
-        assert env.observation_space.contains(seen[kind])
-    assert (seen["cells"].tolist(), seen["index"]) == ([0, 2, 1, 0], 5)
-    assert np.argwhere(seen["grid"]).tolist() == [[0, 0, 1], [1, 1, 0], [2, 0, 2], [3, 1, 0]]
-    assert np.flatnonzero(seen["features"][:-6]).tolist() == [0, 4, 6, 7, 12, 13, 18 + 4 * 7 + 1]
-    assert seen["features"][-6:].tolist() == [1, -1, -1, 1, 1, -1]
+def observe_small_position(kind):
+    """Return the observation of a bull on (0, 2) and a robot on (1, 0), and check that it is in its space."""
+    env = RodeoEnv(["B#.", "XC."], observation=kind)
+    observation, _ = env.reset(options={"bull": (0, 2), "robot": (1, 0)})
+    assert env.observation_space.contains(observation)
+    return observation
+
+
+def test_cells_are_the_bulls_coordinates_and_then_the_robots():
+    assert observe_small_position("cells").tolist() == [0, 2, 1, 0]
+
+
+def test_the_index_is_the_state_number():
+    assert observe_small_position("index") == 5
+
+
+def test_the_grid_has_planes_for_walls_pens_bull_and_robot():
+    assert np.argwhere(observe_small_position("grid")).tolist() == [[0, 0, 1], [1, 1, 0], [2, 0, 2], [3, 1, 0]]
+
+
+def test_features_are_one_hots_and_then_signs_and_scaled_coordinates():
+    features = observe_small_position("features")
+    assert np.flatnonzero(features[:-6]).tolist() == [0, 4, 6, 7, 12, 13, 18 + 4 * 7 + 1]
+    assert features[-6:].tolist() == [1, -1, -1, 1, 1, -1]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -64,12 +78,22 @@ def test_every_observation_reads_back_as_its_position(kind):
     assert np.array_equal(observer.read(observer.batch(*cells))[:2], cells)
 
 
-def test_masks_and_blocked():
+def test_the_mask_marks_the_open_actions():
     env = RodeoEnv()
     info = env.reset()[1]
     assert info["action_mask"].tolist() == env.action_masks().tolist() == [1, 0, 0, 0, 0, 0, 1, 1]
     assert info["action_mask"].dtype == np.int8
-    assert [env.step(action)[4]["blocked"] for action in (4, 0)] == [True, False]
+
+
+def test_a_step_says_whether_its_action_was_blocked():
+    env = RodeoEnv()
+    env.reset()
+    assert env.step(4)[4]["blocked"]
+    assert not env.step(0)[4]["blocked"]
+
+
+def test_a_robot_with_no_open_move_may_take_any_action_and_is_blocked():
+    env = RodeoEnv()
     assert env.reset(options={"bull": (5, 6), "robot": (6, 6)})[1]["action_mask"].all()
     assert env.step(0)[4]["blocked"]
 
@@ -100,9 +124,15 @@ def test_a_copy_goes_on_as_the_original(env_id, mode, clone, dummy_display, monk
     if mode:
         env.render()
     twin = clone(env)
-    futures = [(play(each, [7, 2, 4] * 4), mode and each.render(), each.reset()) for each in (env, twin)]
-    assert data_equivalence(*futures, exact=True)
-    env.close(), twin.close()
+
+    def future(env):
+        steps = play(env, [7, 2, 4] * 4)
+        frame = env.render() if mode else None
+        return steps, frame, env.reset()
+
+    assert data_equivalence(future(env), future(twin), exact=True)
+    env.close()
+    twin.close()
 
 
 @pytest.mark.parametrize("action", [-1, 8, 1.5, 2.0, "N", None, True, [1], np.array([1]), np.float32(1), 2**70])
@@ -165,11 +195,16 @@ def test_a_finished_episode_stays_finished():
     env.reset(options={"bull": (5, 6), "robot": (6, 3)})
     assert env.step(2)[1:3] == (-1.0, True)
     for observation, reward, terminated, _, _ in play(env, range(8)):
-        assert (observation.tolist(), reward, terminated) == ([6, 6, 6, 4], 0.0, True)
+        assert observation.tolist() == [6, 6, 6, 4]
+        assert reward == 0.0
+        assert terminated
+
+
+SOME_HOPELESS = ["B.#.", "X#C#", "...."]
 
 
 def test_random_starts_are_uniform_over_the_hopeful_states():
-    env = RodeoEnv(["B.#.", "X#C#", "...."], random_start=True, observation="index")
+    env = RodeoEnv(SOME_HOPELESS, random_start=True, observation="index")
     values = solve(env).values
     hopeful = np.flatnonzero((values > 0) & np.isfinite(values))
     assert np.isinf(values).any()
@@ -178,26 +213,46 @@ def test_random_starts_are_uniform_over_the_hopeful_states():
     counts = Counter(env.reset()[0] for _ in range(5000))
     assert sorted(counts) == hopeful.tolist()
     assert chisquare(list(counts.values())).pvalue > 1e-3
-    robots = {env.game.decode(env.reset(options={"bull": (0, 0)})[0]) for _ in range(100)}
-    assert {bull for bull, _ in robots} == {(0, 0)}
-    assert len(robots) > 1
+
+
+def test_placing_only_the_bull_leaves_the_robots_start_random():
+    env = RodeoEnv(SOME_HOPELESS, random_start=True, observation="index")
+    env.reset(seed=0)
+    positions = {env.game.decode(env.reset(options={"bull": (0, 0)})[0]) for _ in range(100)}
+    assert {bull for bull, _ in positions} == {(0, 0)}
+    assert len(positions) > 1
+
+
+def test_random_starts_are_refused_where_every_state_is_hopeless():
     with pytest.raises(ValueError, match="random_start"):
         RodeoEnv(SEALED, random_start=True)
 
 
 @pytest.mark.parametrize(("bull", "robot"), [((3, 3), (9, 9)), ((4, 6), (1, 3)), ((4, 5), (12, 0))])
 def test_stepped_frequencies_match_p(bull, robot):
-    options, count = {"bull": bull, "robot": robot}, 3000
-    env, envs = RodeoEnv(observation="index"), gym.make_vec("Rodeo-v0", count, observation="index")
-    expected = {state: chance * count for chance, state, _, _ in env.P[env.game.encode(bull, robot)][3]}
-    env.reset(seed=10**6), envs.reset(seed=0, options=options)
-    single = Counter(env.reset(options=options) and env.step(3)[0] for _ in range(count))
-    for seen in (single, Counter(envs.step(np.full(count, 3))[0].tolist())):
-        assert seen.keys() == expected.keys()
-        assert chisquare([seen[state] for state in expected], list(expected.values())).pvalue > 1e-3
+    options = {"bull": bull, "robot": robot}
+    count = 3000
+    action = 3
+
+    env = RodeoEnv(observation="index")
+    env.reset(seed=10**6)
+    single_counts = Counter()
+    for _ in range(count):
+        env.reset(options=options)
+        single_counts[env.step(action)[0]] += 1
+
+    envs = gym.make_vec("Rodeo-v0", count, observation="index")
+    envs.reset(seed=0, options=options)
+    vector_counts = Counter(envs.step(np.full(count, action))[0].tolist())
+
+    outcomes = env.P[env.game.encode(bull, robot)][action]
+    expected = {state: chance * count for chance, state, _, _ in outcomes}
+    for counts in (single_counts, vector_counts):
+        assert counts.keys() == expected.keys()
+        assert chisquare([counts[state] for state in expected], list(expected.values())).pvalue > 1e-3
 
 
-def test_ansi():
+def test_ansi_renders_the_position_as_a_corral():
     env = gym.make("Rodeo-v0", corral=["B#.", "XC."], render_mode="ansi")
     env.reset(options={"bull": (0, 2), "robot": (1, 2)})
     assert Corral.parse(env.render()).rows == (".#B", "X.C")

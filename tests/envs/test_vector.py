@@ -13,7 +13,7 @@ SETTINGS = {"corral": ["B...", ".X..", "...C"], "max_episode_steps": 6}
 
 
 def assert_same(ours, theirs):
-    """An info key that no env has may be left out, or be there with an empty mask."""
+    """Assert that two results are equal. An info key that no env has may be left out, or have an empty mask."""
     if isinstance(theirs, dict):
         for key, value in ours.items():
             if key in theirs:
@@ -22,8 +22,8 @@ def assert_same(ours, theirs):
                 assert not value.any()
         assert theirs.keys() <= ours.keys()
     elif isinstance(theirs, tuple) or getattr(theirs, "dtype", None) == np.dtype(object):
-        for own, other in zip(ours, theirs, strict=True):
-            assert_same(own, other)
+        for our_part, their_part in zip(ours, theirs, strict=True):
+            assert_same(our_part, their_part)
     else:
         assert np.array_equal(ours, theirs)
 
@@ -38,7 +38,8 @@ def test_it_returns_what_single_envs_would(mode, kind, options):
     ours = gym.make_vec("Rodeo-v0", 5, autoreset_mode=mode, **keywords)
     theirs = gym.make_vec("Rodeo-v0", 5, "sync", vector_kwargs={"autoreset_mode": mode}, **keywords)
     assert isinstance(ours, RodeoVectorEnv)
-    assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
+    assert ours.observation_space == theirs.observation_space
+    assert ours.action_space == theirs.action_space
     assert_same(ours.reset(seed=7), theirs.reset(seed=7))
     ours.action_space.seed(0)
     endings = 0
@@ -46,8 +47,9 @@ def test_it_returns_what_single_envs_would(mode, kind, options):
         actions = ours.action_space.sample()
         step = ours.step(actions)
         assert_same(step, theirs.step(actions))
-        ended = step[2] | step[3]
-        endings += step[2].sum()
+        _, _, terminated, truncated, _ = step
+        ended = terminated | truncated
+        endings += terminated.sum()
         if mode is AutoresetMode.DISABLED and ended.any():
             mask = {"reset_mask": ended}
             assert_same(ours.reset(options=mask), theirs.reset(options=dict(mask)))
@@ -64,12 +66,12 @@ def test_seeds_may_be_a_list():
 
 
 def test_each_has_its_own_metadata_and_limit():
-    plain, other = (
-        gym.make_vec("Rodeo-v0", 1),
-        gym.make_vec("Rodeo-v0", 1, autoreset_mode="SameStep", max_episode_steps=-1),
-    )
-    assert (plain.metadata["autoreset_mode"], plain.max_episode_steps) == (AutoresetMode.NEXT_STEP, 200)
-    assert (other.metadata["autoreset_mode"], other.max_episode_steps) == (AutoresetMode.SAME_STEP, None)
+    plain = gym.make_vec("Rodeo-v0", 1)
+    other = gym.make_vec("Rodeo-v0", 1, autoreset_mode="SameStep", max_episode_steps=-1)
+    assert plain.metadata["autoreset_mode"] == AutoresetMode.NEXT_STEP
+    assert plain.max_episode_steps == 200
+    assert other.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
+    assert other.max_episode_steps is None
 
 
 @pytest.mark.parametrize("actions", [[0, -1], [0, 8], [0.0, 1.0], [0], [[0], [1]], [True, False]])
@@ -79,16 +81,18 @@ def test_bad_actions_change_nothing(actions):
     twin = copy.deepcopy(envs)
     with pytest.raises(ValueError, match="action"):
         envs.step(actions)
-    assert data_equivalence(*([each.step([7, 7]) for _ in range(9)] for each in (envs, twin)), exact=True)
+    for _ in range(9):
+        assert data_equivalence(envs.step([7, 7]), twin.step([7, 7]), exact=True)
 
 
 def test_without_autoreset_a_finished_env_stays_finished():
     envs = gym.make_vec("Rodeo-v0", 1, autoreset_mode="Disabled")
     envs.reset(options={"bull": (5, 6), "robot": (6, 3)})
-    steps = [envs.step([2]) for _ in range(3)]
-    assert [(step[0].tolist(), step[1][0], step[2][0]) for step in steps] == [
-        ([[6, 6, 6, 4]], pay, True) for pay in (-1, 0, 0)
-    ]
+    for expected_reward in (-1, 0, 0):
+        observations, rewards, terminated, _, _ = envs.step([2])
+        assert observations.tolist() == [[6, 6, 6, 4]]
+        assert rewards[0] == expected_reward
+        assert terminated[0]
 
 
 def test_it_renders_each_env():

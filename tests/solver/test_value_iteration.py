@@ -54,19 +54,24 @@ KNOWN = [
 
 @pytest.mark.parametrize("row", KNOWN, ids=lambda row: f"{row[0]}{row[1]}")
 def test_known_optima(row):
-    solution = solve(Game(row[0], **row[1]))
+    corral, options, n_states, t_star, n_hopeless, largest, total = row
+    solution = solve(Game(corral, **options))
     finite = solution.values[np.isfinite(solution.values)]
-    found = len(solution.values), solution.t_star, solution.hopeless_states, finite.max(), finite.sum()
-    assert found == pytest.approx(row[2:], rel=2e-9)
-    assert solution.bounds == pytest.approx((solution.t_star,) * 2, rel=1e-9)
+    assert len(solution.values) == n_states
+    assert solution.t_star == pytest.approx(t_star, rel=2e-9)
+    assert solution.hopeless_states == n_hopeless
+    assert finite.max() == pytest.approx(largest, rel=2e-9)
+    assert finite.sum() == pytest.approx(total, rel=2e-9)
+    assert solution.bounds == pytest.approx((solution.t_star, solution.t_star), rel=1e-9)
 
 
 @pytest.mark.parametrize("options", EVERY_OPTION, ids=option_id)
-def test_against_the_plain_solver(options):
+def test_values_and_best_chances_agree_with_the_plain_solver(options):
     first = 10 * EVERY_OPTION.index(options)
     for corral in (Corral.generate(4, first), *map(rough_corral, range(first, first + 6))):
         game = Game(corral, **options)
-        model, solution = PlainModel(game), solve(game)
+        model = PlainModel(game)
+        solution = solve(game)
         exact = model.t_star()
         np.testing.assert_allclose(solution.values, exact, rtol=1e-9)
         assert np.array_equal(hopeless_states(game), np.isinf(exact))
@@ -76,10 +81,12 @@ def test_against_the_plain_solver(options):
 
 @given(games, st.sampled_from([0.5, 1e-2, 1e-5]))
 def test_the_bounds_hold_at_any_tolerance(game, tolerance):
-    rough, exact = solve(game, tolerance), solve(game, 1e-11)
+    rough = solve(game, tolerance)
+    exact = solve(game, 1e-11)
     np.testing.assert_allclose(rough.values, exact.values, rtol=tolerance)
     assert rough.residual <= tolerance
-    assert rough.bounds[0] <= exact.bounds[1] and exact.bounds[0] <= rough.bounds[1]
+    assert rough.bounds[0] <= exact.bounds[1]
+    assert exact.bounds[0] <= rough.bounds[1]
     assert math.isfinite(evaluate(game, rough.policy).expected_rounds) == math.isfinite(exact.t_star)
 
 
@@ -93,16 +100,17 @@ def test_following_the_policy_gives_its_value_from_every_state(game):
     np.testing.assert_allclose(rounds, solution.values[playing], rtol=1e-8)
     for state in np.flatnonzero(np.isinf(solution.values))[::7]:
         cells = game.decode(state)
-        assert evaluate(game, solution.policy, start=cells).pen_probability == pytest.approx(
-            solution.best_chance(*cells)
-        )
+        report = evaluate(game, solution.policy, start=cells)
+        assert report.pen_probability == pytest.approx(solution.best_chance(*cells))
 
 
 @pytest.mark.parametrize("options", [{}, {"can_wait": True, "lethal": True}], ids=str)
 def test_the_action_is_the_lowest_best_one_that_is_open(options):
     game = Game(**options)
-    solution, states = solve(game), np.arange(game.n_states)
-    q, masks = solution.q_values(states), game.action_masks(*game.split(states))
+    solution = solve(game)
+    states = np.arange(game.n_states)
+    q = solution.q_values(states)
+    masks = game.action_masks(*game.split(states))
     assert np.array_equal(q.min(axis=1), solution.values)
     assert masks[states, solution.policy].all()
     best = (q <= solution.values[:, None] * (1 + 1e-9)) & (masks == 1)
@@ -110,28 +118,54 @@ def test_the_action_is_the_lowest_best_one_that_is_open(options):
     assert np.array_equal(best.argmax(axis=1)[finite], solution.policy[finite])
 
 
-def test_a_blocked_action_has_the_value_of_the_move_it_becomes():
-    solution = solve()
-    values = solution.action_values((0, 0), (12, 12))
+@pytest.fixture(scope="module")
+def classic():
+    return solve()
+
+
+def test_a_blocked_action_has_the_value_of_the_move_it_becomes(classic):
+    values = classic.action_values((0, 0), (12, 12))
     assert values[Action.NE : Action.W].tolist() == [values[Action.W]] * 5
-    assert solution.action((0, 0), (12, 12)) is Action.NW
-    assert (solution.value((6, 6), (0, 0)), solution.value((5, 6), (6, 6))) == (0, math.inf)
+
+
+def test_the_best_action_is_an_action_member(classic):
+    assert classic.action((0, 0), (12, 12)) is Action.NW
+
+
+def test_a_penned_state_has_the_value_zero_and_a_hopeless_one_infinity(classic):
+    assert classic.value((6, 6), (0, 0)) == 0
+    assert classic.value((5, 6), (6, 6)) == math.inf
+
+
+def test_a_start_with_a_finite_value_is_sure_to_be_penned(classic):
+    assert classic.pen_probability == pytest.approx(1)
 
 
 @given(games, st.integers(0, 3), st.booleans())
 def test_turning_or_mirroring_a_corral_changes_nothing(game, turns, mirror):
-    cells = np.rot90(np.array([list(row) for row in game.corral.rows]), turns)[:: -1 if mirror else 1]
-    ours, other = solve(game), solve(Game(["".join(row) for row in cells], **game.options))
+    cells = np.rot90(np.array([list(row) for row in game.corral.rows]), turns)
+    if mirror:
+        cells = cells[::-1]
+    ours = solve(game)
+    other = solve(Game(["".join(row) for row in cells], **game.options))
     assert other.t_star == pytest.approx(ours.t_star, rel=2e-9)
     np.testing.assert_allclose(np.sort(other.values), np.sort(ours.values), rtol=2e-9)
 
 
-def test_hopeless_starts_are_explained():
-    risky, sealed = solve(Game(RISKY)), solve(Game(SEALED))
-    assert (risky.pen_probability, sealed.pen_probability, solve().pen_probability) == pytest.approx((2 / 3, 0, 1))
-    assert risky.bounds == (math.inf, math.inf)
-    assert "0.666667" in risky.why_hopeless()
-    assert "no path" in sealed.why_hopeless()
+def test_a_risky_start_is_explained_with_its_best_chance():
+    solution = solve(Game(RISKY))
+    assert solution.pen_probability == pytest.approx(2 / 3)
+    assert solution.bounds == (math.inf, math.inf)
+    assert "0.666667" in solution.why_hopeless()
+
+
+def test_a_sealed_pen_is_explained_as_having_no_path():
+    solution = solve(Game(SEALED))
+    assert solution.pen_probability == pytest.approx(0)
+    assert "no path" in solution.why_hopeless()
+
+
+def test_a_hopeless_start_has_no_time_limit():
     with pytest.raises(ValueError, match="infinite"):
         time_limit(Game(RISKY))
 
@@ -145,24 +179,35 @@ def test_discount_and_horizon_give_minus_the_best_return(game, setting):
 
 def test_a_discount_near_one_is_solved_without_creeping_up():
     solution = solve(Game("small"), 1e-6, discount=1 - 1e-7)
-    assert (solution.t_star, solution.values.max()) == pytest.approx((15.17028, 1e7), rel=1e-5)
+    assert solution.t_star == pytest.approx(15.17028, rel=1e-5)
+    assert solution.values.max() == pytest.approx(1e7, rel=1e-5)
     assert solution.sweeps < 1000
+
+
+def test_never_finishing_costs_the_whole_discounted_sum():
     assert solve(Game("small"), discount=1 - 2**-30).values.max() == pytest.approx(2**30, rel=1e-9)
 
 
 @pytest.mark.parametrize("number", [-1, 10**12, 0.5])
 def test_numbers_out_of_range_never_reach_compiled_code(number):
-    game, bad = Game("small"), np.array([number])
-    for ask in (solve(game).q_values, lambda cells: game.action_masks(cells, np.array([0]))):
-        with pytest.raises(ValueError, match="numbers must be"):
-            ask(bad)
+    game = Game("small")
+    numbers = np.array([number])
+    solution = solve(game)
+    with pytest.raises(ValueError, match="numbers must be"):
+        solution.q_values(numbers)
+    with pytest.raises(ValueError, match="numbers must be"):
+        game.action_masks(numbers, np.array([0]))
 
 
 def test_the_time_limit_is_the_first_that_is_safe():
     game = Game("spectator")
-    limit, policy = time_limit(game), solve(game).policy
+    limit = time_limit(game)
+    policy = solve(game).policy
     cut_off = [1 - evaluate(game, policy, limit=rounds).pen_rate for rounds in (limit, limit - 1)]
     assert cut_off[0] < 1e-6 <= cut_off[1]
+
+
+def test_a_quick_game_keeps_the_usual_time_limit():
     assert time_limit(Game(CORRIDOR)) == 200
 
 
@@ -251,7 +296,8 @@ def test_it_works_with_nowhere_to_cache(tmp_path):
     ids=repr,
 )
 def test_jumps_save_sweeps_and_stay_within_the_bounds(game, monkeypatch):
-    quick, truth = solve(game), PlainModel(game).t_star()
+    quick = solve(game)
+    truth = PlainModel(game).t_star()
     np.testing.assert_allclose(quick.values, truth, rtol=quick.residual + 1e-11)
     monkeypatch.setattr("rodeo_env.solver.acceleration.Accelerator._fits", lambda self: False)
     assert quick.sweeps < solve(game).sweeps / 1.5
@@ -264,25 +310,27 @@ def test_a_game_that_mixes_quickly_keeps_no_copies(monkeypatch):
     assert solve(Game("classic-37")).sweeps < 40
 
 
-def test_the_ways_for_large_corrals_give_the_same(monkeypatch):
-    game, table = Game("maze", lethal=True, temper=0.6), np.full((Game("maze").n_states, 8), 1 / 8)
+def test_the_methods_for_large_corrals_give_the_same_results(monkeypatch):
+    game = Game("maze", lethal=True, temper=0.6)
+    table = np.full((game.n_states, 8), 1 / 8)
 
-    def figures():
+    def results():
         solution = solve(game)
         chances = [solution.best_chance(*game.decode(state)) for state in np.flatnonzero(np.isinf(solution.values))]
         assert 0 < max(chances) < 1
         return [*solution.values, *chances, evaluate(game, table, limit=30).expected_return]
 
-    usual = figures()
+    usual = results()
     monkeypatch.setattr("rodeo_env.solver.planes.MOST_NEAR_PAIRS", 0)
     monkeypatch.setattr("rodeo_env.solver.best_chance.MOST_FILL", 0)
-    np.testing.assert_allclose(figures(), usual, rtol=2e-9, atol=1e-9)
+    np.testing.assert_allclose(results(), usual, rtol=2e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("tolerance", [5e-12, 2e-11, 1e-10])
 def test_a_table_that_rounding_keeps_swinging_still_settles(tolerance):
     solution = solve(Game("spectator"), tolerance)
-    assert (solution.residual <= tolerance, solution.t_star) == (True, pytest.approx(509.197, abs=1e-3))
+    assert solution.residual <= tolerance
+    assert solution.t_star == pytest.approx(509.197, abs=1e-3)
 
 
 GUESSES = [None, lambda bulls, robots: 0.0 * bulls, lambda bulls, robots: 10.0 ** ((7 * bulls + 3 * robots) % 11)]
@@ -290,6 +338,8 @@ HUGE_VALUES = Game(["#.#.X.##", "X##.B#.#", "#.#C####", ".###.#.#"], sight=4, cu
 
 
 def within_sweeps(most):
+    """Return a progress callback that fails once a stage has taken this many sweeps."""
+
     def count(stage, sweeps):
         assert sweeps < most
 
@@ -327,5 +377,6 @@ def test_huge_values_are_proved_to_the_tolerance_that_the_number_of_states_allow
 def test_a_tolerance_that_cannot_be_proved_is_refused_with_one_that_can():
     with pytest.raises(ValueError, match="it can prove") as refusal:
         solve(HUGE_VALUES, 1e-14)
-    solution = solve(HUGE_VALUES, float(str(refusal.value).split()[-1]))
+    suggested_tolerance = float(str(refusal.value).split()[-1])
+    solution = solve(HUGE_VALUES, suggested_tolerance)
     assert solution.values[np.isfinite(solution.values)].max() > 1e9
