@@ -1,4 +1,4 @@
-"""The mathematics of a score, on a `Chain` or on played episodes. No object of a user's gets this far."""
+"""The mathematics of scoring, on a `Chain` or on played episodes. It never calls a user's env or policy itself."""
 
 from rodeo_env.evaluation.chain import Chain, as_probabilities, moves_of, require_room
 from rodeo_env.evaluation.conditions import Actions, Conditions

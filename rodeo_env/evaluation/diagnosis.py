@@ -1,15 +1,15 @@
-"""Why a model falls short: its critic, its Q-values and its gradient, each beside the truth."""
+"""A comparison of a model's critic, Q-values and policy gradient with their exact values."""
 
 import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rodeo_env.core import Game
-from rodeo_env.evaluation import policy_table as t
+from rodeo_env.evaluation.policy_table import before_replies
 from rodeo_env.evaluation.truth import GroundTruth
 from rodeo_env.evaluation.values import by_state_number, costs_and_visits
 from rodeo_env.solver import Solution, action_costs, build_layout, discounted_solution
@@ -18,7 +18,7 @@ from rodeo_env.utils import html_table, rounds
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FIGURES = (
+METRICS = (
     "critic_error",
     "critic_bias",
     "explained_variance",
@@ -29,7 +29,8 @@ FIGURES = (
 )
 RAREST = 1e-14  # a state with a smaller share of the visits is left out
 
-# From states and the weight of each action's probability there, the gradient of their weighted sum.
+# A function of states and of a weight for each action in each. It returns the gradient, by the policy's parameters,
+# of the weighted sum of the actions' probabilities.
 Gradient = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -38,7 +39,7 @@ class Diagnosis:
     """A model's estimates beside the truth, in the game's rewards and weighted by the policy's discounted visits.
 
     An actor-critic is compared with the policy that it samples from, and a Q-network with its greedy one.
-    A figure that does not apply is None, and is left out of `as_dict`.
+    A metric that does not apply is None, and is left out of `as_dict`.
 
     Attributes:
         critic_error: The root mean square of critic − truth. Q-values count by their mean under the policy.
@@ -71,8 +72,9 @@ class Diagnosis:
     truth: np.ndarray
 
     def as_dict(self) -> dict[str, float]:
-        """The figures that apply, by name."""
-        return {name: figure for name in FIGURES if (figure := getattr(self, name)) is not None}
+        """Return the metrics that apply to this model, by name."""
+        metrics = {name: getattr(self, name) for name in METRICS}
+        return {name: value for name, value in metrics.items() if value is not None}
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the critic against the truth, and its error on the corral.
@@ -85,82 +87,140 @@ class Diagnosis:
         """
         from rodeo_env.plots import diagnosis_figure, saved  # late, since it loads Matplotlib
 
-        finite = np.isfinite(self.truth)
+        is_finite = np.isfinite(self.truth)
         title = f"Critic error {self.critic_error:.3g}, bias {self.critic_bias:+.3g}".replace("inf", "∞")
         title += f", at a discount of {self.discount:g}"
-        if not finite.all():
+        if not is_finite.all():
             title += ". States worth −∞ are left out"
-        arrays = (each[finite] for each in (self.states, self.weights, self.critic, self.truth))
-        return saved(diagnosis_figure(self.game, title, *arrays), path)
+        arrays = [array[is_finite] for array in (self.states, self.weights, self.critic, self.truth)]
+        figure = diagnosis_figure(self.game, title, *arrays)
+        return saved(figure, path)
 
     def _repr_html_(self) -> str:
-        rows = [[name.replace("_", " "), rounds(figure)] for name, figure in self.as_dict().items()]
-        return html_table([[f"Beside the truth, at a discount of {self.discount:g}", ""], *rows])
+        header = [f"Beside the truth, at a discount of {self.discount:g}", ""]
+        rows = [[name.replace("_", " "), rounds(value)] for name, value in self.as_dict().items()]
+        return html_table([header, *rows])
 
     def __repr__(self) -> str:
-        return f"Diagnosis({', '.join(f'{name}={figure:.4g}' for name, figure in self.as_dict().items())})"
+        metrics = ", ".join(f"{name}={value:.4g}" for name, value in self.as_dict().items())
+        return f"Diagnosis({metrics})"
 
 
 def diagnosis_of(truth: GroundTruth, estimates: np.ndarray, gradient: Gradient | None, limit: int) -> Diagnosis:
-    """`estimates` has a row for each of the chain's states. Visits that never end are counted within `limit`."""
-    game, visits, reached = truth.game, truth.visits, truth.chain.states()
-    if visits.sum() == math.inf:
-        visits = by_state_number(costs_and_visits(replace(truth.chain, limit=limit), 1.0)[1])
-    states = np.flatnonzero(visits > RAREST * visits.sum())
-    weights, best = visits[states] / visits[states].sum(), discounted_solution(game, truth.discount)
-    believed = np.zeros(game.n_states)
-    believed[reached] = truth.values_of(estimates, reached)
-    values, on_best = truth.v[states], truth.by_own_action(best.regrets(states) == 0, states)
-    errors = believed[states] - values
-    figures: dict[str, Any] = dict.fromkeys(FIGURES) | {
-        "critic_error": math.sqrt(weights @ errors**2),
-        "critic_bias": float(weights @ errors),
-        "best_move_share": float(weights @ (truth.policy[states] * on_best).sum(axis=1)),
-    }
-    if estimates.shape[1] > 1:
-        q = estimates[np.searchsorted(reached, states)]
-        figures["overestimation"] = float(weights @ (np.nanmax(q, axis=1) - values))
-        figures["q_star_error"] = _distance(q, truth, best, states, weights)
-    elif gradient and np.isfinite(values).all():
-        figures["gradient_cosine"] = _gradient_cosine(gradient, truth, believed, states, weights)
-    if np.isfinite(values).all() and (spread := _variance(values, weights)) > (1e-9 * np.abs(values).max()) ** 2:
-        figures["explained_variance"] = 1 - _variance(errors, weights) / spread
+    """Compare a critic's estimates with the ground truth of its policy.
+
+    Args:
+        truth: The policy's exact values.
+        estimates: A row for each state of the truth's chain, with one value or with a Q-value for each action.
+        gradient: The policy's gradient function, or None to leave `gradient_cosine` out.
+        limit: If the visits are infinite, only those within this many rounds are counted.
+    """
+    game = truth.game
+    chain_states = truth.chain.states()
+    states, weights = _visit_shares(truth, limit)
+    optimum = discounted_solution(game, truth.discount)
+
+    estimated_values = np.zeros(game.n_states)
+    estimated_values[chain_states] = truth.values_of(estimates, chain_states)
+    true_values = truth.v[states]
+    errors = estimated_values[states] - true_values
+    is_best_action = truth.by_own_action(optimum.regrets(states) == 0, states)
+    best_move_probabilities = (truth.policy[states] * is_best_action).sum(axis=1)
+
+    overestimation = None
+    q_star_error = None
+    gradient_cosine = None
+    has_q_values = estimates.shape[1] > 1
+    if has_q_values:
+        q_values = estimates[np.searchsorted(chain_states, states)]
+        overestimation = float(weights @ (np.nanmax(q_values, axis=1) - true_values))
+        q_star_error = _q_star_error(q_values, truth, optimum, states, weights)
+    elif gradient and np.isfinite(true_values).all():
+        gradient_cosine = _gradient_cosine(gradient, truth, estimated_values, states, weights)
+
     return Diagnosis(
-        **figures,
+        critic_error=math.sqrt(weights @ errors**2),
+        critic_bias=float(weights @ errors),
+        explained_variance=_explained_variance(true_values, errors, weights),
+        overestimation=overestimation,
+        q_star_error=q_star_error,
+        gradient_cosine=gradient_cosine,
+        best_move_share=float(weights @ best_move_probabilities),
         discount=truth.discount,
         game=game,
         states=states,
         weights=weights,
-        critic=believed[states],
-        truth=values,
+        critic=estimated_values[states],
+        truth=true_values,
     )
 
 
+def _visit_shares(truth: GroundTruth, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the states that the policy visits, and each one's share of the visits."""
+    visits = truth.visits
+    if visits.sum() == math.inf:
+        _, limited_visits = costs_and_visits(replace(truth.chain, limit=limit), 1.0)
+        visits = by_state_number(limited_visits)
+    states = np.flatnonzero(visits > RAREST * visits.sum())
+    return states, visits[states] / visits[states].sum()
+
+
+def _explained_variance(true_values: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float | None:
+    """Return the share of the true values' variance that the critic explains, or None if they are flat or infinite."""
+    if not np.isfinite(true_values).all():
+        return None
+    true_variance = _variance(true_values, weights)
+    rounding = (1e-9 * np.abs(true_values).max()) ** 2
+    if true_variance > rounding:
+        return 1 - _variance(errors, weights) / true_variance
+    return None
+
+
 def _variance(values: np.ndarray, weights: np.ndarray) -> float:
-    return float(weights @ (values - weights @ values) ** 2)
+    mean = weights @ values
+    return float(weights @ (values - mean) ** 2)
 
 
-def _distance(
-    q: np.ndarray, truth: GroundTruth, best: Solution, states: np.ndarray, weights: np.ndarray
+def _q_star_error(
+    q_values: np.ndarray, truth: GroundTruth, optimum: Solution, states: np.ndarray, weights: np.ndarray
 ) -> float | None:
-    """With a discount of 1 a move into a hopeless state is worth −∞, which no estimate reaches, and is left out."""
-    errors = np.ma.masked_invalid(q + truth.by_own_action(best.q_values(states), states))
-    return math.sqrt(np.ma.average((errors**2).mean(axis=1), weights=weights)) if errors.count() else None
+    """Return the root mean square of Q − Q*, or None if no action has a finite difference.
+
+    With a discount of 1 a move into a hopeless state is worth −∞, which no estimate reaches, and is left out.
+    """
+    optimal_costs = truth.by_own_action(optimum.q_values(states), states)
+    errors = np.ma.masked_invalid(q_values + optimal_costs)  # a cost is the negative of a return
+    if not errors.count():
+        return None
+    return math.sqrt(np.ma.average((errors**2).mean(axis=1), weights=weights))
 
 
 def _gradient_cosine(
-    gradient: Gradient, truth: GroundTruth, estimates: np.ndarray, states: np.ndarray, weights: np.ndarray
+    gradient: Gradient, truth: GroundTruth, estimated_values: np.ndarray, states: np.ndarray, weights: np.ndarray
 ) -> float | None:
+    """Return the cosine between the exact policy gradient and the critic's, or None if either is zero."""
+    policy = truth.policy[states]
+
+    def policy_gradient(q_values: np.ndarray) -> np.ndarray:
+        # A baseline changes neither gradient, and taking off each one's own mean spares float32 a large cancellation.
+        baseline = (policy * q_values).sum(axis=1, keepdims=True)
+        advantages = np.where(policy > 0, q_values - baseline, 0.0)
+        return gradient(states, weights[:, None] * advantages)
+
+    estimated_q_values = _one_step_q_values(truth, estimated_values, states)
+    exact = policy_gradient(truth.q[states])
+    estimated = policy_gradient(estimated_q_values)
+    norms = np.linalg.norm(exact) * np.linalg.norm(estimated)
+    if not norms:
+        return None
+    return float(np.clip(exact @ estimated / norms, -1, 1))
+
+
+def _one_step_q_values(truth: GroundTruth, values: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Return the mean of reward + discount × `values` of the next state, for each action in each of `states`."""
     game = truth.game
     costs, after = np.zeros((2, game.n_cells, game.n_cells))
-    costs[game.split(np.arange(game.n_states))[::-1]] = -estimates
-    truth.chain.sweeper().each_plane(t.before_replies, build_layout(game), costs, after, truth.discount)
-    policy = truth.policy[states]
-    believed = -truth.by_own_action(action_costs(game, after, states), states)
-    # A baseline changes neither gradient, and taking off each one's own mean spares float32 a large cancellation.
-    advantages = [
-        np.where(policy > 0, q - (policy * q).sum(axis=1, keepdims=True), 0.0) for q in (truth.q[states], believed)
-    ]
-    exact, believed = (gradient(states, weights[:, None] * advantage) for advantage in advantages)
-    lengths = np.linalg.norm(exact) * np.linalg.norm(believed)
-    return float(np.clip(exact @ believed / lengths, -1, 1)) if lengths else None
+    bulls, robots = game.split(np.arange(game.n_states))
+    costs[robots, bulls] = -values
+    truth.chain.sweeper().each_plane(before_replies, build_layout(game), costs, after, truth.discount)
+    return -truth.by_own_action(action_costs(game, after, states), states)

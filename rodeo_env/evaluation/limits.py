@@ -13,12 +13,12 @@ from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, number_between, whole_number
 
 SHORTEST_LIMIT = 200
-RISK = 1e-6
+RISK = 1e-6  # by default, the optimal policy is cut off with a probability below this
 LIMIT_IN_OPTIMA = 4  # so that a policy which never pens the bull has a gap of at least 300%
 
 
 def time_limit(game: Any, risk: float = RISK, progress: Progress | None = None) -> int:
-    """The shortest limit that is at least 200 and at least 4 × T*, and that seldom cuts the optimal policy off.
+    """Return the shortest limit that is at least 200 and at least 4 × T*, and seldom cuts the optimal policy off.
 
     Args:
         game: A `Game` or an env.
@@ -31,12 +31,14 @@ def time_limit(game: Any, risk: float = RISK, progress: Progress | None = None) 
     Raises:
         ValueError: The start is hopeless.
     """
-    game, risk = game_of(game), number_between("risk", risk, 1e-15, 1)
-    known = _limits(game, risk)
-    if not known:
+    game = game_of(game)
+    risk = number_between("risk", risk, 1e-15, 1)
+    cache = _cache_slot(game, risk)
+    if not cache:
         safe = safe_limit(game, risk, progress)
-        known.append(max(safe, math.ceil(LIMIT_IN_OPTIMA * cached_solution(game).t_star * (1 - 1e-9))))
-    return known[0]
+        multiple_of_optimum = math.ceil(LIMIT_IN_OPTIMA * cached_solution(game).t_star * (1 - 1e-9))
+        cache.append(max(safe, multiple_of_optimum))
+    return cache[0]
 
 
 def usual_limit(game: Game, progress: Progress | None = None) -> int:
@@ -49,26 +51,30 @@ def usual_limit(game: Game, progress: Progress | None = None) -> int:
 
 
 @lru_cache(maxsize=256)
-def _limits(game: Game, risk: float) -> list[int]:
+def _cache_slot(game: Game, risk: float) -> list[int]:
+    """Return the list in which `time_limit` keeps its answer, so that `progress` is no part of the cache's key."""
     return []
 
 
 def safe_limit(game: Game, risk: float = RISK, progress: Progress | None = None) -> int:
-    """The shortest limit, from 200 up, that cuts the optimal policy off with a probability below `risk`."""
+    """Return the shortest limit, from 200 up, that cuts the optimal policy off with a probability below `risk`."""
     solution = cached_solution(game, progress)
     if solution.t_star == math.inf:
         raise InputError(f"{game.corral.name}: T* is infinite from the start: {solution.why_hopeless()}")
     negligible = risk * 1e-9 / game.n_cells
-    tail = enumerate(optimal_survival(game, negligible, progress))
-    return max(SHORTEST_LIMIT, next(rounds for rounds, unfinished in tail if unfinished < risk))
+    survival = optimal_survival(game, negligible, progress)
+    shortest_safe = next(rounds for rounds, unfinished in enumerate(survival) if unfinished < risk)
+    return max(SHORTEST_LIMIT, shortest_safe)
 
 
 def require_gap(game: Game, limit: int) -> None:
     """Refuse a game and a limit under which no policy can pen the bull, so that none is better than another."""
-    limit, solution = whole_number("limit", limit, 1, MAX_HORIZON), cached_solution(game)
-    if solution.t_star <= limit or rounds_to_pen(game, np.array([game.start]), limit):
+    limit = whole_number("limit", limit, 1, MAX_HORIZON)
+    solution = cached_solution(game)
+    starts = np.array([game.start])
+    if solution.t_star <= limit or rounds_to_pen(game, starts, limit):
         return
-    fewest = rounds_to_pen(game, np.array([game.start]), MAX_HORIZON)
+    fewest = rounds_to_pen(game, starts, MAX_HORIZON)
     if fewest is None:
         raise InputError(
             f"{game.corral.name}: no policy can ever pen the bull, so there is no gap: {solution.why_hopeless()}"
@@ -79,7 +85,8 @@ def require_gap(game: Game, limit: int) -> None:
 
 
 def optimal_survival(game: Game, negligible: float = 0.0, progress: Progress | None = None) -> Iterator[float]:
-    """Under best play from the corral's own start, the probability of playing on after 0, 1, 2, … rounds."""
+    """Yield the probability that best play from the corral's own start is unfinished after 0, 1, 2, … rounds."""
     chain = Chain.of_actions(game, cached_solution(game).policy, np.array([game.start]), progress)
-    yield from (moment.playing for moment in chain.moments(negligible, progress, "time limit"))
+    for moment in chain.moments(negligible, progress, "time limit"):
+        yield moment.playing
     yield 0.0

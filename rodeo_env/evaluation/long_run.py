@@ -1,4 +1,4 @@
-"""A policy's figures with no time limit. They need its sparse matrix and linear solves, so they can be slow."""
+"""A policy's results with no time limit. They need its sparse matrix and linear solves, so they can be slow."""
 
 import math
 from functools import cached_property
@@ -12,32 +12,51 @@ from rodeo_env.evaluation.policy_table import PolicyTable
 from rodeo_env.markov import Effort, LeakyChain, can_reach
 from rodeo_env.utils import require_memory
 
-BYTES_PER_STATE, BYTES_PER_ENTRY = 300, 80  # the solves hold several copies of the matrix
+# The solves hold several copies of the matrix.
+BYTES_PER_STATE = 300
+BYTES_PER_ENTRY = 80
 
 
 class LongRun:
-    """Arrays run over `states`, which are unfinished and lead to no other unfinished ones."""
+    """A policy's chain as a sparse matrix. Each array has an entry or a row for each of `states`.
+
+    Attributes:
+        effort: The most work that a solve may take.
+        states: Unfinished states, which lead to no unfinished ones outside this array.
+        weights: The probability of each of the robot's moves.
+        moves: The matrix of transition probabilities among `states`.
+        penned: The probability that the bull is penned in the next round.
+        crushed: The probability of a crush in the next round.
+        start: The probability of beginning in each state.
+    """
 
     def __init__(
         self, game: Game, table: PolicyTable, states: np.ndarray, starts: np.ndarray, effort: Effort | None = None
     ) -> None:
-        count, self.effort = len(states), effort or Effort()
-        entries = 4 * (int(np.count_nonzero(table.weights)) or count)
-        self.effort.require(entries)
-        needed = BYTES_PER_STATE * count + BYTES_PER_ENTRY * entries + 8 * game.n_states
+        count = len(states)
+        self.effort = effort or Effort()
+        n_moves = int(np.count_nonzero(table.weights)) or count
+        n_entries = 4 * n_moves
+        self.effort.require(n_entries)
+        needed = BYTES_PER_STATE * count + BYTES_PER_ENTRY * n_entries + 8 * game.n_states
         require_memory(needed, f"Solving for a policy with no time limit over {count:,} states")
-        self.states, self.weights = states, table.rows(game, states)  # by move
-        counts, targets, probabilities = successors(game, states, self.weights)
-        column = np.full(game.n_states + 1, count, np.int64)  # penned states share one column
-        column[states], column[-1] = np.arange(count), count + 1
-        matrix = as_matrix(counts, column[targets], probabilities, count + 2)
+
+        self.states = states
+        self.weights = table.rows(game, states)
+        row_lengths, next_states, probabilities = successors(game, states, self.weights)
+        # After the columns of `states` come one that all penned states share, and one for the crush.
+        column_of = np.full(game.n_states + 1, count, np.int64)
+        column_of[states] = np.arange(count)
+        column_of[-1] = count + 1
+        matrix = as_matrix(row_lengths, column_of[next_states], probabilities, count + 2)
         self.moves: sparse.csr_array = matrix[:, :count]
-        self.penned, self.crushed = matrix[:, count:].toarray().T  # the probability of each, in the next round
+        self.penned, self.crushed = matrix[:, count:].toarray().T
         self.start = np.zeros(count)
-        self.start[column[starts]] = 1 / len(starts)
+        self.start[column_of[starts]] = 1 / len(starts)
 
     @cached_property
     def may_finish(self) -> np.ndarray:
+        """Whether the game has any chance of ending, from each state."""
         return can_reach(self.moves, self.penned + self.crushed > 0)
 
     @cached_property
@@ -45,24 +64,31 @@ class LongRun:
         """The expected rounds until the game ends, either way."""
         if not self.may_finish.all():
             return math.inf
-        return float(self.start @ self.leaky(self.may_finish).total(np.ones(len(self.states))))
+        rounds_by_state = self.leaky(self.may_finish).total(np.ones(len(self.states)))
+        return float(self.start @ rounds_by_state)
 
     def probability(self, ending: np.ndarray) -> float:
-        """The probability of ever ending in this way: pass `penned` or `crushed`."""
+        """Return the probability that the game ever ends in one way. `ending` is `self.penned` or `self.crushed`."""
         if not ending.any():
             return 0.0
-        possible = can_reach(self.moves, ending > 0)
-        if possible.all() and np.array_equal(ending, self.penned + self.crushed):
+        is_possible = can_reach(self.moves, ending > 0)
+        if is_possible.all() and np.array_equal(ending, self.penned + self.crushed):
             return 1.0
-        return min(1.0, float(self.start @ self.leaky(possible).total(ending)))
+        by_state = self.leaky(is_possible).total(ending)
+        return min(1.0, float(self.start @ by_state))
 
     def visits(self) -> np.ndarray:
-        """The expected visits to each state: infinite in a loop that the policy enters and never leaves."""
-        _, group = csgraph.connected_components(self.moves, connection="strong")
+        """Return the expected visits to each state: infinite in a loop that the policy enters and never leaves."""
+        _, component = csgraph.connected_components(self.moves, connection="strong")
         sources, targets = self.moves.nonzero()
-        leaving = np.r_[sources[group[sources] != group[targets]], np.flatnonzero(self.penned + self.crushed)]
-        passing, reached = np.isin(group, group[leaving]), can_reach(self.moves.T, self.start > 0)
-        return np.where(passing | ~reached, self.leaky(passing & reached).visits(self.start), math.inf)
+        to_other_component = sources[component[sources] != component[targets]]
+        to_ending = np.flatnonzero(self.penned + self.crushed)
+        exits = np.concatenate([to_other_component, to_ending])
+        is_transient = np.isin(component, component[exits])
+        is_reached = can_reach(self.moves.T, self.start > 0)
+        finite_visits = self.leaky(is_transient & is_reached).visits(self.start)
+        return np.where(is_transient | ~is_reached, finite_visits, math.inf)
 
     def leaky(self, keep: np.ndarray) -> LeakyChain:
+        """Return the linear system over the states in the mask `keep`, from which all other transitions leak."""
         return LeakyChain(self.moves, self.penned + self.crushed, keep, self.effort)

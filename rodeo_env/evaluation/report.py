@@ -3,7 +3,7 @@
 import math
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,16 +25,19 @@ from rodeo_env.utils import (
 
 if TYPE_CHECKING:
     from rodeo_env.evaluation.long_run import LongRun
+    from rodeo_env.evaluation.simulation import Simulation
 
+# The metrics that a report works out at once, under its own time limit.
 LIMITED = ("gap", "expected_return", "best_return", "capped_rounds", "pen_rate", "crush_rate")
+# The metrics that ignore the time limit, and are worked out when they are first read.
 LONG_RUN = ("expected_rounds", "pen_probability", "crush_probability")
 REPORT_FIELDS = (*LIMITED, "best_capped_rounds", *LONG_RUN)
-SCIPY_BYTES = 64 * 2**20  # to load it
+SCIPY_BYTES = 64 * 2**20  # the memory that importing scipy takes
 ROUNDING = 1e-8  # of a gap: ten times the solver's tolerance
 
 
-class Figures:
-    """What a report of one game and a report of a set of levels both have."""
+class BaseReport:
+    """The metrics and the printing that a report of one game and a report of a set of levels share."""
 
     limit: int | None
     conditions: Conditions | None
@@ -48,63 +51,73 @@ class Figures:
     @cached_property
     def best_capped_rounds(self) -> float:
         """The least `capped_rounds` of any policy."""
-        return self._figure("best_capped_rounds", False)
+        return self._compute("best_capped_rounds", bounded=False)
 
     @cached_property
     def expected_rounds(self) -> float:
-        """The mean with no time limit. It is infinite unless the bull is sure to be penned."""
-        return self._figure("expected_rounds", False)
+        """The mean number of rounds with no time limit. It is infinite unless the bull is sure to be penned."""
+        return self._compute("expected_rounds", bounded=False)
 
     @cached_property
     def pen_probability(self) -> float:
         """The probability that the bull is ever penned."""
-        return self._figure("pen_probability", False)
+        return self._compute("pen_probability", bounded=False)
 
     @cached_property
     def crush_probability(self) -> float:
         """The probability that the robot is ever crushed."""
-        return self._figure("crush_probability", False)
+        return self._compute("crush_probability", bounded=False)
 
-    def as_dict(self, bounded: bool = False) -> dict[str, Any]:
-        """Every figure by its name.
+    def as_dict(self, bounded: bool = False) -> dict[str, float]:
+        """Return every metric by its name.
 
         Args:
-            bounded: Give the figures with no time limit a few seconds' work at most, and NaN where that proves none.
+            bounded: Give the metrics with no time limit a few seconds' work at most, and NaN where that proves none.
 
         Returns:
-            The attributes and the figures with no time limit.
+            The attributes and the metrics with no time limit.
 
         Raises:
-            PrecisionError: Without `bounded`, a figure with no time limit cannot be proved.
+            PrecisionError: Without `bounded`, a metric with no time limit cannot be proved.
         """
-        slow = [name for name in LONG_RUN if bounded and name not in vars(self)]
-        return {name: self._figure(name, True) if name in slow else getattr(self, name) for name in REPORT_FIELDS}
+        metrics = {}
+        for name in REPORT_FIELDS:
+            is_cached = name in vars(self)
+            if bounded and name in LONG_RUN and not is_cached:
+                metrics[name] = self._compute(name, bounded=True)
+            else:
+                metrics[name] = getattr(self, name)
+        return metrics
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Figures) and np.array_equal(self._limited(), other._limited(), equal_nan=True)
+        if not isinstance(other, BaseReport):
+            return False
+        return np.array_equal(self._limited_metrics(), other._limited_metrics(), equal_nan=True)
 
     def __hash__(self) -> int:
         return hash(self.expected_return)
 
     def __repr__(self) -> str:
-        figures = ", ".join(f"{name}={getattr(self, name):.6g}" for name in LIMITED)
-        return with_conditions(f"{type(self).__name__}({figures}, limit={self.limit})", self.conditions)
+        metrics = ", ".join(f"{name}={getattr(self, name):.6g}" for name in LIMITED)
+        return with_conditions(f"{type(self).__name__}({metrics}, limit={self.limit})", self.conditions)
 
     def _repr_html_(self) -> str:
         within = "with no time limit" if self.limit is None else f"within {self.limit:,} rounds"
-        return html_table([[f"Exact score {within}", ""], *score_rows(self)]) + conditions_html(self.conditions)
+        header = [f"Exact score {within}", ""]
+        return html_table([header, *score_rows(self)]) + conditions_html(self.conditions)
 
-    def _limited(self) -> list[float]:
+    def _limited_metrics(self) -> list[float]:
         return [getattr(self, name) for name in LIMITED]
 
-    def _figure(self, name: str, bounded: bool) -> float:
+    def _compute(self, name: str, bounded: bool) -> float:
+        """Work out `best_capped_rounds` or one of `LONG_RUN`. `bounded` is as for `as_dict`."""
         raise NotImplementedError
 
 
-class Report(Figures):
-    """A policy's exact figures from the env's start.
+class Report(BaseReport):
+    """A policy's exact metrics from the env's start.
 
-    The figures with no time limit are worked out when they are first read, which may take long or raise
+    The metrics with no time limit are worked out when they are first read, which may take long or raise
     `PrecisionError`. They are NaN for a policy that depends on the rounds left.
 
     Attributes:
@@ -123,25 +136,24 @@ class Report(Figures):
         self.chain = chain
         self.limit = chain.limit
         self.conditions = conditions
-        game, starts, limit = chain.game, chain.starts, chain.limit
-        self.best_return = -best_cost(game, starts, limit, progress=progress)
-        if limit is None:
-            self.capped_rounds, self.pen_rate = self.expected_rounds, self.pen_probability
-            self.crush_rate, played = self.crush_probability, self._long_run(False).rounds_played
-            can_pen = not is_hopeless(game, starts)
+        self.best_return = -best_cost(chain.game, chain.starts, chain.limit, progress=progress)
+        if chain.limit is None:
+            self.capped_rounds = self.expected_rounds
+            self.pen_rate = self.pen_probability
+            self.crush_rate = self.crush_probability
+            rounds_played = self._long_run(bounded=False).rounds_played
         else:
             penned, crushed, unfinished, _ = chain.endings(progress)
-            times = np.arange(1, len(penned) + 1)
-            self.pen_rate, self.crush_rate = min(1.0, float(penned.sum())), min(1.0, float(crushed.sum()))
-            self.capped_rounds = float(penned @ times + (self.crush_rate + unfinished) * limit)
-            played = float((penned + crushed) @ times + unfinished * limit)
-            never = min(limit, 1 + CRUSH_COST) * (1 - ROUNDING)  # the least cost of an episode that does not pen
-            can_pen = self.pen_rate > 0 or -self.best_return < never or rounds_to_pen(game, starts, limit) is not None
-        self.expected_return = -played - CRUSH_COST * self.crush_rate
-        self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
+            round_numbers = np.arange(1, len(penned) + 1)
+            self.pen_rate = min(1.0, float(penned.sum()))
+            self.crush_rate = min(1.0, float(crushed.sum()))
+            self.capped_rounds = float(penned @ round_numbers + (self.crush_rate + unfinished) * chain.limit)
+            rounds_played = float((penned + crushed) @ round_numbers + unfinished * chain.limit)
+        self.expected_return = -rounds_played - CRUSH_COST * self.crush_rate
+        self.gap = gap_of(self.expected_return, self.best_return) if self._has_gap() else math.nan
 
     def rounds_distribution(self) -> np.ndarray:
-        """Entry t is the probability that the bull is penned in round t, from 0 to the time limit.
+        """Return the probability that the bull is penned in round t, for each t from 0 to the time limit.
 
         Raises:
             ValueError: The report has no time limit.
@@ -153,7 +165,7 @@ class Report(Figures):
         return np.pad(penned, (1, self.limit - len(penned)))
 
     def lost_rounds(self, progress: Progress | None = None) -> LostRounds:
-        """Where the policy loses its rounds, without asking it again.
+        """Find where the policy loses its rounds, without asking it again.
 
         Args:
             progress: As for `evaluate`.
@@ -163,7 +175,18 @@ class Report(Figures):
         """
         return losses_of(self.chain, progress)
 
-    def _figure(self, name: str, bounded: bool) -> float:
+    def _has_gap(self) -> bool:
+        """Return whether any policy can pen the bull within the limit or, with no limit, is sure to pen it."""
+        chain = self.chain
+        if chain.limit is None:
+            return not is_hopeless(chain.game, chain.starts)
+        # The two quick tests spare most reports the search.
+        least_cost_without_pen = min(chain.limit, 1 + CRUSH_COST) * (1 - ROUNDING)
+        if self.pen_rate > 0 or -self.best_return < least_cost_without_pen:
+            return True
+        return rounds_to_pen(chain.game, chain.starts, chain.limit) is not None
+
+    def _compute(self, name: str, bounded: bool) -> float:
         chain = self.chain
         if name == "best_capped_rounds":
             return best_cost(chain.game, chain.starts, chain.limit, capped=True)
@@ -171,19 +194,23 @@ class Report(Figures):
             return 0.0
         if chain.by_round is not None:
             return math.nan
-        if name == "expected_rounds" and (cached_solution(chain.game).values[chain.states()] == math.inf).any():
-            return math.inf  # a hopeless state is within reach, which takes no matrix to see
+        if name == "expected_rounds":
+            optimal_rounds = cached_solution(chain.game).values[chain.states()]
+            if (optimal_rounds == math.inf).any():
+                return math.inf  # a hopeless state is within reach, which takes no matrix to see
         try:
-            run = self._long_run(bounded)
+            long_run = self._long_run(bounded)
             if name == "expected_rounds":
-                return math.inf if run.crushed.any() else run.rounds_played
-            return run.probability(run.penned if name == "pen_probability" else run.crushed)
+                return math.inf if long_run.crushed.any() else long_run.rounds_played
+            ending = long_run.penned if name == "pen_probability" else long_run.crushed
+            return long_run.probability(ending)
         except (PrecisionError, TooLargeError):
             if bounded:
                 return math.nan
             raise
 
     def _long_run(self, bounded: bool) -> "LongRun":
+        """Return the chain's matrix, which is built only once, with a new allowance of work for its solves."""
         require_memory(SCIPY_BYTES, "Solving for a policy with no time limit")
         from rodeo_env.markov import Effort
 
@@ -194,31 +221,35 @@ class Report(Figures):
         return self._matrix
 
 
-class LevelsReport(Figures):
-    """The figures of `Report`, for an episode on a level drawn uniformly from a set.
+class LevelsReport(BaseReport):
+    """The metrics of `Report`, for an episode on a level drawn uniformly from a set.
 
     Attributes:
         levels: Each level's own `Report`, by its number.
     """
 
     def __init__(self, levels: dict[int, Report]) -> None:
-        self.levels, reports = levels, list(levels.values())
+        self.levels = levels
+        reports = list(levels.values())
         self.limit = reports[0].limit
         self.conditions = reports[0].conditions
-        vars(self).update({name: float(np.mean([getattr(each, name) for each in reports])) for name in LIMITED})
-        can_pen = not all(math.isnan(each.gap) for each in reports)
-        self.gap = gap_of(self.expected_return, self.best_return) if can_pen else math.nan
+        for name in LIMITED:
+            by_level = [getattr(report, name) for report in reports]
+            setattr(self, name, float(np.mean(by_level)))
+        # The set's gap is that of its mean return, and not the mean of its levels' gaps.
+        has_gap = not all(math.isnan(report.gap) for report in reports)
+        self.gap = gap_of(self.expected_return, self.best_return) if has_gap else math.nan
 
     def rounds_distribution(self) -> np.ndarray:
-        """As `Report.rounds_distribution`."""
+        """Return the mean of the levels' `Report.rounds_distribution`."""
         return np.mean([report.rounds_distribution() for report in self.levels.values()], axis=0)
 
-    def _figure(self, name: str, bounded: bool) -> float:
-        return float(np.mean([report._figure(name, bounded) for report in self.levels.values()]))
+    def _compute(self, name: str, bounded: bool) -> float:
+        return float(np.mean([report._compute(name, bounded) for report in self.levels.values()]))
 
 
-def score_rows(score: Any) -> list[list[str]]:
-    """The figures that a report and a simulation share, as a notebook shows them."""
+def score_rows(score: "BaseReport | Simulation") -> list[list[str]]:
+    """Return the metrics that a report and a simulation share, as the rows of a notebook's table."""
     rows = [
         ["gap", percent(score.gap)],
         ["expected return", rounds(score.expected_return)],
@@ -237,10 +268,12 @@ def with_conditions(text: str, conditions: Conditions | None) -> str:
 
 
 def conditions_html(conditions: Conditions | None) -> str:
+    """Return an HTML paragraph that says what was scored, or nothing if that is not known."""
     return f"<p>Scored: {escape(str(conditions))}.</p>" if conditions else ""
 
 
 def gap_of(expected_return: float, best_return: float) -> float:
+    """Return the shortfall from the best return as a share of it. A gap that is only rounding becomes 0."""
     gap = expected_return / best_return - 1
     if gap < -ROUNDING:
         raise AssertionError(

@@ -9,20 +9,21 @@ which varies far less.
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rodeo_env import rules as r
 from rodeo_env.core import Game
 from rodeo_env.envs import Round
 from rodeo_env.evaluation.chain import rounds_to_pen
 from rodeo_env.evaluation.conditions import Conditions
 from rodeo_env.evaluation.report import ROUNDING, conditions_html, score_rows, with_conditions
+from rodeo_env.rules import CRUSH_COST, CRUSHED, PENNED, PLAYING, reply_probabilities, state_number
 from rodeo_env.solver import horizon_optimum
 from rodeo_env.utils import InputError, html_table, percent
 
-RESAMPLES = 2000
+RESAMPLES = 2000  # of the bootstrap
+# The advice for an agent that plans on copies of the env.
 RESEED_COPY = "give each copy luck of its own, with `copied.np_random = np.random.default_rng()`"
 
 
@@ -32,7 +33,7 @@ class Simulation:
 
     Attributes:
         gap: The estimate of `expected_return / best_return − 1`; NaN where no policy can pen the bull in time.
-        standard_error: That of the gap.
+        standard_error: The standard error of the gap.
         interval: The gap's 95% interval, as `(low, high)`. It allows for a rare disaster that no episode showed.
         expected_return: The estimate of the mean return under the limit, in the game's own rewards.
         best_return: The best mean return of any policy, from the starts that the episodes had.
@@ -59,8 +60,8 @@ class Simulation:
     conditions: Conditions = field(repr=False, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
-        """Every figure by its name, apart from `penned_in_round` and `conditions`."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        """Return every metric by its name, apart from `penned_in_round` and `conditions`."""
+        return {metric.name: getattr(self, metric.name) for metric in fields(self) if metric.repr}
 
     def __repr__(self) -> str:
         metrics = ", ".join(f"{name}={value!r}" for name, value in self.as_dict().items())
@@ -79,110 +80,182 @@ class Simulation:
 
 @dataclass
 class Episode:
+    """The record of one played episode, in the game's own terms."""
+
     game: Game
     start: int
     steps: list[Round] = field(default_factory=list)
     times: list[int] = field(default_factory=list)  # the rounds done before each; a step may cost one and play none
     rounds: int = 0
-    outcome: int = r.PLAYING
+    outcome: int = PLAYING
     is_over: bool = False
     may_be_foreseen: bool = False  # the policy copied the env, and so perhaps the bull's generator
 
     def state_before(self, step: int) -> int:
-        return r.state_number(self.game.n_cells, *self.steps[step][:2])
+        """Return the number of the state in which the step with this index began."""
+        played = self.steps[step]
+        return state_number(self.game.n_cells, played.bull, played.robot)
 
     def states(self) -> list[int]:
-        return list(map(self.state_before, range(len(self.steps))))
+        """Return the number of the state in which each step began."""
+        return [self.state_before(step) for step in range(len(self.steps))]
+
+
+class _Luck(NamedTuple):
+    """The surprises in the bull's moves, over some episodes."""
+
+    by_episode: np.ndarray  # how much more the bull's moves turned out to cost than their means
+    variance: float  # that the rules give to the sum over all the episodes
+    largest: float  # the largest single surprise that was possible
+
+    def is_fair(self) -> bool:
+        """Return whether the total is small enough to have come by chance.
+
+        It need not be where the agent foresees the bull's draws, or a wrapper repeats them.
+        """
+        # By Freedman's inequality, fair luck adds up to more than this less than once in a million times.
+        bound = math.sqrt(30 * self.variance) + 10 * self.largest + 1e-6
+        return bool(abs(self.by_episode.sum()) <= bound)
 
 
 def estimate(episodes: list[Episode], conditions: Conditions) -> Simulation:
+    """Estimate an agent's score from its episodes, which were played under the time limit in `conditions`.
+
+    Raises:
+        InputError: The agent beats the optimum by more than chance allows.
+    """
     limit = conditions.limit
     assert limit is not None
-    rounds, outcomes = np.array([(episode.rounds, episode.outcome) for episode in episodes]).T
-    penned, crushed = outcomes == r.PENNED, outcomes == r.CRUSHED
-    costs = np.where(penned | crushed, rounds, limit) + r.CRUSH_COST * crushed
-    best, by_game, can_pen = np.empty(len(episodes)), defaultdict(list), bool(penned.any())
-    luck, variance, largest = np.empty(len(episodes)), 0.0, 0.0
-    for number, episode in enumerate(episodes):
-        by_game[episode.game].append(number)
-    for game, numbers in by_game.items():
-        starts = np.array([episodes[number].start for number in numbers])
-        best[numbers] = horizon_optimum(game, limit).costs(starts, limit).min(axis=1)
-        luck[numbers], own_variance, own_largest = _luck(game, limit, [episodes[number] for number in numbers])
-        variance, largest = variance + own_variance, max(largest, own_largest)
-        can_pen = can_pen or rounds_to_pen(game, np.unique(starts), limit) is not None
+    count = len(episodes)
+    rounds = np.array([episode.rounds for episode in episodes])
+    outcomes = np.array([episode.outcome for episode in episodes])
+    penned = outcomes == PENNED
+    crushed = outcomes == CRUSHED
+    costs = np.where(penned | crushed, rounds, limit) + CRUSH_COST * crushed
+    best_costs, luck, can_pen = _compare_with_optimum(episodes, limit)
 
-    # By Freedman's inequality, fair luck adds up to more than this less than once in a million times. It is not fair
-    # where the agent foresees the bull's draws, or a wrapper repeats them, and then it must stay in.
-    is_fair = abs(luck.sum()) <= math.sqrt(30 * variance) + 10 * largest + 1e-6
-    if is_fair and not any(episode.may_be_foreseen for episode in episodes):
-        costs = costs - luck
-    excess, count = costs - best, len(episodes)
-    gap = float(excess.mean() / best.mean())
-    error = float((excess - gap * best).std(ddof=1) / best.mean() / math.sqrt(count))
-    worst = limit - best.min()
-    if any(game.lethal for game in by_game):
-        worst += r.CRUSH_COST
-    low, high = _interval(excess, best, worst)
-    if gap < -ROUNDING - 4 * error:
-        beats = f"the agent's return of {-costs.mean():.4g} beats the game's optimum of {-best.mean():.4g}"
-        if any(episode.may_be_foreseen for episode in episodes):
+    may_be_foreseen = any(episode.may_be_foreseen for episode in episodes)
+    if luck.is_fair() and not may_be_foreseen:  # otherwise the luck is part of the score, and must stay in
+        costs = costs - luck.by_episode
+    excess = costs - best_costs
+    gap = float(excess.mean() / best_costs.mean())
+    residuals = excess - gap * best_costs
+    standard_error = float(residuals.std(ddof=1) / best_costs.mean() / math.sqrt(count))
+
+    worst_excess = limit - best_costs.min()
+    if any(episode.game.lethal for episode in episodes):
+        worst_excess += CRUSH_COST
+    low, high = _gap_interval(excess, best_costs, worst_excess)
+
+    expected_return = float(-costs.mean())
+    best_return = float(-best_costs.mean())
+    if gap < -ROUNDING - 4 * standard_error:
+        beats = f"the agent's return of {expected_return:.4g} beats the game's optimum of {best_return:.4g}"
+        if may_be_foreseen:
             raise InputError(f"{beats}, since its copy of the env foresees the bull's moves; {RESEED_COPY}")
         raise InputError(f"{beats}, so this env's wrappers make the game easier, and a gap would mean nothing")
     if not can_pen:
-        gap = error = low = high = math.nan
+        gap = standard_error = low = high = math.nan
+
+    penned_in_round = np.bincount(rounds[penned], minlength=limit + 1) / count
     return Simulation(
-        gap=0.0 if abs(gap) < 1e-12 else gap,
-        standard_error=error,
-        interval=(0.0 if abs(low) < 1e-12 else low, high),
-        expected_return=float(-costs.mean()),
-        best_return=float(-best.mean()),
+        gap=_zero_if_tiny(gap),
+        standard_error=standard_error,
+        interval=(_zero_if_tiny(low), high),
+        expected_return=expected_return,
+        best_return=best_return,
         capped_rounds=float(np.where(penned, rounds, limit).mean()),
         pen_rate=float(penned.mean()),
         crush_rate=float(crushed.mean()),
         episodes=count,
         limit=limit,
-        penned_in_round=tuple((np.bincount(rounds[penned], minlength=limit + 1) / count).tolist()),
+        penned_in_round=tuple(penned_in_round.tolist()),
         conditions=conditions,
     )
 
 
-def _luck(game: Game, limit: int, episodes: list[Episode]) -> tuple[np.ndarray, float, float]:
-    """For each episode, how much more the bull's moves turned out to cost than their means.
+def _compare_with_optimum(episodes: list[Episode], limit: int) -> tuple[np.ndarray, _Luck, bool]:
+    """Return the optimal cost from each episode's start, the bull's luck, and whether any policy can pen it in time.
 
-    Also the variance that the rules give to the sum of it all, and the largest surprise that was possible.
+    The episodes may be of several games. Each game is dealt with in one go, so that it is solved only once.
     """
-    best, luck, variance, largest = horizon_optimum(game, limit), np.zeros(len(episodes)), 0.0, 0.0
-    by_round = defaultdict(list)
-    for number, episode in enumerate(episodes):
-        for done, step in zip(episode.times, episode.steps, strict=True):
-            by_round[done].append((number, step.bull, step.moved, step.reply))
-    for done, group in sorted(by_round.items()):
-        numbers, bulls, robots, replies = np.array(group, np.int64).T.copy()
-        rounds_left = limit - done
-        means = best.table(rounds_left)[robots, bulls]
-        probabilities = r.reply_probabilities(game.rules, bulls, robots)
+    indices_by_game = defaultdict(list)
+    for index, episode in enumerate(episodes):
+        indices_by_game[episode.game].append(index)
+
+    best_costs = np.empty(len(episodes))
+    luck_by_episode = np.empty(len(episodes))
+    variance = 0.0
+    largest = 0.0
+    can_pen = any(episode.outcome == PENNED for episode in episodes)
+    for game, indices in indices_by_game.items():
+        game_episodes = [episodes[index] for index in indices]
+        starts = np.array([episode.start for episode in game_episodes])
+        best_costs[indices] = horizon_optimum(game, limit).costs(starts, limit).min(axis=1)
+        luck = _measure_luck(game, limit, game_episodes)
+        luck_by_episode[indices] = luck.by_episode
+        variance += luck.variance
+        largest = max(largest, luck.largest)
+        if not can_pen:
+            can_pen = rounds_to_pen(game, np.unique(starts), limit) is not None
+    return best_costs, _Luck(luck_by_episode, variance, largest), can_pen
+
+
+def _measure_luck(game: Game, limit: int, episodes: list[Episode]) -> _Luck:
+    """Add up the surprises in the bull's moves, for episodes of one game."""
+    optimum = horizon_optimum(game, limit)
+    steps_by_round = defaultdict(list)
+    for index, episode in enumerate(episodes):
+        for rounds_done, step in zip(episode.times, episode.steps, strict=True):
+            steps_by_round[rounds_done].append((index, step.bull, step.moved, step.reply))
+
+    by_episode = np.zeros(len(episodes))
+    variance = 0.0
+    largest = 0.0
+    for rounds_done, steps in sorted(steps_by_round.items()):
+        indices, bulls, robots, actual_replies = np.array(steps, np.int64).T.copy()
+        rounds_left = limit - rounds_done
+        mean_costs = optimum.table(rounds_left)[robots, bulls]
+        probabilities = reply_probabilities(game.rules, bulls, robots)
+
+        # From here on there is an entry for each reply that was possible, and `rows` says in which step.
         rows, moves = np.nonzero(probabilities)
-        onward = game.rules.cells["next"][bulls[rows], moves].astype(np.int64)
-        costs = best.costs(game.join(onward, robots[rows]), rounds_left - 1).min(axis=1)
-        surprises = costs + r.CRUSH_COST * (onward == robots[rows]) - means[rows]
-        luck[numbers] += np.bincount(rows, surprises * (onward == replies[rows]), len(group))
+        replies = game.rules.cells["next"][bulls[rows], moves].astype(np.int64)
+        next_states = game.join(replies, robots[rows])
+        costs = optimum.costs(next_states, rounds_left - 1).min(axis=1)
+        is_crush = replies == robots[rows]
+        surprises = costs + CRUSH_COST * is_crush - mean_costs[rows]
+        happened = replies == actual_replies[rows]
+
+        by_episode[indices] += np.bincount(rows, surprises * happened, len(steps))
         variance += float(probabilities[rows, moves] @ surprises**2)
         largest = max(largest, float(np.abs(surprises).max()))
-    return luck, variance, largest
+    return _Luck(by_episode, variance, largest)
 
 
-def _interval(excess: np.ndarray, best: np.ndarray, worst: float) -> tuple[float, float]:
-    """Gaffke's interval for a bounded mean: a Bayesian bootstrap with one more episode, at the bound on that side.
+def _gap_interval(excess: np.ndarray, best_costs: np.ndarray, worst_excess: float) -> tuple[float, float]:
+    """Return the gap's 95% interval, from each episode's optimal cost and its excess over that.
 
+    This is Gaffke's interval for a bounded mean: a Bayesian bootstrap with one more episode, at the bound on that side.
     A normal interval would be far too narrow where a rare disaster makes up much of the gap and did not occur.
     """
-    rng, lows, highs = np.random.default_rng(0), [], []
-    bounds = min(0.0, excess.min()), max(worst, excess.max())
-    rows = max(1, min(RESAMPLES, 2**22 // len(excess)))
-    for _ in range(0, RESAMPLES, rows):
-        weights, extra = rng.standard_exponential((rows, len(excess))), rng.standard_exponential(rows)
-        above, below = weights @ excess, weights @ best + extra * best.mean()
-        lows.append((above + extra * bounds[0]) / below)
-        highs.append((above + extra * bounds[1]) / below)
-    return float(np.percentile(np.concatenate(lows), 2.5)), float(np.percentile(np.concatenate(highs), 97.5))
+    rng = np.random.default_rng(0)
+    lower_bound = min(0.0, excess.min())
+    upper_bound = max(worst_excess, excess.max())
+    batch_size = max(1, min(RESAMPLES, 2**22 // len(excess)))
+    lows = []
+    highs = []
+    for _ in range(0, RESAMPLES, batch_size):
+        weights = rng.standard_exponential((batch_size, len(excess)))
+        extra_weights = rng.standard_exponential(batch_size)
+        total_excess = weights @ excess
+        total_best = weights @ best_costs + extra_weights * best_costs.mean()
+        lows.append((total_excess + extra_weights * lower_bound) / total_best)
+        highs.append((total_excess + extra_weights * upper_bound) / total_best)
+    low = np.percentile(np.concatenate(lows), 2.5)
+    high = np.percentile(np.concatenate(highs), 97.5)
+    return float(low), float(high)
+
+
+def _zero_if_tiny(value: float) -> float:
+    return 0.0 if abs(value) < 1e-12 else value
