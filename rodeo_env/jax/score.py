@@ -7,17 +7,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from rodeo_env import rules as r
 from rodeo_env.jax.tables import Params
+from rodeo_env.rules import PLAYING, REWARDS, STAY, STEPS
 from rodeo_env.solver import MAX_HORIZON
 from rodeo_env.utils import InputError, require_memory, whole_number
 
 BYTES_PER_PAIR = 400  # the weights and their gradients
-POSITIONS_AT_ONCE = 2048
+POSITIONS_AT_ONCE = 2048  # that the policy is asked about
+
+# A policy as a function: from the bull's cell and the robot's, the probability of each action.
+CellPolicy = Callable[[Any, Any], jax.Array]
 
 
 def require_room(params: Params) -> None:
+    """Refuse an exact return that has no time limit, has too long a one, or cannot fit in memory."""
     if params.max_steps_in_episode is None:
         raise InputError("an exact return needs a time limit; make the env with `max_episode_steps=`")
     whole_number("the time limit of an exact return", params.max_steps_in_episode, 1, MAX_HORIZON)
@@ -26,61 +31,93 @@ def require_room(params: Params) -> None:
     require_memory(per_pair * (height * width) ** 2, f"An exact return in JAX on {height} × {width} cells")
 
 
-def level_return(params: Params, level: Any, probabilities: Callable[[Any, Any], jax.Array] | None) -> jax.Array:
-    """`probabilities` are the policy's for a bull's cell and a robot's. With None, the robot plays its best."""
-    count = math.prod(params.boards.shape[2:])
-    robots, bulls = jnp.indices((count, count), jnp.int32)
-    case, is_floor = params.bull_case(level, bulls, robots), ~params.boards[level, 0].ravel()
-    outcomes = params.outcomes[case]
-    goes_on, rewards = is_floor[robots] & is_floor[bulls] & (outcomes == r.PLAYING), jnp.asarray(r.REWARDS)[outcomes]
-    replies = jnp.moveaxis(params.replies[case], 2, 0)
-    is_made = params.moves[params.robot_case(level, bulls, robots)] == jnp.arange(len(r.STEPS))[:, None, None, None]
+def level_return(params: Params, level: Any, policy: CellPolicy | None) -> jax.Array:
+    """Compute a policy's exact mean return on one level, or the best possible return if `policy` is None.
+
+    The return is NaN if the policy's answers are not probabilities.
+    """
+    n_cells = math.prod(params.boards.shape[2:])
+    robots, bulls = jnp.indices((n_cells, n_cells), jnp.int32)
+    bull_cases = params.bull_case(level, bulls, robots)
+    is_floor = ~params.boards[level, 0].ravel()
+    outcomes = params.outcomes[bull_cases]
+    is_playing = is_floor[robots] & is_floor[bulls] & (outcomes == PLAYING)
+    rewards = jnp.asarray(REWARDS)[outcomes]
+    reply_probabilities = jnp.moveaxis(params.replies[bull_cases], 2, 0)
+    moves = params.moves[params.robot_case(level, bulls, robots)]
+    makes_move = moves == jnp.arange(len(STEPS))[:, None, None, None]  # by [move, robot, bull, action]
     is_start = params.starts[:, 0] == level
-    if probabilities is None:
-        weights = is_made.any(axis=3)
+
+    if policy is None:
+        can_make_move = makes_move.any(axis=3)
     else:
         # Where the game is over, the policy is shown the start: it need not know what else to do.
-        _, first_bull, first_robot = params.starts[is_start.argmax()]
-        asked = jnp.where(goes_on, bulls, first_bull).ravel(), jnp.where(goes_on, robots, first_robot).ravel()
-        chances = jax.lax.map(jax.checkpoint(lambda pair: probabilities(*pair)), asked, batch_size=POSITIONS_AT_ONCE)
-        # Scores that are no probabilities would give a plausible figure, and nothing can raise under `jit`.
-        allowed = max(1e-3, 4 * float(jnp.finfo(jnp.result_type(chances, float)).eps))
-        chances = chances.astype(replies.dtype)
-        totals = chances.sum(axis=1, keepdims=True)
-        is_sound = (abs(totals - 1) < allowed).all() & (chances >= 0).all()
-        weights = (is_made * (chances / totals).reshape(count, count, -1)).sum(axis=3)
+        _, start_bull, start_robot = params.starts[is_start.argmax()]
+        shown_bulls = jnp.where(is_playing, bulls, start_bull).ravel()
+        shown_robots = jnp.where(is_playing, robots, start_robot).ravel()
+        probabilities, is_valid = _ask_policy(policy, shown_bulls, shown_robots, reply_probabilities.dtype)
+        move_probabilities = (makes_move * probabilities.reshape(n_cells, n_cells, -1)).sum(axis=3)
 
-    def earlier(values: jax.Array) -> jax.Array:
-        """Means are taken of differences, so that a weight's rounding is not multiplied by a whole return."""
-        reached = rewards + jnp.where(goes_on, values, 0)
-        onward = _shifted(reached, params.steps[list(params.reply_moves)], 1)
-        after = reached + sum(chance * (each - reached) for chance, each in zip(replies, onward, strict=True))
-        moved = _shifted(after, params.steps, 0)
-        if probabilities is None:
-            return reduce(
-                jnp.maximum, (jnp.where(made, each, -jnp.inf) for made, each in zip(weights, moved, strict=True))
+    def backup(values: jax.Array) -> jax.Array:
+        """Return the values with one more round to play."""
+        # Means are taken of differences, so that a weight's rounding is not multiplied by a whole return.
+        after_reply = rewards + jnp.where(is_playing, values, 0)
+        by_reply = _shifted(after_reply, params.steps[list(params.reply_moves)], axis=1)
+        after_move = after_reply + sum(
+            probability * (value - after_reply)
+            for probability, value in zip(reply_probabilities, by_reply, strict=True)
+        )
+        by_move = _shifted(after_move, params.steps, axis=0)
+        if policy is None:
+            options = (
+                jnp.where(is_open, value, -jnp.inf) for is_open, value in zip(can_make_move, by_move, strict=True)
             )
-        return after + sum(weights[move] * (moved[move] - after) for move in range(r.STAY))
+            return reduce(jnp.maximum, options)
+        return after_move + sum(move_probabilities[move] * (by_move[move] - after_move) for move in range(STAY))
 
     assert params.max_steps_in_episode
-    values = _repeated(earlier, jnp.zeros_like(rewards), params.max_steps_in_episode)
-    mean = jnp.where(is_start, values[params.starts[:, 2], params.starts[:, 1]], 0).sum() / is_start.sum()
-    return mean if probabilities is None else jnp.where(is_sound, mean, jnp.nan)
+    values = _apply_repeatedly(backup, jnp.zeros_like(rewards), params.max_steps_in_episode)
+    start_values = values[params.starts[:, 2], params.starts[:, 1]]
+    mean = jnp.where(is_start, start_values, 0).sum() / is_start.sum()
+    return mean if policy is None else jnp.where(is_valid, mean, jnp.nan)
 
 
-def _shifted(table: jax.Array, steps: Any, axis: int) -> list[jax.Array]:
-    """The table as seen from each step away. What lies off the corral has no weight."""
-    most, count = int(abs(steps).max()), len(table)
-    padded = jnp.pad(table, [(most, most) if each == axis else (0, 0) for each in range(2)])
-    return [jax.lax.slice_in_dim(padded, most + step, most + step + count, axis=axis) for step in steps.tolist()]
+def _ask_policy(policy: CellPolicy, bulls: jax.Array, robots: jax.Array, dtype: Any) -> tuple[jax.Array, jax.Array]:
+    """Return the policy's answer for each position, scaled to sum to 1, and whether all were probabilities."""
+    ask = jax.checkpoint(lambda cells: policy(*cells))
+    answers = jax.lax.map(ask, (bulls, robots), batch_size=POSITIONS_AT_ONCE)
+    # Scores that are no probabilities would give a plausible return, and nothing can raise under `jit`.
+    epsilon = float(jnp.finfo(jnp.result_type(answers, float)).eps)
+    tolerance = max(1e-3, 4 * epsilon)
+    answers = answers.astype(dtype)
+    totals = answers.sum(axis=1, keepdims=True)
+    is_valid = (abs(totals - 1) < tolerance).all() & (answers >= 0).all()
+    return answers / totals, is_valid
 
 
-def _repeated(work: Callable[[jax.Array], jax.Array], values: jax.Array, times: int) -> jax.Array:
-    """In blocks that a gradient works out again, so that its memory grows only with the square root of `times`."""
+def _shifted(table: jax.Array, steps: np.ndarray, axis: int) -> list[jax.Array]:
+    """Return the table as seen from each step away along one axis. What lies off the corral has no weight."""
+    margin = int(abs(steps).max())
+    n_cells = len(table)
+    padding = [(0, 0), (0, 0)]
+    padding[axis] = (margin, margin)
+    padded = jnp.pad(table, padding)
+    return [jax.lax.slice_in_dim(padded, margin + step, margin + step + n_cells, axis=axis) for step in steps.tolist()]
 
-    def loop(body: Callable[[jax.Array], jax.Array], count: int, start: jax.Array) -> jax.Array:
-        step = jax.checkpoint(lambda each, _: (body(each), None), prevent_cse=False)
-        return jax.lax.scan(step, start, length=count)[0]
 
-    block = math.isqrt(times)
-    return loop(work, times % block, loop(partial(loop, work, block), times // block, values))
+def _apply_repeatedly(function: Callable[[jax.Array], jax.Array], values: jax.Array, times: int) -> jax.Array:
+    """Apply a function to its own result `times` times.
+
+    The loop runs in blocks that a gradient works out again, so that its memory grows only with the root of `times`.
+    """
+
+    def loop(body: Callable[[jax.Array], jax.Array], count: int, initial: jax.Array) -> jax.Array:
+        step = jax.checkpoint(lambda carry, _: (body(carry), None), prevent_cse=False)
+        final, _ = jax.lax.scan(step, initial, length=count)
+        return final
+
+    block_size = math.isqrt(times)
+    n_blocks, remainder = divmod(times, block_size)
+    apply_block = partial(loop, function, block_size)
+    values = loop(apply_block, n_blocks, values)
+    return loop(function, remainder, values)
