@@ -1,4 +1,4 @@
-"""The truth about a user's policy, and any critic beside it."""
+"""`ground_truth` and `diagnose`: the exact values of a user's policy, and how far a critic is from them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,8 +16,8 @@ from rodeo_env.adapters.calling.queries import ask, shown_to
 from rodeo_env.adapters.checking.chains import checked_chain, exact_actor
 from rodeo_env.adapters.checking.verification import Opening
 from rodeo_env.adapters.protocol import CallOptions, Critic, EnvLike, Observation, PolicyLike, Reset, Start
-from rodeo_env.adapters.public import reward_scale as scales
 from rodeo_env.adapters.public.gradients import gradient_of, in_batches
+from rodeo_env.adapters.public.reward_scale import reward_scale_of_model, reward_scale_of_plain_critic
 from rodeo_env.adapters.reading.answers import Answers, ValueReader, as_numbers
 from rodeo_env.adapters.reading.batches import member
 from rodeo_env.adapters.reading.borrowed_env import borrowed
@@ -36,6 +36,8 @@ CriticLike: TypeAlias = np.ndarray | list[Any] | Callable[[Observation], object]
 
 
 class _Opened(NamedTuple):
+    """A policy that is ready to be asked about states, on a borrowed env."""
+
     actor: Actor
     probe: Probe
     opening: Opening
@@ -54,6 +56,7 @@ class _Source:
 
     @contextmanager
     def opened(self) -> Iterator[_Opened]:
+        """Borrow the env, and check that the policy can be scored exactly and that the work fits in memory."""
         with exact_actor(self.env, self.policy, self.start, self.limit, self.calling) as (actor, opening):
             game = game_of(self.env)
             require_memory(BYTES_PER_STATE * game.n_states, f"The ground truth of {game.n_states:,} states")
@@ -62,16 +65,20 @@ class _Source:
                 yield _Opened(actor, probe, opening)
 
     def observations(self, states: np.ndarray, is_one: bool) -> Observation:
+        """Return a batch of what the policy is shown in these states, or with `is_one` the first observation."""
         with self.opened() as (actor, probe, _):
-            batch = shown_to(actor, probe, states)[0]
+            batch, _masks = shown_to(actor, probe, states)
             return member(actor.env.wrapped.observation_space, batch, 0) if is_one else batch
 
     def estimates(
         self, critic: CriticLike, states: np.ndarray, batched: bool | None, reward_scale: float | None
     ) -> np.ndarray:
-        scale = _checked(reward_scale) or self.reward_scale or scales.of_plain_critic(WrappedEnv(self.env))
+        """Return a critic's row for each state, of one value or of Q-values, in the game's own rewards."""
+        scale = _checked_scale(reward_scale) or self.reward_scale
+        if not scale:
+            scale = reward_scale_of_plain_critic(WrappedEnv(self.env))
         with self.opened() as (actor, probe, _):
-            return _read(critic, actor, probe, states, batched) / scale
+            return _read_plain_critic(critic, actor, probe, states, batched) / scale
 
 
 def ground_truth(
@@ -86,7 +93,7 @@ def ground_truth(
     reset: Reset = None,
     reward_scale: float | None = None,
 ) -> GroundTruth:
-    """The exact V, Q, advantages and visits of a policy. It is asked about every unfinished state.
+    """Compute the exact V, Q, advantages and visits of a policy. It is asked about every unfinished state.
 
     Args:
         env: As for `evaluate`, but of one game.
@@ -100,7 +107,7 @@ def ground_truth(
         reward_scale: For `critic_error`, as for `diagnose`.
 
     Returns:
-        The figures, as returns in the game's own rewards.
+        The values, as returns in the game's own rewards.
 
     Raises:
         NotExactError: As for `evaluate`.
@@ -108,9 +115,10 @@ def ground_truth(
         PrecisionError: With a discount very near 1, the policy has a loop that it leaves too rarely.
     """
     discount = number_between("discount", discount, 0, 1)
-    source = _Source(env, policy, CallOptions(deterministic, batched, reset), start, limit, _checked(reward_scale))
+    call_options = CallOptions(deterministic, batched, reset)
+    source = _Source(env, policy, call_options, start, limit, _checked_scale(reward_scale))
     with source.opened() as opened:
-        return _truth(source, opened, discount, everywhere=True)
+        return _compute_truth(source, opened, discount, everywhere=True)
 
 
 def diagnose(
@@ -143,7 +151,7 @@ def diagnose(
         bounded: For a discount of 1, give the linear solves a few seconds' work at most.
 
     Returns:
-        The figures, and a plot.
+        The metrics, which can also be plotted.
 
     Raises:
         ValueError: There is no critic, or its discount or the scale of its rewards is not known.
@@ -152,69 +160,95 @@ def diagnose(
     """
     from rodeo_env.markov import Effort
 
-    model, wrapped = agent_of(model), WrappedEnv(env)
-    own = _own_critic(model, is_needed=critic is None)
-    if discount is None and own is None:
-        raise InputError("pass `discount=`, the one that the critic was trained for")
-    discount = own.discount if own and discount is None else number_between("discount", discount, 0, 1)
-    if own and critic is None:
-        scale = _checked(reward_scale) or own.reward_scale or scales.of_model(model, wrapped)
+    model = agent_of(model)
+    wrapped = WrappedEnv(env)
+    model_critic = _critic_of_model(model, is_needed=critic is None)
+
+    if discount is not None:
+        discount = number_between("discount", discount, 0, 1)
+    elif model_critic:
+        discount = model_critic.discount
     else:
-        scale = _checked(reward_scale) or scales.of_plain_critic(wrapped)
-    if own and deterministic is None:
-        deterministic = own.is_greedy
+        raise InputError("pass `discount=`, the one that the critic was trained for")
+
+    scale = _checked_scale(reward_scale)
+    if scale is None:
+        if model_critic and critic is None:
+            scale = model_critic.reward_scale or reward_scale_of_model(model, wrapped)
+        else:
+            scale = reward_scale_of_plain_critic(wrapped)
+
+    if model_critic and deterministic is None:
+        deterministic = model_critic.is_greedy
+
     source = _Source(env, model, CallOptions(deterministic, batched, reset), start)
     with source.opened() as opened:
         actor, probe, _ = opened
-        truth = _truth(source, opened, discount, False, Effort.bounded() if bounded else None)
-        states, reader = truth.chain.states(), ValueReader(truth.policy.shape[1])
+        effort = Effort.bounded() if bounded else None
+        truth = _compute_truth(source, opened, discount, everywhere=False, effort=effort)
+        states = truth.chain.states()
         if critic is not None:
-            estimates = _read(critic, actor, probe, states, None)
-        elif own:
-            parts = in_batches(states)
-            estimates = reader.joined(
-                [reader.many(own.estimates(shown_to(actor, probe, each)[0]), len(each)) for each in parts]
-            )
-        slope = gradient_of(actor, probe, own, truth) if gradient else None
-        return diagnosis_of(truth, estimates / scale, slope, wrapped.limit or SHORTEST_LIMIT)
+            estimates = _read_plain_critic(critic, actor, probe, states, batched=None)
+        else:
+            assert model_critic
+            estimates = _read_model_critic(model_critic, actor, probe, states)
+        gradient_function = gradient_of(actor, probe, model_critic, truth) if gradient else None
+        return diagnosis_of(truth, estimates / scale, gradient_function, wrapped.limit or SHORTEST_LIMIT)
 
 
 def as_table(env: EnvLike, policy: PolicyLike, calling: CallOptions) -> np.ndarray:
-    """A policy as an array by state number, of the game's own actions or their probabilities."""
-    with _Source(env, policy, calling, {}).opened() as (actor, probe, _):
+    """Return a policy as an array by state number, of the game's own actions or their probabilities.
+
+    The policy is not asked about finished states, which are given action 0.
+    """
+    with _Source(env, policy, calling, start={}).opened() as (actor, probe, _):
         game = probe.game
         states = unfinished_states(game)
         answers = probe.bare_answers(states, ask(actor, probe, states))
-    table = np.zeros(game.n_states, np.int8) if answers.ndim == 1 else np.eye(game.n_actions)[[0] * game.n_states]
+    table = np.zeros(game.n_states, np.int8)
+    if answers.ndim != 1:
+        table = as_probabilities(table, game.n_actions)
     table[states] = answers
     return table
 
 
-def _truth(
+def _compute_truth(
     source: _Source, opened: _Opened, discount: float, everywhere: bool, effort: "Effort | None" = None
 ) -> GroundTruth:
-    """Its actions are the env's own if those are `Discrete`, and otherwise the game's."""
-    actor, probe, opening = opened
-    game, is_own = probe.game, probe.reader.count > 0
-    count = probe.reader.count or game.n_actions
-    policy = np.full((game.n_states, count), 1 / count)
+    """Ask the policy about the states that it can reach, or about all with `everywhere`, and evaluate it.
 
-    def on_answers(states: np.ndarray, answers: Answers) -> None:
-        if not is_own:
+    The result's actions are the env's own if those are `Discrete`, and otherwise the game's.
+    """
+    actor, probe, opening = opened
+    game = probe.game
+    is_discrete = probe.reader.count > 0
+    n_actions = _count_actions(probe)
+    policy = np.full((game.n_states, n_actions), 1 / n_actions)
+
+    def store_answers(states: np.ndarray, answers: Answers) -> None:
+        if not is_discrete:
             answers = probe.bare_answers(states, answers)
         elif isinstance(answers, list):
             raise InputError(f"the policy's actions must be of the env's `action_space`, which is {probe.reader.space}")
-        policy[states] = as_probabilities(answers, count)
+        policy[states] = as_probabilities(answers, n_actions)
 
-    chain, bare_actions = checked_chain(actor, probe, opening, everywhere=everywhere, on_answers=on_answers), None
-    if is_own and actor.env.changes_actions:
-        bare_actions, states = np.zeros(policy.shape, np.int64), chain.states()
-        for action in range(count):
+    chain = checked_chain(actor, probe, opening, everywhere=everywhere, on_answers=store_answers)
+    bare_actions = None
+    if is_discrete and actor.env.changes_actions:
+        bare_actions = np.zeros(policy.shape, np.int64)
+        states = chain.states()
+        for action in range(n_actions):
             bare_actions[states, action] = probe.bare_answers(states, np.full(len(states), action))
     return GroundTruth(chain, discount, policy, bare_actions, source, effort)
 
 
-def _own_critic(model: Any, is_needed: bool) -> Critic | None:
+def _count_actions(probe: Probe) -> int:
+    """Return the number of the env's own actions if those are `Discrete`, and otherwise that of the game's."""
+    return probe.reader.count or probe.game.n_actions
+
+
+def _critic_of_model(model: Any, is_needed: bool) -> Critic | None:
+    """Return the critic that a model has built in. If it has none, raise where one is needed, and else return None."""
     try:
         if sb3_models.is_model(model):
             return sb3_models.critic_of(model)
@@ -227,26 +261,53 @@ def _own_critic(model: Any, is_needed: bool) -> Critic | None:
         return None
 
 
-def _read(critic: CriticLike, actor: Actor, probe: Probe, states: np.ndarray, batched: bool | None) -> np.ndarray:
-    """A row for each state. A function is shown what the policy is."""
-    game, reader = probe.game, ValueReader(probe.reader.count or probe.game.n_actions)
+def _read_model_critic(critic: Critic, actor: Actor, probe: Probe, states: np.ndarray) -> np.ndarray:
+    """Return the estimates of a model's own critic, with a row for each state."""
+    reader = ValueReader(_count_actions(probe))
+    estimates = []
+    for batch in in_batches(states):
+        observations, _ = shown_to(actor, probe, batch)
+        estimates.append(reader.many(critic.estimates(observations), len(batch)))
+    return reader.joined(estimates)
+
+
+def _read_plain_critic(
+    critic: CriticLike, actor: Actor, probe: Probe, states: np.ndarray, batched: bool | None
+) -> np.ndarray:
+    """Return the estimates of a table or a function, with a row for each state.
+
+    A function is shown the same observations as the policy.
+    """
+    game = probe.game
+    reader = ValueReader(_count_actions(probe))
     if not callable(critic):
         table = as_numbers(critic)
-        if table is None or table.shape[:1] not in ((game.n_states,), (game.n_states + game.lethal,)):
+        allowed_lengths = [(game.n_states,), (game.n_states + game.lethal,)]  # the crush state may have a row
+        if table is None or table.shape[:1] not in allowed_lengths:
             raise InputError(f"a critic's table needs a row for each of {game.n_states:,} states, not {critic!r:.60}")
         return reader.many(table[states], len(states))
-    actor = replace(actor, agent=critic, way=QueryMode.PLAIN)
-    if not (observer_for := actor.policy.observer_for):
-        return _call(replace(actor, policy=ByObservation(critic, reader, actor.env.note_read)), probe, states, batched)
-    own = RodeoEnv(game.corral, observation=observer_for(game).kind, **game.options)  # it shows what the agent reads
-    with borrowed(WrappedEnv(own), None) as lent, probing(lent) as own_probe:
-        return _call(replace(actor, env=lent, policy=ByObservation(critic, reader)), own_probe, states, batched)
+
+    observer_for = actor.policy.observer_for
+    critic_actor = replace(actor, agent=critic, way=QueryMode.PLAIN)
+    if not observer_for:
+        critic_actor = replace(critic_actor, policy=ByObservation(critic, reader, actor.env.note_read))
+        return _ask_critic(critic_actor, probe, states, batched)
+    # The agent has an observer of its own, so the critic is asked on an env that shows what the agent reads.
+    agent_env = RodeoEnv(game.corral, observation=observer_for(game).kind, **game.options)
+    with borrowed(WrappedEnv(agent_env), None) as lent, probing(lent) as agent_probe:
+        critic_actor = replace(critic_actor, env=lent, policy=ByObservation(critic, reader))
+        return _ask_critic(critic_actor, agent_probe, states, batched)
 
 
-def _call(critic: Actor, probe: Probe, states: np.ndarray, said: bool | None) -> np.ndarray:
-    forms = [False, True] if said is None else [said]
+def _ask_critic(critic: Actor, probe: Probe, states: np.ndarray, stated_batched: bool | None) -> np.ndarray:
+    """Call a critic function on these states, first finding out whether it takes batches if that was not stated."""
+
+    def try_one_state(batched: bool) -> object:
+        return ask(replace(critic, batched=batched), probe, states[:1])
+
+    forms = [False, True] if stated_batched is None else [stated_batched]
     try:
-        batched = first_accepted(forms, lambda batched: ask(replace(critic, batched=batched), probe, states[:1]))
+        batched = first_accepted(forms, try_one_state)
     except Exception as error:
         if takes_tensors(critic.agent, error):
             raise InputError(
@@ -254,8 +315,9 @@ def _call(critic: Actor, probe: Probe, states: np.ndarray, said: bool | None) ->
             ) from error
         raise
     critic = replace(critic, batched=batched)
-    return np.asarray(ask(replace(critic, way=quickest_way(critic, probe, states, said)), probe, states))
+    mode = quickest_way(critic, probe, states, stated_batched)
+    return np.asarray(ask(replace(critic, way=mode), probe, states))
 
 
-def _checked(reward_scale: float | None) -> float | None:
+def _checked_scale(reward_scale: float | None) -> float | None:
     return None if reward_scale is None else number_between("reward_scale", reward_scale, 1e-12, 1e12)

@@ -23,16 +23,23 @@ from rodeo_env.utils import NotExactError
 
 
 class Player:
-    """It keeps the env for good, and starts each episode at the corral's own start."""
+    """A policy that plays an env round by round, starting each episode at the corral's own start.
+
+    The env is borrowed for good, and is not put back as it was.
+    """
 
     def __init__(
         self, env: EnvLike, policy: PolicyLike, limit: int, seed: int = 0, calling: CallOptions | None = None
     ) -> None:
-        self.game, self._borrowing, self._rounds = game_of(env), ExitStack(), iter(list[Round]())
-        wrapped, starts = WrappedEnv(env), np.array([self.game.start])
+        self.game = game_of(env)
+        self._borrowing = ExitStack()
+        self._rounds: Iterator[Round] = iter([])
+        wrapped = WrappedEnv(env)
+        starts = np.array([self.game.start])
         with borrowed(wrapped, limit) as lent:
-            # Unless the policy needs it, whoever shows the episode decides when it has gone on too long.
-            self._limit = limit if read_policy(agent_of(policy), lent, True).is_timed else None
+            is_timed = read_policy(agent_of(policy), lent, True).is_timed
+        # Unless the policy needs it, whoever shows the episode decides when it has gone on too long.
+        self._limit = limit if is_timed else None
         lent = self._borrowing.enter_context(borrowed(wrapped, self._limit, policy, starts))
         self._actor, _ = adapt_for_episodes(lent, policy, calling or CallOptions(), seed)
         self._can_be_asked = False  # about other states, without disturbing its episode
@@ -42,14 +49,15 @@ class Player:
                 self._can_be_asked = True
 
     def begin(self, seed: int) -> None:
+        """Start a new episode, whose rounds `next_round` then plays."""
         self._rounds = self._play(seed)
 
     def next_round(self) -> Round | None:
-        """None once the env has ended the episode."""
+        """Play and return the episode's next round, or return None once the env has ended the episode."""
         return next(self._rounds, None)
 
     def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
-        """The probability of each action in other states, or None for an agent that has memory or samples.
+        """Return the probability of each action in other states, or None for an agent that has memory or samples.
 
         A state that a policy file does not cover has a row of zeros.
         """
@@ -57,20 +65,23 @@ class Player:
             return self._actor.agent.probabilities(states)
         if not self._can_be_asked:
             return None
-        live, rounds_left = self._actor, self._limit and max(1, self._limit - rounds_done)
+        actor = self._actor
+        rounds_left = None if self._limit is None else max(1, self._limit - rounds_done)
         with (
             suppress(NotExactError),
-            borrowed(live.env.wrapped, self._limit, live.agent) as lent,
+            borrowed(actor.env.wrapped, self._limit, actor.agent) as lent,
             probing(lent) as probe,
         ):
-            answers = ask(replace(live, env=lent), probe, states, rounds_left)
+            answers = ask(replace(actor, env=lent), probe, states, rounds_left)
             return as_probabilities(probe.bare_answers(states, answers), self.game.n_actions)
         return None
 
     def _play(self, seed: int) -> Iterator[Round]:
-        env, shown = self._actor.env, 0
+        """Yield the rounds of one episode. Under a wrapper, one step of the env may play several or none."""
+        env = self._actor.env
+        n_yielded = 0
         for _ in play(self._actor, seed):
-            yield from env.episodes[0].steps[shown:]
-            shown = len(env.episodes[0].steps)
+            yield from env.episodes[0].steps[n_yielded:]
+            n_yielded = len(env.episodes[0].steps)
             if env.episodes[0].is_over:
                 return

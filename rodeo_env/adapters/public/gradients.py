@@ -1,8 +1,9 @@
-"""The slope of a weighted sum of a policy's probabilities, by its network's weights or its table's entries."""
+"""The gradient of a weighted sum of a policy's probabilities, by its network's weights or its table's entries."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,39 +19,60 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def gradient_of(actor: Actor, probe: Probe, own: Critic | None, truth: GroundTruth) -> Gradient | None:
-    """None for a policy that is neither a table nor a torch network which gives probabilities."""
+def gradient_of(actor: Actor, probe: Probe, model_critic: Critic | None, truth: GroundTruth) -> Gradient | None:
+    """Return the policy's gradient function, or None unless it is a table or a torch network of probabilities."""
     if is_table(actor.agent):
         return lambda states, weights: (truth.policy[states] * weights).ravel()
-    held = reachable([actor.agent], actor.env.parts)
-    parameters = [each for each in held if getattr(each, "requires_grad", False) is True and each.is_leaf]
-    if own and own.probabilities:
-        return partial(_torch_gradient, actor, probe, own.probabilities, parameters)
+    held_objects = reachable([actor.agent], actor.env.parts)
+    parameters = [held for held in held_objects if _is_parameter(held)]
+    if model_critic and model_critic.probabilities:
+        return partial(_torch_gradient, actor, probe, model_critic.probabilities, parameters)
+
     policy = actor.policy
-    if not parameters or not isinstance(policy, ByObservation) or policy.names - MASKS or policy.returns_pair:
+    if not parameters or not isinstance(policy, ByObservation):
         return None
-    probabilities = partial(_probabilities, policy, actor.batched)
-    shown = shown_to(actor, probe, truth.chain.starts[:1].repeat(2))
-    if not isinstance(shown[0], np.ndarray) or not probabilities(*shown).requires_grad:
+    takes_more_than_masks = bool(policy.names - MASKS)
+    if takes_more_than_masks or policy.returns_pair:
+        return None
+    # One trial call shows whether the answers carry gradients.
+    probabilities = partial(_torch_probabilities, policy, actor.batched)
+    trial_states = truth.chain.starts[:1].repeat(2)
+    observations, masks = shown_to(actor, probe, trial_states)
+    if not isinstance(observations, np.ndarray) or not probabilities(observations, masks).requires_grad:
         return None
     return partial(_torch_gradient, actor, probe, probabilities, parameters)
 
 
 def in_batches(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // BATCH_SIZES[-1]))
+    """Split an array into equal batches, none larger than the largest that a policy is given."""
+    n_batches = math.ceil(len(rows) / BATCH_SIZES[-1])
+    return np.array_split(rows, n_batches)
 
 
-def _probabilities(policy: ByObservation, batched: bool, shown: np.ndarray, masks: np.ndarray | None) -> "Tensor":
+def _is_parameter(candidate: Any) -> bool:
+    """Return whether an object is a trainable torch tensor, without importing torch."""
+    return getattr(candidate, "requires_grad", False) is True and candidate.is_leaf
+
+
+def _torch_probabilities(
+    policy: ByObservation, batched: bool, observations: np.ndarray, masks: np.ndarray | None
+) -> "Tensor":
+    """Call a user's function on a batch, or on each of its rows, and keep the gradients of its answers."""
     import torch
 
-    def call(observation: Observation, its_masks: np.ndarray | None) -> "Tensor":
-        answer = policy.function(observation, **policy.keywords(None, its_masks, None, None, False))
-        return torch.as_tensor(getattr(answer, "probs", answer))
+    def call(observation: Observation, mask: np.ndarray | None) -> "Tensor":
+        keywords = policy.keywords(None, mask, None, None, False)
+        answer = policy.function(observation, **keywords)
+        return torch.as_tensor(getattr(answer, "probs", answer))  # a `Categorical` has `probs`
 
     if batched:
-        return call(shown, masks)
-    rows = shown.tolist() if shown.ndim == 1 else shown
-    return torch.stack([call(row, None if masks is None else masks[at]).ravel() for at, row in enumerate(rows)])
+        return call(observations, masks)
+    rows = observations.tolist() if observations.ndim == 1 else observations
+    answers = []
+    for index, observation in enumerate(rows):
+        mask = None if masks is None else masks[index]
+        answers.append(call(observation, mask).ravel())
+    return torch.stack(answers)
 
 
 def _torch_gradient(
@@ -61,12 +83,15 @@ def _torch_gradient(
     states: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
+    """Return the gradient of the sum of `weights` × the probabilities in `states`, as one flat vector."""
     import torch
 
-    total = np.zeros(sum(each.numel() for each in parameters))
-    for part, rows in zip(in_batches(states), in_batches(weights), strict=True):
+    total = np.zeros(sum(parameter.numel() for parameter in parameters))
+    for batch_states, batch_weights in zip(in_batches(states), in_batches(weights), strict=True):
         with torch.enable_grad():
-            chances = probabilities(*shown_to(actor, probe, part))
-            slopes = torch.autograd.grad((chances * chances.new_tensor(rows)).sum(), parameters, materialize_grads=True)
-        total += torch.cat([slope.flatten() for slope in slopes]).cpu().numpy()
+            observations, masks = shown_to(actor, probe, batch_states)
+            answers = probabilities(observations, masks)
+            weighted_sum = (answers * answers.new_tensor(batch_weights)).sum()
+            gradients = torch.autograd.grad(weighted_sum, parameters, materialize_grads=True)
+        total += torch.cat([gradient.flatten() for gradient in gradients]).cpu().numpy()
     return total

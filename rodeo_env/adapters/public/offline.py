@@ -3,7 +3,7 @@
 import copy
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +29,7 @@ from rodeo_env.utils import InputError, MissingExtraError, refuse_keywords, whol
 if TYPE_CHECKING:
     from minari import MinariDataset
 
+# The keywords of Minari's that a user may pass on.
 METADATA = ("algorithm_name", "author", "author_email", "code_permalink", "description")
 
 
@@ -82,23 +83,28 @@ def record_dataset(
             'record_dataset needs Minari: run pip install ".[offline]" in a Rodeo checkout'
         ) from None
     refuse_keywords(metadata, ("episodes", "seed", "deterministic", "batched", "reset", *METADATA))
-    episodes, rng = whole_number("episodes", episodes, 1), np.random.default_rng(whole_number("seed", seed))
+    episodes = whole_number("episodes", episodes, 1)
+    rng = np.random.default_rng(whole_number("seed", seed))
     _require_text(metadata)
     folder = _free_folder(dataset_id)
     wrapped = WrappedEnv(env)
-    with closing(_remade(wrapped)) as played:
+
+    with closing(_make_dataset_env(wrapped)) as dataset_env:
         report = evaluate(env, policy, deterministic=deterministic, batched=batched, reset=reset)
-        random_return = _random_return(played, report.limit)
+        random_return = _random_return(dataset_env, report.limit)
         with borrowed(wrapped, wrapped.limit, policy) as lent:
             actor, _ = adapt_for_episodes(lent, policy, CallOptions(deterministic, batched, reset), seed)
-            buffers = [EpisodeBuffer(**episode) for episode in _episodes(actor, played, episodes, rng)]
+            buffers = []
+            for _ in range(episodes):
+                episode_seed = int(rng.integers(2**31))
+                buffers.append(EpisodeBuffer(**_record_episode(actor, dataset_env, episode_seed)))
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", r"`\w+` is set to None")
                 dataset = minari.create_dataset_from_buffers(
                     dataset_id,
                     buffers,
-                    played,
+                    dataset_env,
                     ref_min_score=random_return,
                     ref_max_score=report.best_return,
                     num_episodes_average_score=0,
@@ -113,18 +119,11 @@ def record_dataset(
     return dataset
 
 
-def _require_text(metadata: dict[str, Any]) -> None:
-    for name, value in metadata.items():
-        may_be_many = name.startswith("author") and isinstance(value, set)
-        if value is not None and not all(isinstance(each, str) for each in (value if may_be_many else [value])):
-            raise InputError(f"{name} must be a string, not {value!r:.60}")
-
-
 def combine_datasets(datasets: Sequence["MinariDataset"], dataset_id: str) -> "MinariDataset":
     """Join datasets of one env. Minari's own function of this name drops the reference scores, and this keeps them.
 
     Args:
-        datasets: Those that `record_dataset` made, or parts of them.
+        datasets: Datasets that `record_dataset` made, or parts of them.
         dataset_id: Minari's name for the new one.
 
     Returns:
@@ -135,27 +134,44 @@ def combine_datasets(datasets: Sequence["MinariDataset"], dataset_id: str) -> "M
     """
     import minari
 
-    folder, scores = _free_folder(dataset_id), [each.storage.metadata for each in datasets]
-    if not scores or not all("behaviour_score" in each for each in scores):
+    folder = _free_folder(dataset_id)
+    all_metadata = [dataset.storage.metadata for dataset in datasets]
+    if not all_metadata or not all("behaviour_score" in metadata for metadata in all_metadata):
         raise InputError("give one or more datasets that `record_dataset` made")
-    datasets = [copy.copy(each) for each in datasets]
-    for each in datasets:
-        each._env_spec = _remade(
-            WrappedEnv(each.recover_environment())
-        ).spec  # an earlier Rodeo kept the user's spelling
-        if each.env_spec != datasets[0].env_spec:
-            raise InputError(
-                f"{each.id} and {datasets[0].id} differ in their game, start, observation, wrappers or limit"
-            )
+
+    # An earlier Rodeo kept the user's spelling of the spec, so copies of the datasets are given the standard one.
+    datasets = [copy.copy(dataset) for dataset in datasets]
+    first = datasets[0]
+    for dataset in datasets:
+        recovered = WrappedEnv(dataset.recover_environment())
+        dataset._env_spec = _make_dataset_env(recovered).spec
+        if dataset.env_spec != first.env_spec:
+            raise InputError(f"{dataset.id} and {first.id} differ in their game, start, observation, wrappers or limit")
+
     folder.parent.mkdir(parents=True, exist_ok=True)
     combined = minari.combine_datasets(datasets, dataset_id)
-    behaviour = np.average([each["behaviour_score"] for each in scores], weights=list(map(len, datasets)))
-    kept = {name: scores[0][name] for name in ("ref_min_score", "ref_max_score", "requirements")}
-    combined.storage.update_metadata(kept | {"behaviour_score": float(behaviour), "num_episodes_average_score": 0})
+    behaviour_scores = [metadata["behaviour_score"] for metadata in all_metadata]
+    episode_counts = [len(dataset) for dataset in datasets]
+    new_metadata = {name: all_metadata[0][name] for name in ("ref_min_score", "ref_max_score", "requirements")}
+    new_metadata["behaviour_score"] = float(np.average(behaviour_scores, weights=episode_counts))
+    new_metadata["num_episodes_average_score"] = 0
+    combined.storage.update_metadata(new_metadata)
     return combined
 
 
+def _require_text(metadata: dict[str, Any]) -> None:
+    """Refuse metadata that is not a string. The authors and their addresses may also be sets of strings."""
+    for name, value in metadata.items():
+        if value is None:
+            continue
+        is_set_of_authors = name.startswith("author") and isinstance(value, set)
+        items = value if is_set_of_authors else [value]
+        if not all(isinstance(item, str) for item in items):
+            raise InputError(f"{name} must be a string, not {value!r:.60}")
+
+
 def _free_folder(dataset_id: str) -> Path:
+    """Return the folder that a new dataset will have, and refuse an id that is malformed or taken."""
     from minari.dataset.minari_dataset import parse_dataset_id
     from minari.storage import get_dataset_path
 
@@ -169,33 +185,13 @@ def _free_folder(dataset_id: str) -> Path:
     return folder
 
 
-def _remade(wrapped: WrappedEnv) -> gym.Env[Any, Any]:
-    """A single env like the user's, made as `recover_environment` will make it."""
+def _make_dataset_env(wrapped: WrappedEnv) -> gym.Env[Any, Any]:
+    """Make a single env like the user's, in the way that the dataset's `recover_environment` will make it."""
     if wrapped.limit is None:
         raise InputError("a dataset needs an env with a time limit; use gym.make, with `max_episode_steps=` if need be")
     if not isinstance(wrapped.action_space, gym.spaces.Discrete):
         raise InputError(f"a dataset of probabilities needs Discrete actions, not {wrapped.action_space}")
-    kept = [
-        type(layer).__name__ for layer in wrapped.active() if not is_normaliser(layer) and not is_vec_normalize(layer)
-    ]
-    setup, spec = wrapped.setup, wrapped.env.spec if wrapped.is_single else None
-    if spec is None and (kept or setup.level_set):
-        raise InputError(
-            "this env has no spec from which a dataset could give it back; pass a single one from gym.make"
-        )
-    wrappers = tuple(wrapper for wrapper in (spec.additional_wrappers if spec else ()) if wrapper.name in kept)
-    # One spelling for each env, since Minari combines only datasets whose specs are equal.
-    if setup.level_set:
-        name, keywords = "RodeoProcgen-v0", setup.level_set.keywords
-    else:
-        game = setup.observer.game
-        corral = next((name for name in Corral.names() if Corral.load(name) == game.corral), list(game.corral.rows))
-        name, keywords = "Rodeo-v0", {"corral": corral, **game.options}
-        keywords |= {"observation": setup.observer.kind, "random_start": setup.starts.random}
-    if spec is None or spec.entry_point == gym.spec(name).entry_point:  # and not a subclass of the user's
-        spec = replace(gym.spec(name), kwargs=keywords, reward_threshold=None)
-    kwargs = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-    spec = replace(spec, kwargs=kwargs, max_episode_steps=wrapped.limit, additional_wrappers=wrappers)
+    spec = _dataset_spec(wrapped)
     try:
         return gym.make(EnvSpec.from_json(spec.to_json()))
     except (TypeError, ValueError, AttributeError, ImportError) as error:
@@ -205,40 +201,110 @@ def _remade(wrapped: WrappedEnv) -> gym.Env[Any, Any]:
         ) from error
 
 
-def _random_return(env: Any, limit: int) -> float:
-    count, game = int(env.action_space.n), env.unwrapped.game
-    if not env.unwrapped.level_set:
-        return evaluate(env, np.broadcast_to(1 / count, (game.n_states, count)), limit=limit).expected_return
-    return evaluate(env, lambda observation: np.full(count, 1 / count), limit=limit, batched=False).expected_return
+def _dataset_spec(wrapped: WrappedEnv) -> EnvSpec:
+    """Return the env's spec with its time limit, and with only the wrappers that change observations or actions."""
+    kept_layers = [layer for layer in wrapped.active() if not is_normaliser(layer) and not is_vec_normalize(layer)]
+    kept_names = [type(layer).__name__ for layer in kept_layers]
+    spec = wrapped.env.spec if wrapped.is_single else None
+    if spec is None and (kept_names or wrapped.setup.level_set):
+        raise InputError(
+            "this env has no spec from which a dataset could give it back; pass a single one from gym.make"
+        )
+    all_wrappers = spec.additional_wrappers if spec else ()
+    wrappers = tuple(wrapper for wrapper in all_wrappers if wrapper.name in kept_names)
+
+    env_id, keywords = _standard_spelling(wrapped)
+    if spec is None or spec.entry_point == gym.spec(env_id).entry_point:  # and not a subclass of the user's
+        spec = replace(gym.spec(env_id), kwargs=keywords, reward_threshold=None)
+    kwargs = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+    return replace(spec, kwargs=kwargs, max_episode_steps=wrapped.limit, additional_wrappers=wrappers)
 
 
-def _episodes(actor: Actor, recorded: Any, episodes: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
-    """The fields of each `EpisodeBuffer`. The policy plays on the user's env, and the dataset's own env follows."""
-    env, base, space = actor.env, recorded.unwrapped, recorded.action_space
-    for _ in range(episodes):
-        seed = int(rng.integers(2**31))
-        observation, info = recorded.reset(seed=seed)
-        observations, infos, steps = [copy.deepcopy(observation)], [info | {"state": base.state}], []
-        for answers, chosen, _ in play(actor, seed):
-            infos[-1]["action_probabilities"] = as_probabilities(np.array(answers[:1]), space.n)[0]
-            [action] = env.members(space, chosen, 1)
-            observation, reward, terminated, truncated, info = recorded.step(action)
-            if reward != -1 - CRUSH_COST * (base.state == base.game.n_states):
-                raise InputError("a wrapper changes the rewards, and the reference scores are in the game's own")
-            observations.append(copy.deepcopy(observation))
-            infos.append(info | {"state": base.state, "action_probabilities": np.zeros(space.n)})
-            steps.append((action, reward, terminated, truncated))
-            if env.episodes[0].is_over:
-                break
-        if [info["state"] for info in infos[:-1]] != env.episodes[0].states():
-            raise InputError(
-                "the env that a dataset would give back plays otherwise than this one; pass one from gym.make"
-            )
-        shared = [key for key in infos[0] if all(key in each for each in infos)]
-        columns = map(np.array, zip(*steps, strict=True))
-        yield {
-            "seed": seed,
-            "observations": stacked(recorded.observation_space, observations),
-            "infos": stacked(None, [{key: each[key] for key in shared} for each in infos]),
-            **dict(zip(("actions", "rewards", "terminations", "truncations"), columns, strict=True)),
-        }
+def _standard_spelling(wrapped: WrappedEnv) -> tuple[str, dict[str, Any]]:
+    """Return the id and the keywords that make this bare env.
+
+    Each env has one spelling, since Minari combines only datasets whose specs are equal.
+    """
+    setup = wrapped.setup
+    if setup.level_set:
+        return "RodeoProcgen-v0", setup.level_set.keywords
+    game = setup.observer.game
+    keywords = {
+        "corral": _name_or_rows(game.corral),
+        **game.options,
+        "observation": setup.observer.kind,
+        "random_start": setup.starts.random,
+    }
+    return "Rodeo-v0", keywords
+
+
+def _name_or_rows(corral: Corral) -> str | list[str]:
+    """Return the name of the built-in corral that equals this one, or its rows if there is none."""
+    for name in Corral.names():
+        if Corral.load(name) == corral:
+            return name
+    return list(corral.rows)
+
+
+def _random_return(env: Any, limit: int | None) -> float:
+    """Return the exact mean return of the policy that picks among all of the env's actions uniformly."""
+    n_actions = int(env.action_space.n)
+    if env.unwrapped.level_set:
+        report = evaluate(env, lambda observation: np.full(n_actions, 1 / n_actions), limit=limit, batched=False)
+    else:
+        table = np.broadcast_to(1 / n_actions, (env.unwrapped.game.n_states, n_actions))
+        report = evaluate(env, table, limit=limit)
+    return report.expected_return
+
+
+def _record_episode(actor: Actor, dataset_env: Any, seed: int) -> dict[str, Any]:
+    """Play one episode, and return the fields of its `EpisodeBuffer`.
+
+    The policy plays on the user's env. The dataset's own env is given the same seed and actions, and is recorded.
+    """
+    user_env = actor.env
+    bare_env = dataset_env.unwrapped
+    action_space = dataset_env.action_space
+    observation, info = dataset_env.reset(seed=seed)
+    observations = [copy.deepcopy(observation)]
+    infos = [info | {"state": bare_env.state}]
+    actions = []
+    rewards = []
+    terminations = []
+    truncations = []
+
+    for answers, chosen, _ in play(actor, seed):
+        infos[-1]["action_probabilities"] = as_probabilities(np.array(answers[:1]), action_space.n)[0]
+        [action] = user_env.members(action_space, chosen, 1)
+        observation, reward, terminated, truncated, info = dataset_env.step(action)
+        is_crushed = bare_env.state == bare_env.game.n_states
+        if reward != -1 - CRUSH_COST * is_crushed:
+            raise InputError("a wrapper changes the rewards, and the reference scores are in the game's own")
+        observations.append(copy.deepcopy(observation))
+        infos.append(info | {"state": bare_env.state, "action_probabilities": np.zeros(action_space.n)})
+        actions.append(action)
+        rewards.append(reward)
+        terminations.append(terminated)
+        truncations.append(truncated)
+        if user_env.episodes[0].is_over:
+            break
+
+    recorded_states = [info["state"] for info in infos[:-1]]
+    if recorded_states != user_env.episodes[0].states():
+        raise InputError("the env that a dataset would give back plays otherwise than this one; pass one from gym.make")
+    return {
+        "seed": seed,
+        "observations": stacked(dataset_env.observation_space, observations),
+        "infos": _stack_infos(infos),
+        "actions": np.array(actions),
+        "rewards": np.array(rewards),
+        "terminations": np.array(terminations),
+        "truncations": np.array(truncations),
+    }
+
+
+def _stack_infos(infos: list[dict[str, Any]]) -> dict[str, Any]:
+    """Stack an episode's infos into one array for each key that all of them have."""
+    shared_keys = [key for key in infos[0] if all(key in info for info in infos)]
+    rows = [{key: info[key] for key in shared_keys} for info in infos]
+    return stacked(None, rows)

@@ -13,7 +13,7 @@ from rodeo_env.utils import InputError, NotExactError
 
 
 class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Puts `regret` in each step's `info`: what the move that was really made cost over the best one.
+    """A wrapper that puts `regret` in each step's `info`: what the move really made cost over the best one.
 
     Under a time limit inside this wrapper, the best move is that for the rounds left. Regrets are then finite, and
     an episode's sum has the mean `best_return − expected_return`. With no limit the sum has the mean
@@ -32,15 +32,21 @@ class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         gym.Wrapper.__init__(self, env)
         if not isinstance(env.unwrapped, RodeoEnv):
             raise InputError(f"RegretWrapper needs a single Rodeo env, not {env}")
-        self._rodeo, self._limit = env.unwrapped, WrappedEnv(env).limit
+        self._rodeo = env.unwrapped
+        self._limit = WrappedEnv(env).limit
         self._regrets(self._rodeo.game, self._rodeo.game.start, 0)  # a game that is too large is refused now
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Reset the env, and add a `regret` of 0 to its info."""
         observation, info = self.env.reset(seed=seed, options=options)
         return observation, info | {"regret": 0.0}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        game, done, reader = self._rodeo.game, self._rodeo.rounds, f"regret {id(self)}"
+        """Step the env, and add to its info the regret of all the rounds that the step played."""
+        game = self._rodeo.game
+        rounds_done = self._rodeo.rounds
+        # The wrappers below may change or repeat the action, so the rounds are read from the env's own log.
+        reader = f"regret {id(self)}"
         self._rodeo.take_log(reader)
         try:
             observation, reward, terminated, truncated, info = self.env.step(action)
@@ -48,12 +54,20 @@ class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
             [log] = self._rodeo.take_log(reader, keep_logging=False)
         if not log:
             raise NotExactError("this step played no round of the game, so it has no regret")
+
         regret = 0.0
-        for number, (bull, robot, made, *_) in enumerate(filter(None, log), done):
-            regret += self._regrets(game, game.join(np.array([bull]), np.array([robot]))[0], number)[made]
+        for played in log:
+            if played is None:  # a reset
+                continue
+            state = game.join(np.array([played.bull]), np.array([played.robot]))[0]
+            regret += self._regrets(game, state, rounds_done)[played.action]
+            rounds_done += 1
         return observation, reward, terminated, truncated, info | {"regret": float(regret)}
 
     def _regrets(self, game: Game, state: int, rounds_done: int) -> np.ndarray:
+        """Return each action's cost over the best one, in this state and at this time."""
+        states = np.array([state])
         if self._limit is None:
-            return cached_solution(game).regrets(np.array([state]))[0]
-        return horizon_optimum(game, self._limit).regrets(np.array([state]), self._limit - rounds_done)[0]
+            return cached_solution(game).regrets(states)[0]
+        rounds_left = self._limit - rounds_done
+        return horizon_optimum(game, self._limit).regrets(states, rounds_left)[0]

@@ -1,67 +1,93 @@
-"""What a critic's rewards were multiplied by: where that is plain to see, and otherwise by asking."""
+"""The factor by which a critic's rewards were scaled. Where that is not plain to see, the user is asked for it."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from rodeo_env import rules as r
 from rodeo_env.adapters.calling import sb3_models
 from rodeo_env.adapters.reading.borrowed_env import borrowed
 from rodeo_env.adapters.reading.probe import probing
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv, is_vec_normalize
+from rodeo_env.rules import REWARDS
 from rodeo_env.utils import InputError
 
-STATES_TRIED = 20_000
+STATES_DRAWN = 20_000  # from which the states to step from are picked
 STEPS_TRIED = 200  # anywhere, beside a pen, and beside the bull
 
 
-def of_model(model: Any, env: WrappedEnv) -> float:
-    """A model that has lost its training env is believed only if the env that it is given scales rewards."""
-    training = sb3_models.held_env(model)
+def reward_scale_of_model(model: Any, env: WrappedEnv) -> float:
+    """Return the factor by which a Stable-Baselines3 model's rewards were scaled in training.
+
+    A model that has lost its training env is believed only if the env that it is given scales rewards.
+
+    Raises:
+        InputError: The factor cannot be seen, so the user must give it.
+    """
+    model_env = sb3_models.held_env(model)
     if sb3_models.trained_on_held_env(model):
-        if training is None or training.is_remote:
-            raise _unknown("its training env cannot be looked into")
-        scale = _paid_by(training)
-        was_counting = any(
-            is_vec_normalize(each) and not each.norm_reward and each.ret_rms.count > 1 for each in training.layers
-        )
-        if was_counting and not math.isclose(sb3_models.usual_reward(model) or 0, -scale, rel_tol=1e-5):
-            raise _unknown("its VecNormalize does not scale rewards now, and may have in training")
-        return scale
-    for given in filter(None, [training, env]):
-        is_fresh = any(is_vec_normalize(each) and each.ret_rms.count < 1 for each in given.layers)
-        if not given.is_remote and not is_fresh and not math.isclose(scale := _paid_by(given), 1):
+        return _scale_in_training(model, model_env)
+    for candidate in (model_env, env):
+        if candidate is None or _has_fresh_normaliser(candidate) or candidate.is_remote:
+            continue
+        scale = _measure_scale(candidate)
+        if not math.isclose(scale, 1):
             return scale
-    raise _unknown("a loaded model does not say whether its rewards were scaled in training")
+    raise _unknown_scale("a loaded model does not say whether its rewards were scaled in training")
 
 
-def of_plain_critic(env: WrappedEnv) -> float:
-    is_normalised = any(is_vec_normalize(each) for each in env.layers)
-    if is_normalised or not math.isclose(_paid_by(env), 1):
-        raise _unknown("this env's wrappers may change the rewards, and it may have learned either kind")
+def reward_scale_of_plain_critic(env: WrappedEnv) -> float:
+    """Return 1 for a critic that is a table or a function, unless the env may have scaled its rewards.
+
+    Raises:
+        InputError: The env may have scaled them, so the user must give the factor.
+    """
+    is_normalised = any(is_vec_normalize(layer) for layer in env.layers)
+    if is_normalised or not math.isclose(_measure_scale(env), 1):
+        raise _unknown_scale("this env's wrappers may change the rewards, and it may have learned either kind")
     return 1.0
 
 
-def _paid_by(wrapped: WrappedEnv) -> float:
-    """Step the env into each kind of outcome, and see what it pays."""
+def _scale_in_training(model: Any, training_env: WrappedEnv | None) -> float:
+    """Measure the scale on the env that the model trained on, unless that may have changed since."""
+    if training_env is None or training_env.is_remote:
+        raise _unknown_scale("its training env cannot be looked into")
+    scale = _measure_scale(training_env)
+    normalisers = [layer for layer in training_env.layers if is_vec_normalize(layer)]
+    may_be_switched_off = any(not layer.norm_reward and layer.ret_rms.count > 1 for layer in normalisers)
+    if may_be_switched_off:
+        usual_reward = sb3_models.usual_reward(model) or 0
+        if not math.isclose(usual_reward, -scale, rel_tol=1e-5):
+            raise _unknown_scale("its VecNormalize does not scale rewards now, and may have in training")
+    return scale
+
+
+def _has_fresh_normaliser(env: WrappedEnv) -> bool:
+    """Return whether the env has a `VecNormalize` that has seen no reward yet."""
+    return any(is_vec_normalize(layer) and layer.ret_rms.count < 1 for layer in env.layers)
+
+
+def _measure_scale(wrapped: WrappedEnv) -> float:
+    """Step the env into each kind of outcome, and return the ratio of what it pays to the game's own rewards."""
     if not wrapped.active(rewards=True):
         return 1.0
     with borrowed(wrapped, None) as env, probing(env) as probe:
-        game, states = probe.game, probe.anywhere(STATES_TRIED)
+        game = probe.game
+        states = probe.anywhere(STATES_DRAWN)
         bulls, robots = game.split(states)
         near_a_pen = game.pens[game.rules.cells["next"][bulls]].any(axis=1)
         near_the_bull = np.abs(game.coordinates[bulls] - game.coordinates[robots]).max(axis=1) <= 1
-        kinds = [states[kind] for kind in (slice(None), near_a_pen, near_the_bull)]
-        chosen = np.concatenate([np.resize(kind, STEPS_TRIED) for kind in kinds if len(kind)])
-        _, paid, outcomes = probe.step(chosen, probe.random_actions(len(chosen)))
-    ratios = paid / r.REWARDS[outcomes]
-    if not 0 < ratios[0] < math.inf or not np.allclose(ratios, ratios[0], rtol=1e-5, atol=0):
-        raise _unknown("its env's rewards are clipped or shaped")
-    return float(ratios[0])
+        groups = [states, states[near_a_pen], states[near_the_bull]]
+        chosen = np.concatenate([np.resize(group, STEPS_TRIED) for group in groups if len(group)])
+        _, rewards, outcomes = probe.step(chosen, probe.random_actions(len(chosen)))
+    ratios = rewards / REWARDS[outcomes]
+    scale = ratios[0]
+    if not 0 < scale < math.inf or not np.allclose(ratios, scale, rtol=1e-5, atol=0):
+        raise _unknown_scale("its env's rewards are clipped or shaped")
+    return float(scale)
 
 
-def _unknown(cause: str) -> InputError:
+def _unknown_scale(cause: str) -> InputError:
     return InputError(
         f"this critic cannot be put in the game's own rewards, since {cause}; if its rewards were the game's times "
         "some number, pass that as `reward_scale=`, which is 1 if they were not scaled"

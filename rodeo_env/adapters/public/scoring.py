@@ -1,7 +1,7 @@
 """The score of any policy: exact where that can be, and sampled where it cannot."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rodeo_env.adapters.checking.chains import chains_of
 from rodeo_env.adapters.protocol import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Reset, Start
 from rodeo_env.adapters.reading.borrowed_env import borrowed
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
-from rodeo_env.core import game_of
+from rodeo_env.core import Corral, Game, game_of
 from rodeo_env.evaluation import (
     LONGEST_LIMIT,
     Chain,
@@ -34,12 +34,40 @@ QUIET_SECONDS = 2.0  # an exact score that is quicker than this shows no progres
 
 
 class CappedScore(NamedTuple):
-    """Four of a `Report`'s figures."""
+    """Four of a `Report`'s metrics."""
 
     capped_rounds: float
     pen_rate: float
     best_capped_rounds: float
     gap: float
+
+
+@overload
+def evaluate(
+    env: Game | Corral,
+    policy: PolicyLike,
+    *,
+    start: Start = None,
+    limit: Limit = FROM_ENV,
+    deterministic: bool | None = None,
+    batched: bool | None = None,
+    reset: Reset = None,
+    progress: Progress | None = None,
+) -> Report: ...
+
+
+@overload
+def evaluate(
+    env: EnvLike,
+    policy: PolicyLike,
+    *,
+    start: Start = None,
+    limit: Limit = FROM_ENV,
+    deterministic: bool | None = None,
+    batched: bool | None = None,
+    reset: Reset = None,
+    progress: Progress | None = None,
+) -> Report | LevelsReport: ...
 
 
 def evaluate(
@@ -52,8 +80,8 @@ def evaluate(
     batched: bool | None = None,
     reset: Reset = None,
     progress: Progress | None = None,
-) -> Any:
-    """The exact mean of what plain play of this policy on this env gives. The env is left as it was.
+) -> Report | LevelsReport:
+    """Compute the exact mean of what plain play of this policy on this env gives. The env is left as it was.
 
     Args:
         env: A Rodeo env, single or vector, or a `Game`, which has `"cells"` observations and no limit.
@@ -80,26 +108,31 @@ def evaluate(
         TooLargeError: The work cannot fit in memory.
     """
     with status_line(QUIET_SECONDS) as show:
-        progress = progress or (lambda stage, sweeps: show(f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage))
-        chains, conditions = chains_of(env, policy, start, limit, CallOptions(deterministic, batched, reset), progress)
-        if None in chains:
+
+        def show_progress(stage: str, sweeps: float) -> None:
+            show(f"{stage}, {sweeps:,.2f} sweeps" if sweeps else stage)
+
+        progress = progress or show_progress
+        call_options = CallOptions(deterministic, batched, reset)
+        chains, conditions = chains_of(env, policy, start, limit, call_options, progress)
+        if None in chains:  # the key of a single game
             return Report(chains[None], progress, conditions)
         levels = {level: Report(chain, None, conditions) for level, chain in chains.items() if level is not None}
         return LevelsReport(levels)
 
 
 def capped_score(env: EnvLike, policy: PolicyLike, **keywords: Any) -> CappedScore:
-    """Four of `evaluate`'s figures, as a tuple. The arguments and the errors are `evaluate`'s.
+    """Return four of `evaluate`'s metrics, as a tuple. The arguments and the errors are `evaluate`'s.
 
     Returns:
         `capped_rounds`, `pen_rate`, `best_capped_rounds` and `gap`.
     """
     report = evaluate(env, policy, **keywords)
-    return CappedScore(*(getattr(report, name) for name in CappedScore._fields))
+    return CappedScore(report.capped_rounds, report.pen_rate, report.best_capped_rounds, report.gap)
 
 
 def rounds_distribution(env: EnvLike, policy: PolicyLike, **keywords: Any) -> np.ndarray:
-    """How long a policy takes. The arguments and the errors are `evaluate`'s, for one game with a time limit.
+    """Find how long a policy takes. The arguments and the errors are `evaluate`'s, for one game with a time limit.
 
     Returns:
         An array whose entry t is the probability that the bull is penned in round t, from 0 to the time limit.
@@ -111,7 +144,7 @@ def rounds_distribution(env: EnvLike, policy: PolicyLike, **keywords: Any) -> np
 
 
 def lost_rounds(env: EnvLike, policy: PolicyLike, **keywords: Any) -> LostRounds:
-    """Where a policy loses its rounds. The arguments and the errors are `evaluate`'s, for one game.
+    """Find where a policy loses its rounds. The arguments and the errors are `evaluate`'s, for one game.
 
     Under a time limit, of up to a million, an action is compared with the best one with that many rounds left. The
     losses are then finite, and sum to `best_return − expected_return`. With no limit they sum to
@@ -124,6 +157,7 @@ def lost_rounds(env: EnvLike, policy: PolicyLike, **keywords: Any) -> LostRounds
 
 
 def _one_chain(env: EnvLike, policy: PolicyLike, start: Start = None, limit: Limit = FROM_ENV, **calling: Any) -> Chain:
+    """Return the policy's chain on an env of one game, given `evaluate`'s keywords."""
     refuse_keywords(calling, ("start", "limit", "deterministic", "batched", "reset"))
     game_of(env)  # which refuses a set of levels
     chains, _ = chains_of(env, policy, start, limit, CallOptions(**calling))
@@ -163,17 +197,22 @@ def simulate(
             a notebook.
 
     Returns:
-        The gap with its standard error and interval, and the other figures.
+        The gap with its standard error and interval, and the other metrics.
 
     Raises:
         ValueError: An argument is wrong, or the env is easier than the game, so that the agent beats the optimum.
         NotExactError: A model has lost its normaliser, or a keyword must be given.
         TooLargeError: The game's optimum cannot fit in memory.
     """
-    count, calling = whole_number("episodes", episodes, 2, MOST_EPISODES), CallOptions(deterministic, batched, reset)
+    count = whole_number("episodes", episodes, 2, MOST_EPISODES)
+    call_options = CallOptions(deterministic, batched, reset)
     with status_line(0) as show:
-        progress = progress or (lambda played: show(f"episode {played:,} of {count:,}"))
-        played, conditions = play_episodes(env, agent, count, seed, start, limit, calling, progress)
+
+        def show_progress(n_played: int) -> None:
+            show(f"episode {n_played:,} of {count:,}")
+
+        progress = progress or show_progress
+        played, conditions = play_episodes(env, agent, count, seed, start, limit, call_options, progress)
     if limit is FROM_ENV:
         _require_no_other_limit(played, conditions)
     return estimate(played, conditions)
@@ -202,8 +241,10 @@ def play_episodes(
     progress: Callable[[int], None] | None = None,
 ) -> tuple[list[Episode], Conditions]:
     """Play the episodes that `simulate` scores, and return them with what was scored."""
-    seed, wrapped = whole_number("seed", seed), WrappedEnv(env)
-    game, starts = wrapped.setup.observer.game, wrapped.chosen_starts(start)
+    seed = whole_number("seed", seed)
+    wrapped = WrappedEnv(env)
+    game = wrapped.setup.observer.game
+    starts = wrapped.chosen_starts(start)
     if limit is FROM_ENV:
         wrapped.require_fair_limit(game, wrapped.setup.starts.states if starts is None else starts)
     limit = wrapped.chosen_limit(limit)
@@ -211,12 +252,14 @@ def play_episodes(
         raise InputError("simulating a set of levels needs a time limit; pass limit=")
     limit = whole_number("to simulate, limit", limit or time_limit(game), 1, LONGEST_LIMIT)
     horizon_optimum(game, limit)  # refused now if it cannot fit
+
     played: list[Episode] = []
     gave_probabilities = False
     with borrowed(wrapped, limit, agent, starts) as lent:
         actor, env_seed = adapt_for_episodes(lent, agent, calling, seed)
         while len(played) < count:
-            for answers, _, _ in play(actor, None if played else env_seed):
+            reset_seed = None if played else env_seed  # only the first reset is seeded
+            for answers, _, _ in play(actor, reset_seed):
                 answer = answers[0]
                 if not gave_probabilities and isinstance(answer, np.ndarray):
                     gave_probabilities = bool(np.count_nonzero(answer) > 1)

@@ -1,4 +1,4 @@
-"""Turn any policy of the position alone into a table of the game's own actions, and score such a table."""
+"""The conversion of a policy of the position alone into a table of the game's own actions, and that table's score."""
 
 from rodeo_env.adapters.calling.actor_setup import conditions_of
 from rodeo_env.adapters.checking.chains import checked_chain, exact_actor
