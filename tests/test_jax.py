@@ -23,31 +23,52 @@ GAMES = [
 ]
 
 
-def states_of(game, numbers, level=0):
-    bulls, robots = (game.coordinates[cells] @ (game.corral.shape[1], 1) for cells in game.split(numbers))
-    return State(*(jnp.asarray(each, jnp.int32) for each in (0 * bulls + level, bulls, robots, 0 * bulls)))
+DRAWS = 120  # every chance in these games is a multiple of 1/120
+
+each_game = pytest.mark.parametrize("keywords", GAMES, ids=lambda keywords: keywords["observation"])
 
 
-@pytest.mark.parametrize("keywords", GAMES, ids=lambda keywords: keywords.get("observation", "cells"))
-def test_moves_observations_and_masks(keywords, monkeypatch):
-    (env, params), theirs = make(**keywords), gym.make("Rodeo-v0", **keywords).unwrapped
-    game, draws = theirs.game, (np.arange(120) + 0.5) / 120  # every chance here is a multiple of 1/120
+def unfinished_states(game):
+    """Return the numbers of a game's unfinished states, and the same states as a batch for the JAX env."""
     numbers = np.flatnonzero(~game.is_finished(np.arange(game.n_states)))
-    states = states_of(game, numbers)
-    shown, masks = jax.vmap(lambda state: (env.get_obs(state, params), env.action_mask(state, params)))(states)
-    for number, observation, mask in zip(numbers, np.asarray(shown), np.asarray(masks), strict=True):
-        expected, info = theirs.reset(options=dict(zip(("bull", "robot"), game.decode(number), strict=True)))
+    width = game.corral.shape[1]
+    bulls, robots = (jnp.asarray(game.coordinates[cells] @ (width, 1), jnp.int32) for cells in game.split(numbers))
+    zeros = jnp.asarray(np.zeros(len(numbers), np.int32))
+    return numbers, State(level=zeros, bull=bulls, robot=robots, time=zeros)
+
+
+@each_game
+def test_observations_and_masks_are_those_of_the_gymnasium_env(keywords):
+    env, params = make(**keywords)
+    gym_env = gym.make("Rodeo-v0", **keywords).unwrapped
+    numbers, states = unfinished_states(gym_env.game)
+    observations, masks = jax.vmap(lambda state: (env.get_obs(state, params), env.action_mask(state, params)))(states)
+    for number, observation, mask in zip(numbers, np.asarray(observations), np.asarray(masks), strict=True):
+        bull, robot = gym_env.game.decode(number)
+        expected, info = gym_env.reset(options={"bull": bull, "robot": robot})
         assert np.allclose(observation, expected, atol=1e-6)
         assert np.array_equal(mask, info["action_mask"])
+
+
+@each_game
+def test_transitions_are_those_of_p(keywords, monkeypatch):
     env, params = make(**keywords | {"observation": "index"})
+    gym_env = gym.make("Rodeo-v0", **keywords).unwrapped
+    numbers, states = unfinished_states(gym_env.game)
+    # Evenly spaced draws stand in for the keys, so that each outcome turns up exactly as often as it should.
+    draws = (np.arange(DRAWS) + 0.5) / DRAWS
     monkeypatch.setattr(jax.random, "uniform", lambda draw: draw)
     monkeypatch.setattr(jax.random, "fold_in", lambda draw, _: draw)
-    step = jax.vmap(jax.vmap(jax.vmap(env.step, (0, None, None, None)), (None, None, 0, None)), (None, 0, None, None))
-    _, _, rewards, done, info = jax.jit(step)(draws, states, jnp.arange(game.n_actions), params)
-    found = np.stack([info["final_observation"], rewards, done], axis=3)
-    for number, by_action in zip(numbers.tolist(), found, strict=True):
-        for action, outcomes in theirs.P[number].items():
-            expected = [outcome for chance, *outcome in outcomes for _ in range(round(120 * chance))]
+    over_draws = jax.vmap(env.step, (0, None, None, None))
+    over_actions = jax.vmap(over_draws, (None, None, 0, None))
+    over_states = jax.vmap(over_actions, (None, 0, None, None))
+    _, _, rewards, done, info = jax.jit(over_states)(draws, states, jnp.arange(env.num_actions), params)
+    transitions = np.stack([info["final_observation"], rewards, done], axis=3)
+    for number, by_action in zip(numbers.tolist(), transitions, strict=True):
+        for action, outcomes in gym_env.P[number].items():
+            expected = []
+            for chance, *outcome in outcomes:
+                expected += [outcome] * round(DRAWS * chance)
             assert sorted(by_action[action].tolist()) == sorted(expected)
 
 
@@ -58,11 +79,16 @@ def linear(weights):
 @pytest.mark.parametrize("options", [{}, {"lethal": True, "temper": 0.7, "can_wait": True, "random_start": True}])
 def test_the_score_and_its_gradient(options):
     keywords = {"corral": RISKY, "observation": "features", "max_episode_steps": 203} | options
-    (env, params), theirs = make(**keywords), gym.make("Rodeo-v0", **keywords)
+    env, params = make(**keywords)
+    theirs = gym.make("Rodeo-v0", **keywords)
     weights, direction = np.random.default_rng(0).normal(0, 0.3, (2, *theirs.observation_space.shape, env.num_actions))
 
     def exact(weights):
-        return evaluate(theirs, lambda seen: (scores := np.exp(seen @ weights)) / scores.sum(), batched=False)
+        def policy(observation):
+            scores = np.exp(observation @ weights)
+            return scores / scores.sum()
+
+        return evaluate(theirs, policy, batched=False)
 
     score = jax.value_and_grad(lambda each: env.expected_return(linear(each), params))
     returns, gradients = jax.jit(jax.vmap(score))(jnp.stack([weights, 0 * weights]))
@@ -72,21 +98,40 @@ def test_the_score_and_its_gradient(options):
     assert float((gradients[0] * direction).sum()) == pytest.approx((higher - lower) / 2e-5, rel=2e-3)
 
 
-def test_levels_under_scan_and_their_scores():
-    keywords = {"num_levels": 3, "start_level": 4, "size": 5, "kind": ["open", "maze"], "max_episode_steps": 12}
-    (env, params), uniform = make("RodeoProcgen-v0", **keywords), lambda grid: jnp.full(8, 1 / 8)
-    report = evaluate(gym.make("RodeoProcgen-v0", **keywords), lambda grid: np.full(8, 1 / 8))
-    by_level = jax.vmap(lambda level: env.expected_return(uniform, params, level=level))(jnp.arange(4, 8)).tolist()
-    assert by_level == pytest.approx(
-        [*(each.expected_return for each in report.levels.values()), np.nan], 1e-5, nan_ok=True
-    )
+LEVELS = {"num_levels": 3, "start_level": 4, "size": 5, "kind": ["open", "maze"], "max_episode_steps": 12}
+
+
+@pytest.fixture(scope="module")
+def levels():
+    """The JAX env of a set of levels, its parameters, and the uniform policy's report on the Gymnasium env."""
+    env, params = make("RodeoProcgen-v0", **LEVELS)
+    report = evaluate(gym.make("RodeoProcgen-v0", **LEVELS), lambda grid: np.full(8, 1 / 8))
+    return env, params, report
+
+
+def test_each_level_has_its_own_score_and_one_outside_the_set_has_nan(levels):
+    env, params, report = levels
+
+    def uniform_return(level):
+        return env.expected_return(lambda grid: jnp.full(8, 1 / 8), params, level=level)
+
+    by_level = jax.vmap(uniform_return)(jnp.arange(4, 8)).tolist()
+    expected = [level.expected_return for level in report.levels.values()]
+    assert by_level == pytest.approx([*expected, np.nan], 1e-5, nan_ok=True)
+
+
+def test_the_best_return_is_the_mean_over_the_levels(levels):
+    env, params, report = levels
     assert float(env.best_return(params)) == pytest.approx(report.best_return, rel=1e-5)
+
+
+def test_episodes_of_levels_under_scan_have_the_exact_mean(levels):
+    env, params, report = levels
 
     def episode(key):
         def play(state, key):
-            _, state, reward, done, info = env.step(
-                key, state, jax.random.randint(jax.random.fold_in(key, 9), (), 0, 8), params
-            )
+            action = jax.random.randint(jax.random.fold_in(key, 9), (), 0, 8)
+            _, state, reward, done, info = env.step(key, state, action, params)
             return state, (reward, done, info["truncated"])
 
         rewards, done, truncated = jax.lax.scan(play, env.reset(key, params)[1], jax.random.split(key, 12))[1]
@@ -106,18 +151,31 @@ def test_the_gradients_memory_does_not_follow_the_limit():
     assert memory(10_000) < 5 * memory(100)
 
 
-def test_bad_input():
-    for keywords in ({"sigth": 1}, {"observation": "pixels"}, {"temper": 2}):
-        with pytest.raises(ValueError) as theirs:
-            gym.make("Rodeo-v0", **keywords)
-        with pytest.raises(type(theirs.value)) as ours:
-            make(**keywords)
-        assert str(ours.value) == str(theirs.value)
+@pytest.mark.parametrize("keywords", [{"sigth": 1}, {"observation": "pixels"}, {"temper": 2}], ids=str)
+def test_a_bad_keyword_is_refused_as_gym_make_refuses_it(keywords):
+    with pytest.raises(ValueError) as theirs:
+        gym.make("Rodeo-v0", **keywords)
+    with pytest.raises(type(theirs.value)) as ours:
+        make(**keywords)
+    assert str(ours.value) == str(theirs.value)
+
+
+def test_an_exact_return_that_cannot_fit_in_memory_is_refused():
     env, params = make(corral="classic-301")
     with pytest.raises(TooLargeError):
         env.best_return(params)
+
+
+def test_an_action_out_of_range_is_paid_nan():
     env, params = make(corral=RISKY)
-    assert np.isnan(env.step(jax.random.key(0), env.reset(jax.random.key(0), params)[1], 8, params)[2])
+    key = jax.random.key(0)
+    _, state = env.reset(key, params)
+    _, _, reward, _, _ = env.step(key, state, 8, params)
+    assert np.isnan(reward)
+
+
+def test_a_policy_that_gives_no_probabilities_scores_nan():
+    env, params = make(corral=RISKY)
     assert np.isnan(env.expected_return(lambda cells: jnp.ones(8), params))
 
 
@@ -139,9 +197,9 @@ def test_in_64_bits_it_steps_and_agrees_with_evaluate(kind):
             return state, reward
 
         assert set(jax.lax.scan(step, env.reset(keys[0])[1], keys)[1].tolist()) <= {-1, -1001}
-        found = float(env.expected_return(lambda observation: jnp.asarray(chances))), float(env.best_return())
+        returns = float(env.expected_return(lambda observation: jnp.asarray(chances))), float(env.best_return())
     result = evaluate(gym.make("RodeoSmall-v0", **keywords), lambda observation: chances)
-    assert found == pytest.approx((result.expected_return, result.best_return), rel=1e-9)
+    assert returns == pytest.approx((result.expected_return, result.best_return), rel=1e-9)
 
 
 def test_a_softmax_in_bfloat16_is_scored():
@@ -153,9 +211,14 @@ def test_a_softmax_in_bfloat16_is_scored():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_spaces_are_sampled_with_a_key(kind):
-    env, key = make("RodeoSmall-v0", observation=kind)[0], jax.random.key(0)
-    space, shown = env.observation_space(), env.reset(key)[0]
-    assert space.contains(shown) and space.contains(space.sample(key)) and space.sample(key).shape == shown.shape
+    env, _ = make("RodeoSmall-v0", observation=kind)
+    key = jax.random.key(0)
+    space = env.observation_space()
+    observation, _ = env.reset(key)
+    sample = space.sample(key)
+    assert space.contains(observation)
+    assert space.contains(sample)
+    assert sample.shape == observation.shape
     assert set(jax.vmap(env.action_space().sample)(jax.random.split(key, 200)).tolist()) == set(range(8))
 
 

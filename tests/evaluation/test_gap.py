@@ -1,4 +1,4 @@
-"""The gap follows the return, and is no figure where it would flatter."""
+"""The gap follows the return, and is NaN or refused where a number would flatter."""
 
 import math
 
@@ -36,38 +36,49 @@ def test_a_crush_costs_what_the_env_charges():
     env = gym.make("RodeoKiller-v0")
     game = env.unwrapped.game
     costs = solve(game).q_values(np.arange(game.n_states))
-    reckless, safe = (
-        evaluate(env, epsilon_greedy(game, 0.003)),
-        evaluate(env, softmax(-costs.clip(0, 1e6) / 0.4, axis=1)),
-    )
-    assert (reckless.crush_rate > 0.01, safe.crush_rate) == (True, 0)
+    reckless = evaluate(env, epsilon_greedy(game, 0.003))
+    safe = evaluate(env, softmax(-costs.clip(0, 1e6) / 0.4, axis=1))
+    assert reckless.crush_rate > 0.01
+    assert safe.crush_rate == 0
     assert reckless.capped_rounds < safe.capped_rounds
     assert reckless.gap > 0.6 > safe.gap
 
 
-def test_there_is_no_gap_where_no_policy_can_pen_the_bull(rodeo):
+def test_there_is_no_gap_where_no_policy_can_ever_pen_the_bull():
     assert math.isnan(evaluate(gym.make("Rodeo-v0", corral=SEALED), always(0)).gap)
     assert math.isnan(simulate(gym.make("Rodeo-v0", corral=SEALED), always(0), 5).gap)
-    gaps = [evaluate(Game(LANE, sight=3, can_wait=True), always(0), limit=limit).gap for limit in (197, 198)]
-    assert (math.isnan(gaps[0]), gaps[1]) == (True, 0)
+
+
+def test_there_is_a_gap_only_once_the_limit_allows_a_pen():
+    game = Game(LANE, sight=3, can_wait=True)
+    assert math.isnan(evaluate(game, always(0), limit=197).gap)
+    assert evaluate(game, always(0), limit=198).gap == 0
+
+
+def test_the_command_refuses_a_limit_that_allows_no_pen(rodeo):
     assert rodeo("evaluate", "random", "--limit", 10).is_refusal("no policy can pen", "at least")
 
 
 def test_a_policy_that_never_pens_has_a_gap_of_at_least_300_percent():
     game = Game(LANE, sight=3, can_wait=True)
-    assert (solve(game).t_star, time_limit(game)) == (pytest.approx(198), 792)
+    assert solve(game).t_star == pytest.approx(198)
+    assert time_limit(game) == 792
     assert evaluate(game, always(8), limit=time_limit(game)).gap == pytest.approx(3)
 
 
-def test_an_inherited_limit_that_is_too_short_is_refused():
-    env = gym.make("Rodeo-v0", corral=LANE, sight=3, can_wait=True)
-    for score in (evaluate, simulate, lost_rounds):
-        with pytest.raises(ValueError, match=r"max_episode_steps=.*limit="):
-            score(env, always(8))
-    assert evaluate(env, always(8), limit=200).gap == pytest.approx(200 / 198 - 1)
-    assert evaluate(
-        gym.make("Rodeo-v0", corral=LANE, sight=3, can_wait=True, max_episode_steps=396), always(8)
-    ).gap == pytest.approx(1)
+def lane(**keywords):
+    return gym.make("Rodeo-v0", corral=LANE, sight=3, can_wait=True, **keywords)
+
+
+@pytest.mark.parametrize("score", [evaluate, simulate, lost_rounds])
+def test_an_inherited_limit_that_is_too_short_is_refused(score):
+    with pytest.raises(ValueError, match=r"max_episode_steps=.*limit="):
+        score(lane(), always(8))
+
+
+def test_a_short_limit_that_the_user_chose_is_used():
+    assert evaluate(lane(), always(8), limit=200).gap == pytest.approx(200 / 198 - 1)
+    assert evaluate(lane(max_episode_steps=396), always(8)).gap == pytest.approx(1)
 
 
 def test_a_score_above_the_optimum_is_an_error(monkeypatch):
@@ -79,30 +90,38 @@ def test_a_score_above_the_optimum_is_an_error(monkeypatch):
 @pytest.mark.parametrize("lethal", [False, True])
 def test_regrets_under_a_limit_are_finite_and_sum_to_the_shortfall(lethal):
     env = RegretWrapper(gym.make("RodeoSmall-v0", observation="index", lethal=lethal, max_episode_steps=40))
-    table, rng = epsilon_greedy(env.unwrapped.game, 0.1), np.random.default_rng(0)
-    report, totals = evaluate(env, table), np.zeros(600)
+    table = epsilon_greedy(env.unwrapped.game, 0.1)
+    report = evaluate(env, table)
     shortfall = report.best_return - report.expected_return
     assert lost_rounds(env, table).total == pytest.approx(shortfall)
+    rng = np.random.default_rng(0)
+    totals = np.zeros(600)
     for seed in range(len(totals)):
-        state, ended = env.reset(seed=seed)[0], False
+        state, _ = env.reset(seed=seed)
+        ended = False
         while not ended:
             state, _, terminated, truncated, info = env.step(rng.choice(8, p=table[state]))
-            totals[seed], ended = totals[seed] + info["regret"], terminated or truncated
+            totals[seed] += info["regret"]
+            ended = terminated or truncated
     assert totals.mean() == pytest.approx(shortfall, abs=4 * totals.std() / len(totals) ** 0.5)
 
 
 def test_regret_is_that_of_the_move_really_made():
     sticky = RegretWrapper(gym.wrappers.StickyAction(gym.make("RodeoSmall-v0", observation="index"), 0.5))
     inside = gym.wrappers.StickyAction(RegretWrapper(gym.make("RodeoSmall-v0", observation="index")), 0.5)
-    best, regrets = solve(Game("small")).policy, []
-    for env in (sticky, inside):
-        state, found = env.reset(seed=1)[0], []
+    best = solve(Game("small")).policy
+
+    def regrets_on(env):
+        state, _ = env.reset(seed=1)
+        regrets = []
         for _ in range(15):
             state, *_, info = env.step(best[state])
-            found.append(info["regret"])
-        regrets.append(found)
-    assert regrets[0] == regrets[1]
-    assert sum(regrets[0]) > 1
+            regrets.append(info["regret"])
+        return regrets
+
+    regrets = regrets_on(sticky)
+    assert regrets == regrets_on(inside)
+    assert sum(regrets) > 1
 
 
 def test_the_crush_state_has_no_cost_and_no_regret():
@@ -113,7 +132,8 @@ def test_the_crush_state_has_no_cost_and_no_regret():
 
 def test_a_discount_of_one_prices_a_crush():
     game = Game(RISKY, lethal=True)
-    values, long_run = solve(game, discount=1.0).values, PlainModel(game).best_cost(1, 20_000)
+    values = solve(game, discount=1.0).values
+    long_run = PlainModel(game).best_cost(1, 20_000)
     assert np.array_equal(np.isinf(values), long_run > 5000)
     assert values[np.isfinite(values)] == pytest.approx(long_run[np.isfinite(values)])
     assert np.isfinite(values).sum() > np.isfinite(solve(game).values).sum()
@@ -124,9 +144,15 @@ def test_a_long_horizon_is_leapt_over(game):
     assert solve(game, 1e-6, horizon=9000).values == pytest.approx(PlainModel(game).best_cost(1, 9000), rel=1e-9)
 
 
-def test_the_longest_horizon_and_limit():
+def test_the_longest_horizon_is_solved():
     values = solve(Game("small"), 1e-3, horizon=10**9).values
     assert (values[Game("small").start], values.max()) == pytest.approx((15.17028178, 1e9))
+
+
+def test_the_longest_limit_is_scored():
     assert evaluate(Game(RISKY), solve(Game(RISKY)), limit=10**9).capped_rounds == pytest.approx(1e9 / 3, rel=1e-6)
+
+
+def test_a_limit_beyond_the_longest_is_refused():
     with pytest.raises(ValueError, match="limit=None"):
         evaluate(Game(), always(0), limit=10**30)

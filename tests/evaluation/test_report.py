@@ -1,3 +1,5 @@
+"""Exact scores and lost rounds, held to known values and to the plain model."""
+
 import math
 
 import gymnasium as gym
@@ -65,12 +67,13 @@ def test_the_optimum_has_no_gap(kind):
 
 @given(games, st.integers(0, 99), st.booleans(), st.sampled_from([1, 7, 200]))
 def test_against_the_plain_model(game, seed, mixed, limit):
-    rng, model = np.random.default_rng(seed), PlainModel(game)
+    rng = np.random.default_rng(seed)
+    model = PlainModel(game)
     weights = rng.dirichlet(np.ones(game.n_actions), len(model.P))
     weights = weights if mixed else np.eye(game.n_actions)[weights.argmax(axis=1)]
     report = evaluate(game, weights, limit=limit)
-    found = report.capped_rounds, report.pen_rate, report.pen_probability, report.crush_probability
-    assert found == pytest.approx(model.follow(weights, limit), abs=1e-9)
+    metrics = (report.capped_rounds, report.pen_rate, report.pen_probability, report.crush_probability)
+    assert metrics == pytest.approx(model.follow(weights, limit), abs=1e-9)
     assert report.best_capped_rounds == pytest.approx(model.best_capped(limit)[game.start])
     assert report.expected_return == pytest.approx(model.returns(weights, 1, limit)[game.start])
     assert report.best_return == pytest.approx(-model.best_cost(1, limit)[game.start])
@@ -81,13 +84,17 @@ def test_against_the_plain_model(game, seed, mixed, limit):
 
 @pytest.mark.parametrize("lethal", [False, True])
 def test_sampled_episodes_agree(lethal):
-    count, limit = 20_000, 30
+    count = 20_000
+    limit = 30
     envs = gym.make_vec(
         "RodeoSmall-v0", count, observation="index", lethal=lethal, max_episode_steps=limit, autoreset_mode="Disabled"
     )
     table = 0.8 * np.eye(8)[np.append(solve(envs).policy, 0)[: envs.single_observation_space.n]] + 0.2 / 8
-    report, rng = evaluate(envs, table), np.random.default_rng(0)
-    states, rounds, penned = envs.reset(seed=0)[0], np.zeros(count), np.zeros(count, bool)
+    report = evaluate(envs, table)
+    rng = np.random.default_rng(0)
+    states, _ = envs.reset(seed=0)
+    rounds = np.zeros(count)
+    penned = np.zeros(count, bool)
     for _ in range(limit):
         rounds += ~penned
         states, _, _, _, info = envs.step(rng.multinomial(1, table[states]).argmax(axis=1))
@@ -96,18 +103,46 @@ def test_sampled_episodes_agree(lethal):
     assert penned.mean() == pytest.approx(report.pen_rate, abs=4 * 0.5 / count**0.5)
 
 
-def test_starts_and_limits():
-    env = gym.make("Rodeo-v0", random_start=True)
-    agent = ValueIterationAgent(env)
-    assert evaluate(env, agent).expected_rounds == pytest.approx(18.129, abs=5e-4)
-    for start in (((0, 0), (12, 12)), {"bull": (0, 0), "robot": (12, 12)}, env.unwrapped.game.start):
-        assert evaluate(env, agent, start=start).expected_rounds == pytest.approx(CLASSIC_T_STAR)
-    by_robot = solve(env).value_grid(bull=(0, 0))  # under random_start, a reset draws the cell that is left out
-    assert evaluate(env, agent, start={"bull": (0, 0)}).expected_rounds == pytest.approx(np.nanmean(by_robot))
-    assert evaluate(Game(), agent, limit=5).capped_rounds == 5
-    assert evaluate(Game(), agent, limit=10**9).capped_rounds == pytest.approx(CLASSIC_T_STAR)
-    endless = evaluate(gym.make("Rodeo-v0", max_episode_steps=-1), always(2))
-    assert (endless.capped_rounds, endless.gap, endless.pen_rate) == (math.inf, math.inf, endless.pen_probability)
+@pytest.fixture(scope="module")
+def random_start_env():
+    return gym.make("Rodeo-v0", random_start=True)
+
+
+@pytest.fixture(scope="module")
+def optimal_agent(random_start_env):
+    return ValueIterationAgent(random_start_env)
+
+
+def test_a_random_start_is_averaged_over(random_start_env, optimal_agent):
+    assert evaluate(random_start_env, optimal_agent).expected_rounds == pytest.approx(18.129, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    "start", [((0, 0), (12, 12)), {"bull": (0, 0), "robot": (12, 12)}, Game().start], ids=["cells", "options", "number"]
+)
+def test_a_start_replaces_the_envs(random_start_env, optimal_agent, start):
+    assert evaluate(random_start_env, optimal_agent, start=start).expected_rounds == pytest.approx(CLASSIC_T_STAR)
+
+
+def test_a_cell_that_the_start_leaves_out_is_drawn_at_random(random_start_env, optimal_agent):
+    by_robot = solve(random_start_env).value_grid(bull=(0, 0))
+    report = evaluate(random_start_env, optimal_agent, start={"bull": (0, 0)})
+    assert report.expected_rounds == pytest.approx(np.nanmean(by_robot))
+
+
+def test_the_limit_caps_the_rounds(optimal_agent):
+    assert evaluate(Game(), optimal_agent, limit=5).capped_rounds == 5
+    assert evaluate(Game(), optimal_agent, limit=10**9).capped_rounds == pytest.approx(CLASSIC_T_STAR)
+
+
+def test_with_no_limit_a_policy_that_may_never_finish_has_an_infinite_gap():
+    report = evaluate(gym.make("Rodeo-v0", max_episode_steps=-1), always(2))
+    assert report.capped_rounds == math.inf
+    assert report.gap == math.inf
+    assert report.pen_rate == report.pen_probability
+
+
+def test_with_no_limit_a_hopeless_start_has_no_gap():
     assert math.isnan(evaluate(Game(RISKY), uniform_policy).gap)
 
 
@@ -120,7 +155,8 @@ def test_a_loop_that_is_left_very_rarely(rate):
         # West and east keep the bull's eye. South from the west cell goes out of sight, and it wanders in.
         chances = np.zeros((len(cells), 8))
         chances[:, Action.W] = cells[:, 3] == 1
-        chances[:, Action.E], chances[:, Action.S] = (cells[:, 3] == 0) * (1 - rate), (cells[:, 3] == 0) * rate
+        chances[:, Action.E] = (cells[:, 3] == 0) * (1 - rate)
+        chances[:, Action.S] = (cells[:, 3] == 0) * rate
         return chances
 
     assert evaluate(game, pace).expected_rounds == pytest.approx(2 / rate, rel=1e-9)
@@ -145,14 +181,15 @@ def test_very_sharp_policies_against_exact_fractions(sharpness, seed):
 
 @pytest.mark.parametrize("game", [Game("small"), Game("two-pens", lethal=True)], ids=repr)
 def test_elimination_agrees_with_iteration(game, monkeypatch):
-    wild, sloppy = sharp_policy(game, 3, 0), sloppy_table(game, 0.3)
+    wild = sharp_policy(game, 3, 0)
+    sloppy = sloppy_table(game, 0.3)
 
-    def figures():
+    def metrics():
         return [*evaluate(game, wild).as_dict().values(), *lost_rounds(game, sloppy).visits]
 
-    iterated = figures()
+    iterated = metrics()
     monkeypatch.setattr(linear.LeakyChain, "_methods", lambda self, transposed: ())
-    assert figures() == pytest.approx(iterated, rel=1e-9, abs=1e-11)
+    assert metrics() == pytest.approx(iterated, rel=1e-9, abs=1e-11)
 
 
 def test_a_chain_beyond_every_method_is_refused(monkeypatch):
@@ -167,16 +204,16 @@ def test_a_chain_beyond_every_method_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_policy_that_seldom_samples_is_refused_too(seed):
-    env, rng = gym.make("RodeoSmall-v0", observation="index"), np.random.default_rng(seed)
+    env = gym.make("RodeoSmall-v0", observation="index")
+    rng = np.random.default_rng(seed)
     best = solve(env).policy
-    with pytest.raises(ValueError, match=r"samples.*probabilities"):
+    with pytest.raises(ValueError, match=r"samples.*probability of each action"):
         evaluate(env, lambda states: (best[states] + (rng.random(len(states)) < 0.002)) % 8)
 
 
 def test_a_vector_env_of_different_games_is_refused():
-    same, mixed = (
-        [lambda sight=sight: gym.make("RodeoSmall-v0", sight=sight) for sight in (2, other)] for other in (2, 0)
-    )
+    same = [lambda: gym.make("RodeoSmall-v0", sight=2)] * 2
+    mixed = [same[0], lambda: gym.make("RodeoSmall-v0", sight=0)]
     assert evaluate(gym.vector.SyncVectorEnv(same), always(2)) == evaluate(same[0](), always(2))
     with pytest.raises(ValueError, match="members differ"):
         evaluate(gym.vector.SyncVectorEnv(mixed), always(2))
@@ -194,6 +231,10 @@ def test_masks_go_to_a_policy_that_takes_them():
     assert last_open != evaluate(game, always(7), limit=50)
 
 
+def sampling_policy(cells, rng=np.random.default_rng(0)):  # noqa: B008
+    return rng.integers(8, size=len(cells))
+
+
 @pytest.mark.parametrize(
     ("policy", "words"),
     [
@@ -205,9 +246,9 @@ def test_masks_go_to_a_policy_that_takes_them():
         (np.random.default_rng(0).normal(size=(1722, 8)), "argmax"),
         (np.zeros((5, 1722), int), "limit=5"),
         (lambda cells, rounds_left: 0, "limit="),
-        (lambda cells: np.ones((len(cells), 8)), "a sum of 1"),
-        (lambda cells: np.full((len(cells), 8), np.nan), "a sum of 1"),
-        (lambda cells, rng=np.random.default_rng(0): rng.integers(8, size=len(cells)), "samples.*probabilities"),  # noqa: B008
+        (lambda cells: np.ones((len(cells), 8)), "8 numbers that are no probabilities"),
+        (lambda cells: np.full((len(cells), 8), np.nan), "8 numbers that are no probabilities"),
+        (sampling_policy, "samples.*probability of each action"),
         (np.zeros(5, int), "rows"),
         ("north", "predict"),
     ],
@@ -226,7 +267,8 @@ def test_a_wrapper_that_would_falsify_the_score_is_refused():
 
 def test_the_distribution_of_rounds_has_the_reported_mean():
     env = gym.make("RodeoSmall-v0")
-    chances, score = rounds_distribution(env, uniform_policy), capped_score(env, uniform_policy)
+    chances = rounds_distribution(env, uniform_policy)
+    score = capped_score(env, uniform_policy)
     assert (len(chances), chances.sum()) == pytest.approx((201, score.pen_rate))
     assert chances @ np.arange(201) + 200 * (1 - chances.sum()) == pytest.approx(score.capped_rounds)
 
@@ -254,6 +296,10 @@ def test_the_worst_positions_name_the_move_made_and_the_best():
 def test_a_policy_that_may_never_finish_loses_infinitely():
     game = Game("small")
     assert lost_rounds(game, always(7)).total == lost_rounds(game, uniform_policy).total == math.inf
+
+
+def test_the_visits_under_a_limit_sum_to_the_rounds_played():
+    game = Game("small")
     assert lost_rounds(game, always(7), limit=10).visits.sum() == pytest.approx(
         evaluate(game, always(7), limit=10).capped_rounds
     )
@@ -261,43 +307,53 @@ def test_a_policy_that_may_never_finish_loses_infinitely():
 
 def test_regrets_add_up_to_the_excess():
     env = RegretWrapper(gym.make("RodeoSmall-v0"))
-    agent, totals = HeuristicAgent(env, depth=3), []
+    agent = HeuristicAgent(env, depth=3)
+    totals = []
     for seed in range(400):
-        observation, ended, total = env.reset(seed=seed)[0], False, 0.0
+        observation, _ = env.reset(seed=seed)
+        ended = False
+        total = 0.0
         while not ended:
             observation, _, ended, _, info = env.step(agent.predict(observation)[0])
             total += info["regret"]
         totals.append(total)
     excess = evaluate(env, agent).expected_rounds - solve(env).t_star
     assert np.mean(totals) == pytest.approx(excess, abs=4 * np.std(totals) / 20)
-    endless = RegretWrapper(gym.make("RodeoSmall-v0", max_episode_steps=-1))
-    for wrapped in (env, endless):
-        wrapped.reset(options={"bull": (1, 3), "robot": (2, 3)})
-    assert endless.step(Action.S)[4]["regret"] == math.inf
+
+
+def test_with_no_limit_a_step_into_a_deadlock_has_infinite_regret():
+    env = RegretWrapper(gym.make("RodeoSmall-v0", max_episode_steps=-1))
+    env.reset(options={"bull": (1, 3), "robot": (2, 3)})
+    assert env.step(Action.S)[4]["regret"] == math.inf
+
+
+def test_under_a_limit_a_step_into_a_deadlock_costs_the_rounds_left():
+    env = RegretWrapper(gym.make("RodeoSmall-v0"))
+    env.reset(options={"bull": (1, 3), "robot": (2, 3)})
     # Stepping into the deadlock costs all 200 rounds, where best play takes what T* says.
     assert env.step(Action.S)[4]["regret"] == pytest.approx(200 - solve(env).value((1, 3), (2, 3)))
 
 
-def test_the_gap_never_waits_for_the_figures_with_no_limit(monkeypatch):
+def test_the_gap_never_waits_for_the_metrics_with_no_limit(monkeypatch):
     game = Game("small", lethal=True)
     monkeypatch.setattr(linear, "BOUNDED_EFFORT", 1e5)
     report = evaluate(game, sharp_policy(game, 40, 0), limit=200)
     assert "_matrix" not in vars(report)
-    figures = report.as_dict(bounded=True)
-    assert (figures["gap"], figures["expected_rounds"]) == (report.gap, math.inf)
-    assert math.isnan(figures["pen_probability"])
+    metrics = report.as_dict(bounded=True)
+    assert (metrics["gap"], metrics["expected_rounds"]) == (report.gap, math.inf)
+    assert math.isnan(metrics["pen_probability"])
     assert report.pen_probability + report.crush_probability == pytest.approx(1)
 
 
 def test_a_command_shows_what_it_could_not_prove_as_unknown(rodeo, monkeypatch):
     monkeypatch.setattr(linear, "BOUNDED_EFFORT", 1e5)
-    found = rodeo("evaluate", "random", "--corral", "small", "--json").json
-    assert (found["expected_rounds"], found["pen_probability"]) == (None, "unknown")
-    assert found["capped_rounds"] == pytest.approx(163.3253585)
+    result = rodeo("evaluate", "random", "--corral", "small", "--json").json
+    assert (result["expected_rounds"], result["pen_probability"]) == (None, "unknown")
+    assert result["capped_rounds"] == pytest.approx(163.3253585)
     assert "unknown" in rodeo("evaluate", "random", "--corral", "small").out
 
 
-def test_threads_give_the_figures_of_one(monkeypatch):
+def test_threads_give_the_metrics_of_one(monkeypatch):
     game = Game("classic-17", lethal=True)
     table = sharp_policy(game, 1, 0)
     alone = evaluate(game, table, limit=60)

@@ -25,23 +25,26 @@ KNOWN = [
 
 @pytest.mark.parametrize("row", KNOWN, ids=lambda row: f"{row[0]}-{row[1]}")
 def test_known_values(row):
-    env = gym.make("RodeoSmall-v0", lethal=row[0])
-    truth, start = (
-        ground_truth(env, uniform_policy if row[1] is None else always(row[1]), 0.95),
-        env.unwrapped.game.start,
-    )
-    found = truth.expected_return, truth.q[start, 7], truth.v.sum(), truth.visits.sum(), truth.visits[start]
-    assert found == pytest.approx(row[2:], rel=2e-9)
+    lethal, action, *expected = row
+    env = gym.make("RodeoSmall-v0", lethal=lethal)
+    truth = ground_truth(env, uniform_policy if action is None else always(action), 0.95)
+    start = env.unwrapped.game.start
+    actual = [truth.expected_return, truth.q[start, 7], truth.v.sum(), truth.visits.sum(), truth.visits[start]]
+    assert actual == pytest.approx(expected, rel=2e-9)
 
 
 def assert_as_dense(game, seed, mixed, discount, limit):
-    model, states = PlainModel(game), slice(game.n_states)
+    model = PlainModel(game)
+    states = slice(game.n_states)
     weights = np.random.default_rng(seed).dirichlet(np.ones(game.n_actions), len(model.P))
     weights = weights if mixed else np.eye(game.n_actions)[weights.argmax(axis=1)]
-    truth, playing = ground_truth(game, weights, discount, limit=limit), model.costs[:, 0] > 0
-    chain, start = discount * np.einsum("sa,sat->st", weights, model.moves), np.eye(len(weights))[game.start]
+    truth = ground_truth(game, weights, discount, limit=limit)
+    playing = model.costs[:, 0] > 0
+    chain = discount * np.einsum("sa,sat->st", weights, model.moves)
+    start = np.eye(len(weights))[game.start]
     if limit:
-        v, later = (model.returns(weights, discount, rounds) for rounds in (limit, limit - 1))
+        v = model.returns(weights, discount, limit)
+        later = model.returns(weights, discount, limit - 1)
         visits = sum(start @ np.linalg.matrix_power(chain, rounds) for rounds in range(limit))
     else:
         system = np.eye(len(chain)) - chain
@@ -71,14 +74,21 @@ def test_any_discount_and_limit(game, seed, mixed, setting):
     assert_as_dense(game, seed, mixed, *setting)
 
 
-def test_with_no_discount_a_state_that_may_never_finish_is_worth_minus_infinity():
+def test_with_no_discount_the_optimum_has_the_solvers_values():
     game = Game("small")
-    solution, stuck = solve(game), ground_truth(game, uniform_policy, 1)
+    solution = solve(game)
     best = ground_truth(game, solution, 1)
     np.testing.assert_allclose(best.v, -solution.values, rtol=1e-8)
     np.testing.assert_allclose(best.q, -solution.q_values(np.arange(game.n_states)), rtol=1e-8)
-    assert (best.visits.sum(), np.isnan(best.advantages).any()) == (pytest.approx(solution.t_star), False)
-    assert (stuck.expected_return, stuck.visits.max()) == (-np.inf, np.inf)
+    assert best.visits.sum() == pytest.approx(solution.t_star)
+    assert not np.isnan(best.advantages).any()
+
+
+def test_with_no_discount_a_state_that_may_never_finish_is_worth_minus_infinity():
+    game = Game("small")
+    stuck = ground_truth(game, uniform_policy, 1)
+    assert stuck.expected_return == -np.inf
+    assert stuck.visits.max() == np.inf
     with pytest.raises(ValueError, match="discount or a limit"):
         stuck.critic_error(np.zeros(game.n_states))
 
@@ -87,30 +97,44 @@ def test_a_policy_of_the_time_and_the_starts():
     env = gym.make("RodeoSmall-v0", observation="index", random_start=True)
     table = np.random.default_rng(0).integers(8, size=(15, env.unwrapped.game.n_states))
     truth = ground_truth(env, table, 1, limit=15)
-    assert (truth.expected_return, truth.visits.sum()) == pytest.approx(
-        np.array([1, -1]) * evaluate(env, table, limit=15).expected_return
-    )
+    expected_return = evaluate(env, table, limit=15).expected_return
+    assert truth.expected_return == pytest.approx(expected_return)
+    assert truth.visits.sum() == pytest.approx(-expected_return)
     assert np.array_equal(truth.policy.argmax(axis=1)[truth.v < 0], table[0][truth.v < 0])
 
 
-def test_wrappers_and_a_critic_with_a_known_error():
+@pytest.fixture(scope="module")
+def wrapped_truth():
+    """The truth about a policy on an env that adds 5 to each state number and reverses the actions."""
+    env = gym.make("RodeoSmall-v0", observation="index")
+    env = gym.wrappers.TransformObservation(env, lambda state: state + 5, gym.spaces.Discrete(2000))
+    env = gym.wrappers.TransformAction(env, lambda action: 7 - action, gym.spaces.Discrete(8))
+    table = epsilon_greedy(Game("small"), 0.1)
+    return ground_truth(env, lambda observation: table[observation - 5, ::-1])
+
+
+def test_q_values_are_by_the_wrapped_envs_actions(wrapped_truth):
     game = Game("small")
-    env = gym.wrappers.TransformObservation(
-        gym.make("RodeoSmall-v0", observation="index"), lambda s: s + 5, gym.spaces.Discrete(2000)
-    )
-    env, table = (
-        gym.wrappers.TransformAction(env, lambda action: 7 - action, gym.spaces.Discrete(8)),
-        epsilon_greedy(game, 0.1),
-    )
-    truth, plain = ground_truth(env, lambda shown: table[shown - 5, ::-1]), ground_truth(game, table)
-    np.testing.assert_allclose(truth.q, plain.q[:, ::-1])
-    assert (truth.observations([3, 9]).tolist(), truth.observations(4)) == ([8, 14], 9)
-    wrong = truth.v + 3 * (np.arange(game.n_states) == game.start)
-    error = 3 * np.sqrt(truth.visits[game.start] / truth.visits.sum())
-    for critic in (
-        wrong,
-        wrong.tolist(),
-        lambda shown: wrong[shown - 5, None],
-        lambda shown: float(wrong[int(shown) - 5]),
-    ):
-        assert truth.critic_error(critic) == pytest.approx(error)
+    plain = ground_truth(game, epsilon_greedy(game, 0.1))
+    np.testing.assert_allclose(wrapped_truth.q, plain.q[:, ::-1])
+
+
+def test_observations_pass_through_the_wrappers(wrapped_truth):
+    assert wrapped_truth.observations([3, 9]).tolist() == [8, 14]
+    assert wrapped_truth.observations(4) == 9
+
+
+@pytest.mark.parametrize("form", ["array", "list", "batched function", "function of one observation"])
+def test_a_critic_with_a_known_error(wrapped_truth, form):
+    truth = wrapped_truth
+    start = truth.game.start
+    wrong = truth.v.copy()
+    wrong[start] += 3
+    critics = {
+        "array": wrong,
+        "list": wrong.tolist(),
+        "batched function": lambda observations: wrong[observations - 5, None],
+        "function of one observation": lambda observation: float(wrong[int(observation) - 5]),
+    }
+    expected = 3 * np.sqrt(truth.visits[start] / truth.visits.sum())
+    assert truth.critic_error(critics[form]) == pytest.approx(expected)

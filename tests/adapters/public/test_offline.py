@@ -61,7 +61,8 @@ def test_minaris_own_collector_keeps_the_infos(name, kind):
 
 @pytest.mark.parametrize("corral", ["small", "yard.txt", Path("yard.txt"), ROWS, Corral(ROWS, "mine")], ids=repr)
 def test_a_spec_survives_json_and_the_loss_of_its_file(corral):
-    env, envs = yard(corral=corral, sight=np.int64(1)), gym.make_vec("Rodeo-v0", 2, corral=corral, sight=1)
+    env = yard(corral=corral, sight=np.int64(1))
+    envs = gym.make_vec("Rodeo-v0", 2, corral=corral, sight=1)
     Path("yard.txt").unlink()
     game = env.unwrapped.game
     again = gym.make(EnvSpec.from_json(env.spec.to_json())).unwrapped.game
@@ -86,7 +87,8 @@ def test_row_t_is_what_action_t_was_drawn_from(kind):
     dataset = record_dataset(env, table, "yard-v0", 20)
     assert_replays(dataset)
     for episode in dataset:
-        states, chances = episode.infos["state"], episode.infos["action_probabilities"]
+        states = episode.infos["state"]
+        chances = episode.infos["action_probabilities"]
         observer = env.unwrapped.observer
         assert np.array_equal(observer.batch(*observer.game.split(states[:-1])), episode.observations[:-1])
         assert np.allclose(chances[:-1], table[states[:-1]])
@@ -94,18 +96,24 @@ def test_row_t_is_what_action_t_was_drawn_from(kind):
 
 
 def test_actions_follow_their_probabilities_and_the_seed():
-    env, chances = yard(), np.array([0.5, 0.3, 0.2, 0, 0, 0, 0, 0])
-    first, same, other = (
-        np.concatenate([each.actions for each in record_dataset(env, lambda _: chances, f"yard-v{at}", 80, seed)])
-        for at, seed in enumerate((1, 1, 2))
-    )
+    env = yard()
+    chances = np.array([0.5, 0.3, 0.2, 0, 0, 0, 0, 0])
+
+    def recorded_actions(dataset_id, seed):
+        dataset = record_dataset(env, lambda _: chances, dataset_id, 80, seed)
+        return np.concatenate([episode.actions for episode in dataset])
+
+    first = recorded_actions("yard-v0", seed=1)
+    same = recorded_actions("yard-v1", seed=1)
+    other = recorded_actions("yard-v2", seed=2)
     assert first.tolist() == same.tolist() != other.tolist()
     assert np.bincount(first, minlength=8) / len(first) == pytest.approx(chances, abs=0.06)
 
 
 def test_the_scores_are_those_of_plain_backups():
     env = yard(lethal=True)
-    table, base = random_table(env), env.unwrapped
+    table = random_table(env)
+    base = env.unwrapped
     metadata = record_dataset(env, table, "yard-v0", 1, author="A. User").storage.metadata
     backups = {
         "ref_max_score": lambda q: q.max(axis=1),
@@ -116,7 +124,9 @@ def test_the_scores_are_those_of_plain_backups():
     for name, backup in backups.items():
         v = np.zeros(len(table) + 1)
         for _ in range(12):
-            q = [[sum(p * (pay + v[onward]) for p, onward, pay, _ in each) for each in row] for row in rows]
+            q = [
+                [sum(p * (reward + v[target]) for p, target, reward, _ in outcomes) for outcomes in row] for row in rows
+            ]
             v[:-1] = backup(np.array(q))
         assert metadata[name] == pytest.approx(v[base.game.start])
     assert metadata["author"] == {"A. User"}
@@ -212,19 +222,23 @@ def test_without_minari_the_extra_is_named(monkeypatch):
 
 
 def test_datasets_of_one_game_combine_and_keep_their_scores():
-    envs = (
-        gym.make("RodeoSmallFeatures-v0"),
-        gym.make("Rodeo-v0", corral=list(Game("small").corral.rows), sight=2, observation="features"),
-    )
-    first, second = (record_dataset(env, lambda _, a=at: 2 * a, f"part{at}-v0", 1 + at) for at, env in enumerate(envs))
+    named = gym.make("RodeoSmallFeatures-v0")
+    spelled_out = gym.make("Rodeo-v0", corral=list(Game("small").corral.rows), sight=2, observation="features")
+    first = record_dataset(named, lambda _: 0, "part0-v0", 1)
+    second = record_dataset(spelled_out, lambda _: 2, "part1-v0", 2)
     assert len(minari.combine_datasets([first, second], "theirs-v0")) == 3
-    first._env_spec = envs[0].spec  # as 0.2.0 stored it
+
+    first._env_spec = named.spec  # as 0.2.0 stored it
     combine_datasets([first, second], "both/ours-v0")
-    whole, (a, b) = minari.load_dataset("both/ours-v0"), (each.storage.metadata for each in (first, second))
-    assert minari.get_normalized_score(whole, np.array([a["ref_min_score"], a["ref_max_score"]])).tolist() == [0, 1]
-    assert whole.storage.metadata["behaviour_score"] == pytest.approx(
-        (a["behaviour_score"] + 2 * b["behaviour_score"]) / 3
-    )
-    other = record_dataset(gym.make("RodeoSmallFeatures-v0", max_episode_steps=50), lambda _: 0, "short-v0", 1)
+    whole = minari.load_dataset("both/ours-v0")
+    references = np.array([first.storage.metadata[name] for name in ("ref_min_score", "ref_max_score")])
+    assert minari.get_normalized_score(whole, references).tolist() == [0, 1]
+    first_score, second_score = (part.storage.metadata["behaviour_score"] for part in (first, second))
+    assert whole.storage.metadata["behaviour_score"] == pytest.approx((first_score + 2 * second_score) / 3)
+
+
+def test_datasets_with_different_limits_are_not_combined():
+    first = record_dataset(yard(), lambda _: 0, "yard-v0", 1)
+    other = record_dataset(yard(max_episode_steps=5), lambda _: 0, "short-v0", 1)
     with pytest.raises(ValueError, match="limit"):
         combine_datasets([first, other], "mixed-v0")

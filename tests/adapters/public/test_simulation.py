@@ -1,3 +1,5 @@
+"""`simulate`, held to exact scores."""
+
 import copy
 import random
 import sys
@@ -17,7 +19,8 @@ from helpers import epsilon_greedy, plain_play
 def test_the_heuristic_is_scored_closely_from_2000_episodes():
     env = gym.make("Rodeo-v0")
     agent = HeuristicAgent(env)
-    result, exact = simulate(gym.make_vec("Rodeo-v0", 500), agent, 2000), evaluate(env, agent)
+    result = simulate(gym.make_vec("Rodeo-v0", 500), agent, 2000)
+    exact = evaluate(env, agent)
     low, high = result.interval
     assert result.standard_error < 0.001
     assert high - low < 0.025
@@ -72,13 +75,15 @@ def test_a_set_of_levels():
 
 
 def test_the_agents_own_draws_are_the_users_to_seed():
-    env, best = gym.make("RodeoSmall-v0", observation="index"), solve(Game("small")).policy
+    env = gym.make("RodeoSmall-v0", observation="index")
+    best = solve(Game("small")).policy
 
     def textbook(state):
         return random.randrange(8) if random.random() < 0.1 else best[state]
 
     random.seed(0)
-    first, other = simulate(env, textbook, 400), simulate(env, textbook, 400)
+    first = simulate(env, textbook, 400)
+    other = simulate(env, textbook, 400)
     random.seed(0)
     assert simulate(env, textbook, 400) == first != other
     assert first.gap == pytest.approx(
@@ -87,7 +92,8 @@ def test_the_agents_own_draws_are_the_users_to_seed():
 
 
 def test_memory_is_carried_and_wiped_between_episodes():
-    env, best = gym.make("RodeoSmall-v0", observation="index"), solve(Game("small")).policy
+    env = gym.make("RodeoSmall-v0", observation="index")
+    best = solve(Game("small")).policy
 
     class ByState:
         def predict(self, states, state=None, episode_start=None, deterministic=True):
@@ -120,17 +126,29 @@ def test_an_env_that_is_easier_than_the_game_is_refused():
         simulate(Shortcut(gym.make("RodeoSmall-v0")), lambda cells: 0, 20)
 
 
-def test_planners_that_copy_the_env():
-    env, values = gym.make("RodeoSmall-v0", observation="index"), solve(Game("small")).values
+def one_step_planner(env, clone):
+    """Return a policy that tries each action on a copy of the env, which `clone` makes."""
+    values = solve(Game("small")).values
 
-    def planner(clone):
-        return lambda _: int(np.argmin([values[clone(env.unwrapped).step(action)[0]] for action in range(8)]))
+    def policy(_):
+        next_states = [clone(env.unwrapped).step(action)[0] for action in range(8)]
+        return int(np.argmin(values[next_states]))
 
-    result = simulate(env, planner(copy.copy), 200)
-    mean, error = plain_play(env, lambda state, _: planner(copy.copy)(state), 200)
+    return policy
+
+
+def test_a_planner_that_copies_the_env_gets_the_score_of_plain_play():
+    env = gym.make("RodeoSmall-v0", observation="index")
+    planner = one_step_planner(env, copy.copy)
+    result = simulate(env, planner, 200)
+    mean, error = plain_play(env, lambda state, _: planner(state), 200)
     assert result.expected_return == pytest.approx(mean, abs=4 * np.hypot(error, result.standard_error * 15.2))
+
+
+def test_a_planner_whose_copies_foresee_the_bull_is_refused():
+    env = gym.make("RodeoSmall-v0", observation="index")
     with pytest.raises(ValueError, match=r"foresees.*np_random = "):  # a deep copy draws what the bull will
-        simulate(env, planner(copy.deepcopy), 200)
+        simulate(env, one_step_planner(env, copy.deepcopy), 200)
 
 
 def test_a_seed_settles_the_draws_of_a_wrapper_and_of_the_action_space():
@@ -155,4 +173,9 @@ def test_progress_is_shown_only_to_someone_who_watches(is_terminal, capsys, monk
     evaluate(Game("small"), lambda cells: 0, limit=10)
     out, err = capsys.readouterr()
     assert out == ""
-    assert ("episode 1 of 3" in err, "asking the policy" in err, err.endswith(" \r"), bool(err)) == (is_terminal,) * 4
+    if is_terminal:
+        assert "episode 1 of 3" in err
+        assert "asking the policy" in err
+        assert err.endswith(" \r")
+    else:
+        assert err == ""

@@ -60,7 +60,8 @@ def test_a_reset_under_another_usual_name_is_noticed(name):
 @pytest.mark.parametrize("chance", [0.5, 0.01])
 def test_a_reset_that_picks_a_table_gets_no_exact_score(chance):
     class Agent:
-        table, rng = BEST, random.Random(0)
+        table = BEST
+        rng = random.Random(0)
 
         def reset(self):
             self.table = (BEST + 1) % 8 if self.rng.random() < chance else BEST
@@ -76,7 +77,8 @@ def test_a_reset_that_picks_a_table_gets_no_exact_score(chance):
 class OwnLimit(gym.Wrapper):
     def __init__(self, env, flag=3):
         super().__init__(env)
-        self._max_episode_steps, self.flag = OWN_LIMIT, flag
+        self._max_episode_steps = OWN_LIMIT
+        self.flag = flag
 
     def reset(self, **keywords):
         self.done = 0
@@ -91,7 +93,8 @@ class OwnLimit(gym.Wrapper):
 
 @pytest.mark.parametrize("flag", [2, 3], ids=["terminated", "truncated"])
 def test_a_time_limit_written_by_hand_is_refused_until_it_is_named(flag):
-    env, limited = OwnLimit(indexed(), flag), evaluate(indexed(), BEST, limit=OWN_LIMIT)
+    env = OwnLimit(indexed(), flag)
+    limited = evaluate(indexed(), BEST, limit=OWN_LIMIT)
     for score in (evaluate, simulate):
         with pytest.raises(NotExactError, match=f"`limit={OWN_LIMIT}`"):
             score(env, lambda state: BEST[state])
@@ -118,10 +121,11 @@ def trained():
         env.reset(seed=seed)
         for action in (0, 7, 6):
             env.step(action)
-    mean, spread = env.obs_rms.mean.copy(), np.sqrt(env.obs_rms.var + env.epsilon)
+    mean = env.obs_rms.mean.copy()
+    spread = np.sqrt(env.obs_rms.var + env.epsilon)
 
-    def policy(shown):
-        cells = np.rint(shown * spread + mean).astype(int).tolist()
+    def policy(observation):
+        cells = np.rint(observation * spread + mean).astype(int).tolist()
         return BEST[GAME.encode(tuple(cells[:2]), tuple(cells[2:]))]
 
     return env, policy
@@ -141,7 +145,7 @@ def test_a_new_normaliser_is_refused_with_advice_that_works(trained, score):
 def test_a_new_normaliser_that_the_user_froze_is_used():
     env = gym.wrappers.NormalizeObservation(gym.make("RodeoSmall-v0"))
     env.update_running_mean = False
-    assert evaluate(env, lambda shown: 2) == evaluate(indexed(), lambda state: 2)
+    assert evaluate(env, lambda observation: 2) == evaluate(indexed(), lambda state: 2)
 
 
 @needs_train
