@@ -1,7 +1,20 @@
-"""Between a user's objects and the mathematics. A score is the mean of what `play.play` gives.
+"""Adapters between a user's envs and policies and the mathematics that scores them.
 
-A user's code is called, and is never cloned, patched, seeded or reset unasked. To follow a policy to its figure, begin
-at `scoring.evaluate`, and read `chains`, which has the three steps. The call is in `policies.ByObservation.call`.
+A score is defined by *plain play*: the ordinary loop that resets the env, calls the policy on each observation and
+steps the env (`calling/play.py`). `simulate` runs that loop. `evaluate` computes its exact mean, by asking the policy
+about each state that it can reach, and then checks the resulting Markov chain against the loop.
+
+The folders are listed below. Each imports only from those after it, and its docstring defines its terms.
+
+- `public` has the functions that users call.
+- `checking` builds a policy's Markov chain, and checks it against plain play.
+- `calling` calls a policy, whatever form it has.
+- `reading` looks through an env's wrappers, borrows the env, and probes it.
+- `inspection` finds the objects and random generators that a user's object refers to.
+
+A user's code is called, and is never cloned, patched, seeded or reset unasked. To follow a policy to its score, begin
+at `evaluate` in `public/scoring.py`, and read `checking/chains.py`. The policy is called in `ByObservation.call`, in
+`calling/policies.py`.
 """
 
 from rodeo_env.adapters.calling.normalisers import frozen_normalisers

@@ -1,4 +1,4 @@
-"""What scoring takes: an env, a policy, and the user's word on how that is called."""
+"""The types that scoring takes: an env, a policy, and the options that say how the policy is called."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,21 +20,25 @@ EnvAction: TypeAlias = Any
 
 
 class VecEnv(Protocol):
-    """Stable-Baselines3's kind of vector env."""
+    """A vector env with Stable-Baselines3's interface."""
 
     num_envs: int
 
-    def env_method(self, method_name: str) -> list[Any]: ...
+    def env_method(self, method_name: str) -> list[Any]:
+        """Call a method of each sub-environment, and return the results."""
+        ...
 
 
 class Model(Protocol):
     """An agent with Stable-Baselines3's `predict`, or with one that takes only the observation."""
 
-    def predict(self, observation: Observation, /) -> object: ...
+    def predict(self, observation: Observation, /) -> object:
+        """Return the action for an observation, alone or in a pair with the agent's next state."""
+        ...
 
 
 class FromEnv(Enum):
-    """The default of `limit=`, where None means that there is no limit."""
+    """The type of `FROM_ENV`, the default of `limit=`. None cannot be the default, since it means no limit."""
 
     FROM_ENV = "the env's"
 
@@ -55,7 +59,13 @@ Reset: TypeAlias = bool | Callable[[], object] | None
 
 @dataclass(frozen=True)
 class CallOptions:
-    """The keywords of `evaluate` that say how a policy is called. None stands for one that was left out."""
+    """The keywords of `evaluate` that say how a policy is called. Each is None if the user left it out.
+
+    Attributes:
+        deterministic: The value to pass to a policy that takes this keyword.
+        batched: Whether the policy takes a batch of observations, rather than one.
+        reset: Whether to call the agent's `reset` as each episode begins, or another function to call then.
+    """
 
     deterministic: bool | None = None
     batched: bool | None = None
@@ -78,23 +88,29 @@ class ExactAgent(Protocol):
     """
 
     def observer_for(self, game: Game) -> Observer:
-        """How the agent is shown the positions of a game. It raises a `ValueError` if it cannot play that game."""
+        """Return the observer that makes the agent's observations of a game.
+
+        Raises:
+            ValueError: The agent cannot play that game.
+        """
         ...
 
     def action_probabilities(self, observation: Observation, deterministic: bool = False) -> np.ndarray:
-        """For a batch of observations, what `predict` would draw its actions from."""
+        """Return the probabilities from which `predict` would draw its actions, with a row for each observation."""
         ...
 
 
 class Critic(NamedTuple):
-    """How to read a model. Each function takes a batch of what its policy is shown.
+    """The parts of a trained model that `diagnose` reads. Each function takes a batch of its policy's observations.
 
     Attributes:
-        discount: The model's own.
+        discount: The discount factor that the model was trained with.
         reward_scale: What the env's rewards were multiplied by in training, or None if that must be found out.
-        estimates: A value for each observation, or a row of Q-values with NaN for an action that it never tries.
+        estimates: Returns a value for each observation, or a row of Q-values with NaN for an action that the model
+            never tries.
         is_greedy: Whether the estimates are for the greedy policy, and not for the one that the model samples from.
-        probabilities: An actor's, as a torch tensor that carries gradients. It is given the masks too.
+        probabilities: Returns an actor-critic's action probabilities, as a torch tensor that carries gradients. Its
+            second argument is the action masks.
     """
 
     discount: float

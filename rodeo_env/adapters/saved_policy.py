@@ -16,7 +16,7 @@ class SavedPolicy:
     Attributes:
         game: The game that it was saved for.
         states: The numbers of the states that it covers, in increasing order.
-        answers: For each of those, one of the game's actions or the probability of each.
+        answers: One of the game's actions for each of those states, or a row with the probability of each action.
     """
 
     game: Game
@@ -25,14 +25,15 @@ class SavedPolicy:
 
     @classmethod
     def of_chain(cls, chain: Chain) -> "SavedPolicy":
-        """Tabulate the moves of a chain that does not depend on the time."""
+        """Return the policy that makes a chain's moves. The chain must not depend on the time."""
         game = chain.game
         states = np.sort(chain.states()).astype(np.int64)
         moves = chain.table.rows(game, states)
         probabilities = moves[:, : game.n_actions].copy()
         # A robot that cannot wait stays only when every action is blocked, so any action stands for that.
         probabilities[:, 0] += moves[:, game.n_actions :].sum(axis=1)
-        if np.count_nonzero(probabilities) == len(states):
+        is_deterministic = np.count_nonzero(probabilities) == len(states)
+        if is_deterministic:
             return cls(game, states, probabilities.argmax(axis=1).astype(np.int8))
         return cls(game, states, probabilities)
 
@@ -40,13 +41,14 @@ class SavedPolicy:
         """Return the actions, or their probabilities, in some states.
 
         Raises:
-            ValueError: The game is another, or a state is not covered.
+            ValueError: The policy was saved for another game, or does not cover one of the states.
         """
         if game != self.game:
             raise InputError(f"this policy was saved for another game: {difference(self.game.keywords, game)}")
         rows, is_covered = self._look_up(states)
         if not is_covered.all():
-            bull, robot = game.decode(int(states[is_covered.argmin()]))
+            first_missing = int(states[is_covered.argmin()])
+            bull, robot = game.decode(first_missing)
             raise InputError(
                 f"the saved policy has no move for the bull on {bull} and the robot on {robot}; a policy file covers "
                 "only the positions that its policy reaches from the corral's own start"
@@ -60,8 +62,10 @@ class SavedPolicy:
         return as_probabilities(self.answers[rows], self.game.n_actions) * is_covered[:, None]
 
     def _look_up(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row of each state, and whether the state is covered. If it is not, its row is arbitrary."""
         rows = self.states.searchsorted(states).clip(max=len(self.states) - 1)
-        return rows, self.states[rows] == states
+        is_covered = self.states[rows] == states
+        return rows, is_covered
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -79,7 +83,7 @@ class SavedPolicy:
 
 
 def difference(keywords: dict[str, object], game: Game) -> str:
-    """Say how the game with these keywords differs from `game`, without building it."""
+    """Return a phrase that says how the game with these keywords differs from `game`, without building that game."""
     differences = [
         f"it has {name}={keywords.get(name)!r:.20}, not {value!r}"
         for name, value in game.options.items()

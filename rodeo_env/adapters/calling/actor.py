@@ -1,4 +1,4 @@
-"""A policy as the plain loop calls it. It never changes, and the agent's memory is passed in and out."""
+"""The actor: a policy together with its env and all else that is needed to call it."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,44 +19,70 @@ from rodeo_env.utils import NotExactError
 
 
 class QueryMode(Enum):
-    """How a function is asked about chosen states."""
+    """The ways to ask a function about chosen states, from the slowest to the fastest."""
 
-    PLAIN = auto()  # reset the env to each state, and hand over what it returns
-    ROWS = auto()  # make the observations first, and hand over one state's in each call
-    BATCHES = auto()  # hand over thousands in each call
+    PLAIN = auto()  # reset the env to each state, and pass what it returns, as plain play would
+    ROWS = auto()  # make the observations first, and pass one state's in each call
+    BATCHES = auto()  # make the observations first, and pass up to thousands in each call
 
 
 @dataclass(frozen=True)
 class Actor:
+    """A policy that is ready to play on a borrowed env. It never changes, and the agent's memory is passed in and out.
+
+    Attributes:
+        env: The env that it plays on.
+        agent: The object that the user gave.
+        policy: The agent in its standard form.
+        rng: Our own generator, for drawing actions from the probabilities that the policy returns.
+        reset: The function to call as each episode begins, if there is one.
+        normalise: A model's own normalisation of observations, if the env does not apply it.
+        batched: Whether plain play hands the policy a batch, rather than one observation.
+        way: The mode in which the policy is queried about chosen states.
+    """
+
     env: BorrowedEnv
-    agent: PolicyLike  # as the user gave it
+    agent: PolicyLike
     policy: Policy
-    rng: np.random.Generator  # ours, for the draws from returned probabilities
+    rng: np.random.Generator
     reset: Callable[[], object] | None = None
-    normalise: Callable[[Observation], Observation] | None = None  # a model's own, where the env does not apply it
-    batched: bool = True  # whether plain play hands it a batch
+    normalise: Callable[[Observation], Observation] | None = None
+    batched: bool = True
     way: QueryMode = QueryMode.PLAIN
 
     @cached_property
     def width(self) -> int:
-        """The env's members that count. What takes one observation may remember, so it is not shown several in turn."""
+        """The number of the env's members that the policy plays at once.
+
+        A policy that takes one observation may have memory, so it plays one member, and is not shown several in turn.
+        """
         return self.env.wrapped.size if self.batched else 1
 
     @cached_property
     def wants_masks(self) -> bool:
+        """Whether the policy takes action masks."""
         return bool(self.policy.names & MASKS)
 
     def act(self, observation: Observation, memory: object) -> tuple[Answers, object]:
-        """An answer for each member that counts, to what the env has just returned."""
+        """Return the policy's answers and next memory, for what the env has just returned in its present episode."""
         env = self.env
-        return self.answer(observation, memory, env.limit and max(1, env.limit - env.rounds), env.rounds == 0)
+        rounds_left = max(1, env.limit - env.rounds) if env.limit else None
+        return self.answer(observation, memory, rounds_left, is_first=env.rounds == 0)
 
     def answer(
         self, observation: Observation, memory: object, rounds_left: int | None, is_first: bool
     ) -> tuple[Answers, object]:
-        policy, wrapped = self.policy, self.env.wrapped
+        """Call the policy on what the env has just returned, as if the episode stood at a given time.
+
+        The observation is put into a batch or taken out of one, according to what the policy takes.
+
+        Returns:
+            An answer for each member that the policy plays, and the agent's next memory.
+        """
+        policy = self.policy
+        wrapped = self.env.wrapped
         if isinstance(policy, ByState):
-            return self._by_state(policy, observation, rounds_left), None
+            return self._answer_by_state(policy, observation, rounds_left), None
         if self.batched and wrapped.is_single:
             observation = stacked(wrapped.observation_space, [observation])
         elif not self.batched and not wrapped.is_single:
@@ -64,51 +90,62 @@ class Actor:
         masks = None
         if self.wants_masks:
             masks = self.env.masks() if self.batched else self.env.masks()[0]
-        shown = self.normalise(observation) if self.normalise else observation
-        return policy.call(shown, wrapped.size if self.batched else None, masks, rounds_left, memory, is_first)
+        if self.normalise:
+            observation = self.normalise(observation)
+        batch_size = wrapped.size if self.batched else None
+        return policy.call(observation, batch_size, masks, rounds_left, memory, is_first)
 
     def draw(self, answers: Answers) -> EnvAction:
-        """The action for the env's `step`."""
+        """Turn the policy's answers into the argument of the env's `step`, sampling from any probabilities."""
         env = self.env
         if env.wrapped.is_single:
             return env.reader.action(answers[0], self.rng.random())
-        return env.for_all(list(map(env.reader.action, answers, self.rng.random(env.wrapped.size).tolist())))
+        draws = self.rng.random(env.wrapped.size).tolist()
+        actions = list(map(env.reader.action, answers, draws))
+        return env.for_all(actions)
 
-    def _by_state(self, policy: ByState, observation: Observation, rounds_left: int | None) -> Answers:
-        positions, members, answers = self.env.positions(), defaultdict(list), dict[int, Answer]()
+    def _answer_by_state(self, policy: ByState, observation: Observation, rounds_left: int | None) -> Answers:
+        """Return the answer for each member's present state, with one call for each game that is being played."""
+        positions = self.env.positions()
         if not self.env.is_bare:
-            self._require_plain_sight(policy, observation, *positions[0])
-        for number, (game, state) in enumerate(positions):
+            self._require_unchanged_observation(policy, observation, *positions[0])
+        members_by_game = defaultdict(list)
+        for index, (game, state) in enumerate(positions):
             # A member whose episode is over is stepped all the same, and a crush has no row in a table.
-            members[game].append((number, game.start if game.is_finished(state) else state))
-        for game, rows in members.items():
-            numbers, states = zip(*rows, strict=True)
-            answers.update(zip(numbers, policy.answers(game, np.array(states), rounds_left), strict=True))
-        return [answers[number] for number in range(len(positions))]
+            playable_state = game.start if game.is_finished(state) else state
+            members_by_game[game].append((index, playable_state))
+        answer_by_member: dict[int, Answer] = {}
+        for game, members in members_by_game.items():
+            indices, states = zip(*members, strict=True)
+            answers = policy.answers(game, np.array(states), rounds_left)
+            answer_by_member.update(zip(indices, answers, strict=True))
+        return [answer_by_member[index] for index in range(len(positions))]
 
-    def _require_plain_sight(self, policy: ByState, observation: Observation, game: Game, state: int) -> None:
-        """A policy that is read by state number never meets what the wrappers show, which it may be meant for."""
-        wrapped, kind = self.env.wrapped, self.env.wrapped.setup.observer.kind
-        [shown] = self.env.members(wrapped.observation_space, observation, 1)
+    def _require_unchanged_observation(self, policy: ByState, observation: Observation, game: Game, state: int) -> None:
+        """Refuse a policy that is read by state number, if it may be meant for what the wrappers show in its place."""
+        wrapped = self.env.wrapped
+        kind = wrapped.setup.observer.kind
+        [observed] = self.env.members(wrapped.observation_space, observation, 1)
         if game.is_finished(state):
             return
-        if policy.is_table and _is_one_number(shown) and not are_same(np.ravel(shown), [state]):
+        if policy.is_table and _is_one_integer(observed) and not are_same(np.ravel(observed), [state]):
             raise NotExactError(
-                f"a table is read by state number, and the env's wrappers show state {state} as {shortened(shown)}",
+                f"a table is read by state number, and the env's wrappers show state {state} as {shortened(observed)}",
                 "pass `lambda obs: table[obs]` if it is by what they show, or `lambda _: table[env.unwrapped.state]` "
                 "if it is by state number",
             )
         if policy.observer_for:
-            unwrapped = make_observer(game, kind).batch(*game.split(np.array([state])))[0]
-            if not are_same(shown, unwrapped):
+            cells = game.split(np.array([state]))
+            unwrapped = make_observer(game, kind).batch(*cells)[0]
+            if not are_same(observed, unwrapped):
                 raise NotExactError(
                     f"this agent does not read {kind!r} observations, so it cannot be shown what the env's wrappers "
-                    f"make of them, such as {shortened(shown)}",
+                    f"make of them, such as {shortened(observed)}",
                     f"build or load the agent on an env with `observation={kind!r}`",
                 )
 
 
-def _is_one_number(shown: Observation) -> bool:
-    if isinstance(shown, np.ndarray):
-        return shown.size == 1 and shown.dtype.kind in "iu"
-    return isinstance(shown, int | np.integer)
+def _is_one_integer(observation: Observation) -> bool:
+    if isinstance(observation, np.ndarray):
+        return observation.size == 1 and observation.dtype.kind in "iu"
+    return isinstance(observation, int | np.integer)

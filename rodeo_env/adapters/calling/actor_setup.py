@@ -1,4 +1,4 @@
-"""From a user's agent and keywords to an `Actor`. What they left unsaid is found, or else asked."""
+"""The making of an `Actor` from a user's agent and keywords. What they left out is found by trial, or is asked for."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,33 +8,39 @@ import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor
 from rodeo_env.adapters.calling.batch_detection import takes_batches
-from rodeo_env.adapters.calling.normalisers import own_normaliser
+from rodeo_env.adapters.calling.normalisers import match_normalisers
 from rodeo_env.adapters.calling.policies import TORCH_ADVICE, agent_of, read_policy
 from rodeo_env.adapters.calling.resets import episode_starter, owner_of
 from rodeo_env.adapters.inspection.references import layers_in_training, reachable
 from rodeo_env.adapters.protocol import CallOptions, PolicyLike
 from rodeo_env.adapters.reading.answers import BadNumbers
 from rodeo_env.adapters.reading.borrowed_env import BorrowedEnv
-from rodeo_env.adapters.reading.probe import probing
+from rodeo_env.adapters.reading.probe import Probe, probing
 from rodeo_env.adapters.saved_policy import SavedPolicy
 from rodeo_env.evaluation import Actions, Conditions
 from rodeo_env.utils import InputError, NotExactError
 
-STATES_TRIED = 50
+STATES_TRIED = 50  # the states in which every action is tried, to see whether the wrappers change any
 
 
-def adapt(env: BorrowedEnv, given: PolicyLike, calling: CallOptions) -> Actor:
+def make_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions) -> Actor:
+    """Return an actor for a user's policy on a borrowed env. An untrusted policy is first tried in plain play.
+
+    Raises:
+        InputError: The policy cannot be called, or its answers cannot be read.
+        NotExactError: The user must say more about how it is called, or it does not fit the env's normalisers.
+    """
     agent = agent_of(given)
-    reset = episode_starter(agent, calling.reset)
-    normalise = own_normaliser(env, agent)
-    policy = read_policy(agent, env, calling.deterministic)
+    reset = episode_starter(agent, options.reset)
+    normalise = match_normalisers(env, agent)
+    policy = read_policy(agent, env, options.deterministic)
     actor = Actor(env, agent, policy, np.random.default_rng(0), reset, normalise)
     if isinstance(agent, SavedPolicy):
-        _require_games_own_actions(env)
+        _require_unchanged_actions(env)
     if not policy.is_trusted:
-        _require_no_learning_layer(actor)
+        _require_no_learning_batch_norm(actor)
     try:
-        batched = takes_batches(actor, calling.batched)  # the first call of the user's code, in one round of play
+        batched = takes_batches(actor, options.batched)  # the first call of the user's code, in one round of play
     except BadNumbers as error:
         if isinstance(agent, Mapping):
             raise InputError(
@@ -50,12 +56,18 @@ def adapt(env: BorrowedEnv, given: PolicyLike, calling: CallOptions) -> Actor:
     return replace(actor, batched=batched)
 
 
-def adapt_for_episodes(env: BorrowedEnv, given: PolicyLike, calling: CallOptions, seed: int) -> tuple[Actor, int]:
-    """An actor whose draws follow from the seed, and the seed for the env's first reset."""
-    actor = adapt(env, given, calling)
-    for_env, for_wrappers, for_draws = np.random.SeedSequence(seed).spawn(3)
-    env.seed_wrappers(for_wrappers)
-    return replace(actor, rng=np.random.default_rng(for_draws)), int(for_env.generate_state(1)[0] >> 1)
+def adapt_for_episodes(env: BorrowedEnv, given: PolicyLike, options: CallOptions, seed: int) -> tuple[Actor, int]:
+    """Make an actor, and seed its draws and the env's wrappers, so that its episodes can be repeated.
+
+    Returns:
+        The actor, and the seed to use for the env's first reset.
+    """
+    actor = make_actor(env, given, options)
+    env_sequence, wrappers_sequence, draws_sequence = np.random.SeedSequence(seed).spawn(3)
+    env.seed_wrappers(wrappers_sequence)
+    seeded_actor = replace(actor, rng=np.random.default_rng(draws_sequence))
+    env_seed = int(env_sequence.generate_state(1)[0] >> 1)
+    return seeded_actor, env_seed
 
 
 def conditions_of(actor: Actor, gave_probabilities: bool) -> Conditions:
@@ -77,32 +89,39 @@ def conditions_of(actor: Actor, gave_probabilities: bool) -> Conditions:
 
 
 def takes_tensors(function: object, error: Exception) -> bool:
-    """Whether this error is what comes of giving a numpy array to a torch module, or to one of its methods."""
+    """Return whether an error looks like the result of giving a NumPy array to a torch module or to its method."""
     return isinstance(error, TypeError | AttributeError) and hasattr(owner_of(function), "named_parameters")
 
 
-def _require_games_own_actions(env: BorrowedEnv) -> None:
-    """A policy file holds the game's own actions, so a wrapper that renumbers them would make it another policy."""
+def _require_unchanged_actions(env: BorrowedEnv) -> None:
+    """Refuse wrappers that renumber actions. A policy file holds the game's own, and would become another policy."""
     if not env.changes_actions or env.wrapped.is_remote:
         return
     with probing(env, allows_cuts=True) as probe:
-        n_actions = probe.game.n_actions
-        is_unchanged = env.reader.count == n_actions and env.reader.first == 0
-        if is_unchanged:
-            states = probe.anywhere(STATES_TRIED).repeat(n_actions)
-            actions = np.resize(np.arange(n_actions), len(states))
-            with suppress(NotExactError):  # a wrapper that changes the game is for `simulate` to score
-                is_unchanged = np.array_equal(probe.bare_answers(states, actions), actions)
+        is_unchanged = _passes_actions_on(probe)
     if not is_unchanged:
         raise InputError(
             "a policy file holds the game's own actions, and this env's wrappers change them; pass `env.unwrapped`"
         )
 
 
-def _require_no_learning_layer(actor: Actor) -> None:
-    """This is refused before any call, since each would move the layer's statistics."""
-    layers = layers_in_training(reachable([actor.agent], actor.env.parts), "_BatchNorm")
-    if any(layer.track_running_stats for layer in layers):
+def _passes_actions_on(probe: Probe) -> bool:
+    """Return whether each action reaches the base env unchanged, as far as a sample of states can show."""
+    n_actions = probe.game.n_actions
+    if probe.reader.count != n_actions or probe.reader.first != 0:
+        return False
+    states = probe.anywhere(STATES_TRIED).repeat(n_actions)
+    actions = np.resize(np.arange(n_actions), len(states))
+    with suppress(NotExactError):  # a wrapper that changes the game is for `simulate` to score
+        return np.array_equal(probe.bare_answers(states, actions), actions)
+    return True
+
+
+def _require_no_learning_batch_norm(actor: Actor) -> None:
+    """Refuse a policy that holds a batch norm in training mode, before any call can move that layer's statistics."""
+    held = reachable([actor.agent], stops=actor.env.parts)
+    batch_norms = layers_in_training(held, "_BatchNorm")
+    if any(layer.track_running_stats for layer in batch_norms):
         raise NotExactError(
             "the policy holds a batch norm in training mode, which would learn from each call",
             "call `.eval()` on each network that it holds. If the policy itself calls `.train()` after it acts, move "

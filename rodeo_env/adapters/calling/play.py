@@ -1,4 +1,4 @@
-"""Plain play. A score is the mean of what this loop gives, and everything that plays an episode runs it."""
+"""Plain play: the loop that defines a score. Everything that plays an episode with a user's policy runs it."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,17 @@ from rodeo_env.adapters.reading.answers import Answers
 
 
 def play(actor: Actor, seed: int | None = None) -> Iterator[tuple[Answers, EnvAction, Observation]]:
-    """One episode. After each step it yields the policy's answers, the action, and the next observation."""
+    """Play one episode in each counted member of the actor's env, and leave the record in `actor.env.episodes`.
+
+    Yields:
+        After each step: the policy's answers, the action that the env was given, and the next observation.
+    """
     env = actor.env
     observation, _ = env.reset(actor.width, seed)
     if actor.reset:
         actor.reset()
-    memory, is_over = None, False
+    memory = None
+    is_over = False
     while not is_over:
         answers, memory = actor.act(observation, memory)
         action = actor.draw(answers)  # an answer is an action, or the probability of each

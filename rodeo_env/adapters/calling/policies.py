@@ -1,4 +1,4 @@
-"""Any kind of policy as one of two: one that answers for state numbers, or a function of observations."""
+"""The two standard forms of a policy, `ByState` and `ByObservation`, and the conversion of any agent to one of them."""
 
 import inspect
 import math
@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -21,9 +21,10 @@ from rodeo_env.envs import ON_READ, Hooks, Observer
 from rodeo_env.solver import Solution, horizon_optimum
 from rodeo_env.utils import InputError, NotExactError
 
-NUMBERS_PER_BATCH = 2**21
-MASKS = frozenset({"action_masks", "action_mask"})
-PROVIDED_KEYWORDS = MASKS | {"rounds_left", "state", "episode_start"}  # to a function that has a parameter of that name
+NUMBERS_PER_BATCH = 2**21  # the most array elements in one batch of observations
+MASKS = frozenset({"action_masks", "action_mask"})  # the parameters through which a function takes action masks
+# Each of these is passed to a function that has a parameter of that name.
+PROVIDED_KEYWORDS = MASKS | {"rounds_left", "state", "episode_start"}
 AS_TENSOR = "torch.as_tensor(obs, dtype=torch.float32)"
 TORCH_ADVICE = (
     "where `net` is the part that gives logits or Q-values, such as `agent.actor`, "
@@ -35,193 +36,183 @@ TORCH_ADVICE = (
 
 @dataclass(frozen=True)
 class ByState:
-    """A table, a solution, or an `ExactAgent` that is shown its own kind of observation."""
+    """A policy that answers for state numbers: a table, a solution, or an `ExactAgent` with its own observations.
 
-    answers: Callable[[Game, np.ndarray, int | None], Answers]  # for states and the rounds left
+    Attributes:
+        answers: Returns the answers for a game, an array of its states, and the rounds left (None with no limit).
+        is_timed: Whether the answers depend on the rounds left.
+        observer_for: For an `ExactAgent`, its method that returns the observer of a game.
+        is_table: Whether the user gave an array or a list.
+        deterministic: The value that the agent is given for this keyword, or None if it is given none.
+    """
+
+    answers: Callable[[Game, np.ndarray, int | None], Answers]
     is_timed: bool = False
     observer_for: Callable[[Game], Observer] | None = None
     is_table: bool = False
-    deterministic: bool | None = None  # what it is asked for, if it takes that keyword
-    names, is_trusted = frozenset[str](), True  # as for a `ByObservation`
+    deterministic: bool | None = None
+
+    # These mean what they do in `ByObservation`, so that either form can be asked for them.
+    names: ClassVar[frozenset[str]] = frozenset()
+    is_trusted: ClassVar[bool] = True
 
 
 @dataclass(frozen=True)
 class ByObservation:
-    """A function of observations, and the keywords that it asks for."""
+    """A policy or a critic that is a function of observations, together with the way to call it.
+
+    Attributes:
+        function: The user's function, or their agent's `predict`.
+        reader: The converter of what the function returns.
+        on_read: Called whenever the function looks at a Rodeo env or copies one.
+        names: The names in `PROVIDED_KEYWORDS` that the function takes.
+        fixed: The keyword arguments that are the same in every call.
+        returns_pair: Whether it returns its answer with its next state, as Stable-Baselines3's `predict` does.
+        is_trusted: Whether it is known to take batches, and to be a function of each observation alone.
+        deterministic: The value that the agent is given for this keyword, or None if it is given none.
+    """
 
     function: Callable[..., Any]
     reader: Reader
     on_read: Callable[[Hooks, bool], None] | None = None
-    names: frozenset[str] = frozenset()  # those of `PROVIDED_KEYWORDS` that it takes
+    names: frozenset[str] = frozenset()
     fixed: dict[str, bool] = field(default_factory=dict)
-    returns_pair: bool = False  # as Stable-Baselines3's `predict` does
-    is_trusted: bool = False  # to take batches, and to be a function of each observation alone
-    deterministic: bool | None = None  # what it is asked for, if it takes that keyword
-    observer_for = None  # it is shown what the env returns
+    returns_pair: bool = False
+    is_trusted: bool = False
+    deterministic: bool | None = None
+
+    observer_for: ClassVar[None] = None  # unlike some `ByState` policies, it is shown what the env returns
 
     @property
     def is_timed(self) -> bool:
+        """Whether the function takes the number of rounds left."""
         return "rounds_left" in self.names
 
     def call(
         self,
-        shown: Observation,
-        count: int | None,
+        observation: Observation,
+        batch_size: int | None,
         masks: np.ndarray | None,
         rounds_left: int | None,
         memory: object = None,
         is_first: bool = False,
     ) -> tuple[Answers, object]:
-        """The answers and the next memory, for a batch of `count` observations or, with None, for one alone."""
-        keywords = self.keywords(count, masks, rounds_left, memory, is_first) if self.names else self.fixed
+        """Call the user's function once, and return its answers and its next memory.
+
+        Args:
+            observation: One observation, or a batch of them.
+            batch_size: The number of observations in the batch, or None for one observation that is in no batch.
+            masks: The action masks, if the function takes them.
+            rounds_left: The rounds that are left before the time limit, if there is one.
+            memory: The state that a recurrent agent returned from its last call in this episode.
+            is_first: Whether this is the first round of an episode.
+        """
+        keywords = self.keywords(batch_size, masks, rounds_left, memory, is_first) if self.names else self.fixed
         token = ON_READ.set(self.on_read)
         try:
-            answer, memory = self.function(shown, **keywords), None  # here the user's code is called
+            answer = self.function(observation, **keywords)  # here the user's code is called
+            next_memory = None
             if type(answer) is tuple and len(answer) == 2 and (self.returns_pair or answer[1] is None):
-                answer, memory = answer[0], answer[1] if "state" in self.names else None
-            if count is None:
-                return [self.reader.one(answer)], memory
-            return self.reader.many(answer, count), memory
+                if "state" in self.names:
+                    next_memory = answer[1]
+                answer = answer[0]
+            if batch_size is None:
+                return [self.reader.one(answer)], next_memory
+            return self.reader.many(answer, batch_size), next_memory
         except BadAnswer as error:
-            raise type(error)(f"for {_named(shown, count)}, the {self.reader.who} {error}") from None
+            given = _describe_input(observation, batch_size)
+            raise type(error)(f"for {given}, the {self.reader.who} {error}") from None
         except NotExactError:
             raise
         except Exception as error:
-            error.add_note(f"The {self.reader.who} raised this for {_named(shown, count)}.")
+            error.add_note(f"The {self.reader.who} raised this for {_describe_input(observation, batch_size)}.")
             raise
         finally:
             ON_READ.reset(token)
 
     def keywords(
-        self, count: int | None, masks: np.ndarray | None, rounds_left: int | None, memory: object, is_first: bool
+        self, batch_size: int | None, masks: np.ndarray | None, rounds_left: int | None, memory: object, is_first: bool
     ) -> dict[str, Any]:
-        given = {"action_masks": masks, "rounds_left": rounds_left, "state": memory}
+        """Return the keyword arguments for one call of the function. The arguments are as for `call`."""
+        available = {"action_masks": masks, "rounds_left": rounds_left, "state": memory}
         if masks is not None and "action_mask" in self.names:
-            given["action_mask"] = masks.astype(np.int8)  # as in `info`
+            available["action_mask"] = masks.astype(np.int8)  # as in `info`
         if "episode_start" in self.names:
-            given["episode_start"] = np.full(count or 1, is_first)
-        return self.fixed | {name: given[name] for name in self.names if given.get(name) is not None}
+            available["episode_start"] = np.full(batch_size or 1, is_first)
+        return self.fixed | {name: available[name] for name in self.names if available.get(name) is not None}
 
 
 Policy: TypeAlias = ByState | ByObservation
 
 
 def agent_of(policy: PolicyLike) -> Any:
-    """The policy itself or, for a bare `model.predict`, the model."""
-    return policy.__self__ if inspect.ismethod(policy) and policy.__name__ == "predict" else policy
+    """Return the model if the user passed its bound method `predict`, and otherwise the policy itself."""
+    if inspect.ismethod(policy) and policy.__name__ == "predict":
+        return policy.__self__
+    return policy
 
 
 def is_table(policy: object) -> bool:
+    """Return whether a policy is an array, a list or the like, which is indexed by state number."""
     return isinstance(policy, np.ndarray | list | tuple) or hasattr(policy, "__array__")
 
 
 def acting_method(names: Iterable[str]) -> str | None:
-    """For advice: the likeliest of some methods to pick an action, such as `act` or `choose_action`."""
-    return next((name for name in names if re.search(r"(^|_)act(ion)?$", name)), None)
+    """Return the first method name that suggests choosing an action, such as `act` or `choose_action`, if any does.
+
+    The guess is only for the advice in an error message.
+    """
+    for name in names:
+        if re.search(r"(^|_)act(ion)?$", name):
+            return name
+    return None
 
 
 def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None) -> Policy:
-    """This calls none of the user's code."""
-    observer, reader = env.wrapped.setup.observer, env.reader
+    """Convert a user's agent to one of the two standard forms, without asking it for any action.
+
+    Raises:
+        InputError: The agent is not a policy, or it needs something that it cannot be given.
+    """
+    observer = env.wrapped.setup.observer
     policy: Policy
     if isinstance(agent, Solution):
-        policy = ByState(partial(_solved, agent), bool(agent.horizon and env.limit))
+        policy = ByState(partial(_solution_actions, agent), is_timed=bool(agent.horizon and env.limit))
     elif isinstance(agent, SavedPolicy):
-        policy = ByState(lambda game, states, _: agent.answers_for(game, states))
+        policy = ByState(lambda game, states, rounds_left: agent.answers_for(game, states))
     elif is_table(agent):
-        policy = _table(agent, observer.game, reader, env.limit)
+        policy = _from_table(agent, observer.game, env.reader, env.limit)
     elif isinstance(agent, Mapping):
-        policy = ByObservation(partial(_look_up, agent), reader)
-    elif isinstance(agent, ExactAgent) and _definer(agent, "predict") >= _definer(agent, "action_probabilities"):
-        is_greedy = deterministic is None or deterministic
-        declared = partial(agent.action_probabilities, deterministic=is_greedy)
-        if env.is_bare or agent.observer_for(observer.game).kind != observer.kind:
-            answers = partial(_declared, agent.observer_for, declared, reader)
-            policy = ByState(answers, observer_for=agent.observer_for, deterministic=is_greedy)
-        else:
-            policy = ByObservation(declared, reader, is_trusted=True, deterministic=is_greedy)
+        policy = ByObservation(partial(_look_up, agent), env.reader)
+    elif isinstance(agent, ExactAgent) and not _overrides_predict(agent):
+        policy = _from_exact_agent(agent, env, deterministic)
     else:
-        policy = _function(agent, env, deterministic)
+        policy = _from_function(agent, env, deterministic)
     if policy.is_timed and env.limit is None:
         raise InputError("a policy that depends on the rounds left needs a time limit; pass limit=")
     return policy
 
 
-def _function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> ByObservation:
-    function: Any = getattr(agent, "predict", agent)
-    is_model, reader = function is not agent, env.reader
-    parameters = _parameters(agent, function)[1:]
-    names = {each.name for each in parameters}
-    if is_model and any(each.kind is each.VAR_KEYWORD for each in parameters):
-        names |= {"state", "deterministic"}
-    if deterministic is None and is_model:
-        deterministic = True
-    if not deterministic and (sampling := sb3_models.sampling_distribution(agent)):
-        masks = frozenset(names & {"action_masks"})
-        return ByObservation(sampling, reader, names=masks, is_trusted=True, deterministic=False)
-    fixed = {}
-    if "deterministic" in names and deterministic is not None:
-        fixed["deterministic"] = deterministic
-    # A decorator may fill in what its function needs.
-    _require_all_given(_parameters(agent, function, follow_wrapped=False)[1:], PROVIDED_KEYWORDS | set(fixed))
-    returns_pair = "state" in names or (is_model and reader.count > 0)
-    return ByObservation(
-        function,
-        reader,
-        env.note_read,
-        PROVIDED_KEYWORDS & names,
-        fixed,
-        returns_pair,
-        is_trusted=sb3_models.is_stock(agent),
-        deterministic=fixed.get("deterministic"),
-    )
+def _solution_actions(solution: Solution, game: Game, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
+    """Return a solution's actions. Under a time limit, one for a horizon takes the best for the rounds left."""
+    if solution.game != game:
+        solution.game.require_same(game)
+    if solution.horizon and rounds_left and rounds_left < solution.horizon:
+        optimum = horizon_optimum(solution.game, solution.horizon, solution.discount)
+        return optimum.actions(states, rounds_left)
+    return solution.policy[states].astype(np.int64)
 
 
-def _parameters(agent: object, function: Any, follow_wrapped: bool = True) -> list[inspect.Parameter]:
-    if isinstance(agent, type):
-        raise InputError(f"a policy cannot be the class {agent.__name__}; pass an instance")
-    forward = getattr(function, "forward", function)
-    if getattr(forward, "__name__", "") == "_forward_unimplemented":
-        raise InputError(f"a torch module is no policy, since it takes tensors; {TORCH_ADVICE}")
-    if not callable(function):
-        words = f"a policy must have `predict`, or be a function, a table or a Solution, not {shortened(agent)}"
-        methods = [name for name, _ in inspect.getmembers(type(agent), inspect.isfunction) if name[0] != "_"]
-        if methods:
-            words += f"; pass the method that picks its action, as in `agent.{acting_method(methods) or 'its_method'}`"
-        raise InputError(words)
-    try:
-        return list(inspect.signature(forward, follow_wrapped=follow_wrapped).parameters.values())
-    except (TypeError, ValueError):  # some compiled functions have none
-        return []
-
-
-def _require_all_given(parameters: list[inspect.Parameter], given: frozenset[str]) -> None:
-    for each in parameters:
-        is_needed = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        if not is_needed or each.name in given:
-            continue
-        if each.name == "info":
-            line = 'lambda obs, action_mask: policy(obs, {"action_mask": action_mask})'
-        elif "mask" in each.name:
-            line = f"lambda obs, action_masks: policy(obs, {each.name}=action_masks)"
-        else:
-            line = f"functools.partial(policy, {each.name}=...)"
-        raise InputError(f"the policy needs `{each.name}`, and is given only the observation; pass `{line}`")
-
-
-def _look_up(table: Mapping[Any, object], observation: Observation) -> object:
-    if isinstance(observation, np.ndarray):
-        observation = tuple(observation.ravel().tolist())
-    return table[observation]
-
-
-def _table(given: object, game: Game, reader: ActionReader, limit: int | None) -> ByState:
-    table = as_numbers(given)
+def _from_table(agent: object, game: Game, reader: ActionReader, limit: int | None) -> ByState:
+    """Convert a table that is indexed by state, or by round and then by state."""
+    table = as_numbers(agent)
     if table is None:
         raise InputError("a policy table needs an action, or the same number of probabilities, in each row")
-    shape, sizes = table.shape, (game.n_states, game.n_states + game.lethal)
-    is_by_state = shape[:1] and shape[0] in sizes and shape[1:] in ((), (1,), reader.space.shape, (reader.count,))
-    is_timed = not is_by_state and len(shape) > 1 and shape[1] in sizes
+    shape = table.shape
+    state_counts = (game.n_states, game.n_states + game.lethal)  # a lethal game has one more state, the crush
+    row_shapes = ((), (1,), reader.space.shape, (reader.count,))
+    is_by_state = len(shape) > 0 and shape[0] in state_counts and shape[1:] in row_shapes
+    is_timed = not is_by_state and len(shape) > 1 and shape[1] in state_counts
     if is_timed and shape[0] != limit:
         raise NotExactError(
             f"this table has a row for each of {shape[0]:,} rounds", f"pass limit={shape[0]}", NotExactError.BY_POSITION
@@ -234,42 +225,149 @@ def _table(given: object, game: Game, reader: ActionReader, limit: int | None) -
         )
 
     def answers(_: Game, states: np.ndarray, rounds_left: int | None) -> Answers:
+        by_state = table[-rounds_left] if is_timed and rounds_left else table
         try:
-            return reader.many((table[-rounds_left] if is_timed and rounds_left else table)[states], len(states))
+            return reader.many(by_state[states], len(states))
         except BadAnswer as error:
             raise type(error)(f"the table {error}") from None
 
     return ByState(answers, is_timed, is_table=True)
 
 
-def _solved(solution: Solution, game: Game, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
-    """A solution for a horizon plays, under a time limit, the best move for the rounds left."""
-    if solution.game != game:
-        solution.game.require_same(game)
-    if solution.horizon and rounds_left and rounds_left < solution.horizon:
-        return horizon_optimum(solution.game, solution.horizon, solution.discount).actions(states, rounds_left)
-    return solution.policy[states].astype(np.int64)
+def _look_up(table: Mapping[Any, object], observation: Observation) -> object:
+    """Return a dict's entry for an observation. An array is looked up as a flat tuple."""
+    if isinstance(observation, np.ndarray):
+        observation = tuple(observation.ravel().tolist())
+    return table[observation]
 
 
-def _declared(
+def _overrides_predict(agent: ExactAgent) -> bool:
+    """Return whether a subclass has replaced `predict` alone. That may then do anything, whatever the probabilities."""
+    return _definition_depth(agent, "predict") < _definition_depth(agent, "action_probabilities")
+
+
+def _definition_depth(agent: object, name: str) -> int:
+    """Return where an attribute is defined: 0 on the instance, 1 on its class, and more for each base class."""
+    owners = [agent, *type(agent).__mro__]
+    for depth, owner in enumerate(owners):
+        if name in getattr(owner, "__dict__", ()):
+            return depth
+    return len(owners)
+
+
+def _from_exact_agent(agent: ExactAgent, env: BorrowedEnv, deterministic: bool | None) -> Policy:
+    """Convert an `ExactAgent`. It is shown the env's observations only if they are of its own kind, under wrappers."""
+    observer = env.wrapped.setup.observer
+    is_greedy = deterministic is None or deterministic
+    probabilities = partial(agent.action_probabilities, deterministic=is_greedy)
+    if env.is_bare or agent.observer_for(observer.game).kind != observer.kind:
+        answers = partial(_exact_agent_answers, agent.observer_for, probabilities, env.reader)
+        return ByState(answers, observer_for=agent.observer_for, deterministic=is_greedy)
+    return ByObservation(probabilities, env.reader, is_trusted=True, deterministic=is_greedy)
+
+
+def _exact_agent_answers(
     observer_for: Callable[[Game], Observer],
-    declared: Callable[[np.ndarray], np.ndarray],
+    probabilities: Callable[[np.ndarray], np.ndarray],
     reader: ActionReader,
     game: Game,
     states: np.ndarray,
     rounds_left: int | None,
 ) -> Answers:
+    """Make an `ExactAgent`'s own observations of these states, a batch at a time, and return its probabilities."""
     observer = observer_for(game)
-    size = max(1, NUMBERS_PER_BATCH // math.prod(observer.space.shape or (1,)))
-    parts = (states[at : at + size] for at in range(0, len(states), size))
-    return reader.joined([reader.many(declared(observer.batch(*game.split(part))), len(part)) for part in parts])
+    observation_size = math.prod(observer.space.shape or (1,))
+    batch_size = max(1, NUMBERS_PER_BATCH // observation_size)
+    parts = []
+    for first in range(0, len(states), batch_size):
+        batch = states[first : first + batch_size]
+        rows = probabilities(observer.batch(*game.split(batch)))
+        parts.append(reader.many(rows, len(batch)))
+    return reader.joined(parts)
 
 
-def _definer(agent: object, name: str) -> int:
-    """How far up its classes a method is defined. One that a subclass replaces may do anything."""
-    owners = [agent, *type(agent).__mro__]
-    return next((at for at, owner in enumerate(owners) if name in getattr(owner, "__dict__", ())), len(owners))
+def _from_function(agent: object, env: BorrowedEnv, deterministic: bool | None) -> ByObservation:
+    """Convert a function, or an agent with `predict`. Its signature decides which keywords it is given."""
+    function: Any = getattr(agent, "predict", agent)
+    has_predict = function is not agent
+    _require_usable_function(agent, function)
+
+    parameters = _parameters_after_observation(function)
+    names = {parameter.name for parameter in parameters}
+    takes_any_keyword = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    if has_predict and takes_any_keyword:
+        names |= {"state", "deterministic"}
+    if has_predict and deterministic is None:
+        deterministic = True
+
+    if not deterministic:
+        distribution = sb3_models.sampling_distribution(agent)
+        if distribution:
+            mask_names = frozenset(names & {"action_masks"})
+            return ByObservation(distribution, env.reader, names=mask_names, is_trusted=True, deterministic=False)
+
+    fixed = {}
+    if "deterministic" in names and deterministic is not None:
+        fixed["deterministic"] = deterministic
+    # A decorator may fill in what its function needs, so only the outermost signature is checked.
+    outermost_parameters = _parameters_after_observation(function, follow_wrapped=False)
+    _require_all_given(outermost_parameters, PROVIDED_KEYWORDS | set(fixed))
+    return ByObservation(
+        function,
+        env.reader,
+        on_read=env.note_read,
+        names=PROVIDED_KEYWORDS & names,
+        fixed=fixed,
+        returns_pair="state" in names or (has_predict and env.reader.count > 0),
+        is_trusted=sb3_models.is_stock(agent),
+        deterministic=fixed.get("deterministic"),
+    )
 
 
-def _named(shown: Observation, count: int | None) -> str:
-    return f"the observation {shortened(shown)}" if count is None else f"the batch {shortened(shown)}"
+def _require_usable_function(agent: object, function: Any) -> None:
+    """Refuse a class, a torch module that has no `forward`, and an object that cannot be called."""
+    if isinstance(agent, type):
+        raise InputError(f"a policy cannot be the class {agent.__name__}; pass an instance")
+    forward = getattr(function, "forward", function)
+    if getattr(forward, "__name__", "") == "_forward_unimplemented":
+        raise InputError(f"a torch module is no policy, since it takes tensors; {TORCH_ADVICE}")
+    if not callable(function):
+        message = f"a policy must have `predict`, or be a function, a table or a Solution, not {shortened(agent)}"
+        methods = inspect.getmembers(type(agent), inspect.isfunction)
+        public_names = [name for name, _ in methods if not name.startswith("_")]
+        if public_names:
+            example = acting_method(public_names) or "its_method"
+            message += f"; pass the method that picks its action, as in `agent.{example}`"
+        raise InputError(message)
+
+
+def _parameters_after_observation(function: Any, follow_wrapped: bool = True) -> list[inspect.Parameter]:
+    """Return all but the first parameter of a function or, for a torch module, of its `forward`."""
+    forward = getattr(function, "forward", function)
+    try:
+        signature = inspect.signature(forward, follow_wrapped=follow_wrapped)
+    except (TypeError, ValueError):  # some compiled functions have no signature
+        return []
+    return list(signature.parameters.values())[1:]
+
+
+def _require_all_given(parameters: list[inspect.Parameter], given: frozenset[str]) -> None:
+    """Refuse a function that has a required parameter which is not among the keywords that it will be given."""
+    for parameter in parameters:
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        has_default = parameter.default is not parameter.empty
+        name = parameter.name
+        if is_variadic or has_default or name in given:
+            continue
+        if name == "info":
+            remedy = 'lambda obs, action_mask: policy(obs, {"action_mask": action_mask})'
+        elif "mask" in name:
+            remedy = f"lambda obs, action_masks: policy(obs, {name}=action_masks)"
+        else:
+            remedy = f"functools.partial(policy, {name}=...)"
+        raise InputError(f"the policy needs `{name}`, and is given only the observation; pass `{remedy}`")
+
+
+def _describe_input(observation: Observation, batch_size: int | None) -> str:
+    noun = "observation" if batch_size is None else "batch"
+    return f"the {noun} {shortened(observation)}"

@@ -1,4 +1,7 @@
-"""Ask a policy about chosen states, in its actor's way."""
+"""Queries of a policy about chosen states, in each `QueryMode`.
+
+This module carries a query out in the mode that the actor has. `batch_detection` chooses that mode.
+"""
 
 import math
 from contextlib import suppress
@@ -13,62 +16,100 @@ from rodeo_env.adapters.reading.batches import stacked
 from rodeo_env.adapters.reading.probe import Probe
 
 BATCH_SIZES = (32, 512, 8192)  # few, since a jitted policy compiles once for each
+MOST_BATCHES_OF_A_SIZE = 4  # if more batches than this would be needed, the next size up is used
 
 
 def ask(actor: Actor, probe: Probe, states: np.ndarray, rounds_left: int | None = None) -> Answers:
-    """The plain way is taken where a quicker one fails, or where the policy looks at the env, which that leaves be."""
-    policy, reads = actor.policy, actor.env.reads
+    """Return the policy's answer in each of these states, using the actor's query mode.
+
+    The plain mode takes over if a faster one fails, or if the policy looks at the env. Only the plain mode keeps the
+    env in the state that is being asked about.
+    """
+    policy = actor.policy
     if isinstance(policy, ByState):
         return policy.answers(probe.game, states, rounds_left)
     if actor.way is not QueryMode.PLAIN:
+        reads_before = actor.env.reads
+        ask_quickly = ask_in_batches if actor.way is QueryMode.BATCHES else _ask_in_rows
         with suppress(Exception):  # if the fault is the policy's, it comes again below
-            quickly = ask_in_batches if actor.way is QueryMode.BATCHES else _ask_in_rows
-            answers = quickly(actor, policy, probe, states, rounds_left)
-            if actor.env.reads == reads:
+            answers = ask_quickly(actor, policy, probe, states, rounds_left)
+            if actor.env.reads == reads_before:
                 return answers
-    groups = [states[at : at + actor.width] for at in range(0, len(states), actor.width)]
-    return policy.reader.joined(
-        [actor.answer(probe.begin(group), None, rounds_left, False)[0][: len(group)] for group in groups]
-    )
+    return _ask_plainly(actor, policy, probe, states, rounds_left)
 
 
 def ask_in_batches(
-    actor: Actor, function: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
+    actor: Actor, policy: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
 ) -> Answers:
-    """The batches are of a few fixed sizes, filled up with repeats."""
-    sizes, parts, first = _batch_sizes(actor), [], 0
+    """Return the policy's answers in these states, from batches of a few fixed sizes that are padded with repeats."""
+    sizes = _batch_sizes(actor)
+    parts = []
+    first = 0
     while first < len(states):
-        size = next((size for size in sizes if 4 * size >= len(states) - first), sizes[-1])
-        batch, first = states[first : first + size], first + size
+        size = _next_batch_size(sizes, len(states) - first)
+        batch = states[first : first + size]
         observations, masks = shown_to(actor, probe, np.resize(batch, size))
-        parts.append(function.call(observations, size, masks, rounds_left)[0][: len(batch)])
-    return function.reader.joined(parts)
+        answers, _ = policy.call(observations, size, masks, rounds_left)
+        parts.append(answers[: len(batch)])
+        first += size
+    return policy.reader.joined(parts)
 
 
 def shown_to(actor: Actor, probe: Probe, states: np.ndarray) -> tuple[Observation, np.ndarray | None]:
-    """A batch of what the policy is shown in these states, and any masks that it takes."""
-    if observer_for := actor.policy.observer_for:
+    """Return the batch of observations that the policy is given in these states, and the masks if it takes any."""
+    observer_for = actor.policy.observer_for
+    if observer_for:
         return observer_for(probe.game).batch(*probe.game.split(states)), None
-    observations, masks = probe.batch(states, actor.wants_masks)
-    return actor.normalise(observations) if actor.normalise else observations, masks
+    observations, masks = probe.observe_batch(states, actor.wants_masks)
+    if actor.normalise:
+        observations = actor.normalise(observations)
+    return observations, masks
+
+
+def _ask_plainly(
+    actor: Actor, policy: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
+) -> Answers:
+    """Reset the env to each state, and call the policy as plain play would."""
+    parts = []
+    for first in range(0, len(states), actor.width):
+        group = states[first : first + actor.width]
+        observation = probe.reset_to(group)
+        answers, _ = actor.answer(observation, None, rounds_left, is_first=False)
+        parts.append(answers[: len(group)])
+    return policy.reader.joined(parts)
 
 
 def _ask_in_rows(
-    actor: Actor, function: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
+    actor: Actor, policy: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
 ) -> Answers:
-    """A policy that takes batches gets one that is filled with the state's observation."""
-    space, size, answers = actor.env.wrapped.observation_space, _batch_sizes(actor)[-1], []
-    count = actor.width if actor.batched else None
-    for first in range(0, len(states), size):
-        for shown, masks in zip(*probe.rows(states[first : first + size], actor.wants_masks), strict=True):
-            if count:
-                shown, masks = stacked(space, [shown] * count), None if masks is None else np.array([masks] * count)
+    """Call the policy once for each state. If it takes batches, each is filled with copies of one observation."""
+    space = actor.env.wrapped.observation_space
+    chunk_size = _batch_sizes(actor)[-1]
+    batch_size = actor.width if actor.batched else None
+    answers = []
+    for first in range(0, len(states), chunk_size):
+        observations, mask_rows = probe.observe_rows(states[first : first + chunk_size], actor.wants_masks)
+        for observation, masks in zip(observations, mask_rows, strict=True):
+            if batch_size:
+                observation = stacked(space, [observation] * batch_size)
+                if masks is not None:
+                    masks = np.array([masks] * batch_size)
             if actor.normalise:
-                shown = actor.normalise(shown)
-            answers.append(function.call(shown, count, masks, rounds_left)[0][0])
-    return function.reader.joined([answers])
+                observation = actor.normalise(observation)
+            repeated_answers, _ = policy.call(observation, batch_size, masks, rounds_left)
+            answers.append(repeated_answers[0])
+    return policy.reader.joined([answers])
 
 
 def _batch_sizes(actor: Actor) -> list[int]:
-    numbers = math.prod(actor.env.wrapped.observation_space.shape or (1,))
-    return [size for size in BATCH_SIZES if size * numbers <= NUMBERS_PER_BATCH] or [2]
+    """Return the batch sizes that are small enough for this env's observations, in increasing order."""
+    observation_size = math.prod(actor.env.wrapped.observation_space.shape or (1,))
+    sizes = [size for size in BATCH_SIZES if size * observation_size <= NUMBERS_PER_BATCH]
+    return sizes or [2]
+
+
+def _next_batch_size(sizes: list[int], n_states_left: int) -> int:
+    for size in sizes:
+        if MOST_BATCHES_OF_A_SIZE * size >= n_states_left:
+            return size
+    return sizes[-1]

@@ -1,4 +1,4 @@
-"""Find out whether an agent has a `reset`. It is called only if the user says so, and is never ignored unasked."""
+"""The handling of an agent's `reset`, which is neither called nor ignored until the user has said which."""
 
 import inspect
 import re
@@ -31,7 +31,8 @@ def require_reset_stated(agent: object, reset: Reset) -> None:
             "the agent has a `reset`, which is called only if you say so",
             "pass `reset=True` if that begins an episode, or `reset=False` if it must not be called",
         )
-    for name, used in [("agent", owner_of(agent)), *_objects_used_by(agent).items()]:
+    named_objects = [("agent", owner_of(agent)), *_objects_used_by(agent).items()]
+    for name, used in named_objects:
         if not is_users(type(used)) or _is_env(used):
             continue
         for method in filter(BEGINS_EPISODE.fullmatch, dir(type(used))):
@@ -69,31 +70,31 @@ def reset_method(agent: object) -> Callable[..., object] | None:
 
 
 def owner_of(function: object) -> object:
-    """Return the object whose method this is, looking through any `partial`. Anything else is its own owner."""
+    """Return the object whose method this is, looking through any `partial`. Anything else is returned as it is."""
     while isinstance(function, partial):
         function = function.func
     return function.__self__ if inspect.ismethod(function) else function
 
 
 def _objects_used_by(policy: object) -> dict[str, object]:
-    """Return by name what a function of the user's refers to, itself or through other functions."""
+    """Return by name the objects that a user's function refers to, itself or through other functions."""
     objects: dict[str, object] = {}
     pending: list[tuple[str, object]] = [("agent", policy)]
-    seen = set()
+    seen_ids = set()
     while pending:
-        name, thing = pending.pop()
-        if id(thing) in seen or type(thing) in ProxyTypes:
+        name, value = pending.pop()
+        if id(value) in seen_ids or type(value) in ProxyTypes:
             continue
-        seen.add(id(thing))
-        if isinstance(thing, partial):
-            pending += [("agent", each) for each in (thing.func, *thing.args)]
-            pending += thing.keywords.items()
-        elif isinstance(thing, FunctionType):
-            pending += _variables_of(thing).items()
-        elif inspect.ismethod(thing):
-            objects[f"{name}.__self__"] = thing.__self__
+        seen_ids.add(id(value))
+        if isinstance(value, partial):
+            pending += [("agent", part) for part in (value.func, *value.args)]
+            pending += value.keywords.items()
+        elif isinstance(value, FunctionType):
+            pending += _variables_of(value).items()
+        elif inspect.ismethod(value):
+            objects[f"{name}.__self__"] = value.__self__
         else:
-            objects[name] = thing
+            objects[name] = value
     return objects
 
 
@@ -102,12 +103,13 @@ def _variables_of(function: FunctionType) -> dict[str, object]:
     code = function.__code__
     parameters = code.co_varnames[: code.co_argcount]
     variables = globals_named(function) | (function.__kwdefaults__ or {})
-    variables |= zip(reversed(parameters), reversed(function.__defaults__ or ()), strict=False)
+    defaults = function.__defaults__ or ()  # which belong to the last parameters
+    variables.update(zip(reversed(parameters), reversed(defaults), strict=False))
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # the variable has no value yet
             variables[name] = cell.cell_contents
     return variables
 
 
-def _is_env(thing: object) -> bool:
-    return isinstance(thing, gym.Env | gym.vector.VectorEnv) or hasattr(type(thing), "env_method")
+def _is_env(value: object) -> bool:
+    return isinstance(value, gym.Env | gym.vector.VectorEnv) or hasattr(type(value), "env_method")

@@ -1,120 +1,173 @@
-"""All that is known of the insides of Stable-Baselines3's models, and of their kin in sb3-contrib and SBX."""
+"""All that depends on the internals of Stable-Baselines3's models, and of their kin in sb3-contrib and SBX."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rodeo_env.adapters.protocol import Critic
+from rodeo_env.adapters.protocol import Critic, Observation
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
 from rodeo_env.utils import InputError
 
 
 def is_model(agent: Any) -> bool:
+    """Return whether an agent is a Stable-Baselines3 model, without importing that library."""
     return hasattr(type(agent), "get_vec_normalize_env")
 
 
 def is_stock(agent: Any) -> bool:
-    """Whether its `predict` is the library's own, and keeps no state."""
-    module = str(getattr(getattr(agent, "predict", None), "__module__", ""))
-    is_recurrent = hasattr(getattr(agent, "policy", agent), "lstm_actor")
+    """Return whether an agent's `predict` is the library's own, and keeps no state between calls."""
+    predict = getattr(agent, "predict", None)
+    module = str(getattr(predict, "__module__", ""))
+    network = getattr(agent, "policy", agent)
+    is_recurrent = hasattr(network, "lstm_actor")
     return module.startswith(("stable_baselines3.", "sb3_contrib.", "sbx.")) and not is_recurrent
 
 
 def steps_trained(agent: Any) -> int:
-    """Those of each of its envs."""
+    """Return the number of steps that an SB3 model has trained for, per env. Any other agent gives 0."""
     return agent.num_timesteps // agent.n_envs if is_model(agent) else 0
 
 
 def held_env(agent: Any) -> WrappedEnv | None:
-    """The Rodeo env that a model holds, if it can be looked into."""
-    with suppress(InputError, OSError):
-        return WrappedEnv(agent.get_env()) if is_model(agent) and agent.get_env() is not None else None
-    return None
+    """Return the env that an SB3 model holds, or None if it holds no Rodeo env that can be looked into."""
+    try:
+        env = agent.get_env() if is_model(agent) else None
+        return None if env is None else WrappedEnv(env)
+    except (InputError, OSError):  # it is another kind of env, or its processes have been closed
+        return None
 
 
 def held_normaliser(agent: Any) -> Any:
+    """Return the `VecNormalize` that an SB3 model holds, or None if the agent holds none."""
     return agent.get_vec_normalize_env() if is_model(agent) else None
 
 
 def trained_on_held_env(model: Any) -> bool:
-    """Loading it with an env, or giving it another, drops its last observation."""
-    return model.get_env() is not None and (model._last_obs is not None or not model.num_timesteps)
+    """Return whether a model holds an env, and has either trained on that very env or not trained at all."""
+    if model.get_env() is None:
+        return False
+    # Loading a model with an env, or giving it another, drops its last observation.
+    return model._last_obs is not None or not model.num_timesteps
 
 
-def traces_of_normaliser(agent: Any) -> tuple[Any, Any]:
-    """A batch of observations from below its normaliser, and one that its network was given. Either may be None.
+def traces_of_normaliser(agent: Any) -> tuple[Observation, Observation]:
+    """Return the last batch of observations that a model kept from training, before and after normalisation.
 
-    An off-policy model keeps the first even if it has no normaliser, so alone it shows nothing.
+    Either may be None. A model saves both, so they can show that it had a normaliser which it has since lost.
     """
-    raw, seen = (agent._last_original_obs, agent._last_obs) if is_model(agent) else (None, None)
-    return (None, None) if seen is None and hasattr(agent, "replay_buffer") else (raw, seen)
+    if not is_model(agent):
+        return None, None
+    raw_batch = agent._last_original_obs
+    normalised_batch = agent._last_obs
+    if normalised_batch is None and hasattr(agent, "replay_buffer"):
+        # An off-policy model keeps the raw batch even if it has no normaliser, so alone that shows nothing.
+        return None, None
+    return raw_batch, normalised_batch
 
 
 def usual_reward(model: Any) -> float | None:
-    """What most steps paid in an on-policy model's latest rollout."""
-    paid = np.ravel(getattr(getattr(model, "rollout_buffer", None), "rewards", ()))
-    return float(np.median(paid[paid != 0])) if paid.any() else None
+    """Return the median of the nonzero rewards in an on-policy model's latest rollout, or None if it has none."""
+    buffer = getattr(model, "rollout_buffer", None)
+    rewards = np.ravel(getattr(buffer, "rewards", ()))
+    if not rewards.any():
+        return None
+    return float(np.median(rewards[rewards != 0]))
 
 
 def sampling_distribution(agent: Any) -> Callable[..., Any] | None:
-    """From observations, the probabilities that a stock model's `predict` draws from when it is not deterministic."""
+    """Return a function from observations to the probabilities that a stock model's `predict` samples from.
+
+    The result is None for any other agent, and for a model whose distribution cannot be read.
+    """
     if not is_stock(agent) or not isinstance(agent.action_space, gym.spaces.Discrete):
         return None
-    network, count = getattr(agent, "policy", agent), int(agent.action_space.n)
+    network = getattr(agent, "policy", agent)
+    n_actions = int(agent.action_space.n)
 
-    def epsilon_greedy(observations: Any) -> np.ndarray:
-        rows = np.eye(count) * (1 - agent.exploration_rate) + agent.exploration_rate / count
-        return rows[agent.predict(observations, deterministic=True)[0]]
-
-    def from_actor(observations: Any, action_masks: np.ndarray | None = None) -> Any:
+    def softmax_of_logits(observations: Observation, action_masks: np.ndarray | None = None) -> Any:
         import torch
 
         with torch.no_grad():
             return _logits(network, observations, action_masks).double().softmax(dim=-1)
 
+    def epsilon_greedy(observations: Observation) -> np.ndarray:
+        epsilon = agent.exploration_rate
+        rows_by_greedy_action = np.eye(n_actions) * (1 - epsilon) + epsilon / n_actions
+        greedy_actions, _ = agent.predict(observations, deterministic=True)
+        return rows_by_greedy_action[greedy_actions]
+
     if hasattr(network, "get_distribution") or hasattr(network, "actor_state"):
-        return from_actor
-    return epsilon_greedy if hasattr(agent, "exploration_rate") else None
+        return softmax_of_logits
+    if hasattr(agent, "exploration_rate"):
+        return epsilon_greedy
+    return None
 
 
-def critic_of(model: Any, scale: float | None = None, convert: Callable[[Any], Any] = lambda shown: shown) -> Critic:
-    """`convert` turns what is shown into the observations that the network reads."""
+def critic_of(
+    model: Any, scale: float | None = None, convert: Callable[[Observation], Observation] = lambda batch: batch
+) -> Critic:
+    """Return the functions through which `diagnose` reads a model's values or Q-values.
+
+    Args:
+        model: A model of Stable-Baselines3, sb3-contrib or SBX.
+        scale: What the env's rewards were multiplied by in training, if that is known.
+        convert: Turns the policy's observations into those that a torch network reads.
+
+    Raises:
+        InputError: The model has no critic of a known kind.
+    """
     import torch
 
     network = model.policy
 
-    def by_torch(head: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return torch.no_grad()(lambda shown: head(network.obs_to_tensor(convert(shown))[0]))
+    def torch_estimates(head: Callable[[Any], Any]) -> Callable[[Observation], Any]:
+        def estimates(observations: Observation) -> Any:
+            with torch.no_grad():
+                tensor, _ = network.obs_to_tensor(convert(observations))
+                return head(tensor)
 
-    def by_jax(name: str) -> Callable[[Any], Any]:
-        state = getattr(network, f"{name}_state")
-        return lambda shown: state.apply_fn(state.params, network.prepare_obs(shown)[0])
+        return estimates
 
-    def probabilities(shown: Any, masks: np.ndarray | None) -> Any:
-        return _logits(network, convert(shown), masks).softmax(dim=-1)
+    def jax_estimates(train_state: Any) -> Callable[[Observation], Any]:
+        return lambda observations: _apply_jax(network, train_state, observations)
+
+    def probabilities(observations: Observation, masks: np.ndarray | None) -> Any:
+        return _logits(network, convert(observations), masks).softmax(dim=-1)
+
+    def mean_of_quantiles(tensor: Any) -> Any:
+        return network.quantile_net(tensor).mean(dim=1)
 
     if hasattr(network, "predict_values"):
-        actor = probabilities if isinstance(model.action_space, gym.spaces.Discrete) else None
-        return Critic(model.gamma, scale, by_torch(network.predict_values), False, actor)
+        is_discrete = isinstance(model.action_space, gym.spaces.Discrete)
+        values = torch_estimates(network.predict_values)
+        return Critic(model.gamma, scale, values, is_greedy=False, probabilities=probabilities if is_discrete else None)
     if hasattr(network, "q_net"):
-        return Critic(model.gamma, scale, by_torch(network.q_net), True)
+        return Critic(model.gamma, scale, torch_estimates(network.q_net), is_greedy=True)
     if hasattr(network, "quantile_net"):
-        return Critic(model.gamma, scale, by_torch(lambda tensor: network.quantile_net(tensor).mean(dim=1)), True)
-    if hasattr(network, "vf_state") or hasattr(network, "qf_state"):
-        is_greedy = not hasattr(network, "vf_state")
-        return Critic(model.gamma, scale, by_jax("qf" if is_greedy else "vf"), is_greedy)
+        return Critic(model.gamma, scale, torch_estimates(mean_of_quantiles), is_greedy=True)
+    if hasattr(network, "vf_state"):
+        return Critic(model.gamma, scale, jax_estimates(network.vf_state), is_greedy=False)
+    if hasattr(network, "qf_state"):
+        return Critic(model.gamma, scale, jax_estimates(network.qf_state), is_greedy=True)
     raise InputError(f"{type(model).__name__} has no critic that `diagnose` can read; pass one as `critic=`")
 
 
-def _logits(network: Any, observations: Any, masks: np.ndarray | None) -> Any:
+def _logits(network: Any, observations: Observation, masks: np.ndarray | None) -> Any:
+    """Return the action logits of a model's policy network as a torch tensor, even if the network is SBX's."""
     import torch
 
     if hasattr(network, "actor_state"):
-        state = network.actor_state
-        return torch.tensor(np.asarray(state.apply_fn(state.params, network.prepare_obs(observations)[0]).logits))
+        distribution = _apply_jax(network, network.actor_state, observations)
+        return torch.tensor(np.asarray(distribution.logits))
     network.set_training_mode(False)  # as its `predict` does
     keywords = {} if masks is None else {"action_masks": masks}
-    return network.get_distribution(network.obs_to_tensor(observations)[0], **keywords).distribution.logits
+    tensor, _ = network.obs_to_tensor(observations)
+    return network.get_distribution(tensor, **keywords).distribution.logits
+
+
+def _apply_jax(network: Any, train_state: Any, observations: Observation) -> Any:
+    """Run one of an SBX policy's networks on a batch of observations."""
+    prepared, _ = network.prepare_obs(observations)
+    return train_state.apply_fn(train_state.params, prepared)

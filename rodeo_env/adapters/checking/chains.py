@@ -1,4 +1,11 @@
-"""The three steps from a user's policy to its Markov chain: make the actor, build the chain, check it against play."""
+"""The three steps from a user's policy to its Markov chain.
+
+1. `exact_actor` borrows the env, makes an actor, and plays the opening.
+2. `build_chain` asks the policy about each state that it can reach.
+3. `find_mismatch`, in `verification.py`, checks the chain against plain play.
+
+`checked_chain` takes the last two steps for one game, and `chains_of` takes all three.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,11 +14,11 @@ from dataclasses import replace
 import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor, QueryMode
-from rodeo_env.adapters.calling.actor_setup import adapt, conditions_of
-from rodeo_env.adapters.calling.batch_detection import one_by_one, quickest_way
+from rodeo_env.adapters.calling.actor_setup import conditions_of, make_actor
+from rodeo_env.adapters.calling.batch_detection import one_state_mode, quickest_way
 from rodeo_env.adapters.calling.queries import ask
-from rodeo_env.adapters.checking import refusals
-from rodeo_env.adapters.checking.verification import Opening, play_opening, verify
+from rodeo_env.adapters.checking.refusals import mismatch_error
+from rodeo_env.adapters.checking.verification import Opening, find_mismatch, play_opening
 from rodeo_env.adapters.protocol import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Start
 from rodeo_env.adapters.reading.answers import Answers
 from rodeo_env.adapters.reading.borrowed_env import borrowed
@@ -22,32 +29,42 @@ from rodeo_env.evaluation import Chain, Conditions, require_room
 from rodeo_env.solver import Progress
 from rodeo_env.utils import NotExactError
 
-OnAnswers = Callable[[np.ndarray, Answers], None]
+OnAnswers = Callable[[np.ndarray, Answers], None]  # takes some states, and the policy's answers in them
 
 
 def chains_of(
-    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, calling: CallOptions, progress: Progress | None = None
+    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, options: CallOptions, progress: Progress | None = None
 ) -> tuple[dict[int | None, Chain], Conditions]:
-    """Return the policy's chain on each level of a set, or under the key None for one game, and what was scored."""
-    with exact_actor(env, policy, start, limit, calling) as (actor, opening):
-        wrapped, chains = actor.env.wrapped, {}
+    """Build and check a policy's chain on each game that an env plays. The arguments are as for `evaluate`.
+
+    Returns:
+        The chains by level number, or under the key None for an env of one game; and a description of what was scored.
+    """
+    with exact_actor(env, policy, start, limit, options) as (actor, opening):
+        wrapped = actor.env.wrapped
         level_set = wrapped.setup.level_set
         levels: list[int | None] = [*level_set.finite_numbers()] if level_set else [None]
-        for number, level in enumerate(levels):
+        chain_progress = None if level_set else progress  # a set reports its progress by the level
+        chains = {}
+        for level_index, level in enumerate(levels):
             with probing(actor.env, level, any_start=start is not None) as probe:
                 if limit is FROM_ENV:
                     wrapped.require_fair_limit(probe.game, probe.starts, progress)
-                chains[level] = checked_chain(actor, probe, opening, number, progress=None if level_set else progress)
+                chains[level] = checked_chain(actor, probe, opening, level_index, progress=chain_progress)
             if progress and level_set:
-                progress(f"level {number + 1:,} of {len(levels):,}", 0)
-        return chains, conditions_of(actor, any(chain.is_stochastic for chain in chains.values()))
+                progress(f"level {level_index + 1:,} of {len(levels):,}", 0)
+        is_stochastic = any(chain.is_stochastic for chain in chains.values())
+        return chains, conditions_of(actor, is_stochastic)
 
 
 @contextmanager
 def exact_actor(
-    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, calling: CallOptions
+    env: EnvLike, policy: PolicyLike, start: Start, limit: Limit, options: CallOptions
 ) -> Iterator[tuple[Actor, Opening]]:
-    """Step 1: an actor on the borrowed env, which has played its first rounds and will be asked in its quickest way."""
+    """Borrow an env, and yield an actor that is ready to be scored exactly, with the opening that it has played.
+
+    The actor has the fastest query mode that is safe for it. The env is restored when the `with` block ends.
+    """
     wrapped = WrappedEnv(env)
     if wrapped.is_remote:
         raise NotExactError(
@@ -57,47 +74,63 @@ def exact_actor(
         )
     starts = wrapped.chosen_starts(start)
     require_room(wrapped.setup.observer.game)
-    with borrowed(wrapped, wrapped.chosen_limit(limit), policy, starts) as lent:
-        actor = adapt(lent, policy, calling)
-        with probing(lent, any_start=start is not None) as probe:
+    with borrowed(wrapped, wrapped.chosen_limit(limit), policy, starts) as borrowed_env:
+        actor = make_actor(borrowed_env, policy, options)
+        with probing(borrowed_env, any_start=start is not None) as probe:
             opening = play_opening(actor, probe)
-            if lent.reads:  # it looks at the env, which must then stand in each state
-                way = QueryMode.PLAIN
-            elif opening.watch.moved() and not actor.policy.is_trusted:  # a batch could share one draw
-                way = one_by_one(actor)
+            if borrowed_env.reads:  # the policy looks at the env, which must then stand in each state
+                mode = QueryMode.PLAIN
+            elif opening.watcher.drawn_from() and not actor.policy.is_trusted:  # a batch could share one draw
+                mode = one_state_mode(actor)
             else:
-                way = quickest_way(actor, probe, opening.states, calling.batched)
-        yield replace(actor, way=way), opening
+                mode = quickest_way(actor, probe, opening.states, options.batched)
+        yield replace(actor, way=mode), opening
 
 
 def checked_chain(
     actor: Actor,
     probe: Probe,
     opening: Opening,
-    level: int = 0,
+    level_index: int = 0,
     *,
     everywhere: bool = False,
     on_answers: OnAnswers | None = None,
     progress: Progress | None = None,
 ) -> Chain:
-    """Steps 2 and 3. If play disagrees with a chain that was built in a quicker way, the plain way has its turn."""
+    """Build the actor's chain on the probed game, and return it if it agrees with plain play.
+
+    If it does not, and a fast query mode may be to blame, the chain is built again in the plain mode.
+
+    Args:
+        actor: An actor from `exact_actor`.
+        probe: A probe of the actor's env.
+        opening: The opening that came with the actor.
+        level_index: The place of the game in its set of levels. Only the first few levels are checked by play.
+        everywhere: Whether to ask about every unfinished state, and not only those that the policy can reach.
+        on_answers: Called with each batch of states and the policy's answers in them, as for the first round.
+        progress: Called now and then with a stage's name and the sweeps done in it.
+
+    Raises:
+        NotExactError: The policy or the env does not depend on the present state alone.
+    """
     chain = build_chain(actor, probe, everywhere, on_answers, progress)
-    odd = verify(chain, actor, probe, opening, level, progress)
-    if odd is None:
+    mismatch = find_mismatch(chain, actor, probe, opening, level_index, progress)
+    if mismatch is None:
         return chain
-    if actor.way is QueryMode.PLAIN or opening.watch.moved():
-        raise refusals.two_answers(actor, probe, odd, opening.watch, opening.steps)
-    plainly = replace(actor, way=QueryMode.PLAIN)
+    if actor.way is QueryMode.PLAIN or opening.watcher.drawn_from():
+        raise mismatch_error(actor, probe, mismatch, opening.watcher, opening.steps)
+    plain_actor = replace(actor, way=QueryMode.PLAIN)
     return checked_chain(
-        plainly, probe, opening, level, everywhere=everywhere, on_answers=on_answers, progress=progress
+        plain_actor, probe, opening, level_index, everywhere=everywhere, on_answers=on_answers, progress=progress
     )
 
 
 def build_chain(
     actor: Actor, probe: Probe, everywhere: bool, on_answers: OnAnswers | None, progress: Progress | None
 ) -> Chain:
-    """Step 2: ask about each state that the policy can reach. `on_answers` is told its answers for the first round."""
-    game, limit = probe.game, actor.env.limit
+    """Build a chain by asking the policy about each state that it can reach. The arguments are `checked_chain`'s."""
+    game = probe.game
+    limit = actor.env.limit
 
     def decide(states: np.ndarray, rounds_left: int | None) -> np.ndarray:
         answers = ask(actor, probe, states, rounds_left)
@@ -105,7 +138,7 @@ def build_chain(
             on_answers(states, answers)
         return probe.bare_answers(states, answers)
 
-    states = unfinished_states(game) if everywhere else None
+    all_states = unfinished_states(game) if everywhere else None
     return Chain.explore(
-        game, decide, probe.starts, limit, is_timed=actor.policy.is_timed, everywhere=states, progress=progress
+        game, decide, probe.starts, limit, is_timed=actor.policy.is_timed, everywhere=all_states, progress=progress
     )

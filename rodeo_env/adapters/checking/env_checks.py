@@ -1,6 +1,5 @@
-"""Play on a probed env, and refuse it if its wrappers do not do in play what its probes show."""
+"""Tests of an env's wrappers, which refuse the env unless it does in play just what it does when it is probed."""
 
-from collections.abc import Callable
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -8,30 +7,32 @@ import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor
 from rodeo_env.adapters.calling.play import play
-from rodeo_env.adapters.inspection.generators import Watch
+from rodeo_env.adapters.inspection.generators import DrawWatcher
 from rodeo_env.adapters.protocol import EnvAction, Observation
 from rodeo_env.adapters.reading.answers import Answer
 from rodeo_env.adapters.reading.batches import are_same, shortened
-from rodeo_env.adapters.reading.probe import CHANGES_GAME, Probe
+from rodeo_env.adapters.reading.probe import CHANGES_GAME, Luck, Probe
 from rodeo_env.utils import NotExactError
 
-USUAL_STEPS = 200
-LONGEST_EPISODE = 1000
+USUAL_STEPS = 200  # the number of steps that a check usually takes
+LONGEST_EPISODE = 1000  # rounds, after which a check stops playing an episode
 MEMBERS_COMPARED = 4  # of a vector env, whose observations are compared with the probe's
 TRIES = 3  # a generator must move in each before the env is blamed, since another thread may draw from it
 
 
 class Step(NamedTuple):
-    """One round of plain play."""
+    """One round of plain play, in one member of the env."""
 
-    state: int
-    rounds_done: int
-    answer: Answer
+    state: int  # before the round
+    rounds_done: int  # before the round
+    answer: Answer  # as the policy gave it
     action: EnvAction  # as the env was given it
-    bare_action: int
+    bare_action: int  # as it reached the base env
 
 
-class Shown(NamedTuple):
+class Observed(NamedTuple):
+    """The observation and the action masks that the env gave for a state, in the course of plain play."""
+
     state: int
     observation: Observation
     masks: np.ndarray | None
@@ -42,42 +43,62 @@ def play_checked(
     probe: Probe,
     starts: np.ndarray,
     *,
-    luck: Callable[[int, int, int], float] | None = None,
+    luck: Luck | None = None,
     fewest_steps: int = 1,
     most_rounds: int = LONGEST_EPISODE,
     checks_sights: bool = True,
 ) -> list[Step]:
-    """Episodes from these starts, with this luck for the bull, until they have enough steps."""
-    env, steps, sights = probe.env, list[Step](), list[Shown]()
-    probe.steer(luck)
+    """Play episodes and return their steps, having checked that the wrappers behaved as they do when probed.
+
+    Args:
+        actor: The actor that plays.
+        probe: A probe of the actor's env.
+        starts: The states from which each episode's start is drawn.
+        luck: The function that decides the bull's moves. By default they are random.
+        fewest_steps: Episodes are played until there are this many steps in all.
+        most_rounds: The number of rounds after which an episode is abandoned.
+        checks_sights: Whether to check the observations and masks, as well as the actions and the rules.
+
+    Raises:
+        NotExactError: A wrapper changes the game, has memory or adds noise.
+    """
+    env = probe.env
+    steps: list[Step] = []
+    observed: list[Observed] = []
+    probe.set_luck(luck)
     while len(steps) < fewest_steps:
-        probe.aim(probe.rng.choice(starts, actor.width))
-        for done, (answers, action, observation) in enumerate(islice(play(actor), most_rounds)):
-            probe.require_begun()
+        probe.pin_starts(probe.rng.choice(starts, actor.width))
+        for rounds_done, (answers, action, observation) in enumerate(islice(play(actor), most_rounds)):
+            probe.require_pinned_starts()
             probe.require_plain_rounds()
             actions = env.members(env.reader.space, action)
-            playing = [(at, each) for at, each in enumerate(env.episodes) if len(each.steps) > done]
-            for at, each in playing:
-                steps.append(Step(each.state_before(done), done, answers[at], actions[at], each.steps[done].action))
+            stepped = [index for index, episode in enumerate(env.episodes) if len(episode.steps) > rounds_done]
+            for index in stepped:
+                episode = env.episodes[index]
+                state = episode.state_before(rounds_done)
+                bare_action = episode.steps[rounds_done].action
+                steps.append(Step(state, rounds_done, answers[index], actions[index], bare_action))
             if checks_sights and not env.is_bare:
-                shown, onward = probe.members(observation), env.positions()
-                masks = env.masks() if actor.wants_masks else [None] * actor.width
-                going_on = [at for at, each in playing[:MEMBERS_COMPARED] if not each.is_over]
-                sights += [Shown(onward[at][1], shown[at], masks[at]) for at in going_on]
-    probe.steer()
+                observed += _observed_now(actor, probe, observation, stepped[:MEMBERS_COMPARED])
+    probe.set_luck()
     if env.changes_actions:
-        _require_same_moves(probe, steps)
-    if sights:
-        _require_same_sights(probe, sights, actor.wants_masks)
+        _require_same_bare_actions(probe, steps)
+    if observed:
+        _require_same_observations(probe, observed, actor.wants_masks)
     return steps
 
 
 def require_like_members(probe: Probe) -> None:
-    start, size = np.array([probe.game.start]), probe.env.wrapped.size
+    """Refuse a vector env whose members give different observations for the same state."""
+    size = probe.env.wrapped.size
     if size == 1 or probe.env.is_bare:
         return
-    first, again = (probe.members(probe.begin(start), size) for _ in range(2))
-    if are_same(first, again) and not all(are_same(first[0], other) for other in first):
+    start = np.array([probe.game.start])
+    observations = probe.member_observations(probe.reset_to(start), size)
+    repeated = probe.member_observations(probe.reset_to(start), size)
+    if not are_same(observations, repeated):  # the wrappers add noise, which another check reports
+        return
+    if not all(are_same(observations[0], observation) for observation in observations):
         raise NotExactError(
             "this vector env's members show one position in different ways, as when each has its own normaliser",
             "pass one member, such as `env.envs[0]`",
@@ -85,35 +106,56 @@ def require_like_members(probe: Probe) -> None:
 
 
 def require_no_draws(probe: Probe, states: np.ndarray, actions: list[EnvAction]) -> None:
-    """Step the env from these states with these actions and no policy, and see whether a generator moves."""
-    if probe.env.is_bare:
+    """Refuse an env whose wrappers draw random numbers, when it is stepped from these states with these actions.
+
+    No policy is called, so any draw must be the env's.
+    """
+    env = probe.env
+    if env.is_bare:
         return
-    states, actions = np.resize(states, USUAL_STEPS), list(islice(cycle(actions), USUAL_STEPS))
-    moved = probe.generators()
+    states = np.resize(states, USUAL_STEPS)
+    actions = list(islice(cycle(actions), USUAL_STEPS))
+    suspects = probe.generators()
     for _ in range(TRIES):
-        watch = Watch(moved)
+        watcher = DrawWatcher(suspects)
         probe.step(states, actions)
-        probe.begin(states[:1])
+        probe.reset_to(states[:1])
         for action in actions:  # some wrappers draw only after an episode's first step
-            if probe.env.step(probe.env.for_all([action]))[2]:
-                probe.begin(states[:1])
-        if not (moved := watch.moved()):
+            _, _, is_over, _, _ = env.step(env.for_all([action]))
+            if is_over:
+                probe.reset_to(states[:1])
+        suspects = watcher.drawn_from()
+        if not suspects:
             return
     probe.refuse(f"draws random numbers of its own, which {CHANGES_GAME} or what is seen of it")
 
 
-def _require_same_moves(probe: Probe, steps: list[Step]) -> None:
-    probed = probe.step(np.array([step.state for step in steps]), [step.action for step in steps])[0]
-    for step, bare in zip(steps, probed, strict=True):
-        if bare != step.bare_action:
-            where = "with the bull on {} and the robot on {}".format(*probe.game.decode(step.state))
+def _observed_now(actor: Actor, probe: Probe, observation: Observation, members: list[int]) -> list[Observed]:
+    """Return what the env has just shown for each of these members whose episode is not over."""
+    env = probe.env
+    observations = probe.member_observations(observation)
+    states = [state for _, state in env.positions()]
+    masks = env.masks() if actor.wants_masks else [None] * actor.width
+    playing = [index for index in members if not env.episodes[index].is_over]
+    return [Observed(states[index], observations[index], masks[index]) for index in playing]
+
+
+def _require_same_bare_actions(probe: Probe, steps: list[Step]) -> None:
+    """Refuse the env if an action that was played reaches the base env as another when it is tried again."""
+    states = np.array([step.state for step in steps])
+    probed_actions, _, _ = probe.step(states, [step.action for step in steps])
+    for step, probed_action in zip(steps, probed_actions, strict=True):
+        if probed_action != step.bare_action:
+            bull, robot = probe.game.decode(step.state)
+            where = f"with the bull on {bull} and the robot on {robot}"
             probe.refuse(f"{CHANGES_GAME}: {where}, one action does not always become the same move")
 
 
-def _require_same_sights(probe: Probe, sights: list[Shown], with_masks: bool) -> None:
-    states, observations, masks = zip(*sights, strict=True)
-    probed_observations, probed_masks = probe.show(np.array(states), with_masks)
-    for live, probed in zip(observations + masks, probed_observations + probed_masks, strict=True):
-        if not are_same(live, probed):
-            both = f"as {shortened(live)} and as {shortened(probed)}"
+def _require_same_observations(probe: Probe, observed: list[Observed], with_masks: bool) -> None:
+    """Refuse the env if it gives another observation or other masks for a state after a reset than it did in play."""
+    states, observations, masks = zip(*observed, strict=True)
+    probed_observations, probed_masks = probe.observe(np.array(states), with_masks)
+    for in_play, probed in zip(observations + masks, probed_observations + probed_masks, strict=True):
+        if not are_same(in_play, probed):
+            both = f"as {shortened(in_play)} and as {shortened(probed)}"
             probe.refuse(f"has memory, or adds noise: it showed one position {both}")

@@ -1,4 +1,8 @@
-"""Step 3 of a score: check a chain against plain play, and refuse a policy of which no chain is true."""
+"""Tests of a policy, which compare its moves in plain play and in repeated queries with those of its chain.
+
+A policy that has memory or samples has no true chain, and these tests are how that is found out. Such a test can only
+look for a mismatch, so a policy that is seen to draw random numbers is asked many more times.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor, QueryMode
-from rodeo_env.adapters.calling.batch_detection import SAME, one_by_one
+from rodeo_env.adapters.calling.batch_detection import PROBABILITY_TOLERANCE, one_state_mode
 from rodeo_env.adapters.calling.policies import ByObservation, ByState
 from rodeo_env.adapters.calling.queries import ask
-from rodeo_env.adapters.checking import refusals
 from rodeo_env.adapters.checking.env_checks import (
     USUAL_STEPS,
     Step,
@@ -19,190 +22,262 @@ from rodeo_env.adapters.checking.env_checks import (
     require_like_members,
     require_no_draws,
 )
-from rodeo_env.adapters.inspection.generators import Watch
+from rodeo_env.adapters.checking.refusals import mismatch_error
+from rodeo_env.adapters.inspection.generators import DrawWatcher
+from rodeo_env.adapters.protocol import Observation
 from rodeo_env.adapters.reading.probe import CHANGES_GAME, Probe
 from rodeo_env.core import Game
 from rodeo_env.evaluation import SHORTEST_LIMIT, Chain
 from rodeo_env.solver import Progress
 from rodeo_env.utils import NotExactError
 
-OPENING_ROUNDS = 10
-OPENINGS_IF_DRAWING = 50
-# A draw with a chance of 1% that changes the action only half the time escapes so many calls once in 1,100.
+OPENING_ROUNDS = 10  # the length of an episode in the opening
+OPENINGS_IF_DRAWING = 50  # the number of such episodes, for a policy that draws random numbers
+# The calls that check any untrusted policy. A draw with a chance of 1% that changes the action only half the time
+# escapes so many once in 1,100.
 CALLS = 1400
-# One that changes it once in 10,000 calls escapes so many once in 22,000.
+# The further calls for a policy that is seen to draw. A draw that changes the action once in 10,000 calls escapes so
+# many once in 22,000.
 CALLS_IF_DRAWING = 100_000
-CALLS_FOR_RARE_STATES = 30_000
-CALLS_AT_ONCE = 2000
-CALLS_PER_RESET = 50
-LEVELS_PLAYED = 8
+CALLS_FOR_RARE_STATES = 30_000  # and these are spread evenly over all of the states that it can reach
+CALLS_AT_ONCE = 2000  # between reports of progress
+CALLS_PER_RESET = 50  # for an agent that has a `reset`
+LEVELS_PLAYED = 8  # of a set of levels, only so many are checked by plain play
 
 
 class Opening(NamedTuple):
-    """A policy's first rounds, and a watch on all that it could draw from."""
+    """The first rounds that a policy played, before its chain was built.
+
+    Attributes:
+        game: The game that they were played on.
+        steps: The rounds. There are none if the policy needs no checking.
+        watcher: A watcher, made before those rounds, of every generator that the policy or the env could draw from.
+    """
 
     game: Game
     steps: list[Step]
-    watch: Watch
+    watcher: DrawWatcher
 
     @property
     def states(self) -> np.ndarray:
+        """The state before each of the steps."""
         return np.array([step.state for step in self.steps], np.int64)
 
 
 def play_opening(actor: Actor, probe: Probe) -> Opening:
-    """Play a few rounds and ask about them again, so that a policy which samples is refused after few calls."""
-    if _runs_no_users_code(actor):
-        return Opening(probe.game, [], Watch([]))
+    """Play a few rounds and ask about their states again, so that a policy which samples is refused after few calls.
+
+    Raises:
+        NotExactError: The policy or the env has already shown that it does not depend on the present state alone.
+    """
+    if _needs_no_checks(actor):
+        return Opening(probe.game, [], DrawWatcher([]))
     require_like_members(probe)
-    opening = Opening(probe.game, [], Watch(probe.generators(actor.agent)))
-    if "state" in actor.policy.names and actor.act(probe.begin(probe.starts[:1]), None)[1] is not None:
-        raise NotExactError("the policy has memory, since its `predict` returns a state")
+    opening = Opening(probe.game, [], DrawWatcher(probe.generators(actor.agent)))
+    if "state" in actor.policy.names:
+        _, memory = actor.act(probe.reset_to(probe.starts[:1]), None)
+        if memory is not None:
+            raise NotExactError("the policy has memory, since its `predict` returns a state")
     for _ in range(OPENINGS_IF_DRAWING):
         steps = play_checked(actor, probe, probe.starts, most_rounds=OPENING_ROUNDS)
         opening.steps.extend(steps)
         if actor.policy.is_trusted:
             break
-        states, done, moves = _moves_in(probe, steps)
-        odd = _first_odd(states, moves, _moves_asked(actor, probe, states, done))
-        if odd is not None:
-            raise refusals.two_answers(actor, probe, odd, opening.watch, opening.steps)
-        if not opening.watch.moved():
+        states, rounds_done, played_moves = _played_moves(probe, steps)
+        queried_moves = _queried_moves(actor, probe, states, rounds_done)
+        mismatch = _first_mismatch(states, played_moves, queried_moves)
+        if mismatch is not None:
+            raise mismatch_error(actor, probe, mismatch, opening.watcher, opening.steps)
+        if not opening.watcher.drawn_from():
             break
     return opening
 
 
-def verify(
-    chain: Chain, actor: Actor, probe: Probe, opening: Opening, level: int = 0, progress: Progress | None = None
+def find_mismatch(
+    chain: Chain, actor: Actor, probe: Probe, opening: Opening, level_index: int = 0, progress: Progress | None = None
 ) -> int | None:
-    """A state in which the policy does not make the chain's move, if one is found. Levels share the calls out."""
-    if _runs_no_users_code(actor):
+    """Test a chain, and return a state in which the policy does not make the chain's move, or None if none is found.
+
+    The levels of a set share the budget of calls. `level_index` is the place of the chain's game in its set.
+
+    Raises:
+        NotExactError: The env's wrappers fail a check, or the policy's answers depend on the dtype of its masks.
+    """
+    if _needs_no_checks(actor):
         return None
     level_set = actor.env.wrapped.setup.level_set
-    levels, odd = len(level_set.numbers) if level_set else 1, None
-    if level < LEVELS_PLAYED:
+    n_levels = len(level_set.numbers) if level_set else 1
+    is_played = level_index < LEVELS_PLAYED
+
+    if is_played:
         if chain.limit:
             chain.endings(progress)  # now, since the checks would work them out with no word of progress
-        odd = _first_odd_in_play(chain, actor, probe, opening, CALLS // min(levels, LEVELS_PLAYED))
-        if odd is None and "action_mask" in actor.policy.names:
+        n_calls = CALLS // min(n_levels, LEVELS_PLAYED)
+        mismatch = _mismatch_in_play(chain, actor, probe, opening, n_calls)
+        if mismatch is not None:
+            return mismatch
+        if "action_mask" in actor.policy.names:
             _require_same_play_on_booleans(chain, actor, probe)
-    if odd is None and opening.watch.moved():
-        if level < LEVELS_PLAYED:
-            require_no_draws(probe, probe.rng.permutation(chain.states()), [step.action for step in opening.steps])
-        if not actor.policy.is_trusted:
-            odd = _first_odd_draw(chain, actor, probe, 1 / levels, progress)
-    return odd
+
+    if not opening.watcher.drawn_from():
+        return None
+    if is_played:
+        states = probe.rng.permutation(chain.states())
+        require_no_draws(probe, states, [step.action for step in opening.steps])
+    if actor.policy.is_trusted:
+        return None
+    return _mismatch_in_many_queries(chain, actor, probe, 1 / n_levels, progress)
 
 
-def _first_odd_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Opening, calls: int) -> int | None:
-    """Usual episodes, and long ones: from the start, and from where the chain lingers, with a bull that stays free."""
-    env, bulls_generators = actor.env, [base.np_random for base in actor.env.wrapped.bases]
+def _needs_no_checks(actor: Actor) -> bool:
+    """Return whether the policy is read by state number and the env is bare, so that no user's code needs testing."""
+    return isinstance(actor.policy, ByState) and actor.env.is_bare
+
+
+def _mismatch_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Opening, n_calls: int) -> int | None:
+    """Look for a mismatch in usual episodes and in long ones, and then spend what is left of `n_calls` on queries."""
+    env = actor.env
+    generators_before = [base.np_random for base in env.wrapped.bases]
     steps = play_checked(actor, probe, chain.starts, fewest_steps=USUAL_STEPS)
     if not actor.policy.is_trusted or not env.is_bare:
-        lasting = chain.lasting_luck()
+        steps += _play_long_episodes(chain, actor, probe)
+    for base, generator in zip(env.wrapped.bases, generators_before, strict=True):
+        if base.np_random is not generator:
+            probe.refuse(f"{CHANGES_GAME}: it seeds the bull's luck")
 
-        def steered(draw: Callable[[], float], bull: int, robot: int, action: int) -> float:
-            if max(bull, robot) >= chain.game.n_cells:  # a member that has finished, and gone on to a larger level
-                return draw()
-            return lasting(bull, robot, action, draw())
-
-        roaming, circling = partial(steered, probe.rng.random), partial(steered, lambda: 0.0)
-        steps += play_checked(actor, probe, chain.starts, luck=roaming)
-        steps += play_checked(actor, probe, chain.starts, luck=circling)
-        if chain.by_round is None:  # otherwise a state has no move in the first round
-            bounded = chain if chain.limit else replace(chain, limit=SHORTEST_LIMIT)
-            for state in bounded.endings().lingering[:, None]:
-                steps += play_checked(actor, probe, state, luck=roaming)
-    if any(base.np_random is not each for base, each in zip(env.wrapped.bases, bulls_generators, strict=True)):
-        probe.refuse(f"{CHANGES_GAME}: it seeds the bull's luck")
     if opening.game == chain.game:
         steps = opening.steps + steps  # memory may fade after the first calls
-    states, done, moves = _moves_in(probe, steps)
-    odd, calls = _first_odd(states, moves, chain.moves_at(states, done)), calls - len(steps) // actor.width
+    states, rounds_done, played_moves = _played_moves(probe, steps)
+    mismatch = _first_mismatch(states, played_moves, chain.moves_at(states, rounds_done))
+    if mismatch is not None:
+        return mismatch
+
+    calls_left = n_calls - len(steps) // actor.width
     if actor.reset:
-        calls = max(calls, CALLS)
-    if odd is None and calls > 0 and not actor.policy.is_trusted and chain.by_round is None:
-        # These calls reach states that play seldom does, where a quicker way may yet have gone wrong.
-        return _first_odd_asked(chain, actor, probe, probe.rng.choice(chain.states(), calls))
-    return odd
+        calls_left = max(calls_left, CALLS)
+    if calls_left <= 0 or actor.policy.is_trusted or chain.by_round is not None:
+        return None
+    # These calls reach states that play seldom does, where a fast query mode may yet have gone wrong.
+    return _mismatch_in_queries(chain, actor, probe, probe.rng.choice(chain.states(), calls_left))
 
 
-def _first_odd_draw(chain: Chain, actor: Actor, probe: Probe, share: float, progress: Progress | None) -> int | None:
-    """For a policy that draws. Ask in the states that play meets, as often as it does, and then in every state."""
-    states, done = chain.sample_visits(round(share * CALLS_IF_DRAWING), probe.rng)
+def _play_long_episodes(chain: Chain, actor: Actor, probe: Probe) -> list[Step]:
+    """Play against a bull that stays free if it can, from the start and from the states where the chain lingers."""
+    lasting_luck = chain.lasting_luck()
+
+    def keep_bull_free(draw: Callable[[], float], bull: int, robot: int, action: int) -> float:
+        if max(bull, robot) >= chain.game.n_cells:  # a member that has finished, and gone on to a larger level
+            return draw()
+        return lasting_luck(bull, robot, action, draw())
+
+    roaming = partial(keep_bull_free, probe.rng.random)  # the bull picks at random among the moves that keep it free
+    circling = partial(keep_bull_free, lambda: 0.0)  # it always picks the same, so that states come round again
+    steps = play_checked(actor, probe, chain.starts, luck=roaming)
+    steps += play_checked(actor, probe, chain.starts, luck=circling)
+    if chain.by_round is None:  # otherwise a lingering state has no move for the first round
+        limited_chain = chain if chain.limit else replace(chain, limit=SHORTEST_LIMIT)
+        for state in limited_chain.endings().lingering:
+            steps += play_checked(actor, probe, np.array([state]), luck=roaming)
+    return steps
+
+
+def _mismatch_in_many_queries(
+    chain: Chain, actor: Actor, probe: Probe, share: float, progress: Progress | None
+) -> int | None:
+    """Look for a rare random action of a policy that is seen to draw, with `share` of the budget of calls.
+
+    The policy is asked about the states that play meets, as often as play meets them, and then about every state.
+    """
+    states, rounds_done = chain.sample_visits(round(share * CALLS_IF_DRAWING), probe.rng)
     if chain.by_round is None:
-        every = chain.states()
-        every = np.resize(every, max(len(every), round(share * CALLS_FOR_RARE_STATES)))
-        states = np.append(probe.rng.permutation(states), every)
-        done = np.zeros_like(states)
+        all_states = chain.states()
+        n_calls = max(len(all_states), round(share * CALLS_FOR_RARE_STATES))
+        states = np.append(probe.rng.permutation(states), np.resize(all_states, n_calls))
+        rounds_done = np.zeros_like(states)
     for first in range(0, len(states), CALLS_AT_ONCE):
-        some = slice(first, first + CALLS_AT_ONCE)
-        if (odd := _first_odd_asked(chain, actor, probe, states[some], done[some])) is not None:
-            return odd
+        chunk = slice(first, first + CALLS_AT_ONCE)
+        mismatch = _mismatch_in_queries(chain, actor, probe, states[chunk], rounds_done[chunk])
+        if mismatch is not None:
+            return mismatch
         if progress:
             progress(f"the policy draws; {first:,} of {len(states):,} calls agree", 0)
     return None
 
 
-def _first_odd_asked(
-    chain: Chain, actor: Actor, probe: Probe, states: np.ndarray, done: np.ndarray | None = None
+def _mismatch_in_queries(
+    chain: Chain, actor: Actor, probe: Probe, states: np.ndarray, rounds_done: np.ndarray | None = None
 ) -> int | None:
-    done = np.zeros_like(states) if done is None else done
+    """Ask about these states, never in large batches, and return the first whose move is not the chain's, if any."""
+    if rounds_done is None:
+        rounds_done = np.zeros_like(states)
     if actor.way is QueryMode.BATCHES:
-        actor = replace(actor, way=one_by_one(actor))
+        actor = replace(actor, way=one_state_mode(actor))
+
+    def mismatch_in(chunk: slice) -> int | None:
+        queried_moves = _queried_moves(actor, probe, states[chunk], rounds_done[chunk])
+        chain_moves = chain.moves_at(states[chunk], rounds_done[chunk])
+        return _first_mismatch(states[chunk], queried_moves, chain_moves)
+
     if not actor.reset:
-        return _first_odd(states, _moves_asked(actor, probe, states, done), chain.moves_at(states, done))
-    # A reset may choose how the whole episode is played, so these calls are spread over many.
+        return mismatch_in(slice(None))
+    # A reset may choose how the whole episode is played, so these calls are spread over many resets.
     for first in range(0, len(states), CALLS_PER_RESET):
-        some = slice(first, first + CALLS_PER_RESET)
-        probe.begin(probe.starts[:1])
+        probe.reset_to(probe.starts[:1])
         actor.reset()
-        moves = _moves_asked(actor, probe, states[some], done[some])
-        odd = _first_odd(states[some], moves, chain.moves_at(states[some], done[some]))
-        if odd is not None:
-            return odd
+        mismatch = mismatch_in(slice(first, first + CALLS_PER_RESET))
+        if mismatch is not None:
+            return mismatch
     return None
 
 
 def _require_same_play_on_booleans(chain: Chain, actor: Actor, probe: Probe) -> None:
-    """`~mask` and `q[mask]` run on the 0s and 1s of `info` too, and then mean something else than on booleans."""
+    """Refuse a policy that takes `action_mask`, and answers differently when its 0s and 1s are made booleans.
+
+    `~mask` and `q[mask]` run on the integers of `info` too, but then mean something else than on booleans.
+    """
     policy = actor.policy
     assert isinstance(policy, ByObservation)
 
-    def on_booleans(shown: object, action_mask: np.ndarray, **keywords: object) -> object:
-        return policy.function(shown, action_mask=action_mask.astype(bool), **keywords)
+    def on_booleans(observation: Observation, action_mask: np.ndarray, **keywords: object) -> object:
+        return policy.function(observation, action_mask=action_mask.astype(bool), **keywords)
 
-    other = replace(actor, policy=replace(policy, function=on_booleans))
+    boolean_actor = replace(actor, policy=replace(policy, function=on_booleans))
     try:
-        odd = _first_odd_asked(chain, other, probe, *chain.sample_visits(USUAL_STEPS, probe.rng))
+        states, rounds_done = chain.sample_visits(USUAL_STEPS, probe.rng)
+        mismatch = _mismatch_in_queries(chain, boolean_actor, probe, states, rounds_done)
     except Exception:  # it takes no booleans
         return
-    if odd is not None:
+    if mismatch is not None:
         raise NotExactError(
             'the policy answers differently for the 0s and 1s of `info["action_mask"]` and for booleans',
             "name its parameter `action_masks` if it is written for booleans",
         )
 
 
-def _runs_no_users_code(actor: Actor) -> bool:
-    return isinstance(actor.policy, ByState) and actor.env.is_bare
+def _played_moves(probe: Probe, steps: list[Step]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the states of these steps, the rounds done before each, and the probability that each gave each move."""
+    states = np.array([step.state for step in steps])
+    rounds_done = np.array([step.rounds_done for step in steps])
+    answers = probe.reader.joined([[step.answer for step in steps]])
+    return states, rounds_done, probe.moves(states, answers)
 
 
-def _moves_in(probe: Probe, steps: list[Step]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The states of these steps, the rounds done before each, and the probability that each gave to each move."""
-    states, done = np.array([(step.state, step.rounds_done) for step in steps]).T.copy()
-    return states, done, probe.moves(states, probe.reader.joined([[step.answer for step in steps]]))
-
-
-def _moves_asked(actor: Actor, probe: Probe, states: np.ndarray, done: np.ndarray) -> np.ndarray:
+def _queried_moves(actor: Actor, probe: Probe, states: np.ndarray, rounds_done: np.ndarray) -> np.ndarray:
+    """Ask the policy about each state after so many rounds, and return the probability that it gives each move."""
     limit = actor.env.limit
     if not actor.policy.is_timed or limit is None:
         return probe.moves(states, ask(actor, probe, states))
-    groups = [(states[done == rounds], limit - rounds) for rounds in np.unique(done).tolist()]
-    moves = np.concatenate([probe.moves(some, ask(actor, probe, some, left)) for some, left in groups])
-    return moves[np.argsort(np.argsort(done, kind="stable"))]
+    # A query has one value of `rounds_left`, so the states are grouped by time, and then put back in their order.
+    parts = []
+    for rounds in np.unique(rounds_done).tolist():
+        group = states[rounds_done == rounds]
+        answers = ask(actor, probe, group, limit - rounds)
+        parts.append(probe.moves(group, answers))
+    order_asked = np.argsort(rounds_done, kind="stable")
+    return np.concatenate(parts)[np.argsort(order_asked)]
 
 
-def _first_odd(states: np.ndarray, moves: np.ndarray, others: np.ndarray) -> int | None:
-    is_odd = np.abs(moves - others).max(axis=1) > SAME
-    return int(states[is_odd.argmax()]) if is_odd.any() else None
+def _first_mismatch(states: np.ndarray, moves: np.ndarray, other_moves: np.ndarray) -> int | None:
+    """Return the first state for which two tables of move probabilities differ, or None if they agree."""
+    differs = np.abs(moves - other_moves).max(axis=1) > PROBABILITY_TOLERANCE
+    return int(states[differs.argmax()]) if differs.any() else None

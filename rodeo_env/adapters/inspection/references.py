@@ -1,4 +1,4 @@
-"""What a user's object holds. This only looks, so that a run can be recorded or refused."""
+"""A search for the objects that a user's object refers to. It changes nothing, and serves to record or refuse a run."""
 
 import gc
 import sys
@@ -17,76 +17,125 @@ from rodeo_env.rendering import Renderer
 from rodeo_env.solver import Solution
 from rodeo_env.utils import is_users
 
-MOST_OBJECTS = 50_000
+MOST_OBJECTS = 50_000  # the search stops when it has found this many
 MOST_ITEMS = 4096  # a longer container is data, and its items are not searched
-_UNCHANGING = (int, float, str, bytes, type(None), np.generic, np.dtype, np.ufunc, CodeType, type(lru_cache(len)))
-_OURS = (Game, Solution, Observer, Starts, Renderer, LevelPack, LevelSet)
-# Their objects stand for something outside the agent, such as a thread or a file, or else never change.
-_OUTSIDE_PACKAGES = {"_thread", "threading", "queue", "_queue", "concurrent", "multiprocessing", "asyncio", "_asyncio"}
-_OUTSIDE_PACKAGES |= {"logging", "_io", "socket", "weakref", "jax", "jaxlib", "numba"}
+
+_CACHED_FUNCTION = type(lru_cache(len))
+_UNCHANGING_TYPES = (int, float, str, bytes, type(None), np.generic, np.dtype, np.ufunc, CodeType, _CACHED_FUNCTION)
+_RODEO_TYPES = (Game, Solution, Observer, Starts, Renderer, LevelPack, LevelSet)
+# These packages' objects stand for something outside the agent, such as a thread or a file, or else never change.
+_SKIPPED_PACKAGES = {
+    "_asyncio",
+    "_io",
+    "_queue",
+    "_thread",
+    "asyncio",
+    "concurrent",
+    "jax",
+    "jaxlib",
+    "logging",
+    "multiprocessing",
+    "numba",
+    "queue",
+    "socket",
+    "threading",
+    "weakref",
+}
 
 
 def reachable(roots: Iterable[object], stops: Iterable[object] = (), through_code: bool = True) -> list[Any]:
-    """The objects that `roots` hold, nearest first. Code holds its closure, and the globals that it names."""
-    found: dict[int, object] = {}
-    queue, seen = deque(roots), set(map(id, stops))
-    while queue and len(found) < MOST_OBJECTS:
-        thing = queue.popleft()
-        if type(thing) in ProxyTypes:  # it holds nothing, and once its object is gone even `isinstance` raises
+    """Return the roots and the objects that they refer to, directly or not, nearest first.
+
+    Numbers, strings, the libraries' code and Rodeo's own games and solutions are left out.
+
+    Args:
+        roots: The objects that the search starts from.
+        stops: Objects that are neither returned nor searched.
+        through_code: Whether to include and search functions, methods, classes and modules. A function refers to its
+            defaults, its closure and the globals that it names.
+    """
+    reached: list[object] = []
+    queue = deque(roots)
+    seen_ids = set(map(id, stops))
+    while queue and len(reached) < MOST_OBJECTS:
+        current = queue.popleft()
+        if type(current) in ProxyTypes:  # a proxy holds nothing, and once its object is gone even `isinstance` raises
             continue
-        is_code = isinstance(thing, FunctionType | MethodType | type | ModuleType)
-        if id(thing) not in seen and not _is_outside(thing) and (through_code or not is_code):
-            seen.add(id(thing))
-            found[id(thing)] = thing
-            queue.extend(_parts(thing))
-    return list(found.values())
+        if id(current) in seen_ids or _is_skipped(current):
+            continue
+        if not through_code and isinstance(current, FunctionType | MethodType | type | ModuleType):
+            continue
+        seen_ids.add(id(current))
+        reached.append(current)
+        queue.extend(_referents(current))
+    return reached
 
 
 def held_by_code(code: FunctionType | type | ModuleType) -> list[object]:
-    """What a user's function refers to, or what they put in a class or a module."""
+    """Return what defines a user's function, class or module.
+
+    A function gives its code, defaults, closure and the globals that it names. A class or a module gives its
+    attributes and its base classes. Stored fingerprints are made from this list, so its form must not change.
+    """
     if isinstance(code, FunctionType):
         return [code.__code__, code.__defaults__, code.__kwdefaults__, code.__closure__, globals_named(code)]
-    members = {
-        name: each
-        for name, each in vars(code).items()
-        if type(each) is FunctionType or not name.startswith(("__", "_abc_"))
+    attributes = {
+        name: value
+        for name, value in vars(code).items()
+        if type(value) is FunctionType or not name.startswith(("__", "_abc_"))
     }
-    return [members, getattr(code, "__bases__", ())]
+    return [attributes, getattr(code, "__bases__", ())]
 
 
 def globals_named(function: FunctionType) -> dict[str, object]:
-    """Those that a function of the user's names. A library's function has none."""
-    codes = [function.__code__] if is_users(function) else []
-    for each in codes:
-        codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
-    return {
-        name: function.__globals__[name] for each in codes for name in each.co_names if name in function.__globals__
-    }
+    """Return by name the globals that a user's function mentions, in its own body or in code nested in that.
+
+    The result is empty for a library's function.
+    """
+    if not is_users(function):
+        return {}
+    variables: dict[str, object] = {}
+    pending = deque([function.__code__])
+    while pending:
+        code = pending.popleft()
+        pending.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
+        for name in code.co_names:
+            if name in function.__globals__:
+                variables[name] = function.__globals__[name]
+    return variables
 
 
-def layers_in_training(held: Iterable[object], base_class: str) -> list[Any]:
-    """Those of torch's layers of one family, such as `_BatchNorm`, that are in training mode."""
-    if not (torch := sys.modules.get("torch")):
+def layers_in_training(objects: Iterable[object], base_class: str) -> list[Any]:
+    """Return the torch modules among `objects` that are in training mode and derive from a class, e.g. `_BatchNorm`."""
+    torch = sys.modules.get("torch")
+    if not torch:
         return []
-    layers = [each for each in held if isinstance(each, torch.nn.Module) and each.training]
-    return [layer for layer in layers if any(kind.__name__ == base_class for kind in type(layer).__mro__)]
+    modules = [module for module in objects if isinstance(module, torch.nn.Module) and module.training]
+    return [module for module in modules if _derives_from(module, base_class)]
 
 
-def _is_outside(thing: object) -> bool:
-    if isinstance(thing, _UNCHANGING + _OURS):
+def _derives_from(instance: object, class_name: str) -> bool:
+    return any(base.__name__ == class_name for base in type(instance).__mro__)
+
+
+def _is_skipped(candidate: object) -> bool:
+    """Return whether the search leaves an object out, because it can hold none of the user's state."""
+    if isinstance(candidate, _UNCHANGING_TYPES + _RODEO_TYPES):
         return True
-    if isinstance(thing, type | ModuleType):
-        return not is_users(thing)
-    if isinstance(thing, FunctionType):
-        return not thing.__closure__ and not is_users(thing)
-    return str(type(thing).__module__).partition(".")[0] in _OUTSIDE_PACKAGES and not is_users(type(thing))
+    if isinstance(candidate, type | ModuleType):
+        return not is_users(candidate)
+    if isinstance(candidate, FunctionType):
+        return not candidate.__closure__ and not is_users(candidate)
+    package = str(type(candidate).__module__).partition(".")[0]
+    return package in _SKIPPED_PACKAGES and not is_users(type(candidate))
 
 
-def _parts(thing: object) -> Iterable[object]:
-    if isinstance(thing, FunctionType):
-        return [*held_by_code(thing), vars(thing)]
-    if isinstance(thing, type | ModuleType):
-        return held_by_code(thing)
-    if isinstance(thing, dict | list | tuple | set | deque) and len(thing) > MOST_ITEMS:
+def _referents(holder: object) -> Iterable[object]:
+    """Return the objects that an object refers to directly."""
+    if isinstance(holder, FunctionType):
+        return [*held_by_code(holder), vars(holder)]
+    if isinstance(holder, type | ModuleType):
+        return held_by_code(holder)
+    if isinstance(holder, dict | list | tuple | set | deque) and len(holder) > MOST_ITEMS:
         return ()
-    return [getattr(thing, "__dict__", None), *gc.get_referents(thing)]
+    return [getattr(holder, "__dict__", None), *gc.get_referents(holder)]

@@ -1,4 +1,4 @@
-"""Read what a policy or a critic returns."""
+"""Readers that validate what a policy or a critic returns, and convert it to a standard form."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -12,15 +12,15 @@ from rodeo_env.utils import InputError
 
 
 class BadAnswer(InputError):
-    pass
+    """An error for an answer that cannot be read. Its message lacks a subject, which the caller adds."""
 
 
 class BadNumbers(BadAnswer):
-    """The answer has the right shape, and so shows that the policy took what it was handed."""
+    """An error for an answer with wrong values but the right shape, which shows that the policy accepted its input."""
 
 
 class AsGiven:
-    """An action that only the env's wrappers can read, such as a word or a pair."""
+    """An action that only the env's wrappers can read, such as a word or a pair. It is passed on unchanged."""
 
     __slots__ = ("action",)
 
@@ -33,74 +33,108 @@ Answers: TypeAlias = np.ndarray | list[Answer]
 
 
 class ActionReader:
+    """A converter from what a policy returns to answers, and from an answer to an action for the env.
+
+    Args:
+        space: The action space of one member of the env.
+        is_wrapped: Whether a wrapper may change actions. If so, an answer that is neither an action's number nor
+            probabilities is left for the wrappers to read.
+
+    Attributes:
+        who: The subject of error messages.
+        first: The lowest action of a `Discrete` space.
+        count: The number of actions in a `Discrete` space, or 0 for any other space.
+    """
+
     who = "policy"
 
     def __init__(self, space: spaces.Space[Any], is_wrapped: bool) -> None:
-        self.space, self._is_wrapped = space, is_wrapped
-        self.first, self.count = (int(space.start), int(space.n)) if isinstance(space, spaces.Discrete) else (0, 0)
+        self.space = space
+        self._is_wrapped = is_wrapped
+        self.first = int(space.start) if isinstance(space, spaces.Discrete) else 0
+        self.count = int(space.n) if isinstance(space, spaces.Discrete) else 0
 
     def one(self, answer: object) -> Answer:
-        if (type(answer) is int or isinstance(answer, np.integer)) and 0 <= int(answer) - self.first < self.count:
-            return int(answer) - self.first
+        """Read what the policy returned for one observation, or raise `BadAnswer`."""
+        if type(answer) is int or isinstance(answer, np.integer):
+            number = int(answer) - self.first
+            if 0 <= number < self.count:
+                return number
         array = as_numbers(answer)
-        if (
-            array is not None
-            and self.count
-            and array.size in (1, self.count)
-            and max(array.shape, default=1) == array.size
-        ):
-            return self._numbers(array.reshape(1, -1))[0]
+        if array is not None and self.count and array.size in (1, self.count):
+            is_one_row = max(array.shape, default=1) == array.size
+            if is_one_row:
+                return self._read_rows(array.reshape(1, -1))[0]
         if self._is_wrapped and answer is not None:
-            return AsGiven(array if hasattr(answer, "detach") else answer)
-        words = f"must return an action or {self.count} probabilities, not {shortened(answer)}"
+            is_tensor = hasattr(answer, "detach")
+            return AsGiven(array if is_tensor else answer)
+        message = f"must return an action or {self.count} probabilities, not {shortened(answer)}"
         if isinstance(answer, tuple) and len(answer) > 1:
-            words += "; pass on the action alone, as in `lambda obs: policy(obs)[0]`"
-        raise BadAnswer(words)
+            message += "; pass on the action alone, as in `lambda obs: policy(obs)[0]`"
+        raise BadAnswer(message)
 
-    def many(self, answer: object, count: int) -> Answers:
+    def many(self, answer: object, batch_size: int) -> Answers:
+        """Read what the policy returned for a batch of observations, or raise `BadAnswer`."""
         array = as_numbers(answer)
-        if array is not None and self.count and array.shape in ((count,), (count, 1), (count, self.count)):
-            return self._numbers(array.reshape(count, -1))
-        if array is not None and count == 1 and array.shape in ((), (self.count,)) and self.count:  # squeezed
-            return self._numbers(array.reshape(1, -1))
-        if self._is_wrapped and (not self.count or array is None):
-            batch: Any = array if hasattr(answer, "detach") else answer
-            if isinstance(self.space, spaces.Dict | spaces.Tuple) or len(batch) == count:
-                return [AsGiven(member(self.space, batch, number)) for number in range(count)]
-        raise BadAnswer(f"must return {count} actions or {count} rows of probabilities, not {shortened(answer)}")
+        if array is not None and self.count:
+            if array.shape in ((batch_size,), (batch_size, 1), (batch_size, self.count)):
+                return self._read_rows(array.reshape(batch_size, -1))
+            if batch_size == 1 and array.shape in ((), (self.count,)):  # the policy squeezed the batch axis out
+                return self._read_rows(array.reshape(1, -1))
+        elif self._is_wrapped:
+            is_tensor = hasattr(answer, "detach")
+            batch: Any = array if is_tensor else answer
+            if isinstance(self.space, spaces.Dict | spaces.Tuple) or len(batch) == batch_size:
+                return [AsGiven(member(self.space, batch, index)) for index in range(batch_size)]
+        raise BadAnswer(
+            f"must return {batch_size} actions or {batch_size} rows of probabilities, not {shortened(answer)}"
+        )
 
     def joined(self, parts: Sequence[Answers]) -> Answers:
-        """One array, of numbers or of probabilities. It is a list if any answer is an `AsGiven`."""
+        """Concatenate batches of answers.
+
+        Returns:
+            An array of action numbers or, if any answer is a row of probabilities, an array of such rows. If any
+            answer is an `AsGiven`, the result is a list.
+        """
         arrays = [part for part in parts if isinstance(part, np.ndarray)]
-        if len(arrays) == len(parts) and len({array.ndim for array in arrays}) == 1:
+        dimensions = {array.ndim for array in arrays}
+        if len(arrays) == len(parts) and len(dimensions) == 1:
             return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-        answers: list[Any] = [answer for part in parts for answer in part]
-        kinds = set(map(type, answers))
-        if AsGiven in kinds:
+        answers: list[Any] = []
+        for part in parts:
+            answers.extend(part)
+        answer_types = set(map(type, answers))
+        if AsGiven in answer_types:
             return answers
-        if np.ndarray in kinds:
-            sure = np.eye(self.count)
-            answers = [each if np.ndim(each) else sure[each] for each in answers]
+        if np.ndarray in answer_types:
+            one_hot = np.eye(self.count)
+            answers = [answer if np.ndim(answer) else one_hot[answer] for answer in answers]
         return np.array(answers)
 
     def action(self, answer: Answer, draw: float) -> EnvAction:
-        """What the env is given. `draw`, uniform in [0, 1), picks among probabilities."""
+        """Return the action to give the env for an answer. `draw`, uniform in [0, 1), picks among probabilities."""
         if isinstance(answer, np.ndarray):
-            below = answer.cumsum()
-            answer = int(below.searchsorted(draw * below[-1], "right"))
-        return answer.action if isinstance(answer, AsGiven) else int(answer) + self.first
+            cumulative = answer.cumsum()
+            answer = int(cumulative.searchsorted(draw * cumulative[-1], "right"))
+        if isinstance(answer, AsGiven):
+            return answer.action
+        return int(answer) + self.first
 
-    def _numbers(self, rows: np.ndarray) -> np.ndarray:
+    def _read_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Validate a column of actions, and return their numbers; or rows of probabilities, and normalise them."""
         if rows.shape[1] == 1:
             actions = rows[:, 0].astype(float) - self.first
-            bad = ~((actions >= 0) & (actions < self.count) & (actions == np.floor(actions))) | (rows.dtype == bool)
-            if bad.any():
+            is_valid = (actions >= 0) & (actions < self.count) & (actions == np.floor(actions))
+            is_bad = ~is_valid | (rows.dtype == bool)
+            if is_bad.any():
                 last = self.first + self.count - 1
-                raise BadNumbers(f"gave the action {rows[bad][0, 0]}; actions run from {self.first} to {last}")
+                raise BadNumbers(f"gave the action {rows[is_bad][0, 0]}; actions run from {self.first} to {last}")
             return actions.astype(np.int64)
         probabilities = np.asarray(rows, np.float64)
         totals = probabilities @ np.ones(self.count)
-        if not (probabilities.min() >= 0 and np.abs(totals - 1).max() < 1e-4):
+        are_probabilities = probabilities.min() >= 0 and np.abs(totals - 1).max() < 1e-4
+        if not are_probabilities:
             raise BadNumbers(
                 f"gave {self.count} numbers that are no probabilities. If they are Q-values on which it acts greedily, "
                 "give `q.argmax(axis=-1)`; if logits that it samples by, `scipy.special.softmax(logits, axis=-1)`"
@@ -109,26 +143,32 @@ class ActionReader:
 
 
 class ValueReader:
-    """A critic's answer is a row: of one value, or of a Q-value for each action."""
+    """A converter from what a critic returns to rows, each of one value or of a Q-value for each action."""
 
-    who = "critic"
+    who = "critic"  # the subject of error messages
 
     def __init__(self, n_actions: int) -> None:
-        self._sizes = 1, n_actions
+        self._n_actions = n_actions
+        self._row_sizes = (1, n_actions)
 
     def one(self, answer: object) -> np.ndarray:
+        """Read what the critic returned for one observation, or raise `BadAnswer`."""
         array = as_numbers(answer)
-        if array is None or array.size not in self._sizes:
-            raise BadAnswer(f"must return a value or {self._sizes[1]} Q-values, not {shortened(answer)}")
+        if array is None or array.size not in self._row_sizes:
+            raise BadAnswer(f"must return a value or {self._n_actions} Q-values, not {shortened(answer)}")
         return array.astype(float).ravel()
 
-    def many(self, answer: object, count: int) -> np.ndarray:
+    def many(self, answer: object, batch_size: int) -> np.ndarray:
+        """Read what the critic returned for a batch of observations, or raise `BadAnswer`."""
         array = as_numbers(answer)
-        if array is None or array.shape[:1] != (count,) or array.size // count not in self._sizes:
-            raise BadAnswer(f"must return {count} values or {count} rows of Q-values, not {shortened(answer)}")
-        return array.astype(float).reshape(count, -1)
+        if array is None or array.shape[:1] != (batch_size,) or array.size // batch_size not in self._row_sizes:
+            raise BadAnswer(
+                f"must return {batch_size} values or {batch_size} rows of Q-values, not {shortened(answer)}"
+            )
+        return array.astype(float).reshape(batch_size, -1)
 
     def joined(self, parts: Sequence[Answers]) -> np.ndarray:
+        """Concatenate batches of rows."""
         return np.concatenate([np.array(part) for part in parts])
 
 
@@ -136,10 +176,15 @@ Reader: TypeAlias = ActionReader | ValueReader
 
 
 def as_numbers(answer: Any) -> np.ndarray | None:
-    answer = getattr(answer, "probs", answer)  # a torch `Categorical`
+    """Convert numbers, an array or a tensor to a NumPy array, or return None for anything that is not numeric.
+
+    A torch `Categorical` is converted to its probabilities.
+    """
+    answer = getattr(answer, "probs", answer)
     if hasattr(answer, "detach"):
         answer = answer.detach().cpu()
-        answer = answer.float() if answer.is_floating_point() and answer.element_size() < 4 else answer
+        if answer.is_floating_point() and answer.element_size() < 4:  # NumPy has no bfloat16
+            answer = answer.float()
     try:
         array = np.asarray(answer)
     except (ValueError, TypeError, RuntimeError):
