@@ -1,4 +1,4 @@
-"""Scoring calls an agent and does nothing else to it. Each piece of advice gives the figure of that agent."""
+"""Scoring calls an agent and does nothing else to it. Each piece of advice gives the score of that agent."""
 
 import copy
 import random
@@ -30,7 +30,7 @@ def indexed(**keywords):
 
 
 def lines_in_refusal(env, policy, cause, score=evaluate):
-    """The pieces of code that the message offers."""
+    """Assert that scoring is refused for this cause, and return the pieces of code that the message offers."""
     with pytest.raises(ValueError, match=cause) as refusal:
         score(env, policy)
     assert len(str(refusal.value)) < 450
@@ -60,10 +60,11 @@ def test_a_reset_is_never_called_unasked(tmp_path):
     for form in (Agent(), Agent().predict, partial(Agent().predict)):
         assert lines_in_refusal(indexed(), form, "has a `reset`", simulate)[1:] == ["reset=True", "reset=False"]
     assert abs(simulate(indexed(), Agent(), 5, reset=False).gap) < 1e-8
-    assert (len(LEARNED), checkpoint.read_text()) == (GAME.n_states, "learned")
+    assert len(LEARNED) == GAME.n_states
+    assert checkpoint.read_text() == "learned"
 
 
-def test_an_agent_that_cannot_play_before_its_reset():
+def test_an_agent_that_cannot_play_before_its_reset_is_not_called_before_it():
     class Agent:
         def reset(self):
             self.table = BEST
@@ -75,34 +76,48 @@ def test_an_agent_that_cannot_play_before_its_reset():
     assert evaluate(indexed(), Agent(), reset=True).gap < 1e-8
 
 
-def test_a_function_keeps_its_own_default_and_a_model_plays_greedily():
-    def pick(state, deterministic=False):
-        return BEST[state] if deterministic else 2
-
-    class Model:
-        def predict(self, state, deterministic=False):
-            return pick(state, deterministic), None
-
-    east = evaluate(indexed(), np.full(GAME.n_states, 2))
-    for policy in (pick, partial(pick, deterministic=False), partial(Model().predict, deterministic=False)):
-        assert evaluate(indexed(), policy) == east
-        assert simulate(indexed(), policy, 5).gap > 1
-        assert ground_truth(indexed(), policy).expected_return < -50
-        assert evaluate(indexed(), policy, deterministic=True).gap < 1e-8
-    assert evaluate(indexed(), Model()).gap == evaluate(indexed(), Model().predict).gap < 1e-8
+def best_or_east(state, deterministic=False):
+    return BEST[state] if deterministic else 2
 
 
-def test_a_table_under_a_wrapper_that_shows_other_numbers():
+class BestOrEastModel:
+    def predict(self, state, deterministic=False):
+        return best_or_east(state, deterministic), None
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [best_or_east, partial(best_or_east, deterministic=False), partial(BestOrEastModel().predict, deterministic=False)],
+    ids=["function", "partial", "partial of predict"],
+)
+def test_a_function_keeps_its_own_default_for_deterministic(policy):
+    assert evaluate(indexed(), policy) == evaluate(indexed(), np.full(GAME.n_states, 2))
+    assert simulate(indexed(), policy, 5).gap > 1
+    assert ground_truth(indexed(), policy).expected_return < -50
+    assert evaluate(indexed(), policy, deterministic=True).gap < 1e-8
+
+
+def test_a_model_plays_greedily_by_default():
+    gap = evaluate(indexed(), BestOrEastModel()).gap
+    assert gap < 1e-8
+    assert evaluate(indexed(), BestOrEastModel().predict).gap == gap
+
+
+def test_a_table_under_a_wrapper_that_shows_other_numbers_is_offered_both_readings():
     env = gym.wrappers.TransformObservation(indexed(), lambda state: GAME.n_states - 1 - state, None)
     for score in (evaluate, simulate):
         shown, by_state = lines_in_refusal(env, BEST[::-1], "state number", score)
     assert evaluate(env, eval(shown, {"table": BEST[::-1]})).gap < 1e-8
     assert evaluate(env, eval(by_state, {"table": BEST, "env": env})).gap < 1e-8
+
+
+def test_a_table_is_read_by_state_under_a_wrapper_that_shows_arrays():
     assert evaluate(gym.wrappers.FlattenObservation(indexed()), BEST).gap < 1e-8
 
 
-def test_a_table_by_cells():
-    table, by_tuple = np.zeros((7, 7, 7, 7), int), {}
+def test_a_table_by_cells_is_scored_through_a_function_or_as_a_dict():
+    table = np.zeros((7, 7, 7, 7), int)
+    by_tuple = {}
     for state in STATES:
         bull, robot = GAME.decode(state)
         table[bull + robot] = by_tuple[bull + robot] = BEST[state]
@@ -112,33 +127,49 @@ def test_a_table_by_cells():
     assert abs(simulate(gym.make_vec("RodeoSmall-v0", 3), by_tuple, 3).gap) < 1e-8
 
 
-def test_a_q_table():
+def test_the_advice_for_a_q_table_gives_its_greedy_policy():
     line = lines_in_refusal(indexed(), Q, "Q-values")[0]
     assert evaluate(indexed(), eval(line, {"q": Q})).gap < 1e-8
-    env, by_cells = gym.make("RodeoSmall-v0"), {sum(GAME.decode(state), ()): Q[state] for state in STATES}
+
+
+def test_the_advice_for_a_dict_of_q_values_gives_its_greedy_policy():
+    env = gym.make("RodeoSmall-v0")
+    by_cells = {sum(GAME.decode(state), ()): Q[state] for state in STATES}
     line = lines_in_refusal(env, by_cells, "for a dict")[-2]
     assert evaluate(env, eval(line, {"Q": by_cells})).gap < 1e-8
 
 
-def test_the_mask_of_info():
-    noisy, env = np.random.default_rng(0).normal(Q, 2), indexed()
+NOISY_Q = np.random.default_rng(0).normal(Q, 2)
+
+
+def for_boolean_masks(state, action_mask):
+    q = NOISY_Q[state].copy()
+    q[~action_mask] = -np.inf
+    return q.argmax()
+
+
+def test_a_policy_that_takes_action_mask_is_given_the_mask_of_info():
+    info_dtype = indexed().reset()[1]["action_mask"].dtype
 
     def pick(state, action_mask=None):
-        assert action_mask.dtype in (env.reset()[1]["action_mask"].dtype, bool)
-        return np.where(action_mask, noisy[state], -np.inf).argmax()
+        assert action_mask.dtype in (info_dtype, bool)
+        return np.where(action_mask, NOISY_Q[state], -np.inf).argmax()
 
-    def for_booleans(state, action_mask):
-        q = noisy[state].copy()
-        q[~action_mask] = -np.inf
-        return q.argmax()
+    masked = evaluate(indexed(), lambda state, action_masks: for_boolean_masks(state, action_masks))
+    assert evaluate(indexed(), pick) == masked
+    assert masked != evaluate(indexed(), NOISY_Q.argmax(axis=1))
 
-    masked = evaluate(indexed(), lambda state, action_masks: for_booleans(state, action_masks))
-    assert evaluate(indexed(), pick) == masked != evaluate(indexed(), noisy.argmax(axis=1))
-    assert "action_masks" in lines_in_refusal(indexed(), for_booleans, "booleans")
+
+def test_a_policy_that_needs_its_action_mask_as_booleans_is_refused():
+    assert "action_masks" in lines_in_refusal(indexed(), for_boolean_masks, "booleans")
+
+
+def test_an_action_space_can_sample_with_action_mask():
+    env = indexed()
     assert simulate(env, lambda state, action_mask: env.action_space.sample(action_mask), 3).gap > 1
 
 
-def test_a_policy_that_takes_info():
+def test_the_advice_for_a_policy_that_takes_info_gives_it_the_mask():
     def act(state, info):
         return np.where(info["action_mask"], Q[state], -np.inf).argmax()
 
@@ -147,7 +178,7 @@ def test_a_policy_that_takes_info():
 
 
 @pytest.mark.parametrize("make", [indexed, lambda: gym.make_vec("RodeoSmall-v0", 3, observation="index")])
-def test_a_draw_that_is_never_acted_on(make):
+def test_a_draw_that_is_never_acted_on_is_accepted_after_many_calls(make):
     calls = []
 
     def greedy(state):
@@ -158,10 +189,13 @@ def test_a_draw_that_is_never_acted_on(make):
     assert 100_000 < len(calls) < 150_000
 
 
-def test_ties_that_never_change_the_move_and_rows_that_are_drawn_when_first_met():
+def test_a_table_whose_rows_are_drawn_when_first_met_is_scored():
     table = defaultdict(partial(np.random.default_rng(0).random, 8))
     report = evaluate(indexed(), lambda state: table[state].argmax())
     assert report == evaluate(indexed(), [table[state].argmax() for state in STATES])
+
+
+def test_a_random_choice_among_one_best_action_is_scored():
     distinct = np.random.default_rng(0).normal(Q, 1e-9)
     best = [np.flatnonzero(row == row.max()) for row in distinct]
     assert evaluate(indexed(), lambda state: random.choice(best[state])).gap < 1e-7
@@ -188,10 +222,13 @@ def test_a_tie_in_one_rare_state_is_seen():
 
 def test_an_agent_that_changes_as_it_is_called_is_called_little():
     class Decaying:
-        epsilon, calls, rng = 0.5, 0, np.random.default_rng(0)
+        epsilon = 0.5
+        calls = 0
+        rng = np.random.default_rng(0)
 
         def predict(self, state):
-            self.epsilon, self.calls = self.epsilon * 0.99, self.calls + 1
+            self.epsilon *= 0.99
+            self.calls += 1
             return self.rng.integers(8) if self.rng.random() < self.epsilon else BEST[state]
 
     agent = Decaying()
@@ -211,7 +248,8 @@ def among_ties(state):
     ids=["softmax", "epsilon-greedy", "ties"],
 )
 def test_the_advice_for_a_policy_that_samples_keeps_the_agent(probabilities):
-    rng, rows = np.random.default_rng(0), [probabilities(state) for state in STATES]
+    rng = np.random.default_rng(0)
+    rows = [probabilities(state) for state in STATES]
 
     def agent(state):
         p = rows[state]
@@ -224,13 +262,14 @@ def test_the_advice_for_a_policy_that_samples_keeps_the_agent(probabilities):
 
 
 def test_the_advice_for_logits_keeps_an_agent_that_samples_by_them():
-    rng, rows = np.random.default_rng(0), softmax(Q / 0.5, axis=1)
+    rng = np.random.default_rng(0)
+    rows = softmax(Q / 0.5, axis=1)
     line = lines_in_refusal(indexed(), Q / 0.5, "no probabilities")[1]
     report = evaluate(indexed(), eval(line, {"scipy": scipy, "logits": Q / 0.5}))
     assert_as_played(report, indexed(), lambda state: rng.choice(8, p=rows[state]))
 
 
-def test_memory():
+def test_an_agent_with_memory_is_refused_and_simulated_as_it_plays():
     class Agent:
         last = None
 
@@ -241,15 +280,23 @@ def test_memory():
             self.last = (BEST[state] + 1) % 8 if BEST[state] == self.last else BEST[state]
             return self.last
 
-    agent, env = Agent(), indexed()
+    agent = Agent()
+    env = indexed()
     assert lines_in_refusal(env, agent, "has memory", partial(evaluate, reset=True)) == ["simulate"]
     result = simulate(env, agent, 200, reset=True)
-    mean, error = plain_play(env, lambda state, done: agent(state) if done else agent.reset() or agent(state), 400)
+
+    def act(state, rounds_done):
+        if rounds_done == 0:
+            agent.reset()
+        return agent(state)
+
+    mean, error = plain_play(env, act, 400)
     assert result.expected_return == pytest.approx(mean, abs=4 * np.hypot(error, result.standard_error * 15.2))
 
 
-def test_a_planner_that_copies_the_env():
-    env, values = indexed(max_episode_steps=12), solve(GAME).values
+def test_the_advice_for_a_planner_that_copies_the_env_lets_it_be_simulated():
+    env = indexed(max_episode_steps=12)
+    values = solve(GAME).values
 
     def planner(line):
         def after(action):
@@ -264,7 +311,7 @@ def test_a_planner_that_copies_the_env():
 
 
 @needs_train
-def test_a_torch_agent_as_cleanrl_writes_it():
+def test_the_advice_for_a_cleanrl_agent_keeps_its_policy_and_its_critic():
     import torch
 
     class Agent(torch.nn.Module):
@@ -284,7 +331,8 @@ def test_a_torch_agent_as_cleanrl_writes_it():
         return int(agent.get_action_and_value(torch.as_tensor(cells, dtype=torch.float32))[0])
 
     torch.manual_seed(0)
-    agent, env = Agent(), gym.make("Rodeo-v0", corral=["B...", ".#X.", "...C"], max_episode_steps=20)
+    agent = Agent()
+    env = gym.make("Rodeo-v0", corral=["B...", ".#X.", "...C"], max_episode_steps=20)
     for form in (agent, agent.get_action_and_value, agent.actor):
         *_, greedy, sampling = lines_in_refusal(env, form, "tensors")
     policy = eval(sampling, {"torch": torch, "net": agent.actor})
@@ -300,7 +348,7 @@ def test_a_torch_agent_as_cleanrl_writes_it():
 
 
 @needs_train
-def test_dropout_in_training_mode():
+def test_dropout_is_simulated_in_training_mode_and_scored_exactly_in_eval_mode():
     import torch
 
     net = torch.nn.Dropout(0.5)
@@ -335,7 +383,7 @@ def test_the_advice_for_a_policy_that_switches_its_batch_norm_keeps_working():
     assert evaluate(indexed(), greedy).gap < 1e-6
 
 
-def test_an_agent_that_holds_a_dead_proxy():
+def test_an_agent_that_holds_a_dead_proxy_is_scored():
     class Agent:
         def predict(self, state):
             return BEST[state]

@@ -55,23 +55,34 @@ def test_each_form_of_the_optimum_has_no_gap(policy):
     assert abs(simulate(indexed(), policy, 5).gap) < 1e-8
 
 
-def test_a_function_of_one_observation_of_cells():
+def test_a_function_of_one_observation_of_cells_is_scored():
     assert evaluate(GAME, by_cells).gap < 1e-8
+
+
+def test_a_constant_action_has_its_known_score():
     assert evaluate(GAME, lambda cells: 2, limit=200).capped_rounds == pytest.approx(151.4622651)
 
 
-def test_a_policy_that_looks_at_the_env_itself():
+def test_a_policy_that_reads_its_position_off_the_env_is_scored():
     env = gym.make("RodeoSmall-v0")
     assert evaluate(env, lambda _: SOLUTION.action(*env.unwrapped.position)).gap < 1e-8
+
+
+def test_a_policy_that_reads_the_round_off_the_env_is_refused():
+    env = gym.make("RodeoSmall-v0")
     with pytest.raises(NotExactError, match="memory"):
         evaluate(env, lambda _: 0 if env.unwrapped.rounds % 5 == 4 else SOLUTION.action(*env.unwrapped.position))
 
 
-def test_masks_or_a_clock_that_are_read_off_the_env():
+def test_masks_that_are_read_off_the_env_score_as_masks_that_are_passed():
     env = gym.wrappers.RecordEpisodeStatistics(indexed())
     noisy = Q + np.random.default_rng(0).normal(size=Q.shape)
     report = evaluate(env, lambda state: np.where(env.unwrapped.action_masks(), noisy[state], -np.inf).argmax(-1))
     assert report == evaluate(env, lambda state, action_masks: np.where(action_masks, noisy[state], -np.inf).argmax(-1))
+
+
+def test_a_policy_that_reads_a_wrappers_clock_is_refused():
+    env = gym.wrappers.RecordEpisodeStatistics(indexed())
     with pytest.raises(NotExactError, match="memory"):
         evaluate(env, lambda state: int(BEST[state]) if env.episode_lengths < 20 else 0)
 
@@ -88,7 +99,7 @@ def test_a_subclass_of_our_agents_is_not_taken_at_its_parents_word():
     assert simulate(env, Exploring(env), 30).gap > 0.1
 
 
-def test_a_hidden_state_that_fits_one_size_of_batch():
+def test_a_hidden_state_that_fits_one_size_of_batch_is_refused_as_memory():
     class Summing:
         def reset(self):
             self.hidden = None
@@ -103,16 +114,20 @@ def test_a_hidden_state_that_fits_one_size_of_batch():
         evaluate(GAME, agent, limit=50, batched=True, reset=True)
 
 
-def test_a_torch_distribution():
+def test_a_torch_distribution_is_scored_by_its_probabilities():
     torch = pytest.importorskip("torch")
     table = epsilon_greedy(GAME, 0.2)
     report = evaluate(indexed(), lambda states: torch.distributions.Categorical(torch.as_tensor(table[states])))
     assert report.gap == pytest.approx(evaluate(indexed(), table).gap)
+
+
+def test_a_torch_module_is_told_how_to_take_arrays():
+    torch = pytest.importorskip("torch")
     with pytest.raises(ValueError, match=r"torch.as_tensor.*argmax"):
         evaluate(gym.make("RodeoSmall-v0"), torch.nn.Linear(4, 8))
 
 
-def test_a_policy_of_the_time():
+def test_a_timed_policy_has_the_score_of_plain_play():
     env = indexed(max_episode_steps=30)
     table = np.array([np.full(GAME.n_states, 6)] * 4 + [BEST] * 26)
     report = evaluate(env, table)
@@ -128,14 +143,25 @@ def test_a_solution_for_a_horizon_plays_for_the_rounds_left():
 
 
 def test_a_policy_is_asked_only_about_what_it_reaches_and_in_few_sizes():
-    game, asked = Game(), []
+    game = Game()
     best = solve(game).policy
-    env = gym.make("Rodeo-v0", observation="index")
-    evaluate(env, lambda states: asked.append(states) or best[states], batched=True)
-    model, reached, frontier = gym.make("Rodeo-v0").unwrapped.P, set(), {game.start}
-    while frontier:
-        reached |= frontier
-        frontier = {onward for s in frontier for _, onward, _, ended in model[s][best[s]] if not ended} - reached
+    asked = []
+
+    def policy(states):
+        asked.append(states)
+        return best[states]
+
+    evaluate(gym.make("Rodeo-v0", observation="index"), policy, batched=True)
+
+    model = gym.make("Rodeo-v0").unwrapped.P
+    reached = {game.start}
+    pending = [game.start]
+    while pending:
+        state = pending.pop()
+        for _, next_state, _, has_ended in model[state][best[state]]:
+            if not has_ended and next_state not in reached:
+                reached.add(next_state)
+                pending.append(next_state)
     assert set(np.concatenate(asked).tolist()) == reached
     assert len(set(map(len, asked))) <= 4  # one, and the sizes of a batch
 
@@ -161,8 +187,9 @@ class Remembering:
 
     def __call__(self, state):
         action = int(BEST[state])
-        action, self.last = (action + (action == self.last)) % 8, action
-        return action
+        is_repeat = action == self.last
+        self.last = action
+        return (action + is_repeat) % 8
 
 
 class Recurrent:
@@ -171,7 +198,7 @@ class Recurrent:
 
 
 def with_a_fixed_key(states):
-    """As a JAX function that is always given the same key."""
+    """Draw the same numbers in each call, as a JAX function does if it is always given the same key."""
     return np.where(np.random.default_rng(0).random(len(states)) < 0.05, 0, BEST[states])
 
 
@@ -200,7 +227,9 @@ def test_batch_norm_in_training_mode_is_refused_and_left_as_it_was():
 
     with pytest.raises(NotExactError, match=r"batch.*eval\(\)"):
         evaluate(GAME, policy, limit=50)
-    assert (net.training, int(net[1].num_batches_tracked), net[1].running_mean.tolist()) == (True, 0, [0] * 16)
+    assert net.training
+    assert int(net[1].num_batches_tracked) == 0
+    assert net[1].running_mean.tolist() == [0] * 16
     net.eval()
     assert evaluate(GAME, policy, limit=50).gap > 0
 

@@ -1,5 +1,8 @@
 """Stable-Baselines3's models under the usual wrappers, each held to plain sampled play."""
 
+from pathlib import Path
+from typing import NamedTuple
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -41,32 +44,71 @@ def trained(algorithm, envs):
     return algorithm("MlpPolicy", envs, seed=0, **settings).learn(2000)
 
 
-@pytest.mark.parametrize("algorithm", [A2C, QRDQN])
-def test_a_models_normaliser_is_applied_once_whichever_env_is_passed(algorithm, tmp_path):
+class Normalised(NamedTuple):
+    """A model that was trained under `VecNormalize`, its score, and the folder in which both were saved."""
+
+    model: object
+    envs: VecNormalize
+    report: object
+    folder: Path
+
+    def load_model(self, env=None):
+        return type(self.model).load(self.folder / "model", env)
+
+
+@pytest.fixture(scope="module", params=[A2C, QRDQN])
+def normalised(request, tmp_path_factory):
     envs = VecNormalize(make_vec_env(plain, 8))
-    model = trained(algorithm, envs)
-    before = envs.obs_rms.mean.copy(), envs.ret_rms.var, envs.get_original_obs(), torch.get_rng_state()
-    report = evaluate(plain(), model)
-    assert report == evaluate(envs, model) == evaluate(VecNormalize(make_vec_env(plain, 1)), model)
-    assert report == evaluate(gym.wrappers.NormalizeObservation(plain()), model) == evaluate(plain(), model.predict)
+    model = trained(request.param, envs)
+    folder = tmp_path_factory.mktemp("normalised")
+    model.save(folder / "model")
+    envs.save(folder / "normaliser")
+    return Normalised(model, envs, evaluate(plain(), model), folder)
+
+
+def test_a_models_normaliser_is_applied_once_and_scoring_changes_nothing(normalised):
+    model, envs, report, _ = normalised
+    observation_mean = envs.obs_rms.mean.copy()
+    return_variance = envs.ret_rms.var
+    last_observations = envs.get_original_obs()
+    torch_state = torch.get_rng_state()
+
+    assert evaluate(envs, model) == report
+    assert evaluate(VecNormalize(make_vec_env(plain, 1)), model) == report
+    assert evaluate(gym.wrappers.NormalizeObservation(plain()), model) == report
+    assert evaluate(plain(), model.predict) == report
     assert lost_rounds(plain(), model).total == pytest.approx(report.best_return - report.expected_return)
     assert simulate(envs, model, 200) == simulate(make_vec_env(plain, 8), model, 200)
-    np.testing.assert_equal(before[:3], (envs.obs_rms.mean, envs.ret_rms.var, envs.get_original_obs()))
-    assert envs.training
-    assert torch.equal(before[3], torch.get_rng_state())
-    assert report != evaluate(plain(), lambda raw: model.predict(raw, deterministic=True)[0])
 
-    model.save(tmp_path / "model")
-    envs.save(tmp_path / "normaliser")
-    loaded = algorithm.load(tmp_path / "model")
+    np.testing.assert_equal(envs.obs_rms.mean, observation_mean)
+    np.testing.assert_equal(envs.ret_rms.var, return_variance)
+    np.testing.assert_equal(envs.get_original_obs(), last_observations)
+    assert envs.training
+    assert torch.equal(torch.get_rng_state(), torch_state)
+
+
+def test_a_function_that_calls_a_model_is_shown_raw_observations(normalised):
+    def policy(raw):
+        return normalised.model.predict(raw, deterministic=True)[0]
+
+    assert evaluate(plain(), policy) != normalised.report
+
+
+def test_a_loaded_model_is_refused_without_its_normaliser(normalised):
+    loaded = normalised.load_model()
     for env in (plain(), VecNormalize(make_vec_env(plain, 1))):
         with pytest.raises(NotExactError, match=r"lost its normaliser.*VecNormalize.load"):
             evaluate(env, loaded)
-    frozen = VecNormalize.load(tmp_path / "normaliser", make_vec_env(plain, 50))
-    assert evaluate(frozen, loaded) == report
-    assert evaluate(frozen, algorithm.load(tmp_path / "model", VecNormalize(make_vec_env(plain, 8)))) == report
-    frozen.training = False
-    assert_as_played(report, loaded, frozen)
+
+
+def test_a_loaded_model_under_its_loaded_normaliser_has_the_score_of_plain_play(normalised):
+    envs = VecNormalize.load(normalised.folder / "normaliser", make_vec_env(plain, 50))
+    loaded = normalised.load_model()
+    loaded_with_new_normaliser = normalised.load_model(VecNormalize(make_vec_env(plain, 8)))
+    assert evaluate(envs, loaded) == normalised.report
+    assert evaluate(envs, loaded_with_new_normaliser) == normalised.report
+    envs.training = False
+    assert_as_played(normalised.report, loaded, envs)
 
 
 @pytest.mark.parametrize(
@@ -122,17 +164,17 @@ def test_a_frame_stack_is_refused_and_simulated():
     model = trained(A2C, make(8))
     with pytest.raises(NotExactError, match=r"VecFrameStack.*memory.*simulate"):
         evaluate(make(2), model)
-    result, envs = simulate(make(50), model, 1000), make(50)
-    envs.obs_rms, envs.training = model.get_vec_normalize_env().obs_rms, False
+    result = simulate(make(50), model, 1000)
+    envs = make(50)
+    envs.obs_rms = model.get_vec_normalize_env().obs_rms
+    envs.training = False
     assert_as_played(result, model, envs, result.standard_error * -result.best_return)
 
 
 @needs_posix
 def test_members_in_other_processes_are_simulated():
-    model, envs = (
-        trained(A2C, plain()),
-        make_vec_env(plain, 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"}),
-    )
+    model = trained(A2C, plain())
+    envs = make_vec_env(plain, 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
     with pytest.raises(NotExactError, match=r"SubprocVecEnv.*simulate"):
         evaluate(envs, model)
     assert simulate(envs, model, 40) == simulate(make_vec_env(plain, 2), model, 40)
@@ -152,10 +194,11 @@ def test_the_callback_changes_nothing_in_training_even_on_the_training_env():
     assert callback.history[-1]["gap"] == evaluate(plain(), model).gap
 
 
-def test_a_normaliser_that_the_env_applies_already(tmp_path):
+def test_a_normaliser_that_the_env_applies_by_hand_is_not_applied_again(tmp_path):
     envs = VecNormalize(make_vec_env(plain, 8), clip_obs=1)
     model = trained(A2C, envs)
-    by_hand, report = gym.wrappers.TransformObservation(plain(), envs.normalize_obs, None), evaluate(plain(), model)
+    by_hand = gym.wrappers.TransformObservation(plain(), envs.normalize_obs, None)
+    report = evaluate(plain(), model)
     model.save(tmp_path / "model")
     assert evaluate(by_hand, model) == evaluate(by_hand, A2C.load(tmp_path / "model")) == report
     with pytest.raises(NotExactError, match="lost its normaliser"):
@@ -163,7 +206,7 @@ def test_a_normaliser_that_the_env_applies_already(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_loaded_dqn_never_had_a_normaliser(seed, tmp_path):
+def test_a_loaded_dqn_that_never_had_a_normaliser_is_scored(seed, tmp_path):
     def make():
         space = gym.spaces.Box(0, 1, (4,))
         return gym.wrappers.TransformObservation(gym.make("RodeoSmall-v0"), lambda cells: np.float32(cells / 6), space)
@@ -179,6 +222,7 @@ def test_a_normaliser_in_other_processes_is_the_models_own():
         return gym.wrappers.NormalizeObservation(plain())
 
     remote = make_vec_env(make, 1, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
-    here, there = (A2C("MlpPolicy", envs, seed=0).learn(300) for envs in (make_vec_env(make, 1), remote))
-    assert evaluate(plain(), there) == evaluate(plain(), here)
+    local_model = A2C("MlpPolicy", make_vec_env(make, 1), seed=0).learn(300)
+    remote_model = A2C("MlpPolicy", remote, seed=0).learn(300)
+    assert evaluate(plain(), remote_model) == evaluate(plain(), local_model)
     remote.close()

@@ -1,4 +1,4 @@
-"""Agents on which a guess would give a wrong figure or do harm, and the advice that a refusal gives."""
+"""Agents on which a guess would give a wrong score or do harm, and the advice that a refusal gives."""
 
 import itertools
 import queue
@@ -76,13 +76,14 @@ def test_the_policy_gets_just_what_the_env_returned(show):
 
 
 def test_a_policy_that_is_said_to_take_no_batch_is_given_none():
-    table, best = defaultdict(int), solve(Game()).policy
+    table = defaultdict(int)
+    best = solve(Game()).policy
     env = gym.make("Rodeo-v0", observation="index")
     assert evaluate(env, lambda s: table[str(s)] + best[s], batched=False).gap < 1e-8
     assert all(key.isdigit() for key in table)
 
 
-def test_a_policy_that_adds_its_own_batch_axis():
+def test_a_policy_that_adds_its_own_batch_axis_is_given_single_observations():
     def policy(state):
         return softmax(Q[np.asarray(state)[None]], axis=1).argmax(-1)[0]
 
@@ -98,17 +99,17 @@ def test_actions_may_be_text():
     assert_optimal(wrappers.TransformAction(indexed(), names.index, spaces.Text(2)), lambda state: names[BEST[state]])
 
 
-def test_an_agent_that_reads_an_env_of_its_own():
-    own = indexed()
-    own.reset()
+def test_an_agent_that_reads_an_env_of_its_own_is_scored_only_on_that_env():
+    agents_env = indexed()
+    agents_env.reset()
     for policy in (
-        lambda state: np.where(own.unwrapped.action_masks(), Q[state], -np.inf).argmax(),
-        lambda _: SOLUTION.action(*own.unwrapped.position),
+        lambda state: np.where(agents_env.unwrapped.action_masks(), Q[state], -np.inf).argmax(),
+        lambda _: SOLUTION.action(*agents_env.unwrapped.position),
     ):
         for score in (evaluate, simulate):
             with pytest.raises(NotExactError, match="score it on that env"):
                 score(indexed(), policy)
-        assert_optimal(own, policy)
+        assert_optimal(agents_env, policy)
 
 
 def test_our_agent_does_not_see_past_a_wrapper():
@@ -127,7 +128,7 @@ def test_a_policy_may_change_its_masks():
 
 
 @pytest.mark.parametrize("is_stuck", [lambda seen: seen.total() > 60, lambda seen: max(seen.values()) >= 20])
-def test_memory_that_shows_only_in_rare_long_episodes(is_stuck):
+def test_memory_that_shows_only_in_rare_long_episodes_is_refused(is_stuck):
     class Escaping:
         def reset(self):
             self.seen = Counter()
@@ -142,13 +143,16 @@ def test_memory_that_shows_only_in_rare_long_episodes(is_stuck):
 
 def test_nothing_on_an_agent_is_set_back_and_no_other_threads_draws_repeat():
     class Served:
-        client, ticks = None, 0
+        client = None
+        ticks = 0
 
         def predict(self, state):
             self.client = self.client or object()
             return BEST[state]
 
-    agent, draws, stop = Served(), [], threading.Event()
+    agent = Served()
+    draws = []
+    stop = threading.Event()
 
     def tick():
         while not stop.wait(0.0005):
@@ -166,7 +170,7 @@ def test_nothing_on_an_agent_is_set_back_and_no_other_threads_draws_repeat():
     assert agent.ticks == len(draws) == len(set(draws))
 
 
-def test_a_wrappers_queue_gets_nothing_back():
+def test_a_queue_that_a_wrapper_holds_is_not_restored():
     class Consuming(gym.Wrapper):
         def reset(self, **keywords):
             if not self.inbox.empty():
@@ -182,12 +186,13 @@ def test_a_wrappers_queue_gets_nothing_back():
 
 @pytest.mark.parametrize("answer", [None, (1, 2, 3), "north", (3, -0.5)])
 def test_a_bad_answer_is_named_with_its_observation(answer):
-    with pytest.raises(
-        ValueError, match=f"for the observation {GAME.start}, the policy must return an action"
-    ) as found:
+    expected = f"for the observation {GAME.start}, the policy must return an action"
+    with pytest.raises(ValueError, match=expected) as raised:
         evaluate(indexed(), lambda state: answer)
-    assert repr(answer) in str(found.value)
-    assert "batch" not in str(found.value) + "".join(getattr(found.value, "__notes__", ()))
+    message = str(raised.value)
+    notes = "".join(getattr(raised.value, "__notes__", ()))
+    assert repr(answer) in message
+    assert "batch" not in message + notes
 
 
 def test_a_class_with_act_is_told_what_to_pass():
@@ -200,7 +205,7 @@ def test_a_class_with_act_is_told_what_to_pass():
     assert_optimal(indexed(), Agent().act)
 
 
-def test_members_with_a_normaliser_each():
+def test_members_with_a_normaliser_each_are_scored_only_singly():
     envs = gym.vector.SyncVectorEnv([lambda: wrappers.NormalizeObservation(gym.make("RodeoSmall-v0"))] * 2)
     envs.reset(seed=0)
     for _ in range(20):
@@ -210,7 +215,7 @@ def test_members_with_a_normaliser_each():
     assert evaluate(envs.envs[0], lambda cells: 0).gap == pytest.approx(10.679, abs=1e-3)
 
 
-def test_a_disabled_vector_env_after_another_was_made():
+def test_a_vector_env_without_autoreset_is_scored_after_another_was_made():
     envs = gym.vector.SyncVectorEnv([indexed] * 2, autoreset_mode="Disabled")
     gym.vector.SyncVectorEnv([indexed] * 2)
     assert_optimal(envs, lambda states: BEST[states])
@@ -226,22 +231,31 @@ def test_monitors_and_recorders_see_nothing(tmp_path):
     assert_optimal(env, lambda state: BEST[state])
     assert env.env.get_episode_rewards() == []
     env.close()
-    assert ((tmp_path / "log.monitor.csv").read_text(), list((tmp_path / "films").iterdir())) == (before, [])
+    assert (tmp_path / "log.monitor.csv").read_text() == before
+    assert list((tmp_path / "films").iterdir()) == []
 
 
 @pytest.mark.parametrize("as_function", [False, True])
-def test_any_critic(as_function):
-    env, best = indexed(), -solve(GAME, discount=0.9).q_values(STATES)
-    table = 0.1 * (best + 1.5)
+def test_a_critic_may_be_a_table_or_a_function(as_function):
+    env = indexed()
+    q_star = -solve(GAME, discount=0.9).q_values(STATES)
+    table = 0.1 * (q_star + 1.5)
     critic = (lambda state: table[state]) if as_function else table
-    found = diagnose(env, best.argmax(axis=1), critic=critic, discount=0.9, reward_scale=0.1)
-    assert (found.overestimation, found.q_star_error, found.best_move_share) == pytest.approx((1.5, 1.5, 1), rel=1e-5)
+    diagnosis = diagnose(env, q_star.argmax(axis=1), critic=critic, discount=0.9, reward_scale=0.1)
+    assert diagnosis.overestimation == pytest.approx(1.5, rel=1e-5)
+    assert diagnosis.q_star_error == pytest.approx(1.5, rel=1e-5)
+    assert diagnosis.best_move_share == pytest.approx(1, rel=1e-5)
+
+
+@pytest.mark.parametrize("critic", [Q, lambda state: Q[state]], ids=["table", "function"])
+def test_a_plain_critic_needs_its_discount(critic):
     with pytest.raises(ValueError, match="discount="):
-        diagnose(env, BEST, critic=critic)
+        diagnose(indexed(), BEST, critic=critic)
 
 
-def test_a_critic_under_a_wrapper_that_scales_rewards():
-    env, uniform = wrappers.NormalizeReward(indexed()), np.full((GAME.n_states, 8), 1 / 8)
+def test_a_critic_under_a_wrapper_that_scales_rewards_needs_the_scale():
+    env = wrappers.NormalizeReward(indexed())
+    uniform = np.full((GAME.n_states, 8), 1 / 8)
     env.reset(seed=0)
     for _ in range(20):
         env.step(0)
@@ -252,7 +266,7 @@ def test_a_critic_under_a_wrapper_that_scales_rewards():
     assert diagnose(indexed(), uniform, critic=truth.v, discount=0.9).gradient_cosine == pytest.approx(1)
 
 
-def test_memory_that_shows_only_in_the_first_calls():
+def test_memory_that_shows_only_in_the_first_calls_is_refused():
     calls = itertools.count()
     with pytest.raises(NotExactError, match=r"memory.*reset="):
         evaluate(indexed(), lambda state: BEST[state] if next(calls) > 5 else 0)

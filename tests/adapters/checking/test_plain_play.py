@@ -1,4 +1,4 @@
-"""Any stack of wrappers with any way of writing a policy: the figure of plain play, or a refusal."""
+"""Any stack of wrappers with any way of writing a policy gets the score of plain play, or a refusal."""
 
 import inspect
 import pickle
@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 
 from rodeo_env import NotExactError, evaluate, simulate
 
-ROWS, LIMIT, OWN_LIMIT = ["B...", ".#X.", "...C"], 12, 10
+ROWS = ["B...", ".#X.", "...C"]
+LIMIT = 12
+OWN_LIMIT = 10  # that of the wrapper `Limited`
 
 
 def bare():
@@ -22,7 +24,7 @@ def bare():
 
 
 class Shown(gym.Wrapper):
-    """As wrappers often do, it leaves the space as it was."""
+    """A wrapper that changes observations and, as wrappers often do, leaves the space as it was."""
 
     def __init__(self, env, change):
         super().__init__(env)
@@ -42,7 +44,8 @@ class Limited(gym.Wrapper):
 
     def __init__(self, env):
         super().__init__(env)
-        self._max_episode_steps, self.done = OWN_LIMIT, 0
+        self._max_episode_steps = OWN_LIMIT
+        self.done = 0
 
     def reset(self, **keywords):
         self.done = 0
@@ -55,24 +58,26 @@ class Limited(gym.Wrapper):
 
 
 class Shifted(gym.ObservationWrapper):
-    """What it shows depends on attributes that are named like those of the libraries' wrappers."""
+    """A wrapper whose observations depend on attributes that are named like those of the libraries' wrappers."""
 
     def __init__(self, env):
         super().__init__(env)
         self.obs_rms = self.ret_rms = self.results_writer = self._max_episode_steps = 3
-        self._update_running_mean, self.training, self.allow_early_resets = True, True, False
+        self._update_running_mean = True
+        self.training = True
+        self.allow_early_resets = False
 
-    def observation(self, seen):
+    def observation(self, obs):
         flags = self._update_running_mean, self.training, self.allow_early_resets
-        return f"{seen} {self.results_writer} {self._max_episode_steps} {flags}"
+        return f"{obs} {self.results_writer} {self._max_episode_steps} {flags}"
 
 
 OBSERVATIONS = {
-    "tuple": lambda env: Shown(env, lambda seen: tuple(seen) if isinstance(seen, np.ndarray) else (seen,)),
-    "dict": lambda env: Shown(env, lambda seen: {"seen": seen}),
+    "tuple": lambda env: Shown(env, lambda obs: tuple(obs) if isinstance(obs, np.ndarray) else (obs,)),
+    "dict": lambda env: Shown(env, lambda obs: {"seen": obs}),
     "text": lambda env: Shown(env, str),
     "blind to the bull's column": lambda env: Shown(
-        env, lambda seen: seen * [1, 0, 1, 1] if hasattr(seen, "shape") else seen
+        env, lambda obs: obs * [1, 0, 1, 1] if hasattr(obs, "shape") else obs
     ),
     "own limit": Limited,
     "own names": Shifted,
@@ -87,98 +92,102 @@ def by_hash(observation, salt=0):
 
 
 class Table:
-    """`reset` forgets what it has learned."""
+    """An agent whose `reset` forgets what it has learned."""
 
-    def __init__(self, say):
-        self.say, self.learned = say, {"salt": 3}
+    def __init__(self, to_action):
+        self.to_action = to_action
+        self.learned = {"salt": 3}
 
     def reset(self):
         self.learned.clear()
 
     def predict(self, observation):
-        return self.say(by_hash(observation, self.learned.get("salt", 0)))
+        return self.to_action(by_hash(observation, self.learned.get("salt", 0)))
 
 
 class Stateful:
-    def __init__(self, say):
-        self.say = say
+    def __init__(self, to_action):
+        self.to_action = to_action
 
     def predict(self, observation, state=None, episode_start=None, deterministic=True):
-        return self.say(by_hash(observation, state or 0)), (state or 0) + 1
+        return self.to_action(by_hash(observation, state or 0)), (state or 0) + 1
 
 
 class Clocked:
-    def __init__(self, say):
-        self.say, self.done = say, 0
+    def __init__(self, to_action):
+        self.to_action = to_action
+        self.done = 0
 
     def reset(self):
         self.done = 0
 
     def __call__(self, observation):
         self.done += 1
-        return self.say(by_hash(observation, self.done > 8))
+        return self.to_action(by_hash(observation, self.done > 8))
 
 
 class Opening(Clocked):
-    """It has been played already, so without its reset it would seem to have no memory."""
+    """An agent that has been played already, so that without its reset it would seem to have no memory."""
 
-    def __init__(self, say):
-        self.say, self.done = say, 100
+    def __init__(self, to_action):
+        self.to_action = to_action
+        self.done = 100
 
 
 class Alternating:
-    """Each reset goes on to the next of two tables."""
+    """An agent that goes on to the next of two tables at each reset."""
 
-    def __init__(self, say):
-        self.say, self.salt = say, 0
+    def __init__(self, to_action):
+        self.to_action = to_action
+        self.salt = 0
 
     def reset(self):
         self.salt = 1 - self.salt
 
     def predict(self, observation):
-        return self.say(by_hash(observation, self.salt))
+        return self.to_action(by_hash(observation, self.salt))
 
 
-def behind_a_lambda(say):
-    agent = Opening(say)
-    return lambda seen: agent(seen)
+def behind_a_lambda(to_action):
+    agent = Opening(to_action)
+    return lambda obs: agent(obs)
 
 
-def keyed(say):
+def keyed(to_action):
     table = defaultdict(int)
-    return lambda observation: say((by_hash(observation) + table[str(observation)]) % 8)
+    return lambda observation: to_action((by_hash(observation) + table[str(observation)]) % 8)
 
 
-def drawing(say):
+def drawing(to_action):
     rng = np.random.default_rng(0)
-    return lambda seen: say(0 if rng.random() < 0 else by_hash(seen))
+    return lambda obs: to_action(0 if rng.random() < 0 else by_hash(obs))
 
 
 # For each way of writing a policy: how it is built, its move for an observation in a round, and whether it has memory.
 POLICIES = {
-    "function": (lambda say: lambda seen: say(by_hash(seen)), lambda seen, _: by_hash(seen), False),
-    "defaultdict": (keyed, lambda seen, _: by_hash(seen), False),
+    "function": (lambda to_action: lambda obs: to_action(by_hash(obs)), lambda obs, _: by_hash(obs), False),
+    "defaultdict": (keyed, lambda obs, _: by_hash(obs), False),
     "rounds left": (
-        lambda say: lambda seen, rounds_left: say(by_hash(seen, rounds_left)),
+        lambda to_action: lambda obs, rounds_left: to_action(by_hash(obs, rounds_left)),
         None,
         False,
     ),
-    "draws in vain": (drawing, lambda seen, _: by_hash(seen), False),
+    "draws in vain": (drawing, lambda obs, _: by_hash(obs), False),
     "own default": (
-        lambda say: lambda seen, deterministic=False: say(by_hash(seen, deterministic)),
-        lambda seen, _: by_hash(seen),
+        lambda to_action: lambda obs, deterministic=False: to_action(by_hash(obs, deterministic)),
+        lambda obs, _: by_hash(obs),
         False,
     ),
     "info's mask": (
-        lambda say: lambda seen, action_mask=None: say(by_hash(seen, action_mask is not None)),
-        lambda seen, _: by_hash(seen, 1),
+        lambda to_action: lambda obs, action_mask=None: to_action(by_hash(obs, action_mask is not None)),
+        lambda obs, _: by_hash(obs, 1),
         False,
     ),
-    "forgetting reset": (Table, lambda seen, _: by_hash(seen, 3), False),
+    "forgetting reset": (Table, lambda obs, _: by_hash(obs, 3), False),
     "state": (Stateful, by_hash, True),
-    "clock": (Clocked, lambda seen, done: by_hash(seen, done >= 8), True),
-    "played clock": (Opening, lambda seen, done: by_hash(seen, done >= 8), True),
-    "clock behind a lambda": (behind_a_lambda, lambda seen, done: by_hash(seen, done >= 8), True),
+    "clock": (Clocked, lambda obs, done: by_hash(obs, done >= 8), True),
+    "played clock": (Opening, lambda obs, done: by_hash(obs, done >= 8), True),
+    "clock behind a lambda": (behind_a_lambda, lambda obs, done: by_hash(obs, done >= 8), True),
     "alternating": (Alternating, None, True),
 }
 
@@ -194,26 +203,29 @@ def stack(names, in_words):
 def plain_play(names, policy):
     limit = OWN_LIMIT if "own limit" in names else LIMIT
     moves = {
-        "rounds left": [lambda seen, done: by_hash(seen, limit - done)],
-        "alternating": [lambda seen, _: by_hash(seen, 0), lambda seen, _: by_hash(seen, 1)],
+        "rounds left": [lambda obs, done: by_hash(obs, limit - done)],
+        "alternating": [lambda obs, _: by_hash(obs, 0), lambda obs, _: by_hash(obs, 1)],
     }
     return np.mean([mean_return(names, move, limit) for move in moves.get(policy, [POLICIES[policy][1]])])
 
 
 def mean_return(names, move, limit):
-    """The exact mean return of the textbook loop. Where the bull goes is read from `P`, and all else from the env."""
-    env, model = stack(names, False), gym.make("Rodeo-v0", corral=ROWS, observation="index").unwrapped
-    turns, chances, total = 3 * names.count("turned"), {model.game.start: 1.0}, 0.0
+    """Return the exact mean return of the textbook loop. The bull's moves come from `P`, and all else from the env."""
+    env = stack(names, False)
+    model = gym.make("Rodeo-v0", corral=ROWS, observation="index").unwrapped
+    turns = 3 * names.count("turned")
+    chances = {model.game.start: 1.0}
+    total = 0.0
     for done in range(limit):
-        onward = defaultdict(float)
+        next_chances = defaultdict(float)
         for state, chance in chances.items():
             bull, robot = model.game.decode(state)
             action = move(env.reset(options={"bull": bull, "robot": robot})[0], done)
-            for probability, following, reward, has_ended in model.P[state][(action + turns) % 8]:
+            for probability, next_state, reward, has_ended in model.P[state][(action + turns) % 8]:
                 total += chance * probability * reward
                 if not has_ended:
-                    onward[following] += chance * probability
-        chances = onward
+                    next_chances[next_state] += chance * probability
+        chances = next_chances
     return total
 
 
@@ -223,15 +235,14 @@ def mean_return(names, move, limit):
     st.booleans(),
     st.sampled_from(list(POLICIES)),
 )
-def test_the_figure_of_plain_play_or_a_refusal(names, in_words, policy):
+def test_following_each_refusals_advice_gives_the_score_of_plain_play(names, in_words, policy):
     build, _, has_memory = POLICIES[policy]
-    env, agent, truth = (
-        stack(names, in_words),
-        build(WORDS.__getitem__ if in_words else int),
-        plain_play(tuple(names), policy),
-    )
+    env = stack(names, in_words)
+    agent = build(WORDS.__getitem__ if in_words else int)
+    truth = plain_play(tuple(names), policy)
     before = pickle.dumps(getattr(agent, "learned", None))
-    keywords, score = {}, evaluate
+    keywords = {}
+    score = evaluate
     while True:  # each piece of advice is followed, as the author of that agent would
         try:
             with (
@@ -249,7 +260,9 @@ def test_the_figure_of_plain_play_or_a_refusal(names, in_words, policy):
                 assert "limit" not in keywords
                 keywords["limit"] = OWN_LIMIT
             else:
-                assert (has_memory, score, "simulate" in refusal.advice) == (True, evaluate, True)
+                assert has_memory
+                assert score is evaluate
+                assert "simulate" in refusal.advice
                 score = partial(simulate, episodes=100)
     if score is evaluate:
         assert abs(result.expected_return - truth) < 1e-9

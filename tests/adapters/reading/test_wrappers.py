@@ -99,7 +99,9 @@ def test_a_normaliser_is_frozen_and_the_env_is_left_as_it_was():
     env.reset(seed=0)
     for action in np.random.default_rng(0).integers(8, size=30):
         env.step(action)
-    twin, mean, deviation = copy.deepcopy(env), env.env.obs_rms.mean.copy(), np.sqrt(env.env.obs_rms.var + 1e-8)
+    twin = copy.deepcopy(env)
+    mean = env.env.obs_rms.mean.copy()
+    deviation = np.sqrt(env.env.obs_rms.var + 1e-8)
 
     def policy(scaled):
         cells = np.rint(scaled * deviation + mean).astype(int).tolist()
@@ -108,9 +110,10 @@ def test_a_normaliser_is_frozen_and_the_env_is_left_as_it_was():
     assert evaluate(env, policy).gap < 1e-8
     assert abs(simulate(env, policy, 10).gap) < 1e-8
     for action in range(200):
-        ours, theirs = (each.step(action % 8)[:4] for each in (env, twin))
-        np.testing.assert_equal(ours, theirs)
-        if ours[2] or ours[3]:
+        result = env.step(action % 8)[:4]
+        np.testing.assert_equal(result, twin.step(action % 8)[:4])
+        _, _, terminated, truncated = result
+        if terminated or truncated:
             break
     assert env.return_queue == twin.return_queue
 
@@ -151,8 +154,8 @@ class OtherStart(gym.Wrapper):
         return self.env.reset(seed=seed, options={"bull": (6, 0)})
 
 
-def subclass(kind):
-    return wrappers.TimeLimit(kind("small", observation="index"), 200)
+def subclass(env_class):
+    return wrappers.TimeLimit(env_class("small", observation="index"), 200)
 
 
 CHANGE_THE_GAME = {
@@ -171,7 +174,7 @@ REFUSED = CHANGE_THE_GAME | {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_any_other_is_refused_by_name_and_then_simulated(name):
+def test_an_env_that_cannot_be_followed_is_refused_by_name_and_simulated(name):
     env = REFUSED[name]()
     with pytest.raises(NotExactError, match=f"{name}.*simulate"):
         evaluate(env, best)
@@ -217,8 +220,9 @@ def test_solve_refuses_a_wrapper_that_offers_fewer_moves():
     assert evaluate(env, best) == evaluate(indexed(), BEST // 2 * 2)
 
 
-def test_a_policy_of_the_time_through_wrappers():
-    env, table = Reversed(TurnedByState(indexed(max_episode_steps=25))), epsilon_greedy(GAME, 0.1)
+def test_a_timed_policy_is_followed_through_wrappers():
+    env = Reversed(TurnedByState(indexed(max_episode_steps=25)))
+    table = epsilon_greedy(GAME, 0.1)
     turned = np.array([np.roll(row, -state) for state, row in enumerate(table)])[::-1]
     report = evaluate(env, lambda states, rounds_left: turned[states])
     assert report.gap == pytest.approx(evaluate(indexed(), table, limit=25).gap)
