@@ -25,6 +25,7 @@ __all__ += [name for name, kind in _KINDS.items() if AGENTS[kind].is_installed]
 
 
 def __getattr__(name: str) -> Any:
+    """Import an agent or a study function on first use, since some of them need torch."""
     if name in ("compare", "published"):
         return getattr(import_module("rodeo_agents.studies"), name)
     if name not in _KINDS:

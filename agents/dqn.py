@@ -11,8 +11,9 @@ from rodeo_agents.common.network import NetworkLearner
 from rodeo_agents.common.storage import fill
 from rodeo_agents.settings import DQNSettings
 
+# The arrays of the replay buffer that are saved as they are, and those that are saved as cell numbers.
 PLAIN_COLUMNS = ("actions", "rewards", "dones", "timeouts")
-OBSERVED_COLUMNS = ("observations", "next_observations")
+OBSERVATION_COLUMNS = ("observations", "next_observations")
 
 
 class DQNAgent(NetworkLearner):
@@ -34,44 +35,52 @@ class DQNAgent(NetworkLearner):
     settings_class = DQNSettings
     algorithm = DQN
 
-    def _keywords(self) -> dict[str, Any]:
-        own = self.settings
+    def _algorithm_keywords(self) -> dict[str, Any]:
         return {
-            "train_freq": own.rollout_steps,
-            "gradient_steps": own.gradient_steps,
-            "buffer_size": own.buffer_size,
-            "learning_starts": own.warm_up,
-            "target_update_interval": own.target_interval,
+            "train_freq": self.settings.rollout_steps,
+            "gradient_steps": self.settings.gradient_steps,
+            "buffer_size": self.settings.buffer_size,
+            "learning_starts": self.settings.warm_up,
+            "target_update_interval": self.settings.target_interval,
         }
 
     def _stored_steps(self) -> int:
         return self.settings.buffer_size + self.settings.batch_size
 
     def _anneal(self, remaining: float) -> None:
-        own, model = self.settings, self.model
-        model.exploration_rate = own.final_epsilon + (own.epsilon - own.final_epsilon) * remaining
-        model.exploration_schedule = ConstantSchedule(model.exploration_rate)
+        settings = self.settings
+        epsilon = settings.final_epsilon + (settings.epsilon - settings.final_epsilon) * remaining
+        self.model.exploration_rate = epsilon
+        self.model.exploration_schedule = ConstantSchedule(epsilon)
 
     def _forward(self, features: torch.Tensor) -> torch.Tensor:
         return self.model.q_net(features)
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        """The replay buffer goes too, with its features shrunk back to cell numbers."""
+        """Return the training state together with the replay buffer, whose features are shrunk back to cell numbers."""
+        arrays = super()._arrays()
         replay = self.model.replay_buffer
-        arrays = {f"replay/{name}": getattr(replay, name)[: replay.size()] for name in PLAIN_COLUMNS}
-        for name in OBSERVED_COLUMNS:
-            features = getattr(replay, name)[: replay.size()].reshape(-1, self._features.size)
+        for name in PLAIN_COLUMNS:
+            arrays[f"replay/{name}"] = getattr(replay, name)[: replay.size()]
+        for name in OBSERVATION_COLUMNS:
+            observations = getattr(replay, name)[: replay.size()]
+            features = observations.reshape(-1, self._features.size)
             arrays[f"replay/{name}"] = np.array(self._features.locate(features), np.int32)
-        return super()._arrays() | arrays
+        return arrays
 
     def _restore(self, arrays: dict[str, np.ndarray]) -> None:
         super()._restore(arrays)
-        replay, calls = self.model.replay_buffer, self.steps // self.settings.envs
-        self.model._n_calls = calls
-        replay.pos, replay.full = calls % replay.buffer_size, calls >= replay.buffer_size
+        steps_per_env = self.steps // self.settings.envs
+        self.model._n_calls = steps_per_env
+        replay = self.model.replay_buffer
+        replay.pos = steps_per_env % replay.buffer_size
+        replay.full = steps_per_env >= replay.buffer_size
         for name in PLAIN_COLUMNS:
             fill(getattr(replay, name)[: replay.size()], arrays[f"replay/{name}"])
-        for name in OBSERVED_COLUMNS:
-            cells = np.empty((2, replay.size() * replay.n_envs), np.int64)
+        n_transitions = replay.size() * replay.n_envs
+        for name in OBSERVATION_COLUMNS:
+            cells = np.empty((2, n_transitions), np.int64)
             fill(cells, arrays[f"replay/{name}"], self.game.n_cells)
-            getattr(replay, name).reshape(-1, self._features.size)[: cells.shape[1]] = self._features.batch(*cells)
+            bulls, robots = cells
+            features = getattr(replay, name).reshape(-1, self._features.size)  # a view of the buffer
+            features[:n_transitions] = self._features.batch(bulls, robots)

@@ -17,31 +17,40 @@ from rodeo_env.adapters import Critic, WrappedEnv
 from rodeo_env.envs import BULLS, ENDED, ROBOTS, LevelSet, RodeoProcgenVectorEnv
 from rodeo_env.utils import InputError
 
-POSITIONS_PER_CALL = 1024
+POSITIONS_PER_CALL = 1024  # the largest batch that the network scores at once
 
 
 class _MoveEnvs(RodeoProcgenVectorEnv):
-    """They show what the agent works out from each grid and mask."""
+    """A vector env of levels that observes the features of each move, in place of the grid."""
 
     def __init__(self, *arguments: Any, bull: BullModel | None, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.bull = bull
-        shape = self.game.n_actions, N_FEATURES + N_PLAN_FEATURES if bull else N_FEATURES
+        n_features = N_FEATURES
+        if bull:
+            n_features += N_PLAN_FEATURES
+        shape = (self.game.n_actions, n_features)
         self.single_observation_space = gym.spaces.Box(LOWEST, HIGHEST, shape, np.float32)
 
     def grids(self) -> np.ndarray:
+        """Return the `"grid"` observation of every env."""
         return super().observe()
 
     def observe(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return _inputs(super().observe(chosen), self.action_masks()[chosen], self.bull)
+        """Return the network's inputs for the chosen envs."""
+        grids = super().observe(chosen)
+        masks = self.action_masks()[chosen]
+        return _inputs(grids, masks, self.bull)
 
 
 def _inputs(grids: np.ndarray, masks: np.ndarray, bull: BullModel | None) -> np.ndarray:
-    nearby = move_features(grids, masks)
+    """Return the features of each move, followed by those of the plan if there is a model of the bull."""
+    features = move_features(grids, masks)
     if bull is None:
-        return nearby
-    planned = bull.features(grids, masks) if len(grids) else np.empty((*masks.shape, N_PLAN_FEATURES), np.float32)
-    return np.concatenate([nearby, planned], axis=2)
+        return features
+    if len(grids) == 0:
+        return np.empty((*masks.shape, N_FEATURES + N_PLAN_FEATURES), np.float32)
+    return np.concatenate([features, bull.features(grids, masks)], axis=2)
 
 
 class LevelsPPOAgent(PPOAgent):
@@ -75,11 +84,13 @@ class LevelsPPOAgent(PPOAgent):
         super().__init__(env, seed=seed, **settings)
 
     def critic(self) -> Critic:
+        """Return the network's estimates in the form that `diagnose` reads, with blocked actions always masked."""
         unmasked = super().critic()
 
         def probabilities(grids: Any, masks: np.ndarray | None) -> Any:
             assert unmasked.probabilities
-            return unmasked.probabilities(grids, self._network_input(grids)[:, :, 0] > 0)
+            is_open = self._network_input(grids)[:, :, 0] > 0
+            return unmasked.probabilities(grids, is_open)
 
         return unmasked._replace(probabilities=probabilities)
 
@@ -89,38 +100,56 @@ class LevelsPPOAgent(PPOAgent):
 
     def _train(self, count: int) -> None:
         begin, end = self.schedule
-        if self._bull is None or begin or self.steps >= self.settings.model_share * end:
+        # Only the first schedule begins by watching the bull.
+        if self._bull is not None and begin == 0 and self.steps < self.settings.model_share * end:
+            self._watch_bull(self._bull, count)
+        else:
             super()._train(count)
-            return
+
+    def _watch_bull(self, bull: BullModel, count: int) -> None:
+        """Play `count` random open moves, and count the bull's replies."""
         env: Any = self._env.vector_env
         env.restart(np.full(env.num_envs, self.steps == 0))
         rng = np.random.default_rng([self.seed, self.steps])
         for _ in range(count // env.num_envs):
-            grids, masks = env.grids(), env.action_masks()
-            rewards, _ = env.advance((rng.random(masks.shape) + masks).argmax(axis=1))
-            self._bull.watch(grids, masks.astype(int), rewards, env.grids())
+            grids = env.grids()
+            masks = env.action_masks()
+            actions = (rng.random(masks.shape) + masks).argmax(axis=1)
+            rewards, _ = env.advance(actions)
+            bull.watch(grids, masks.astype(int), rewards, env.grids())
             env.restart(env.episodes[ENDED] > 0)
 
     def _network_input(self, grids: np.ndarray) -> np.ndarray:
         agent = self._for_level(grids[0])
-        return _inputs(np.asarray(grids), agent.game.action_masks(*agent.observer.read(grids)[:2]), self._bull)
+        bulls, robots, _ = agent.observer.read(grids)
+        masks = agent.game.action_masks(bulls, robots)
+        return _inputs(np.asarray(grids), masks, self._bull)
 
     def _inputs_at(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        return _inputs(self.observer.batch(bulls, robots), self.game.action_masks(bulls, robots), self._bull)
+        grids = self.observer.batch(bulls, robots)
+        masks = self.game.action_masks(bulls, robots)
+        return _inputs(grids, masks, self._bull)
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        parts = [slice(at, at + POSITIONS_PER_CALL) for at in range(0, len(bulls), POSITIONS_PER_CALL)]
-        scores = np.concatenate([PPOAgent._scores(self, bulls[part], robots[part]) for part in parts])
-        return np.where(self.game.action_masks(bulls, robots), scores, -np.inf)
+        scores = []
+        for start in range(0, len(bulls), POSITIONS_PER_CALL):
+            batch = slice(start, start + POSITIONS_PER_CALL)
+            scores.append(super()._scores(bulls[batch], robots[batch]))
+        masks = self.game.action_masks(bulls, robots)
+        return np.where(masks, np.concatenate(scores), -np.inf)
 
     def _forward(self, features: torch.Tensor) -> torch.Tensor:
         return super()._forward(features.flatten(1))
 
     def _arrays(self) -> dict[str, np.ndarray]:
         env: Any = self._env.vector_env
-        episodes = np.vstack([env.own_cells(), env.episodes[ROBOTS + 1 :]])
-        counts = self._bull.arrays() if self._bull else {}
-        return super()._arrays() | {"episodes": episodes, "level": env.level, "spares": env.spares} | counts
+        arrays = super()._arrays()
+        arrays["episodes"] = np.vstack([env.own_cells(), env.episodes[ROBOTS + 1 :]])
+        arrays["level"] = env.level
+        arrays["spares"] = env.spares
+        if self._bull:
+            arrays |= self._bull.arrays()
+        return arrays
 
     def _restore_cells(self, arrays: dict[str, np.ndarray]) -> None:
         env: Any = self._env.vector_env
@@ -129,6 +158,7 @@ class LevelsPPOAgent(PPOAgent):
         fill(env.spares, arrays["spares"])
         fill(env.level, arrays["level"])
         cells = env.episodes[BULLS : ROBOTS + 1].copy()
-        if ((cells < 0) | (cells >= [env.game_at(level).n_cells for level in env.level.tolist()])).any():
+        n_cells = [env.game_at(level).n_cells for level in env.level.tolist()]
+        if ((cells < 0) | (cells >= n_cells)).any():
             raise InputError("a saved position is outside its corral")
         env.put(slice(None), env.level, cells)

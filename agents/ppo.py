@@ -39,6 +39,11 @@ class PPOAgent(NetworkLearner):
             self._env.price_crush = self._price_crush
 
     def critic(self) -> Critic:
+        """Return the network's value estimates, in the form that `diagnose` reads.
+
+        Raises:
+            ValueError: The agent learned with a `crush_cost`, so its values are not in the env's rewards.
+        """
         if self._env.price_crush:
             raise InputError(
                 "this agent's critic cannot be put in the env's rewards, since it learned a crush at another price; "
@@ -46,10 +51,13 @@ class PPOAgent(NetworkLearner):
             )
         return super().critic()
 
-    def _price_crush(self, before: np.ndarray) -> np.ndarray:
-        """A crushing move is always rated below its position, and no outlier of −1,001 swamps the other advantages."""
+    def _price_crush(self, observations: np.ndarray) -> np.ndarray:
+        """Return the rewards by which to learn crushes: the discounted value just before each, less `crush_cost`.
+
+        So a crushing move is always rated below its position, and no outlier of −1,001 swamps the other advantages.
+        """
         with torch.no_grad():
-            values = self.model.policy.predict_values(torch.from_numpy(before)).flatten().numpy()
+            values = self.model.policy.predict_values(torch.from_numpy(observations)).flatten().numpy()
         return self.settings.gamma * values - self.settings.crush_cost * self.settings.reward_scale
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
@@ -57,14 +65,13 @@ class PPOAgent(NetworkLearner):
             return super()._probabilities(bulls, robots, deterministic)
         return softmax(self._scores(bulls, robots), axis=1)
 
-    def _keywords(self) -> dict[str, Any]:
-        own = self.settings
+    def _algorithm_keywords(self) -> dict[str, Any]:
         return {
-            "n_steps": own.rollout_steps,
-            "n_epochs": own.epochs,
-            "gae_lambda": own.gae_lambda,
-            "clip_range": own.clip_range,
-            "vf_coef": own.value_weight,
+            "n_steps": self.settings.rollout_steps,
+            "n_epochs": self.settings.epochs,
+            "gae_lambda": self.settings.gae_lambda,
+            "clip_range": self.settings.clip_range,
+            "vf_coef": self.settings.value_weight,
         }
 
     def _stored_steps(self) -> int:
@@ -75,7 +82,8 @@ class PPOAgent(NetworkLearner):
 
     def _forward(self, features: torch.Tensor) -> torch.Tensor:
         policy = self.model.policy
-        return policy.action_net(policy.mlp_extractor.forward_actor(features))
+        latent = policy.mlp_extractor.forward_actor(features)
+        return policy.action_net(latent)
 
 
 class MaskablePPOAgent(PPOAgent):
@@ -98,13 +106,16 @@ class MaskablePPOAgent(PPOAgent):
     algorithm = MaskablePPO
 
     def critic(self) -> Critic:
+        """Return the network's estimates in the form that `diagnose` reads, with blocked actions always masked."""
         unmasked = super().critic()
 
-        def probabilities(shown: Any, masks: np.ndarray | None) -> Any:
+        def probabilities(observations: Any, masks: np.ndarray | None) -> Any:
             assert unmasked.probabilities
-            return unmasked.probabilities(shown, self.game.action_masks(*self.observer.read(shown)[:2]))
+            bulls, robots, _ = self.observer.read(observations)
+            return unmasked.probabilities(observations, self.game.action_masks(bulls, robots))
 
         return unmasked._replace(probabilities=probabilities)
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        return np.where(self.game.action_masks(bulls, robots), super()._scores(bulls, robots), -np.inf)
+        masks = self.game.action_masks(bulls, robots)
+        return np.where(masks, super()._scores(bulls, robots), -np.inf)

@@ -1,4 +1,4 @@
-"""What a learner works out about the bull by watching it, and the plan that this gives on any corral.
+"""A model of the bull that is learned by watching it, and the plan that the model gives on any corral.
 
 A *case* is where the robot stands, as seen from the bull, and which of the bull's four neighbours are wall. The model
 counts the bull's moves in each case. All of it comes from observations, rewards and masks: nothing here reads the
@@ -8,7 +8,7 @@ In a plan, a cell is its index in a flat copy of the grid that has a margin of o
 """
 
 from collections.abc import Iterator
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import pairwise, product
 from typing import Any
 
@@ -22,13 +22,15 @@ from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled
 
 REACH = 3  # a robot that is farther from the bull, in rows or columns, counts as just far away
-SIDE = 2 * REACH + 1
-FAR_AWAY = SIDE * SIDE
+SIDE = 2 * REACH + 1  # of the square of cells within reach
+FAR_AWAY = SIDE * SIDE  # the offset number of a robot that is out of reach
+N_WALL_PATTERNS = 16  # one bit for each of the bull's four neighbours
 N_PLAN_FEATURES = 3
-BORROWED_MOVES = 20  # what the like cases weigh in a case's own counts; some that decide a plan are seen no more often
+# The weight, in moves, that similar cases get in a case's own counts. Some that decide a plan are seen no more often.
+BORROWED_MOVES = 20
 _STEPS = np.array(STEPS)
 _BULL_STEPS = _STEPS[::2]  # north, east, south, west and the stay
-_IS_WALL = np.arange(16)[:, None] >> np.arange(4) & 1  # for each pattern of walls, on each side
+_IS_WALL = (np.arange(N_WALL_PATTERNS)[:, None] >> np.arange(4)) & 1  # by [wall pattern, side]
 
 
 class BullModel:
@@ -37,79 +39,120 @@ class BullModel:
     Args:
         plans_kept: How many corrals' plans are cached.
         is_rough: Plan for a fixed number of sweeps on the bare counts, which is enough for a network's features.
-            Otherwise a case that was seldom seen takes after like ones, and planning goes on until it has converged.
+            Otherwise a case that was seldom seen borrows from similar ones, and planning goes on until it converges.
     """
 
     def __init__(self, plans_kept: int, is_rough: bool = False) -> None:
         self._is_rough = is_rough
-        self.moves = np.zeros((FAR_AWAY + 1, 16, len(_BULL_STEPS)), np.int64)
+        self.moves = np.zeros((FAR_AWAY + 1, N_WALL_PATTERNS, len(_BULL_STEPS)), np.int64)  # by [offset, walls, move]
         self.corners = np.zeros(2, np.int64)  # how often a step past a wall's corner was blocked, and open
         self.worst_cost = np.ones(1)  # of one round
-        self._plan = lru_cache(plans_kept)(self._planned)
+        self._plan = lru_cache(plans_kept)(self._make_plan)
         self._chances: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_plan": self._plan.cache_parameters()["maxsize"]}
+        # The cache of plans cannot be pickled, so its size is stored in its place.
+        state = self.__dict__.copy()
+        state["_plan"] = self._plan.cache_parameters()["maxsize"]
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _plan=lru_cache(state["_plan"])(self._planned))
+        self.__dict__.update(state)
+        self._plan = lru_cache(state["_plan"])(self._make_plan)
 
-    def watch(self, grids: np.ndarray, masks: np.ndarray, rewards: np.ndarray, onward: np.ndarray) -> None:
-        """Learn from one step of each member of a vector env."""
-        bull, robot, is_wall = _places(grids, BULL), _places(grids, ROBOT), partial(_is_wall, grids)
-        made = ((_places(onward, BULL) - bull)[:, None] == _BULL_STEPS).all(axis=2).argmax(axis=1)
-        np.add.at(self.moves, (_offset_number(_places(onward, ROBOT) - bull), _walls_around(grids, bull), made), 1)
-        for action in range(1, 8, 2):
-            target, sides = robot + _STEPS[action], (robot + _STEPS[action - 1], robot + _STEPS[(action + 1) % 8])
-            passes = (is_wall(sides[0]) | is_wall(sides[1])) & ~is_wall(target) & (target != bull).any(axis=1)
-            self.corners += np.bincount(masks[passes, action], minlength=2)
+    def watch(self, grids: np.ndarray, masks: np.ndarray, rewards: np.ndarray, next_grids: np.ndarray) -> None:
+        """Update the counts from one step of each member of a vector env. `masks` are integers, and go with `grids`."""
+        bulls = _coordinates(grids, BULL)
+        moves = _bull_move_numbers(_coordinates(next_grids, BULL) - bulls)
+        # The robot moves first, so the bull replies to where it stands in the next grid.
+        offsets = _offset_numbers(_coordinates(next_grids, ROBOT) - bulls)
+        np.add.at(self.moves, (offsets, _wall_patterns(grids, bulls), moves), 1)
+        self._count_corners(grids, masks, bulls)
         self.worst_cost[0] = max(self.worst_cost[0], -rewards.min())
         self.forget_plans()
 
+    def _count_corners(self, grids: np.ndarray, masks: np.ndarray, bulls: np.ndarray) -> None:
+        """Count how often the mask allows a diagonal step that passes a wall's corner and ends on a free cell."""
+        robots = _coordinates(grids, ROBOT)
+        for action in range(1, 8, 2):
+            targets = robots + _STEPS[action]
+            wall_on_left = _is_wall(grids, robots + _STEPS[action - 1])
+            wall_on_right = _is_wall(grids, robots + _STEPS[(action + 1) % 8])
+            target_is_free = ~_is_wall(grids, targets) & (targets != bulls).any(axis=1)
+            passes_corner = (wall_on_left | wall_on_right) & target_is_free
+            self.corners += np.bincount(masks[passes_corner, action], minlength=2)
+
     def cases_after_moves(self, grids: np.ndarray, n_actions: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each move of the robot: how often the case that it makes has been seen, and how far the bull then is."""
-        bull = _places(grids, BULL)
-        offsets = (_places(grids, ROBOT) - bull)[:, None] + _STEPS[:n_actions]
-        times_seen = _pooled(self.moves).sum(axis=2)[_offset_number(offsets), _walls_around(grids, bull)[:, None]]
-        return times_seen, np.abs(offsets).max(axis=2)
+        """Return how often the case after each of the robot's moves has been seen, and how far the bull then is.
+
+        Both arrays are indexed by [grid, action].
+        """
+        bulls = _coordinates(grids, BULL)
+        robots = _coordinates(grids, ROBOT)
+        offsets = (robots - bulls)[:, None] + _STEPS[:n_actions]
+        case_counts = _pool_symmetries(self.moves).sum(axis=2)
+        times_seen = case_counts[_offset_numbers(offsets), _wall_patterns(grids, bulls)[:, None]]
+        distances = np.abs(offsets).max(axis=2)
+        return times_seen, distances
 
     def rounds_after_moves(
         self, board: np.ndarray, bulls: np.ndarray, robots: np.ndarray, n_actions: int
     ) -> np.ndarray:
-        """For each move, the rounds that the plan expects after it. `board` has the planes of walls and of pens."""
-        plan, flat = self._plan(board.tobytes(), board.shape[1:], n_actions > 8), (board.shape[2] + 2, 1)
-        return plan[(robots[:, None] + 1 + _STEPS[:n_actions]) @ flat, (bulls[:, None] + 1) @ flat]
+        """Return the rounds that the plan expects after each of the robot's moves, by [position, action].
+
+        `board` has the boolean planes of walls and of pens. `bulls` and `robots` have a (row, column) per position.
+        """
+        can_wait = n_actions > 8
+        plan = self._plan(board.tobytes(), board.shape[1:], can_wait)
+        strides = (board.shape[2] + 2, 1)  # of the grid with its margin
+        robot_cells = (robots[:, None] + 1 + _STEPS[:n_actions]) @ strides
+        bull_cells = (bulls[:, None] + 1) @ strides
+        return plan[robot_cells, bull_cells]
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Return the model's own arrays, by the names under which they are saved."""
         return {"bull/moves": self.moves, "bull/corners": self.corners, "bull/worst_cost": self.worst_cost}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Load the counts from saved arrays."""
         for name, counts in self.arrays().items():
             fill(counts, arrays[name])
         self.forget_plans()
 
     def forget_plans(self) -> None:
+        """Drop the cached probabilities and plans, which are stale once the counts change."""
         self._chances = None
         self._plan.cache_clear()
 
     def features(self, grids: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        """For each open move: how much worse than the best it is by the plan, on two scales, and the rounds to come."""
-        bulls, robots, costs = _places(grids, BULL), _places(grids, ROBOT), np.empty(masks.shape, np.float32)
-        for part, board in _boards(grids):
-            costs[part] = self.rounds_after_moves(board, bulls[part], robots[part], masks.shape[1])
-        costs = np.where(masks, costs, NEVER)
-        regrets = costs - costs.min(axis=1, keepdims=True)
-        features = [3 * regrets / (regrets + 0.002), 3 * regrets / (regrets + 0.5), np.minimum(costs / 40, 3)]
-        return np.stack(features, axis=2) * (masks[:, :, None] > 0)
+        """Return the plan's features of each move, by [grid, action, feature]. Those of a blocked move are zero.
 
-    def _planned(self, board: bytes, shape: tuple[int, int], can_wait: bool) -> np.ndarray:
-        """By [robot, bull], the rounds that are expected once the robot has moved there."""
+        They are how much worse than the best move it is, on a fine and on a coarse scale, and the rounds to come.
+        """
+        bulls = _coordinates(grids, BULL)
+        robots = _coordinates(grids, ROBOT)
+        rounds = np.empty(masks.shape, np.float32)
+        for span, board in _spans_by_board(grids):
+            rounds[span] = self.rounds_after_moves(board, bulls[span], robots[span], masks.shape[1])
+        rounds = np.where(masks, rounds, NEVER)
+        regrets = rounds - rounds.min(axis=1, keepdims=True)
+        fine_regrets = 3 * regrets / (regrets + 0.002)
+        coarse_regrets = 3 * regrets / (regrets + 0.5)
+        scaled_rounds = np.minimum(rounds / 40, 3)
+        features = np.stack([fine_regrets, coarse_regrets, scaled_rounds], axis=2)
+        return features * (masks[:, :, None] > 0)
+
+    def _make_plan(self, board: bytes, shape: tuple[int, int], can_wait: bool) -> np.ndarray:
+        """Return, by [robot, bull], the rounds that are expected once the robot has moved there.
+
+        The planes of walls and of pens come as bytes, so that they can be the key of the cache.
+        """
         walls, pens = np.frombuffer(board, bool).reshape(2, *shape)
         walls = np.pad(walls, 1, constant_values=True).ravel()
         pens = np.pad(pens, 1).ravel()
         require_memory(BYTES_PER_PAIR * len(walls) ** 2, f"Planning on {shape[0]} × {shape[1]} cells")
         if self._chances is None:
-            self._chances = _chances(_pooled(self.moves), borrows=not self._is_rough)
+            self._chances = _chances_by_case(_pool_symmetries(self.moves), borrows=not self._is_rough)
         width = shape[1] + 2
         planning = Planning(
             walls=walls,
@@ -123,68 +166,98 @@ class BullModel:
         return planning.rough() if self._is_rough else planning.converged()
 
 
-def _places(grids: np.ndarray, plane: int) -> np.ndarray:
-    return np.stack(np.divmod(grids[:, plane].reshape(len(grids), -1).argmax(axis=1), grids.shape[3]), axis=1)
+def _coordinates(grids: np.ndarray, plane: int) -> np.ndarray:
+    """Return the (row, column) of the bull or of the robot, according to `plane`, on each grid."""
+    cells = grids[:, plane].reshape(len(grids), -1).argmax(axis=1)
+    rows, columns = np.divmod(cells, grids.shape[3])
+    return np.stack([rows, columns], axis=1)
 
 
-def _is_wall(grids: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """For one place on each grid. Beyond the edge is wall."""
-    inside = places.clip(0, np.array(grids.shape[2:]) - 1)
-    return (grids[np.arange(len(grids)), WALLS, *inside.T] > 0) | (inside != places).any(axis=1)
+def _is_wall(grids: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """Tell whether one (row, column) on each grid is a wall. Anything beyond the edge is."""
+    clipped = coordinates.clip(0, np.array(grids.shape[2:]) - 1)
+    is_outside = (clipped != coordinates).any(axis=1)
+    rows, columns = clipped.T
+    return (grids[np.arange(len(grids)), WALLS, rows, columns] > 0) | is_outside
 
 
-def _walls_around(grids: np.ndarray, bulls: np.ndarray) -> np.ndarray:
-    return np.sum([_is_wall(grids, bulls + step) << side for side, step in enumerate(_BULL_STEPS[:4])], axis=0)
+def _wall_patterns(grids: np.ndarray, bulls: np.ndarray) -> np.ndarray:
+    """Return a number for each grid, whose four bits say which of the bull's neighbours are walls."""
+    bits = [_is_wall(grids, bulls + step) << side for side, step in enumerate(_BULL_STEPS[:4])]
+    return np.sum(bits, axis=0)
 
 
-def _offset_number(offsets: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(offsets).max(axis=-1) <= REACH, (offsets + REACH) @ (SIDE, 1), FAR_AWAY)
+def _offset_numbers(offsets: np.ndarray) -> np.ndarray:
+    """Number the robot's (down, right) offsets from the bull row by row. Those out of reach are all `FAR_AWAY`."""
+    is_in_reach = np.abs(offsets).max(axis=-1) <= REACH
+    numbers = (offsets + REACH) @ (SIDE, 1)
+    return np.where(is_in_reach, numbers, FAR_AWAY)
 
 
-def _boards(grids: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """The runs of positions that have the same walls and pens."""
+def _bull_move_numbers(steps: np.ndarray) -> np.ndarray:
+    """Return the index in `_BULL_STEPS` of each (down, right) step."""
+    matches = (steps[:, None] == _BULL_STEPS).all(axis=2)
+    return matches.argmax(axis=1)
+
+
+def _spans_by_board(grids: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield each slice of consecutive grids that have the same walls and pens, with those two planes."""
     boards = np.ascontiguousarray(grids[:, [WALLS, PENS]] > 0)
-    edges = [0, *(np.flatnonzero((boards[1:] != boards[:-1]).any(axis=(1, 2, 3))) + 1).tolist(), len(grids)]
-    return ((slice(first, end), boards[first]) for first, end in pairwise(edges))
+    differs_from_previous = (boards[1:] != boards[:-1]).any(axis=(1, 2, 3))
+    changes = np.flatnonzero(differs_from_previous) + 1
+    for start, stop in pairwise([0, *changes.tolist(), len(grids)]):
+        yield slice(start, stop), boards[start]
 
 
-def _pooled(moves: np.ndarray) -> np.ndarray:
-    """The counts of each case together with those of its mirror images and its turns."""
-    return moves.ravel()[_images()].sum(axis=0).reshape(moves.shape).astype(float)
+def _pool_symmetries(moves: np.ndarray) -> np.ndarray:
+    """Return the counts of each case added to those of its reflections and rotations."""
+    by_symmetry = moves.ravel()[_symmetry_indices()]
+    return by_symmetry.sum(axis=0).reshape(moves.shape).astype(float)
 
 
 @cache
-def _images() -> np.ndarray:
-    """For each of the square's eight symmetries, where each count goes."""
-    offsets, images = np.argwhere(np.ones((SIDE, SIDE))) - REACH, []
-    numbers = np.arange((FAR_AWAY + 1) * 16 * len(_BULL_STEPS)).reshape(FAR_AWAY + 1, 16, -1)
-    for axes, signs in product(((0, 1), (1, 0)), product((1, -1), repeat=2)):
-        turned = ((_BULL_STEPS[:, axes] * signs)[:, None] == _BULL_STEPS).all(axis=2).argmax(axis=1)
-        places = np.append(_offset_number(offsets[:, axes] * signs), FAR_AWAY)
-        images.append(numbers[np.ix_(places, _IS_WALL @ (1 << turned[:4]), turned)].ravel())
-    return np.array(images)
+def _symmetry_indices() -> np.ndarray:
+    """Return a row for each of the square's eight symmetries, with the flat index to which it maps each count."""
+    offsets = np.argwhere(np.ones((SIDE, SIDE))) - REACH
+    n_counts = (FAR_AWAY + 1) * N_WALL_PATTERNS * len(_BULL_STEPS)
+    flat_indices = np.arange(n_counts).reshape(FAR_AWAY + 1, N_WALL_PATTERNS, -1)
+    rows = []
+    for axes in ((0, 1), (1, 0)):
+        for signs in product((1, -1), repeat=2):
+            mapped_moves = _bull_move_numbers(_BULL_STEPS[:, axes] * signs)
+            mapped_offsets = np.append(_offset_numbers(offsets[:, axes] * signs), FAR_AWAY)
+            mapped_patterns = _IS_WALL @ (1 << mapped_moves[:4])
+            rows.append(flat_indices[np.ix_(mapped_offsets, mapped_patterns, mapped_moves)].ravel())
+    return np.array(rows)
 
 
-def _chances(counts: np.ndarray, borrows: bool) -> np.ndarray:
+def _chances_by_case(counts: np.ndarray, borrows: bool) -> np.ndarray:
+    """Turn counts into the probabilities of the bull's moves in each case. This changes `counts`.
+
+    With `borrows`, each case first gets `BORROWED_MOVES` from similar ones. In a case with no counts, the bull stays.
+    """
     if borrows:
         # The steps that the bull takes with the robot in the same place, among any walls, less those into a wall here.
         steps = counts[:, :, :4].sum(axis=1, keepdims=True) * (1 - _IS_WALL)
-        counts[:, :, :4] += BORROWED_MOVES * steps / steps.sum(axis=2, keepdims=True).clip(min=1)
-    counts[:, :, -1] += counts.sum(axis=2) == 0
+        totals = steps.sum(axis=2, keepdims=True).clip(min=1)
+        counts[:, :, :4] += BORROWED_MOVES * steps / totals
+    is_unseen = counts.sum(axis=2) == 0
+    counts[:, :, -1] += is_unseen
     return (counts / counts.sum(axis=2, keepdims=True)).astype(np.float32)
 
 
 @compiled
 def _chances_by_cell(walls: np.ndarray, width: int, chances: np.ndarray) -> np.ndarray:
-    """Lay the chances of the cases out on one corral, by [robot, move, bull]."""
+    """Lay the probabilities of the cases out on one corral, by [robot, move, bull]."""
     floor = np.flatnonzero(~walls)
     by_cell = np.zeros((len(walls), 5, len(walls)), np.float32)
     for bull in floor:
-        around = walls[bull - width] + 2 * walls[bull + 1] + 4 * walls[bull + width] + 8 * walls[bull - 1]
+        wall_pattern = walls[bull - width] + 2 * walls[bull + 1] + 4 * walls[bull + width] + 8 * walls[bull - 1]
         for robot in floor:
             down = robot // width - bull // width
             right = robot % width - bull % width
-            offset = (down + REACH) * SIDE + right + REACH if max(abs(down), abs(right)) <= REACH else FAR_AWAY
+            is_in_reach = max(abs(down), abs(right)) <= REACH
+            offset = (down + REACH) * SIDE + right + REACH if is_in_reach else FAR_AWAY
             for move in range(5):
-                by_cell[robot, move, bull] = chances[offset, around, move]
+                by_cell[robot, move, bull] = chances[offset, wall_pattern, move]
     return by_cell

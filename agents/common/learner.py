@@ -1,4 +1,4 @@
-"""What the learners share: a schedule that can be stopped and resumed anywhere, and saving."""
+"""The base class of the agents that learn: a schedule that can be stopped and resumed anywhere, and saving."""
 
 import copy
 import dataclasses
@@ -34,22 +34,27 @@ class Learner(Agent):
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed)
-        if layer := next(iter(WrappedEnv(env).active(rewards=True)), None):
-            raise InputError(f"this learner steps its own copy of the game, so {type(layer).__name__} would do nothing")
-        refuse_keywords(settings, [field.name for field in dataclasses.fields(self.settings_class)])
+        wrapped = WrappedEnv(env)
+        wrapper = next(iter(wrapped.active(rewards=True)), None)
+        if wrapper:
+            wrapper_name = type(wrapper).__name__
+            raise InputError(f"this learner steps its own copy of the game, so {wrapper_name} would do nothing")
+        setting_names = [field.name for field in dataclasses.fields(self.settings_class)]
+        refuse_keywords(settings, setting_names)
         self.settings: Any = self.settings_class(**settings).for_game(self.game)
-        self.level_set = WrappedEnv(env).setup.level_set
-        if self.level_set:  # where no corral is named, it plays the first level that it has not seen
+        self.level_set = wrapped.setup.level_set
+        if self.level_set:
+            # Where no corral is named, it plays the first level that it has not seen.
             self.game = self.level_set.game_at(self.level_set.first_unseen)
             self.observer = Grid(self.game)
         self.steps = 0
         self.schedule = (0, 0)  # the steps at which the present schedule begins and ends
         self.curve: list[dict[str, float]] = []  # exact scores that the commands note; learning never reads it
-        self._homes: set[Path] = set()
+        self._homes: set[Path] = set()  # the folders that `save` may overwrite unasked
 
     @property
     def stride(self) -> int:
-        """Training stops only at multiples of this many steps."""
+        """The smallest unit of training, in steps. Training stops only at multiples of it."""
         return 1
 
     def learn(self, total_timesteps: float | None = None, progress: Callable[[int], None] | None = None) -> Self:
@@ -63,7 +68,9 @@ class Learner(Agent):
         Returns:
             The agent itself.
         """
-        self.plan(self.settings.steps if total_timesteps is None else total_timesteps)
+        if total_timesteps is None:
+            total_timesteps = self.settings.steps
+        self.plan(total_timesteps)
         while self.steps < self.schedule[1]:
             self.train_until(self.steps + self.steps_per_call)
             if progress:
@@ -74,14 +81,20 @@ class Learner(Agent):
         """Begin a schedule of at most this many steps, but at least one `stride`."""
         if isinstance(total_timesteps, float) and total_timesteps.is_integer():
             total_timesteps = int(total_timesteps)
-        strides = max(1, whole_number("total_timesteps", total_timesteps, 1) // self.stride)
-        self.schedule = self.steps, self.steps + strides * self.stride
+        budget = whole_number("total_timesteps", total_timesteps, 1)
+        n_strides = max(1, budget // self.stride)
+        self.schedule = (self.steps, self.steps + n_strides * self.stride)
 
     def train_until(self, step: int) -> None:
-        """Follow the schedule up to `step`. Where it is cut into calls makes no difference."""
-        goal = min(-(-step // self.stride) * self.stride, self.schedule[1])
+        """Train up to `step`, rounded up to a whole `stride`, or to the end of the schedule if that comes first.
+
+        The trained agent is the same however the schedule is cut into calls.
+        """
+        n_strides = (step + self.stride - 1) // self.stride
+        goal = min(n_strides * self.stride, self.schedule[1])
+        strides_per_call = max(1, self.steps_per_call // self.stride)
         while self.steps < goal:
-            count = min(goal - self.steps, max(1, self.steps_per_call // self.stride) * self.stride)
+            count = min(goal - self.steps, strides_per_call * self.stride)
             self._train(count)
             self.steps += count
 
@@ -102,9 +115,11 @@ class Learner(Agent):
         self.belongs_in(folder)
 
     def belongs_in(self, folder: Path) -> None:
+        """Note that `folder` holds this agent, so that `save` may replace it without `overwrite`."""
         self._homes.add(folder.resolve())
 
     def snapshot(self) -> Snapshot:
+        """Return a copy of everything that is needed to rebuild the agent and go on training."""
         header = {
             "agent": self.kind,
             "rodeo_version": rodeo_env.__version__,
@@ -123,35 +138,47 @@ class Learner(Agent):
         return Snapshot.of(header, self._arrays())
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Take over the training state in a snapshot of an agent with the same game and settings."""
         header = snapshot.header
-        self.steps, self.curve = whole_number("steps", header["steps"]), list(header["curve"])
+        self.steps = whole_number("steps", header["steps"])
+        self.curve = list(header["curve"])
         begin, end = (whole_number("schedule", step) for step in header["schedule"])
-        self.schedule = begin, end
+        self.schedule = (begin, end)
         self._restore(snapshot.arrays())
 
     @property
     def _episode_steps(self) -> int:
+        """The number of steps after which a training episode is cut off."""
         return self.settings.episode_steps or self.time_limit or SHORTEST_LIMIT
 
     @cached_property
     def _starts(self) -> Starts:
-        """Not built until training begins, so that playing a saved agent needs no graph search."""
-        return Starts(self.game, self.settings.random_starts > 0, self.settings.random_starts)
+        """The start states of training episodes. Built lazily, so that playing a saved agent needs no graph search."""
+        random_share = self.settings.random_starts
+        return Starts(self.game, random_share > 0, random_share)
 
     def critic(self) -> Critic:
-        """How `diagnose` reads this learner's estimates."""
+        """Return this learner's value estimates, in the form that `diagnose` reads.
+
+        Raises:
+            ValueError: The learner has no such estimates.
+        """
         raise InputError(f"{type(self).__name__} has no critic that `diagnose` can read; pass one as `critic=`")
 
     def _like(self, game: Game) -> Agent:
         agent = copy.copy(self)  # with all that it has learned
-        agent.game, agent.follows_levels = game, False
+        agent.game = game
+        agent.follows_levels = False
         return agent
 
     @abstractmethod
-    def _train(self, count: int) -> None: ...
+    def _train(self, count: int) -> None:
+        """Train for `count` steps, which is a multiple of `stride`. The caller then advances `steps`."""
 
     @abstractmethod
-    def _arrays(self) -> dict[str, np.ndarray]: ...
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """Return the training state as arrays, by the names under which they are saved."""
 
     @abstractmethod
-    def _restore(self, arrays: dict[str, np.ndarray]) -> None: ...
+    def _restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Load the training state from arrays that `_arrays` returned."""

@@ -25,24 +25,34 @@ from rodeo_env.utils import refuse_keywords
 
 Document = dict[str, Any]
 
-_ADDED_SETTINGS = {"episode_share": 0.25, "crush_cost": 0.0, "model_share": 0.0, "initial_rounds": 0.0}  # as before
+# The settings that later releases added, each with the value under which a learner behaves as it did before.
+_ADDED_SETTINGS = {"episode_share": 0.25, "crush_cost": 0.0, "model_share": 0.0, "initial_rounds": 0.0}
+# The settings whose defaults have changed since format 1, and, for PPO on levels, since formats 2 and 3.
 _DEFAULTS_OF_FORMAT_1 = ("steps", "patience", "entropy", "episode_share", "crush_cost")
 _LEVELS_DEFAULTS = ("steps", "width", "layers", "epochs", "gae_lambda", "entropy", "model_share")
 _LEVELS_STEPS_OF_FORMAT_2 = 6_000_000
+_NUMBA_CACHE_SUFFIXES = (".nbi", ".nbc")
 
-
+# How to explain to the user that two runs differ in a key that only upgraded runs have.
 WORDS_FOR_DIFFERENCES = {"known_only_in": "an earlier release did not record its arguments, so resume each study first"}
 
 
-def saved_settings(kind: Any, saved: Document) -> Settings:
-    names = [field.name for field in fields(kind)]
+def saved_settings(settings_class: Any, saved: Document) -> Settings:
+    """Build a learner's settings from saved values, filling in those that were added since it was saved."""
+    names = [field.name for field in fields(settings_class)]
     refuse_keywords(saved, names)
-    return kind(**{name: value for name, value in _ADDED_SETTINGS.items() if name in names} | saved)
+    added = {name: value for name, value in _ADDED_SETTINGS.items() if name in names}
+    return settings_class(**(added | saved))
 
 
 def upgrade_curve(curve: list[Document], game: Game) -> None:
-    """Format 1 took the gap on capped rounds. Only without `lethal` is that the gap on returns too."""
-    for point in (point for point in curve if "expected_return" not in point):
+    """Bring the points of a learning curve up to date, in place.
+
+    Format 1 took the gap on capped rounds. Only without `lethal` is that the gap on returns too.
+    """
+    for point in curve:
+        if "expected_return" in point:
+            continue
         if not game.lethal:
             point["expected_return"] = -point["capped_rounds"]
         elif "gap" in point:
@@ -50,33 +60,45 @@ def upgrade_curve(curve: list[Document], game: Game) -> None:
 
 
 def upgraded_score(score: Document, identity: Document) -> Document | None:
-    """None if it must be worked out again from the saved agent."""
-    if score["format"] == 1 or (score["format"] == 2 and "num_levels" in identity["game"]):
+    """Return a run's stored score in today's format, or None if it must be worked out again from the saved agent."""
+    version = score["format"]
+    if version == 1 or (version == 2 and "num_levels" in identity["game"]):
         return None
-    if score["format"] == 3 and "inputs" in score:  # it took numba's cache for the user's data
-        return score | {
-            "inputs": {name: each for name, each in score["inputs"].items() if not name.endswith((".nbi", ".nbc"))}
-        }
-    if score["format"] == 2 and np.sum(score["lost_rounds"]["finite"]) < 2 * SMALLEST_TOTAL:
-        return score | {"worst": [each for each in score["worst"] if each["lost"] is None]}  # the rest is rounding
+    if version == 3 and "inputs" in score:
+        # This format took numba's cache for the user's data.
+        inputs = {name: value for name, value in score["inputs"].items() if not name.endswith(_NUMBA_CACHE_SUFFIXES)}
+        return score | {"inputs": inputs}
+    if version == 2 and np.sum(score["lost_rounds"]["finite"]) < 2 * SMALLEST_TOTAL:
+        # The finite losses are only rounding errors.
+        infinite_losses = [mistake for mistake in score["worst"] if mistake["lost"] is None]
+        return score | {"worst": infinite_losses}
     return score
 
 
 def upgraded_record(record: Document) -> Document:
-    """A run's `run.json`."""
+    """Return the contents of a run's `run.json` in today's format."""
     agent = record["agent"]
     if record["format"] > 3 or not agent["kind"] or not agent["settings"]:
         return record
     added = {"initial_rounds": 0.0} if agent["kind"] == "q-learning" else {}
     settings = agent["settings"] | added | {"follow_budget": False}
+    agent_identity = record["identity"]["agent"]
     if agent["kind"] == "levels-ppo":
-        settings["steps"] = record["identity"]["agent"]["steps"]
-    identity = record["identity"] | {"agent": record["identity"]["agent"] | added}
-    return record | {"identity": identity, "agent": agent | {"settings": settings}}
+        settings["steps"] = agent_identity["steps"]
+    return record | {
+        "identity": record["identity"] | {"agent": agent_identity | added},
+        "agent": agent | {"settings": settings},
+    }
 
 
 def upgraded_study(study: Document, records: list[Document], classes: dict[str, Any]) -> Document:
-    """Add to a study's `settings.json` what its format lacks. `records` are those of its stored runs."""
+    """Return the contents of a study's `settings.json`, with whatever its format lacks added.
+
+    Args:
+        study: The contents as they were stored.
+        records: The `run.json` of each of its stored runs.
+        classes: The settings class of each of our learners, by the learner's name.
+    """
     if study["format"] < 4:
         study = study | {"earlier_defaults": _earlier_defaults(study, records, classes), "accepted_edits": {}}
     if study["format"] < 5:
@@ -88,95 +110,148 @@ def _planned_runs(study: Document, records: list[Document]) -> list[Document]:
     """List every agent on every game, with every seed unless it is known not to learn."""
     if study["command"].splitlines()[-1].startswith("rodeo report"):
         return []  # a merged study need not have every combination, so only the runs that it holds are known
-    fixed = {name for name, settings in study["agents"].items() if not settings}
-    fixed |= {record["agent"]["name"] for record in records if record["identity"]["seed"] is None}
+    non_learners = {name for name, settings in study["agents"].items() if not settings}
+    non_learners |= {record["agent"]["name"] for record in records if record["identity"]["seed"] is None}
     planned = []
     for keywords in study["corrals"].values():
         source = LevelSet.of(**keywords) if "num_levels" in keywords else Game(**keywords)
         for name in study["agents"]:
-            seeds = [None] if name in fixed else study["seeds"]
+            seeds = [None] if name in non_learners else study["seeds"]
             planned.append({"game": source.keywords, "agent": name, "seeds": seeds})
     return planned
 
 
 def _earlier_defaults(study: Document, records: list[Document], classes: dict[str, Any]) -> Document:
     """Find, by learner, the settings whose defaults have changed since, as they were in the study."""
-    learners = {
-        kind: (kind, _settings_in(study, kind, classes))
-        for kind in study["agents"].keys() & classes.keys()
-        if study["format"] < 3
-    }
-    for agent in (record["agent"] for record in records if record["agent"]["kind"] in classes):
-        learners.setdefault(agent["family"], (agent["kind"], classes[agent["kind"]](**agent["settings"])))
-    kept = dict(study.get("earlier_defaults", {}))
-    for family, (kind, was) in learners.items():
+    learners: dict[str, tuple[str, Settings]] = {}  # the kind and the settings of each family
+    if study["format"] < 3:
+        for kind in study["agents"].keys() & classes.keys():
+            learners[kind] = (kind, _settings_in(study, kind, classes))
+    for record in records:
+        agent = record["agent"]
+        kind = agent["kind"]
+        if kind in classes:
+            settings = classes[kind](**agent["settings"])
+            learners.setdefault(agent["family"], (kind, settings))
+
+    defaults = dict(study.get("earlier_defaults", {}))
+    for family, (kind, settings) in learners.items():
         changed = ["follow_budget"]
         if study["format"] == 1:
             changed += _DEFAULTS_OF_FORMAT_1
         elif kind == "levels-ppo":
             changed += _LEVELS_DEFAULTS
-        kept[family] = kept.get(kind, {}) | {name: value for name, value in asdict(was).items() if name in changed}
-    return kept
+        earlier_values = {name: value for name, value in asdict(settings).items() if name in changed}
+        defaults[family] = defaults.get(kind, {}) | earlier_values
+    return defaults
 
 
 def described_run(
-    study: Document, folder: Path, slug: str, found: Document, classes: dict[str, Any]
+    study: Document, folder: Path, slug: str, stored: Document, classes: dict[str, Any]
 ) -> Document | None:
-    """A run's `run.json`, from its study's settings and from its score or its saved agent. None for a stranger."""
-    name, keywords = str(found.get("agent")), study["corrals"].get(slug)
+    """Reconstruct the `run.json` of a run that was stored before there were such files.
+
+    Args:
+        study: The contents of the study's `settings.json`.
+        folder: The study's folder.
+        slug: The name under which the study lists the run's corral.
+        stored: The run's score, or the header of its saved agent.
+        classes: The settings class of each of our learners, by the learner's name.
+
+    Returns:
+        The record, or None if the run's corral or agent is not one of the study's.
+    """
+    name = str(stored.get("agent"))
+    keywords = study["corrals"].get(slug)
     if keywords is None or name not in study["agents"]:
         return None
+
     if "num_levels" in keywords:
         levels = LevelSet.of(**keywords)
-        game, keywords = levels.game_at(levels.numbers[0]), levels.keywords | {"test_levels": None}
+        game = levels.game_at(levels.numbers[0])
+        game_identity = levels.keywords | {"test_levels": None}
     else:
-        keywords = (game := Game(**keywords)).keywords
+        game = Game(**keywords)
+        game_identity = game.keywords
     # Format 1 stored no limits, and its own had no floor of 4 × T*.
     limit = study["limits"][slug] if "limits" in study else safe_limit(game)
+
     given = study["agents"][name]
-    agent: Document = {"kind": name}
+    agent_identity: Document = {"kind": name}
     if name in classes:
-        given = asdict(settings := _settings_in(study, name, classes))
-        agent |= settings.for_game(game).in_effect()
-    elif given:  # a user's own
-        attribute = tail if (tail := name.rpartition(":")[2]) != name and tail.isidentifier() else "policy"
-        agent = {"code": found.get("digest"), "name": attribute, "arguments": {}, "observation": given["observation"]}
-        agent |= {"steps": given["steps"]} if found["seed"] is not None else {}
-        if not study["command"].startswith("rodeo "):  # it may be an object, whose arguments were not recorded
-            agent["known_only_in"] = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
-    label = found.get("corral") or found["corral_name"]
+        settings = _settings_in(study, name, classes)
+        given = asdict(settings)
+        agent_identity |= settings.for_game(game).in_effect()
+    elif given:
+        agent_identity = _user_agent_identity(study, folder, name, stored)
+
+    label = stored.get("corral") or stored["corral_name"]
     return {
-        "identity": {"game": keywords | {"limit": limit}, "agent": agent, "seed": found["seed"]},
+        "identity": {"game": game_identity | {"limit": limit}, "agent": agent_identity, "seed": stored["seed"]},
         "corral_name": label.partition(" (")[0],
-        "agent": {"name": name, "kind": agent.get("kind"), "family": name, "setting": {}, "settings": given},
+        "agent": {"name": name, "kind": agent_identity.get("kind"), "family": name, "setting": {}, "settings": given},
         "is_upgraded": True,
     }
 
 
+def _user_agent_identity(study: Document, folder: Path, name: str, stored: Document) -> Document:
+    """Reconstruct the identity of a user's own agent, whose `name` may be of the form `file.py:attribute`."""
+    given = study["agents"][name]
+    _, colon, attribute = name.rpartition(":")
+    if not colon or not attribute.isidentifier():
+        attribute = "policy"
+    identity = {"code": stored.get("digest"), "name": attribute, "arguments": {}, "observation": given["observation"]}
+    if stored["seed"] is not None:
+        identity["steps"] = given["steps"]
+    if not study["command"].startswith("rodeo "):
+        # It may be an object, whose arguments were not recorded.
+        identity["known_only_in"] = _digest(bytes(folder.resolve()))
+    return identity
+
+
 def _settings_in(study: Document, kind: str, classes: dict[str, Any]) -> Settings:
+    """Return the settings that one of our learners had in a study of format 1 or 2."""
     saved = study["agents"][kind]
     if kind == "levels-ppo":
         saved = saved | {"steps": saved["steps"] or _LEVELS_STEPS_OF_FORMAT_2}
     return saved_settings(classes[kind], saved | {"follow_budget": False})
 
 
-def completed_identity(record: Document, planned: Document, thing: Any) -> Document:
-    """Fill in what format 2 did not record, from the planned run of the same name. `thing` is its agent, if an object.
+def completed_identity(record: Document, planned: Document, agent_object: Any) -> Document:
+    """Return a stored run's identity, with what format 2 did not record filled in from a planned run.
 
     An object was known by its source alone. That says all about a plain function or class, and nothing about the
     arguments in a closure, a `partial` or an instance, so the run of such an agent is never taken for the planned one.
+
+    Args:
+        record: The stored run's `run.json`.
+        planned: The identity of the planned run of the same name.
+        agent_object: The planned run's agent, if it was given as an object.
     """
     stored = record["identity"]
     if not record.get("is_upgraded"):
         return stored
-    game, agent = dict(stored["game"]), dict(stored["agent"])
-    agent.pop("known_only_in", None)
+    game = dict(stored["game"])
     if "test_levels" in game:
         game["test_levels"] = planned["game"].get("test_levels")
-    content = thing.tobytes() if isinstance(thing, np.ndarray) else None
-    if isinstance(thing, type) or (inspect.isfunction(thing) and not thing.__closure__):
-        with suppress(TypeError, OSError):
-            content = inspect.getsource(thing).encode()
-    if content and agent.get("code") == hashlib.sha256(content).hexdigest()[:16]:
+    agent = dict(stored["agent"])
+    agent.pop("known_only_in", None)
+    content = _identifying_content(agent_object)
+    if content and agent.get("code") == _digest(content):
         agent["code"] = planned["agent"]["code"]
     return stored | {"game": game, "agent": agent}
+
+
+def _identifying_content(agent_object: Any) -> bytes | None:
+    """Return the bytes by which format 2 knew a table, a class or a plain function. Anything else gives None."""
+    if isinstance(agent_object, np.ndarray):
+        return agent_object.tobytes()
+    is_plain_function = inspect.isfunction(agent_object) and not agent_object.__closure__
+    if isinstance(agent_object, type) or is_plain_function:
+        with suppress(TypeError, OSError):
+            return inspect.getsource(agent_object).encode()
+    return None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -11,7 +11,7 @@ BLOCKED_LOGIT = -1e8  # as in sb3-contrib
 
 
 class MoveRater(nn.Module):
-    """Gives each open move a logit and a value. A position's value is their mean under the policy."""
+    """A network that gives each open move a logit and a value. A position's value is their mean under the policy."""
 
     def __init__(self, n_features: int, widths: list[int], activation: type[nn.Module]) -> None:
         super().__init__()
@@ -23,26 +23,36 @@ class MoveRater(nn.Module):
         self.layers.append(_linear(sizes[-1], 2, gain=0.01))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits and the values, for features of shape (positions, actions × `n_features`)."""
+        """Return the moves' logits and the positions' values, for features of shape (positions, actions × features)."""
         rows = features.reshape(-1, self.n_features)
         is_open = rows[:, 0] > 0
-        kept = is_open.nonzero()[:, 0]  # blocked moves cost no arithmetic
-        ratings = rows.new_zeros(len(rows), 2).index_copy(0, kept, self.layers(rows.index_select(0, kept)))
-        shape = len(features), features.shape[1] // self.n_features
-        logits, values = ratings.view(*shape, 2).unbind(dim=2)
+        # Only the open moves go through the network, so that blocked ones cost no arithmetic.
+        open_indices = is_open.nonzero()[:, 0]
+        open_ratings = self.layers(rows.index_select(0, open_indices))
+        ratings = rows.new_zeros(len(rows), 2).index_copy(0, open_indices, open_ratings)
+        n_actions = features.shape[1] // self.n_features
+        shape = (len(features), n_actions)
+        logits, move_values = ratings.view(*shape, 2).unbind(dim=2)
         # Detached, so that the value loss cannot lower itself by changing the policy.
-        probabilities = logits.detach().masked_fill(~is_open.view(shape), BLOCKED_LOGIT).softmax(dim=1)
-        return logits, (probabilities * values).sum(dim=1, keepdim=True)
+        masked_logits = logits.detach().masked_fill(~is_open.view(shape), BLOCKED_LOGIT)
+        probabilities = masked_logits.softmax(dim=1)
+        position_values = (probabilities * move_values).sum(dim=1, keepdim=True)
+        return logits, position_values
 
     def forward_actor(self, features: Tensor) -> Tensor:
+        """Return the logit of each move."""
         return self.forward(features)[0]
 
     def forward_critic(self, features: Tensor) -> Tensor:
+        """Return the value of each position."""
         return self.forward(features)[1]
 
 
 class MovePolicy(MaskableActorCriticPolicy):
-    """For observations of shape (actions, features). `net_arch` is a list of the hidden layers' widths."""
+    """A policy whose actor and critic are one `MoveRater`, for observations of shape (actions, features).
+
+    `net_arch` is a list of the hidden layers' widths.
+    """
 
     mlp_extractor: Any
     action_net: Any
@@ -52,13 +62,16 @@ class MovePolicy(MaskableActorCriticPolicy):
         if not isinstance(self.net_arch, list):
             raise ValueError(f"the actor and the critic share their layers, so net_arch is a list, not {self.net_arch}")
         assert self.observation_space.shape is not None
-        self.mlp_extractor = MoveRater(self.observation_space.shape[1], self.net_arch, self.activation_fn)
+        n_features = self.observation_space.shape[1]
+        self.mlp_extractor = MoveRater(n_features, self.net_arch, self.activation_fn)
+        # The rater's outputs are the logits and the value already.
         self.action_net = self.value_net = nn.Identity()
         keywords: dict[str, Any] = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **keywords)
 
 
 def _linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    """Return a linear layer with orthogonal weights."""
     layer = nn.Linear(inputs, outputs)
     MaskableActorCriticPolicy.init_weights(layer, gain)
     return layer

@@ -1,4 +1,4 @@
-"""What the Stable-Baselines3 learners share: the training env, the schedules, and state as plain arrays."""
+"""The base class of the Stable-Baselines3 learners: the training env, the schedules, and state as plain arrays."""
 
 import json
 import threading
@@ -25,20 +25,28 @@ _GLOBAL_STATE = threading.Lock()
 
 
 class _TrainingEnv(RodeoVecEnv):
+    """A vector env that scales its rewards, and can replace the reward of a crush."""
+
     reward_scale = 1.0
-    price_crush: Callable[[np.ndarray], np.ndarray] | None = None  # from the observations before the crushes
+    # Given the observations just before some crushes, it returns the rewards to learn them by.
+    price_crush: Callable[[np.ndarray], np.ndarray] | None = None
 
     def step_wait(self) -> VecEnvStepReturn:
-        before = self.vector_env.observe() if self.price_crush else None
-        observations, rewards, ended, infos = super().step_wait()
-        crushed, rewards = rewards < -1, rewards * self.reward_scale
-        if self.price_crush and before is not None and crushed.any():
-            rewards[crushed] = self.price_crush(before[crushed])
-        return observations, rewards, ended, infos
+        previous_observations = self.vector_env.observe() if self.price_crush else None
+        observations, rewards, dones, infos = super().step_wait()
+        is_crushed = rewards < -1
+        rewards = rewards * self.reward_scale
+        if self.price_crush and previous_observations is not None and is_crushed.any():
+            rewards[is_crushed] = self.price_crush(previous_observations[is_crushed])
+        return observations, rewards, dones, infos
 
 
 class NetworkLearner(Learner):
-    """Trains an MLP on `"features"`, whichever observations `predict` is given. `model` is the SB3 model."""
+    """A learner that trains an MLP on `"features"`, whichever observations `predict` is given.
+
+    Attributes:
+        model: The Stable-Baselines3 model.
+    """
 
     algorithm: ClassVar[type[Any]]
     policy_class: ClassVar[Any] = "MlpPolicy"
@@ -46,64 +54,81 @@ class NetworkLearner(Learner):
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed, **settings)
-        own = self.settings
         self._features = Features(self.game)
-        inputs = self._features.size
-        weights = own.width * (inputs + own.width * (own.layers - 1))
-        require_memory(12 * inputs * self._stored_steps() + 48 * weights, f"{self.kind} with these settings")
+        require_memory(self._bytes_needed(), f"{self.kind} with these settings")
         self._env = _TrainingEnv(self._training_envs())
-        self._env.reward_scale = own.reward_scale
+        self._env.reward_scale = self.settings.reward_scale
         self._torch_state = torch.Generator().manual_seed(self.seed).get_state()
         self._numpy_state: Any = np.random.RandomState(self.seed).get_state(legacy=False)
-        with self._own_turn():
-            self.model = self.algorithm(
-                self.policy_class,
-                self._env,
-                learning_rate=self._learning_rate,
-                batch_size=own.batch_size,
-                gamma=own.gamma,
-                max_grad_norm=own.max_grad_norm,
-                policy_kwargs={
-                    "net_arch": [own.width] * own.layers,
-                    "activation_fn": torch.nn.ReLU,
-                    "optimizer_kwargs": {"eps": 1e-5, "fused": True},
-                },
-                device="cpu",
-                **self._keywords(),
-            )
+        with self._using_own_random_state():
+            self.model = self._new_model()
         self.model.set_logger(Logger(None, []))
         # Consecutive seeds would give neighbouring runs all but one of the same envs.
-        env_seeds = np.random.SeedSequence(self.seed).generate_state(own.envs, np.uint64).tolist()
+        env_seeds = np.random.SeedSequence(self.seed).generate_state(self.settings.envs, np.uint64).tolist()
         self._env.vector_env.reset(seed=env_seeds)
         self.model.action_space.seed(self.seed)
 
+    def _bytes_needed(self) -> int:
+        """Estimate the memory that the stored steps and the networks take."""
+        n_inputs = self._features.size
+        width = self.settings.width
+        n_weights = width * (n_inputs + width * (self.settings.layers - 1))
+        return 12 * n_inputs * self._stored_steps() + 48 * n_weights
+
+    def _new_model(self) -> Any:
+        settings = self.settings
+        return self.algorithm(
+            self.policy_class,
+            self._env,
+            learning_rate=self._learning_rate,
+            batch_size=settings.batch_size,
+            gamma=settings.gamma,
+            max_grad_norm=settings.max_grad_norm,
+            policy_kwargs={
+                "net_arch": [settings.width] * settings.layers,
+                "activation_fn": torch.nn.ReLU,
+                "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+            },
+            device="cpu",
+            **self._algorithm_keywords(),
+        )
+
     @property
     def stride(self) -> int:
+        """The number of steps in one rollout of all the envs."""
         return self.settings.envs * self.settings.rollout_steps
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         return one_hot(self.game, self._scores(bulls, robots).argmax(axis=1))
 
     def critic(self) -> Critic:
+        """Return the network's value estimates, in the form that `diagnose` reads."""
         return critic_of(self.model, self.settings.reward_scale, self._network_input)
 
     def _training_envs(self) -> RodeoVectorEnv:
         return RodeoVectorEnv(self.settings.envs, self._episode_steps, observation="features", **self.game.keywords)
 
     def _network_input(self, observations: Any) -> np.ndarray:
-        return self._inputs_at(*self.observer.read(observations)[:2])
+        """Convert the observations that `predict` takes into those that the network takes."""
+        bulls, robots, _ = self.observer.read(observations)
+        return self._inputs_at(bulls, robots)
 
     def _inputs_at(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        """Return the network's inputs for arrays of cell numbers."""
         return self._features.batch(bulls, robots)
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        """Return the logit or the Q-value of each action, for arrays of cell numbers."""
         with torch.no_grad(), _GLOBAL_STATE, _one_thread():
-            return self._forward(torch.from_numpy(self._inputs_at(bulls, robots))).double().numpy()
+            inputs = torch.from_numpy(self._inputs_at(bulls, robots))
+            return self._forward(inputs).double().numpy()
 
     @property
     def _episode_steps(self) -> int:
+        if self.settings.episode_steps:
+            return self.settings.episode_steps
         # Short episodes spend fewer steps deadlocked or circling while the policy is still poor.
-        return self.settings.episode_steps or max(1, int(super()._episode_steps * self.settings.episode_share))
+        return max(1, int(super()._episode_steps * self.settings.episode_share))
 
     @property
     def _remaining(self) -> float:
@@ -115,21 +140,23 @@ class NetworkLearner(Learner):
         return self.settings.learning_rate * self._remaining
 
     def _train(self, count: int) -> None:
-        env, model = self._env.vector_env, self.model
+        env = self._env.vector_env
+        model = self.model
         env.starts = self._starts
         if self.steps == 0:
             env.restart(np.ones(env.num_envs, bool))
         model.num_timesteps = self.steps
-        model._last_obs, model._last_episode_starts = env.observe(), env.episodes[ROUNDS] == 0
-        with self._own_turn():
+        model._last_obs = env.observe()
+        model._last_episode_starts = env.episodes[ROUNDS] == 0
+        with self._using_own_random_state():
             self._anneal(self._remaining)
             model.learn(count, reset_num_timesteps=False, log_interval=None)
 
     @contextmanager
-    def _own_turn(self) -> Iterator[None]:
+    def _using_own_random_state(self) -> Iterator[None]:
         """Lend this agent's random state to the global generators, and give the caller's back after."""
         with _GLOBAL_STATE, _one_thread(), torch.random.fork_rng(devices=[]):
-            theirs = np.random.get_state()  # noqa: NPY002
+            callers_state = np.random.get_state()  # noqa: NPY002
             torch.set_rng_state(self._torch_state)
             np.random.set_state(self._numpy_state)  # noqa: NPY002
             try:
@@ -137,13 +164,15 @@ class NetworkLearner(Learner):
             finally:
                 self._torch_state = torch.get_rng_state()
                 self._numpy_state = np.random.get_state(legacy=False)  # noqa: NPY002
-                np.random.set_state(theirs)  # noqa: NPY002
+                np.random.set_state(callers_state)  # noqa: NPY002
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        policy, env = self.model.policy, self._env.vector_env
+        policy = self.model.policy
+        env = self._env.vector_env
         arrays = {f"policy/{name}": tensor.numpy() for name, tensor in policy.state_dict().items()}
-        for number, moments in policy.optimizer.state_dict()["state"].items():
-            arrays |= {f"optimizer/{number}/{name}": tensor.numpy() for name, tensor in moments.items()}
+        for parameter, moments in policy.optimizer.state_dict()["state"].items():
+            for name, tensor in moments.items():
+                arrays[f"optimizer/{parameter}/{name}"] = tensor.numpy()
         generators = {
             "numpy": self._numpy_state,
             "actions": self.model.action_space.np_random.bit_generator.state,
@@ -156,15 +185,8 @@ class NetworkLearner(Learner):
         }
 
     def _restore(self, arrays: dict[str, np.ndarray]) -> None:
-        policy, env = self.model.policy, self._env.vector_env
-        for name, tensor in policy.state_dict().items():
-            fill(tensor.numpy(), arrays[f"policy/{name}"])
-        optimizer = policy.optimizer.state_dict()
-        for key, array in arrays.items():
-            if key.startswith("optimizer/"):
-                _, number, name = key.split("/")
-                optimizer["state"].setdefault(int(number), {})[name] = torch.tensor(array)
-        policy.optimizer.load_state_dict(optimizer)
+        self._restore_policy(arrays)
+        env = self._env.vector_env
         fill(env.episodes, arrays["episodes"])
         self._restore_cells(arrays)
         fill(env.streams, arrays["streams"])
@@ -173,29 +195,44 @@ class NetworkLearner(Learner):
         self._numpy_state = generators["numpy"]
         self.model.action_space.np_random.bit_generator.state = generators["actions"]
 
+    def _restore_policy(self, arrays: dict[str, np.ndarray]) -> None:
+        """Load the network's weights and the optimizer's state."""
+        policy = self.model.policy
+        for name, tensor in policy.state_dict().items():
+            fill(tensor.numpy(), arrays[f"policy/{name}"])
+        optimizer_state = policy.optimizer.state_dict()
+        for key, array in arrays.items():
+            if key.startswith("optimizer/"):
+                _, parameter, name = key.split("/")
+                moments = optimizer_state["state"].setdefault(int(parameter), {})
+                moments[name] = torch.tensor(array)
+        policy.optimizer.load_state_dict(optimizer_state)
+
     def _restore_cells(self, arrays: dict[str, np.ndarray]) -> None:
-        fill(self._env.vector_env.own_cells(), arrays["episodes"][BULLS : ROBOTS + 1], self.game.n_cells)
+        """Put the bull and the robot of each training env where they were saved, if that is inside the corral."""
+        saved_cells = arrays["episodes"][BULLS : ROBOTS + 1]
+        fill(self._env.vector_env.own_cells(), saved_cells, self.game.n_cells)
 
     @abstractmethod
-    def _keywords(self) -> dict[str, Any]:
-        """The algorithm's own keywords."""
+    def _algorithm_keywords(self) -> dict[str, Any]:
+        """Return the keywords of the model's constructor that are particular to the algorithm."""
 
     @abstractmethod
     def _stored_steps(self) -> int:
-        """How many steps the algorithm holds in memory."""
+        """Return the number of steps that the algorithm holds in memory."""
 
     @abstractmethod
     def _anneal(self, remaining: float) -> None:
-        """Set what falls over the schedule, apart from the learning rate."""
+        """Set the hyperparameters that decay, apart from the learning rate. `remaining` falls from 1 to 0."""
 
     @abstractmethod
     def _forward(self, features: torch.Tensor) -> torch.Tensor:
-        """A score for each action; the greedy one has the highest."""
+        """Return a score for each action. The greedy one has the highest."""
 
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """One thread is as fast for so small a network, and sums in the same order on every machine size."""
+    """Limit torch to one thread, which is as fast for so small a network, and sums in one order on any machine."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -17,16 +17,17 @@ MOST_ROUNDS = np.float32(10_000)  # what a state counts as if it takes longer, o
 TOLERANCE = 1e-4  # rounds
 SWEEPS_PER_CHECK = 8
 ROUGH_SWEEPS_PER_CELL = 1.5
+ROUGH_EXTRA_SWEEPS = 20
 _STEPS = np.array(STEPS)
 
 
 class Planning(NamedTuple):
-    """A corral, and what has been learned of the game."""
+    """A planning problem: a corral, and what has been learned of the game."""
 
     walls: np.ndarray
     pens: np.ndarray
-    width: int
-    chances: np.ndarray  # by [robot, move, bull]
+    width: int  # of the grid with its margin
+    chances: np.ndarray  # of the bull's moves, by [robot, move, bull]
     cuts_corners: bool
     can_wait: bool
     crush_cost: float
@@ -52,7 +53,8 @@ class Planning(NamedTuple):
         plan = np.zeros((len(self.walls), len(self.walls)), np.float32)
         floor = np.flatnonzero(~self.walls)
         plan[floor, floor] = NEVER
-        _sweep(plan, int(ROUGH_SWEEPS_PER_CELL * len(floor)) + 20, np.float32(np.inf), *self)
+        sweeps = int(ROUGH_SWEEPS_PER_CELL * len(floor)) + ROUGH_EXTRA_SWEEPS
+        _sweep(plan, sweeps, np.float32(np.inf), *self)
         return plan
 
 
@@ -69,34 +71,47 @@ def _sweep(
     can_wait: bool,
     crush_cost: float,
 ) -> None:
-    """Improve the plan in place, down the corral and up again."""
-    size = len(walls)
-    inner = size - 2 * width
+    """Run sweeps of value iteration on the plan, in place, going up and down the corral by turns.
+
+    No value exceeds `most_rounds`. The arguments after that one are the fields of `Planning`.
+    """
+    n_cells = len(walls)
+    n_inner = n_cells - 2 * width  # all but the top and the bottom margin
     floor = np.flatnonzero(~walls)
     steps = _STEPS[:, 0] * width + _STEPS[:, 1]
-    values = np.empty(size, np.float32)
-    goes_on = (~pens & ~walls).astype(np.float32)
+    values = np.empty(n_cells, np.float32)  # by the bull's cell, with the robot to move
+    is_unfinished = (~pens & ~walls).astype(np.float32)
     for sweep in range(sweeps):
-        for robot in floor if sweep % 2 else floor[::-1]:
+        robots = floor if sweep % 2 else floor[::-1]
+        for robot in robots:
+            # Find the value of the robot's best move, wherever the bull is.
             values[:] = NEVER
             for action in range(8 + can_wait):
-                is_past_wall = action % 2 and (
+                target = robot + steps[action]
+                is_diagonal = action % 2 == 1
+                passes_corner = is_diagonal and (
                     walls[robot + steps[action - 1]] or walls[robot + steps[(action + 1) % 8]]
                 )
-                if not walls[robot + steps[action]] and (cuts_corners or not is_past_wall):
-                    onward = plan[robot + steps[action]]
-                    for at in range(size):
-                        values[at] = onward[at] if onward[at] < values[at] else values[at]
-            own = plan[robot]
-            for at in range(size):  # a robot with no open move stays
-                rounds = np.float32(1) + (values[at] if values[at] < NEVER else own[at])
-                values[at] = goes_on[at] * (rounds if rounds < most_rounds else most_rounds)
+                if not walls[target] and (cuts_corners or not passes_corner):
+                    after_move = plan[target]
+                    for bull in range(n_cells):
+                        values[bull] = after_move[bull] if after_move[bull] < values[bull] else values[bull]
+
+            # Add the cost of this round. A robot with no open move stays.
+            row = plan[robot]
+            for bull in range(n_cells):
+                rounds_after = values[bull] if values[bull] < NEVER else row[bull]
+                rounds = np.float32(1) + rounds_after
+                capped_rounds = rounds if rounds < most_rounds else most_rounds
+                values[bull] = is_unfinished[bull] * capped_rounds
             values[robot] = crush_cost
-            mean = own[width:]
-            mean[:inner] = 0
+
+            # Average over the bull's replies, into this row of the plan.
+            expected = row[width:]
+            expected[:n_inner] = 0
             for move in range(5):
-                chance = chances[robot, move, width:]
-                value = values[width + steps[2 * move] :]
-                for at in range(inner):
-                    mean[at] += chance[at] * value[at]
-            own[robot] = NEVER
+                move_chances = chances[robot, move, width:]
+                next_values = values[width + steps[2 * move] :]
+                for index in range(n_inner):
+                    expected[index] += move_chances[index] * next_values[index]
+            row[robot] = NEVER

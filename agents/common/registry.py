@@ -14,23 +14,30 @@ from rodeo_env.utils import InputError, MissingExtraError, one_of
 
 if TYPE_CHECKING:
     from rodeo_agents.common.learner import Learner
+    from rodeo_env.envs import RodeoVectorEnv
 
 TRAIN_EXTRA = 'run pip install ".[train]" in a Rodeo checkout'
 
 
 class Entry(NamedTuple):
-    module: str
+    """The facts about an agent that are known without importing its class."""
+
+    module: str  # within `rodeo_agents`
     class_name: str
-    title: str
+    title: str  # as shown in tables and plots
     settings_class: type[settings.Settings] | None = None  # None for an agent that does not learn
 
     @property
     def needs_torch(self) -> bool:
+        """Whether the agent trains a network."""
         return self.settings_class is not None and issubclass(self.settings_class, settings.NetworkSettings)
 
     @property
     def is_installed(self) -> bool:
-        return not self.needs_torch or all(map(find_spec, ("torch", "stable_baselines3", "sb3_contrib")))
+        """Whether the packages that the agent needs are installed."""
+        if not self.needs_torch:
+            return True
+        return all(find_spec(package) for package in ("torch", "stable_baselines3", "sb3_contrib"))
 
 
 AGENTS = {
@@ -47,13 +54,18 @@ AGENTS = {
 
 
 def require_installed(kind: str) -> None:
-    if not AGENTS[one_of("agent", kind, AGENTS)].is_installed:
-        raise MissingExtraError(f"{AGENTS[kind].title} needs the train extra: {TRAIN_EXTRA}")
+    """Raise an error unless `kind` names one of our agents, and the packages that it needs are installed."""
+    entry = AGENTS[one_of("agent", kind, AGENTS)]
+    if not entry.is_installed:
+        raise MissingExtraError(f"{entry.title} needs the train extra: {TRAIN_EXTRA}")
 
 
 def agent_class(kind: str) -> Any:
+    """Import and return the class of the agent that is called `kind`, such as `"ppo"`."""
     require_installed(kind)
-    return getattr(import_module(f"rodeo_agents.{AGENTS[kind].module}"), AGENTS[kind].class_name)
+    entry = AGENTS[kind]
+    module = import_module(f"rodeo_agents.{entry.module}")
+    return getattr(module, entry.class_name)
 
 
 def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
@@ -77,21 +89,23 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
 
 
 def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner":
+    """Rebuild a learner from a snapshot.
+
+    Args:
+        snapshot: The learner's saved state.
+        env: An env of the same game. The agent then reads that env's kind of observation.
+        source: The name for the snapshot in an error message.
+    """
     from rodeo_agents.common.migrations import saved_settings
-    from rodeo_env import Corral, Game, TooLargeError
+    from rodeo_env import TooLargeError
     from rodeo_env.adapters import WrappedEnv
-    from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
 
     header = snapshot.header
     try:
-        game = Game(**header["game"] | {"corral": Corral(header["game"]["corral"], str(header["corral_name"]))})
-        limit = header["time_limit"] or -1
-        if "levels" in header:
-            own_env: RodeoVectorEnv = RodeoProcgenVectorEnv(1, limit, **header["levels"])
-        else:
-            own_env = RodeoVectorEnv(1, limit, corral=game.corral, observation=header["observation"], **game.options)
-        build = agent_class(header["agent"])
-        agent = build(own_env, seed=header["seed"], **asdict(saved_settings(build.settings_class, header["settings"])))
+        training_env = _env_from_header(header)
+        learner_class = agent_class(header["agent"])
+        learner_settings = saved_settings(learner_class.settings_class, header["settings"])
+        agent = learner_class(training_env, seed=header["seed"], **asdict(learner_settings))
         agent.restore(snapshot)
     except (TooLargeError, MissingExtraError):
         raise
@@ -99,6 +113,21 @@ def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent")
         raise SavedAgentError(f"{source} is damaged: {error}") from None
     if env is not None:
         observer = WrappedEnv(env).setup.observer
-        agent.observer_for(observer.game)
-        agent.observer = agent.observer if agent.follows_levels else observer
+        agent.observer_for(observer.game)  # raises if the env is of another game
+        if not agent.follows_levels:
+            agent.observer = observer
     return agent
+
+
+def _env_from_header(header: dict[str, Any]) -> "RodeoVectorEnv":
+    """Build an env like the one that a saved agent was made for."""
+    from rodeo_env import Corral, Game
+    from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
+
+    corral = Corral(header["game"]["corral"], str(header["corral_name"]))
+    game_keywords = header["game"] | {"corral": corral}
+    game = Game(**game_keywords)
+    limit = header["time_limit"] or -1  # -1 is no limit
+    if "levels" in header:
+        return RodeoProcgenVectorEnv(1, limit, **header["levels"])
+    return RodeoVectorEnv(1, limit, corral=game.corral, observation=header["observation"], **game.options)
