@@ -14,14 +14,18 @@ from rodeo_env.solver import Sweeper
 from rodeo_env.utils import TooLargeError, require_memory, whole_number
 from rodeo_env.utils.jit import compiled, inlined
 
-DEFAULT_DEPTH, MAX_DEPTH = 6, 12  # six rounds see the way round the classic pen
-MOST_REMEMBERED = 1_000_000
+DEFAULT_DEPTH = 6  # six rounds see the way round the classic pen
+MAX_DEPTH = 12
+MAX_REMEMBERED = 1_000_000  # the size of the cache of actions, in states
+BYTES_PER_PAIR = 17  # of cells, while the whole table is worked out: two values and an action
 STATES_PER_LOOK = 1000  # looking ahead from one position takes as long as for so many states of a whole table
-LOST = 1e9  # finite, so that a smaller risk of losing is still the better one
+LOST = 1e9  # the cost of losing; finite, so that a smaller risk of losing is still the better one
 
 
 class HeuristicAgent(Agent):
-    """Plays the best move of a game cut short after `depth` rounds. A move's cost ignores the corral's size.
+    """An agent that plays the best move of a game cut short after `depth` rounds.
+
+    The time that a move takes does not depend on the corral's size.
 
     Args:
         env: A Rodeo env, whose observations it reads, or a `Game`.
@@ -43,19 +47,21 @@ class HeuristicAgent(Agent):
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
         self.game.require_cells(bulls, robots)
-        game, remembered = self.game, self._remembered
+        game = self.game
+        remembered = self._remembered
+        # Once enough states have been asked about, it is cheaper to work them all out at once.
         if self._table is None and (len(remembered) + len(bulls)) * STATES_PER_LOOK > game.n_states:
             with suppress(TooLargeError):
                 self._table = _look_ahead_everywhere(game, self.estimate.walk, self.depth)
         if self._table is not None:
             return one_hot(game, self._table[robots, bulls])
-        if len(remembered) > MOST_REMEMBERED:
+        if len(remembered) > MAX_REMEMBERED:
             remembered.clear()
         actions = np.empty(len(bulls), np.int64)
-        for at, state in enumerate(game.join(bulls, robots).tolist()):
+        for index, state in enumerate(game.join(bulls, robots).tolist()):
             if state not in remembered:
-                remembered[state] = _look_ahead(game.rules, self.estimate.walk, bulls[at], robots[at], self.depth)
-            actions[at] = remembered[state]
+                remembered[state] = _look_ahead(game.rules, self.estimate.walk, bulls[index], robots[index], self.depth)
+            actions[index] = remembered[state]
         return one_hot(game, actions)
 
     def _like(self, game: Game) -> Agent:
@@ -63,78 +69,98 @@ class HeuristicAgent(Agent):
 
 
 @inlined
-def _slot(rules: r.Rules, cell: int, centre: int, depth: int) -> int:
+def _window_index(rules: r.Rules, cell: int, centre: int, depth: int) -> int:
+    """Return the number of a cell within the square that reaches `depth` cells from `centre` on each side."""
     down, right = r.offset(rules, centre, cell)
     return (down + depth) * (2 * depth + 1) + right + depth
 
 
 @inlined
-def _place(
-    rules: r.Rules, centre: tuple[int, int], depth: int, ahead: int, bull: int, robot: int
+def _node_index(
+    rules: r.Rules, root: tuple[int, int], depth: int, ahead: int, bull: int, robot: int
 ) -> tuple[int, int, int]:
-    return ahead, _slot(rules, bull, centre[0], depth), _slot(rules, robot, centre[1], depth)
+    """Return the index, in the search's arrays, of a position that is `ahead` rounds after the position `root`."""
+    return ahead, _window_index(rules, bull, root[0], depth), _window_index(rules, robot, root[1], depth)
 
 
 @inlined
-def _cut_short(rules: r.Rules, walk: np.ndarray, bull: int, robot: int) -> float:
-    return LOST if r.is_deadlocked(rules, bull, robot) else min(estimate(rules, walk, bull, robot), LOST)
+def _leaf_value(rules: r.Rules, walk: np.ndarray, bull: int, robot: int) -> float:
+    """Estimate the rounds that are left from a position at which the search stops."""
+    if r.is_deadlocked(rules, bull, robot):
+        return LOST
+    return min(estimate(rules, walk, bull, robot), LOST)
 
 
 @compiled
 def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: int) -> int:
-    """List the positions within reach, round by round, then value them from the last round back."""
+    """Return the best action in one position, by an expectimax search of `depth` rounds.
+
+    It lists the positions within reach, round by round, and then values them from the last round back.
+    """
     if r.outcome(rules, bull, robot) != r.PLAYING or not r.robot_moves(rules, bull, robot):
         return 0
+    root = (bull, robot)
     # Neither player gets more than `depth` cells from where it is, so a small window numbers them all.
-    slots, centre = (2 * depth + 1) ** 2, (bull, robot)
-    values: Any = np.empty((depth + 1, slots, slots))
-    listed = np.zeros(values.shape, np.bool_)
+    window_size = (2 * depth + 1) ** 2
+    values: Any = np.empty((depth + 1, window_size, window_size))
+    is_listed = np.zeros(values.shape, np.bool_)
     positions = [(0, bull, robot)]
-    for ahead, bull, robot in positions:
+    for ahead, bull, robot in positions:  # the list grows as the loop goes
         if ahead < depth and r.outcome(rules, bull, robot) == r.PLAYING:
-            options = r.or_stay(r.robot_moves(rules, bull, robot))
-            for option in range(r.COUNT[options]):
-                step = r.nth_step(rules, robot, options, option)
-                replies = r.possible(r.bull_replies(rules, bull, step))
-                for nth in range(r.COUNT[replies]):
-                    reply = r.nth_step(rules, bull, replies, nth)
-                    at = _place(rules, centre, depth, ahead + 1, reply, step)
-                    if not listed[at]:
-                        listed[at] = True
-                        positions.append((ahead + 1, int64(reply), int64(step)))
+            robot_moves = r.or_stay(r.robot_moves(rules, bull, robot))
+            for move in range(r.COUNT[robot_moves]):
+                next_robot = r.nth_step(rules, robot, robot_moves, move)
+                bull_moves = r.possible(r.bull_replies(rules, bull, next_robot))
+                for reply in range(r.COUNT[bull_moves]):
+                    next_bull = r.nth_step(rules, bull, bull_moves, reply)
+                    node = _node_index(rules, root, depth, ahead + 1, next_bull, next_robot)
+                    if not is_listed[node]:
+                        is_listed[node] = True
+                        positions.append((ahead + 1, int64(next_bull), int64(next_robot)))
 
-    action, by_cell = 0, np.empty(len(rules.cells))
+    action = 0
+    next_values = np.empty(len(rules.cells))  # by the bull's cell
     for ahead, bull, robot in positions[::-1]:
-        result, best = r.outcome(rules, bull, robot), np.inf
-        if result != r.PLAYING:
-            best = 0.0 if result == r.PENNED else LOST
+        outcome = r.outcome(rules, bull, robot)
+        best = np.inf
+        if outcome != r.PLAYING:
+            best = 0.0 if outcome == r.PENNED else LOST
         elif ahead == depth:
-            best = _cut_short(rules, walk, bull, robot)
+            best = _leaf_value(rules, walk, bull, robot)
         else:
-            options = r.or_stay(r.robot_moves(rules, bull, robot))
-            for option in range(r.COUNT[options]):
-                step = r.nth_step(rules, robot, options, option)
-                replies = r.bull_replies(rules, bull, step)
-                moves = r.possible(replies)
-                for nth in range(r.COUNT[moves]):
-                    reply = r.nth_step(rules, bull, moves, nth)
-                    by_cell[reply] = values[_place(rules, centre, depth, ahead + 1, reply, step)]
-                rounds = 1 + r.expectation(rules, bull, replies, by_cell)
+            robot_moves = r.or_stay(r.robot_moves(rules, bull, robot))
+            for move in range(r.COUNT[robot_moves]):
+                next_robot = r.nth_step(rules, robot, robot_moves, move)
+                replies = r.bull_replies(rules, bull, next_robot)
+                bull_moves = r.possible(replies)
+                for reply in range(r.COUNT[bull_moves]):
+                    next_bull = r.nth_step(rules, bull, bull_moves, reply)
+                    node = _node_index(rules, root, depth, ahead + 1, next_bull, next_robot)
+                    next_values[next_bull] = values[node]
+                rounds = 1 + r.expectation(rules, bull, replies, next_values)
                 if rounds < best:
-                    best, action = rounds, r.NTH[options, option]
-        values[_place(rules, centre, depth, ahead, bull, robot)] = best
-    return action  # the present position is valued last
+                    best = rounds
+                    action = r.NTH[robot_moves, move]
+        values[_node_index(rules, root, depth, ahead, bull, robot)] = best
+    return action  # the root is valued last
 
 
 def _look_ahead_everywhere(game: Game, walk: np.ndarray, depth: int) -> np.ndarray:
-    """The moves of `_look_ahead` by [robot, bull]. The sums are taken in the same order, so ties fall the same way."""
-    shape = game.n_cells, game.n_cells
-    require_memory(2 * 17 * game.n_cells**2, "The heuristic's table")  # twice its size, to leave room for scoring it
-    sweeper, after, earlier = Sweeper(game, work=10), np.empty(shape), np.empty(shape)
+    """Return the action of `_look_ahead` in every position, by [robot, bull].
+
+    The sums are taken in the same order as there, so ties fall the same way.
+    """
+    # Twice its size, to leave room for scoring it.
+    require_memory(2 * BYTES_PER_PAIR * game.n_cells**2, "The heuristic's table")
+    sweeper = Sweeper(game, work=10)
+    shape = (game.n_cells, game.n_cells)
+    later = np.empty(shape)
+    earlier = np.empty(shape)
     actions = np.zeros(shape, np.int8)
-    for rounds in range(depth + 1):
-        sweeper.each_plane(_back_up, game.rules, walk, rounds == 0, after, earlier, actions)
-        after, earlier = earlier, after
+    for rounds_left in range(depth + 1):
+        is_leaf = rounds_left == 0
+        sweeper.each_plane(_back_up, game.rules, walk, is_leaf, later, earlier, actions)
+        later, earlier = earlier, later
     return actions
 
 
@@ -143,27 +169,38 @@ def _back_up(
     robots: np.ndarray,
     rules: r.Rules,
     walk: np.ndarray,
-    is_last: bool,
-    after: np.ndarray,
+    is_leaf: bool,
+    later: np.ndarray,
     earlier: np.ndarray,
     actions: np.ndarray,
 ) -> None:
-    """`after[robot, bull]` is the cost of a round in which the robot has moved there."""
-    values = np.empty(len(after))
+    """Back the values up by one round, from `later` into `earlier`, for some of the robot's cells.
+
+    Both hold, by [robot, bull], the cost from a round in which the robot has moved there. The best moves go into
+    `actions`. With `is_leaf`, the positions are estimated, and `later` is not read.
+    """
+    n_cells = len(later)
+    values = np.empty(n_cells)
     for robot in robots:
-        for bull in range(len(after)):
-            result, best, action = r.outcome(rules, bull, robot), np.inf, 0
-            if result != r.PLAYING:
-                best = 0.0 if result == r.PENNED else LOST
-            elif is_last:
-                best = _cut_short(rules, walk, bull, robot)
+        for bull in range(n_cells):
+            outcome = r.outcome(rules, bull, robot)
+            best = np.inf
+            action = 0
+            if outcome != r.PLAYING:
+                best = 0.0 if outcome == r.PENNED else LOST
+            elif is_leaf:
+                best = _leaf_value(rules, walk, bull, robot)
             else:
-                moves = r.robot_moves(rules, bull, robot)
-                options = r.or_stay(moves)
-                for option in range(r.COUNT[options]):
-                    rounds = after[r.nth_step(rules, robot, options, option), bull]
+                open_moves = r.robot_moves(rules, bull, robot)
+                robot_moves = r.or_stay(open_moves)
+                for move in range(r.COUNT[robot_moves]):
+                    next_robot = r.nth_step(rules, robot, robot_moves, move)
+                    rounds = later[next_robot, bull]
                     if rounds < best:
-                        best, action = rounds, r.NTH[options, option] if moves else 0
-            values[bull], actions[robot, bull] = best, action
-        for bull in range(len(after)):
-            earlier[robot, bull] = 1 + r.expectation(rules, bull, r.bull_replies(rules, bull, robot), values)
+                        best = rounds
+                        action = r.NTH[robot_moves, move] if open_moves else 0
+            values[bull] = best
+            actions[robot, bull] = action
+        for bull in range(n_cells):
+            replies = r.bull_replies(rules, bull, robot)
+            earlier[robot, bull] = 1 + r.expectation(rules, bull, replies, values)

@@ -18,7 +18,7 @@ from rodeo_env.envs import RodeoProcgenVectorEnv, RodeoVectorEnv
 
 
 class PlannerAgent(Learner):
-    """It counts the bull's moves, and runs value iteration on those counts. It needs no torch.
+    """An agent that counts the bull's moves, and runs value iteration on those counts. It needs no torch.
 
     It sees `"grid"` observations, rewards and masks, and never the rules, `P` or a solution.
 
@@ -29,7 +29,7 @@ class PlannerAgent(Learner):
         **settings: The fields of `rodeo_agents.settings.PlannerSettings`.
 
     Attributes:
-        bull: What it has learned.
+        bull: The model of the bull that it has learned.
 
     Raises:
         ValueError: A setting is wrong, or the env has wrappers that would change the game.
@@ -46,32 +46,45 @@ class PlannerAgent(Learner):
 
     @property
     def stride(self) -> int:
+        """The number of steps in one batch of episodes."""
         return self.settings.envs * self._episode_steps
 
     def _train(self, count: int) -> None:
-        """Each call plays one batch of episodes, on luck of its own, so that the counts are all there is to save."""
-        rng, envs = np.random.default_rng([self.seed, self.steps]), self._training_envs()
+        """Play one batch of episodes, and count the bull's moves.
+
+        Each batch is seeded afresh, so that the counts are all there is to save.
+        """
+        rng = np.random.default_rng([self.seed, self.steps])
+        envs = self._training_envs()
         grids, _ = envs.reset(seed=int(rng.integers(2**62)))
         for _ in range(count // envs.num_envs):
             masks = envs.action_masks()
-            onward, rewards, has_ended, _, _ = envs.step(self._explore(grids, masks, rng))
-            self.bull.watch(grids, masks.astype(int), rewards, onward)
-            grids = envs.reset(options={"reset_mask": has_ended})[0] if has_ended.any() else onward
+            actions = self._explore(grids, masks, rng)
+            next_grids, rewards, terminated, _, _ = envs.step(actions)
+            self.bull.watch(grids, masks.astype(int), rewards, next_grids)
+            grids = next_grids
+            if terminated.any():
+                grids, _ = envs.reset(options={"reset_mask": terminated})
 
     def _explore(self, grids: np.ndarray, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The open move after which the bull's case is the least seen, and among like ones the nearest to the bull."""
+        """Draw an open move in each env, favouring those that lead to a seldom seen case and stay near the bull."""
         times_seen, distances = self.bull.cases_after_moves(grids, masks.shape[1])
-        costs = np.log1p(times_seen) + 0.5 * distances * (distances > 3) + rng.gumbel(size=masks.shape)
+        distance_penalty = 0.5 * distances * (distances > 3)
+        costs = np.log1p(times_seen) + distance_penalty + rng.gumbel(size=masks.shape)
         return np.where(masks, costs, np.inf).argmin(axis=1)
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
-        """All on the open move after which the plan expects the fewest rounds."""
-        game, places = self.game, self.game.coordinates
+        """Give all the probability to the open move after which the plan expects the fewest rounds."""
+        game = self.game
+        coordinates = game.coordinates
         board = np.stack([game.corral.walls, game.corral.pens])  # as a grid shows them
-        rounds = self.bull.rounds_after_moves(board, places[bulls], places[robots], game.n_actions)
-        return one_hot(game, np.where(game.action_masks(bulls, robots), rounds, np.inf).argmin(axis=1))
+        rounds = self.bull.rounds_after_moves(board, coordinates[bulls], coordinates[robots], game.n_actions)
+        masks = game.action_masks(bulls, robots)
+        actions = np.where(masks, rounds, np.inf).argmin(axis=1)
+        return one_hot(game, actions)
 
     def _training_envs(self) -> RodeoVectorEnv:
+        """Build envs with `"grid"` observations, no time limit and no autoreset."""
         if self.level_set:
             return RodeoProcgenVectorEnv(self.settings.envs, -1, "Disabled", **self.level_set.keywords)
         envs = RodeoVectorEnv(self.settings.envs, -1, "Disabled", observation="grid", **self.game.keywords)

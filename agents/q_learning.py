@@ -15,7 +15,7 @@ from rodeo_env.utils import require_memory
 from rodeo_env.utils.jit import compiled, inlined
 from rodeo_env.utils.pcg64 import seed_streams, uniform
 
-BYTES_PER_ENTRY = 16
+BYTES_PER_ENTRY = 16  # a value and a count of visits
 COPIES_WHEN_SAVING = 3
 
 
@@ -40,26 +40,42 @@ class QLearningAgent(Learner):
 
     def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
         super().__init__(env, seed=seed, **settings)
-        shape = self.game.n_states, self.game.n_actions
-        require_memory(COPIES_WHEN_SAVING * BYTES_PER_ENTRY * shape[0] * shape[1], f"A Q-table of {shape[0]:,} states")
-        self.table, self.visits = np.full(shape, 0.0 - self.settings.initial_rounds), np.zeros(shape, np.int64)
-        self._cells = np.zeros(2, np.int64)
+        n_states = self.game.n_states
+        n_actions = self.game.n_actions
+        require_memory(COPIES_WHEN_SAVING * BYTES_PER_ENTRY * n_states * n_actions, f"A Q-table of {n_states:,} states")
+        self.table = np.full((n_states, n_actions), 0.0 - self.settings.initial_rounds)
+        self.visits = np.zeros((n_states, n_actions), np.int64)
+        # The episode in progress, in arrays so that the compiled loop can update it.
+        self._cells = np.zeros(2, np.int64)  # the bull's and the robot's
         self._rounds_left = np.zeros(1, np.int64)
         self._stream = seed_streams([self.seed])
 
     def start_from(self, rounds: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
-        """Fill the table from an estimate of the rounds left, given arrays of cell numbers."""
+        """Fill the table from an estimate of the rounds left.
+
+        Args:
+            rounds: A function that takes arrays of the bull's and the robot's cell numbers, and returns the estimates.
+        """
         states = unfinished_states(self.game)
-        guess = rounds(*self.game.split(states))
-        self.table[states] = -np.minimum(guess, r.CRUSH_COST + self.game.n_cells)[:, None]
+        estimates = rounds(*self.game.split(states))
+        capped_estimates = np.minimum(estimates, r.CRUSH_COST + self.game.n_cells)
+        self.table[states] = -capped_estimates[:, None]
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
-        return one_hot(self.game, np.nanargmax(self._action_values(bulls, robots), axis=1))
+        actions = np.nanargmax(self._action_values(bulls, robots), axis=1)
+        return one_hot(self.game, actions)
 
     def critic(self) -> Critic:
-        return Critic(self.settings.gamma, 1.0, lambda shown: self._action_values(*self.observer.read(shown)[:2]), True)
+        """Return the table's action values, in the form that `diagnose` reads."""
+
+        def action_values(observations: Any) -> np.ndarray:
+            bulls, robots, _ = self.observer.read(observations)
+            return self._action_values(bulls, robots)
+
+        return Critic(self.settings.gamma, 1.0, action_values, True)
 
     def _action_values(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
+        """Return the table's row for each position, with NaN for the blocked actions."""
         returns = self.table.take(self.game.join(bulls, robots), axis=0, mode="clip")
         return np.where(self.game.action_masks(bulls, robots), returns, np.nan)
 
@@ -91,17 +107,21 @@ class QLearningAgent(Learner):
 
     def _restore(self, arrays: dict[str, np.ndarray]) -> None:
         for name, array in self._arrays().items():
-            fill(array, arrays[name], self.game.n_cells if name == "cells" else None)
+            bound = self.game.n_cells if name == "cells" else None
+            fill(array, arrays[name], bound)
 
 
 @inlined
 def _greedy(table: np.ndarray, state: int, moves: int) -> tuple[int, float]:
-    action, best = 0, -np.inf
-    for move in range(table.shape[1]):
-        value = table[state, move] if moves >> move & 1 else -np.inf
-        if value > best:
-            action, best = move, value
-    return action, best
+    """Return the best of the actions whose bits are set in `moves`, and its value."""
+    best_action = 0
+    best_value = -np.inf
+    for action in range(table.shape[1]):
+        value = table[state, action] if (moves >> action) & 1 else -np.inf
+        if value > best_value:
+            best_action = action
+            best_value = value
+    return best_action, best_value
 
 
 @compiled
@@ -119,35 +139,53 @@ def _learn(
     patience: float,
     gamma: float,
 ) -> None:
+    """Run `steps` steps of ε-greedy Q-learning, updating `table` and `visits` in place.
+
+    `cells`, `rounds_left` and the random `stream` carry the episode in progress from one call to the next. A new
+    episode begins in a state that is drawn from `starts`.
+    """
     n_cells = len(rules.cells)
-    bull, robot, left = cells[0], cells[1], rounds_left[0]
-    state, moves, greedy = -1, 0, 0
+    bull = cells[0]
+    robot = cells[1]
+    time_left = rounds_left[0]
+    # These three are kept from one step to the next. A state of -1 says that they must be worked out again.
+    state = -1
+    moves = 0
+    greedy_action = 0
     for _ in range(steps):
-        if left <= 0 or bull == robot:
-            bull, robot = r.state_cells(n_cells, starts[int(uniform(stream, 0) * len(starts))])
-            left, state = episode_steps, -1
+        if time_left <= 0 or bull == robot:
+            start = starts[int(uniform(stream, 0) * len(starts))]
+            bull, robot = r.state_cells(n_cells, start)
+            time_left = episode_steps
+            state = -1
         if state < 0:
-            # With no open move, action 0 stands for them all.
-            state, moves = r.state_number(n_cells, bull, robot), r.robot_moves(rules, bull, robot) or 1
-            greedy = _greedy(table, state, moves)[0]
+            state = r.state_number(n_cells, bull, robot)
+            moves = r.robot_moves(rules, bull, robot) or 1  # with no open move, action 0 stands for them all
+            greedy_action = _greedy(table, state, moves)[0]
+
+        # One draw decides both whether to explore and, scaled up again, which open move to take.
         draw = uniform(stream, 0)
-        action = r.NTH[moves, int(draw / epsilon * r.COUNT[moves])] if draw < epsilon else greedy
+        action = r.NTH[moves, int(draw / epsilon * r.COUNT[moves])] if draw < epsilon else greedy_action
 
+        previous_state = state
         bull, robot = r.play_round(rules, bull, robot, action, uniform(stream, 0))
-        result = r.outcome(rules, bull, robot)
-        target, before = r.reward(result), state
-        if result == r.PLAYING:
-            # This holds at the time limit too: the limit is ours, and the game would have gone on.
-            state, moves = r.state_number(n_cells, bull, robot), r.robot_moves(rules, bull, robot) or 1
-            greedy, best = _greedy(table, state, moves)
-            target += gamma * best
-            left -= 1
+        outcome = r.outcome(rules, bull, robot)
+        target = r.reward(outcome)
+        if outcome == r.PLAYING:
+            # It bootstraps at the time limit too: the limit is ours, and the game would have gone on.
+            state = r.state_number(n_cells, bull, robot)
+            moves = r.robot_moves(rules, bull, robot) or 1
+            greedy_action, best_value = _greedy(table, state, moves)
+            target += gamma * best_value
+            time_left -= 1
         else:
-            left = 0
+            time_left = 0
 
-        rate = patience / (patience + visits[before, action])
-        table[before, action] += rate * (target - table[before, action])
-        visits[before, action] += 1
-        if state == before:
+        step_size = patience / (patience + visits[previous_state, action])
+        table[previous_state, action] += step_size * (target - table[previous_state, action])
+        visits[previous_state, action] += 1
+        if state == previous_state:
             state = -1  # the update may have changed this state's greedy action
-    cells[0], cells[1], rounds_left[0] = bull, robot, left
+    cells[0] = bull
+    cells[1] = robot
+    rounds_left[0] = time_left

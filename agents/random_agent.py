@@ -6,7 +6,7 @@ from rodeo_agents.common.base import Agent
 
 
 class RandomAgent(Agent):
-    """Picks uniformly among all the actions, blocked or not, even when asked to be deterministic.
+    """An agent that picks uniformly among all the actions, blocked or not, even when asked to be deterministic.
 
     Args:
         env: A Rodeo env, whose observations it reads, or a `Game`.

@@ -1,7 +1,7 @@
 """The learners' hyperparameters. Each class is the keywords, the command-line options and the saved config.
 
 A setting that is None is filled in by `for_game`, from the game's size and the budget, and never from the game's name.
-`_usual` has its value at the default budget, and `SMALL` at a budget of 100,000 steps. Between the two it is blended.
+`_defaults` gives its value at the default budget, and `SMALL` at 100,000 steps. Between the two it is interpolated.
 """
 
 import math
@@ -22,7 +22,7 @@ __all__ = [
     "QLearningSettings",
 ]
 
-# Settings that are not listed are whole numbers from 1.
+# The bounds of the real-valued settings. The other numbers are whole ones from 1.
 RANGES = {
     "random_starts": (0, 1),
     "gamma": (0, 1),
@@ -41,23 +41,29 @@ RANGES = {
     "model_share": (0, 0.9),
     "initial_rounds": (0, 1e9),
 }
-RAREST_RANDOM_START = 0.01
+RAREST_RANDOM_START = 0.01  # the least `random_starts` other than 0
 CLASSIC_CELLS = 162
 SMALL_BUDGET = 100_000
 FIRST_REVISION = 1
-PLENTY_PER_ENTRY = 100  # steps for each entry of a Q-table
+PLENTY_PER_ENTRY = 100  # with this many steps for each entry of a Q-table, there is time to try everything
 
 
-def _scale(game: "Game") -> float:
-    """About how many times as wide as the classic corral this one is."""
+def _relative_width(game: "Game") -> float:
+    """Return about how many times as wide as the classic corral this game's is."""
     return math.sqrt(game.n_cells / CLASSIC_CELLS)
+
+
+def _nearest_by_ratio(value: float, candidates: list[float]) -> float:
+    return min(candidates, key=lambda candidate: abs(math.log(candidate / value)))
 
 
 @dataclass(frozen=True)
 class Settings:
-    BUDGET: ClassVar[int]  # on the classic corral
+    """The settings that every learner has."""
+
+    BUDGET: ClassVar[int]  # the default number of steps on the classic corral
     REVISION: ClassVar[int] = FIRST_REVISION  # raised when the same settings and seed come to give another result
-    SMALL: ClassVar[dict[str, float]] = {}
+    SMALL: ClassVar[dict[str, float]] = {}  # the defaults that are different at `SMALL_BUDGET`
 
     steps: int | None = None
     """The budget in env steps. By default by size: on the classic 300 million for Q-learning, 3 million otherwise."""
@@ -69,42 +75,48 @@ class Settings:
     """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
 
     def for_game(self, game: "Game") -> Self:
-        """These settings, with those that are None filled in."""
-        defaults = self._usual(game)
+        """Return a copy in which each setting that is None has its default for this game and budget."""
+        defaults = self._defaults(game)
         if self.follow_budget and self.steps and self.steps < defaults["steps"]:
-            defaults |= self._for_smaller_budget(game, self.steps, defaults)
+            defaults |= self._defaults_for_budget(game, self.steps, defaults)
         missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         return replace(self, follow_budget=True, **missing)
 
     def in_effect(self) -> dict[str, Any]:
-        """Once they are filled in, those on which a run depends."""
+        """Return the settings on which a run depends, by name. Call it on the result of `for_game`."""
         return {name: value for name, value in asdict(self).items() if name != "follow_budget"}
 
     @property
     def plans(self) -> bool:
+        """Whether the agent plans with a learned model of the game, and so is not model-free."""
         return False
 
-    def _usual(self, game: "Game") -> dict[str, Any]:
+    def _defaults(self, game: "Game") -> dict[str, Any]:
+        """Return the defaults for this game at the default budget."""
         return {"random_starts": 0.8}
 
-    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
-        """Each goes from `SMALL` to its usual value as the budget does, on logarithmic scales."""
-        share, blended = 0.0, {}
+    def _defaults_for_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
+        """Return the defaults that differ from the `usual` ones at a smaller budget of `steps`.
+
+        Each goes from its value in `SMALL` to its usual one as the budget does, on logarithmic scales.
+        """
+        share = 0.0
         if steps > SMALL_BUDGET:
             share = math.log(steps / SMALL_BUDGET) / math.log(usual["steps"] / SMALL_BUDGET)
+        powers_of_two = [2**power for power in range(20)]
+        defaults = {}
         for name, small in self.SMALL.items():
             value = small ** (1 - share) * usual[name] ** share
             if name in RANGES:
-                blended[name] = float(f"{value:.3g}")
+                defaults[name] = float(f"{value:.3g}")
             else:
-                blended[name] = min(
-                    small, usual[name], *(2**power for power in range(20)), key=lambda each: abs(math.log(each / value))
-                )
-        return blended
+                defaults[name] = _nearest_by_ratio(value, [small, usual[name], *powers_of_two])
+        return defaults
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
+            name = field.name
+            value = getattr(self, name)
             if value is None and field.default is None:
                 continue
             if isinstance(field.default, bool):
@@ -133,16 +145,16 @@ class QLearningSettings(Settings):
     initial_rounds: float | None = None
     """The table starts at minus this. By default 0, which makes it try everything, or 40 or more if steps are few."""
 
-    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
-        """With too few steps to try everything, it does best to keep to the ways that it has seen to work."""
+    def _defaults_for_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
+        """Start the table low if steps are too few to try everything, so that it keeps to what it has seen to work."""
         if steps >= PLENTY_PER_ENTRY * game.n_states * game.n_actions:
             return {}
-        return {"initial_rounds": 40.0 * max(1, _scale(game)), "random_starts": 0.3}
+        return {"initial_rounds": 40.0 * max(1, _relative_width(game)), "random_starts": 0.3}
 
-    def _usual(self, game: "Game") -> dict[str, Any]:
+    def _defaults(self, game: "Game") -> dict[str, Any]:
         entries = game.n_states * game.n_actions
         steps = max(min(self.BUDGET, 3000 * entries), 400 * entries)
-        return super()._usual(game) | {
+        return super()._defaults(game) | {
             "steps": steps,
             "patience": max(10.0, steps / entries / 150),
             "initial_rounds": 0.0,
@@ -167,14 +179,19 @@ class PlannerSettings(Settings):
 
     @property
     def plans(self) -> bool:
+        """Whether the agent plans with a learned model, which this one always does."""
         return True
 
-    def _usual(self, game: "Game") -> dict[str, Any]:
-        return {"steps": self.BUDGET, "envs": min(max((self.steps or self.BUDGET) // 1250, 1), 800)}
+    def _defaults(self, game: "Game") -> dict[str, Any]:
+        budget = self.steps or self.BUDGET
+        envs = max(budget // 1250, 1)
+        return {"steps": self.BUDGET, "envs": min(envs, 800)}
 
 
 @dataclass(frozen=True)
 class NetworkSettings(Settings):
+    """The settings that every learner with a neural network has."""
+
     BUDGET = 3_000_000
 
     episode_steps: int | None = None
@@ -200,10 +217,10 @@ class NetworkSettings(Settings):
     max_grad_norm: float = 0.5
     """Gradients are clipped to this length."""
 
-    def _usual(self, game: "Game") -> dict[str, Any]:
-        return super()._usual(game) | {
-            "steps": round(self.BUDGET * min(1, _scale(game))),
-            "episode_share": 0.25 * max(1, _scale(game)),
+    def _defaults(self, game: "Game") -> dict[str, Any]:
+        return super()._defaults(game) | {
+            "steps": round(self.BUDGET * min(1, _relative_width(game))),
+            "episode_share": 0.25 * max(1, _relative_width(game)),
             "envs": 256,
             "rollout_steps": 16,
             "batch_size": 512,
@@ -212,15 +229,16 @@ class NetworkSettings(Settings):
             "reward_scale": 0.05,
         }
 
-    def _for_smaller_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
-        """If `envs` is given, the rollout keeps its number of samples, as far as the usual length allows."""
-        blended = super()._for_smaller_budget(game, steps, usual)
+    def _defaults_for_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
+        """Adjust the rollout's length to a given `envs`, so that it keeps its samples, up to the usual length."""
+        defaults = super()._defaults_for_budget(game, steps, usual)
         if self.envs:
-            needed = math.ceil(blended["envs"] * blended["rollout_steps"] / self.envs)
-            if needed * self.envs % 2:  # an odd number of samples could leave a batch of one
-                needed += 1
-            blended["rollout_steps"] = min(needed, usual["rollout_steps"])
-        return blended
+            samples = defaults["envs"] * defaults["rollout_steps"]
+            rollout_steps = math.ceil(samples / self.envs)
+            if rollout_steps * self.envs % 2:  # an odd number of samples could leave a batch of one
+                rollout_steps += 1
+            defaults["rollout_steps"] = min(rollout_steps, usual["rollout_steps"])
+        return defaults
 
 
 @dataclass(frozen=True)
@@ -253,12 +271,13 @@ class PPOSettings(NetworkSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        rollout = (self.envs or 0) * (self.rollout_steps or 0)
-        if self.batch_size and (self.batch_size < 2 or rollout % self.batch_size == 1):
+        samples = (self.envs or 0) * (self.rollout_steps or 0)
+        if self.batch_size and (self.batch_size < 2 or samples % self.batch_size == 1):
             raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
 
-    def _usual(self, game: "Game") -> dict[str, Any]:
-        return super()._usual(game) | {"epochs": 3, "entropy": 0.25 * max(1, _scale(game)), "value_weight": 0.5}
+    def _defaults(self, game: "Game") -> dict[str, Any]:
+        entropy = 0.25 * max(1, _relative_width(game))
+        return super()._defaults(game) | {"epochs": 3, "entropy": entropy, "value_weight": 0.5}
 
 
 @dataclass(frozen=True)
@@ -299,10 +318,11 @@ class LevelsPPOSettings(PPOSettings):
 
     @property
     def plans(self) -> bool:
+        """Whether the agent plans with a learned model, which it does if it has a `model_share`."""
         return self.model_share > 0
 
-    def _usual(self, game: "Game") -> dict[str, Any]:
-        return super()._usual(game) | {"steps": self.BUDGET}
+    def _defaults(self, game: "Game") -> dict[str, Any]:
+        return super()._defaults(game) | {"steps": self.BUDGET}
 
 
 @dataclass(frozen=True)
@@ -338,8 +358,8 @@ class DQNSettings(NetworkSettings):
     final_epsilon: float | None = None
     """The chance of a random move at the end. By default 0.05, and more on a small budget."""
 
-    def _usual(self, game: "Game") -> dict[str, Any]:
-        return super()._usual(game) | {
+    def _defaults(self, game: "Game") -> dict[str, Any]:
+        return super()._defaults(game) | {
             "envs": 64,
             "rollout_steps": 4,
             "learning_rate": 2e-3,

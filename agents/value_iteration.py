@@ -10,7 +10,7 @@ from rodeo_env.solver import Solution, cached_solution
 
 
 class ValueIterationAgent(Agent):
-    """Plays the exact optimum: T* rounds from every state, and for the best chance in hopeless ones.
+    """An agent that plays the exact optimum: T* rounds from every state, and for the best chance in hopeless ones.
 
     Args:
         env: A Rodeo env, whose observations it reads, or a `Game`.
@@ -30,5 +30,7 @@ class ValueIterationAgent(Agent):
         self.solution.game.require_same(self.game)
 
     def _probabilities(self, bulls: np.ndarray, robots: np.ndarray, deterministic: bool) -> np.ndarray:
+        states = self.game.join(bulls, robots)
         # A crush has no row, and no action matters there.
-        return one_hot(self.game, self.solution.policy.take(self.game.join(bulls, robots), mode="clip"))
+        actions = self.solution.policy.take(states, mode="clip")
+        return one_hot(self.game, actions)
