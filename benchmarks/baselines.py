@@ -1,62 +1,101 @@
 """Make the published baselines again, and print the tables of docs/results.md from them.
 
-Name some of the studies, or some of the agents, to make only those. Stopped, it goes on where it was. With `--tables`,
-it only prints.
+Name some of the studies, or some of the agents, to make only those. If it is stopped, it goes on where it was. With
+`--tables`, it only prints.
 """
 
 import sys
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import rodeo_agents
 from rodeo_agents.common.registry import AGENTS
 from rodeo_agents.studies import publish
 from rodeo_env.utils import percent
 
-# By name: the suite, the budget, the agents and the seeds.
+
+class Study(NamedTuple):
+    """One published comparison of agents."""
+
+    suite: str
+    steps: int | None  # None for each agent's default budget
+    agents: list[str]
+    seeds: int
+
+
 STUDIES = {
-    "core": ("core", None, ["q-learning", "ppo", "heuristic"], 5),
-    "core-100000": ("core", 100_000, ["q-learning", "ppo", "dqn", "planner"], 5),
-    "core-1000000": ("core", 1_000_000, ["q-learning", "ppo", "planner"], 5),
-    "unseen": ("unseen", None, ["ppo", "planner"], 3),
+    "core": Study("core", None, ["q-learning", "ppo", "heuristic"], 5),
+    "core-100000": Study("core", 100_000, ["q-learning", "ppo", "dqn", "planner"], 5),
+    "core-1000000": Study("core", 1_000_000, ["q-learning", "ppo", "planner"], 5),
+    "unseen": Study("unseen", None, ["ppo", "planner"], 3),
 }
+CORE_BUDGETS = (100_000, 1_000_000, None)
 
 
-def spread(gaps: list[float]) -> str:
-    if percent(min(gaps)) == percent(max(gaps)):
-        return percent(median(gaps))
-    return f"{percent(median(gaps))} ({percent(min(gaps))} to {percent(max(gaps))})"
+def format_gaps(gaps: list[float]) -> str:
+    """Format the median of some gaps, with their range unless they all print alike."""
+    middle = percent(median(gaps))
+    lowest = percent(min(gaps))
+    highest = percent(max(gaps))
+    if lowest == highest:
+        return middle
+    return f"{middle} ({lowest} to {highest})"
 
 
-def rows() -> list[str]:
-    """A row for each agent on each game of the core suite, and then on each kind of unseen level."""
-    gaps, lines = defaultdict(lambda: defaultdict(lambda: defaultdict(list))), []
-    budgets = (100_000, 1_000_000, None)
-    for steps in budgets:
+def core_rows() -> list[str]:
+    """Return a row for each agent on each game of the core suite, with a column for each budget."""
+    gaps: dict[str, dict[str, dict[int | None, list[float]]]] = {}  # by game, agent and budget
+    for steps in CORE_BUDGETS:
         for run in rodeo_agents.published("core", steps):
-            gaps[run["corral"]][run["settings"]["kind"]][steps].append(run["gap"])
-    for game, agents in gaps.items():
-        for kind, runs in agents.items():
-            cells = [spread(runs[steps]) if steps in runs else "" for steps in budgets]
-            lines.append(f"| `{game}` | {AGENTS[kind].title} | {' | '.join(cells)} |")
-    unseen = defaultdict(list)
-    for run in rodeo_agents.published("unseen"):
-        unseen[run["settings"]["kind"]].append(run)
-    for agent, runs in unseen.items():
-        for kind in runs[0]["kinds"]:
-            cells = [spread([run["kinds"][kind][name] for run in runs]) for name in ("training_gap", "gap")]
-            lines.append(f"| {AGENTS[agent].title} | `{kind}` | {' | '.join(cells)} |")
+            by_agent = gaps.setdefault(run["corral"], {})
+            by_budget = by_agent.setdefault(run["settings"]["kind"], {})
+            by_budget.setdefault(steps, []).append(run["gap"])
+    lines = []
+    for game, by_agent in gaps.items():
+        for agent, by_budget in by_agent.items():
+            cells = [format_gaps(by_budget[steps]) if steps in by_budget else "" for steps in CORE_BUDGETS]
+            lines.append(f"| `{game}` | {AGENTS[agent].title} | {' | '.join(cells)} |")
     return lines
 
 
-if __name__ == "__main__":
-    named_agents = [word for word in sys.argv[1:] if word in AGENTS]
-    named_studies = [word for word in sys.argv[1:] if word not in AGENTS]
-    for name, (suite, steps, all_agents, seeds) in STUDIES.items():
-        agents = [agent for agent in all_agents if agent in named_agents or not named_agents]
-        if agents and (name in named_studies or not named_studies):
-            folder = Path("build", "baselines", "-".join([name, *named_agents]))
-            rodeo_agents.compare(agents, suite=suite, seeds=seeds, steps=steps, out=folder, resume=True)
-            publish([folder], suite, steps)
+def unseen_rows() -> list[str]:
+    """Return a row for each agent on each kind of level, with its gaps on the training and on the unseen levels."""
+    runs_by_agent = defaultdict(list)
+    for run in rodeo_agents.published("unseen"):
+        runs_by_agent[run["settings"]["kind"]].append(run)
+    lines = []
+    for agent, runs in runs_by_agent.items():
+        for kind in runs[0]["kinds"]:
+            scores = [run["kinds"][kind] for run in runs]
+            training = format_gaps([score["training_gap"] for score in scores])
+            unseen = format_gaps([score["gap"] for score in scores])
+            lines.append(f"| {AGENTS[agent].title} | `{kind}` | {training} | {unseen} |")
+    return lines
+
+
+def rows() -> list[str]:
+    """Return the rows of both tables."""
+    return core_rows() + unseen_rows()
+
+
+def main(arguments: list[str]) -> None:
+    """Run and publish the studies that the arguments select, and then print the tables."""
+    named_agents = [argument for argument in arguments if argument in AGENTS]
+    # `--tables` counts as a name, and is no study's, so on its own it selects none.
+    named_studies = [argument for argument in arguments if argument not in AGENTS]
+    for name, study in STUDIES.items():
+        if named_studies and name not in named_studies:
+            continue
+        agents = [agent for agent in study.agents if agent in named_agents or not named_agents]
+        if not agents:
+            continue
+        folder = Path("build", "baselines", "-".join([name, *named_agents]))
+        rodeo_agents.compare(agents, suite=study.suite, seeds=study.seeds, steps=study.steps, out=folder, resume=True)
+        publish([folder], study.suite, study.steps)
     print(*rows(), sep="\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

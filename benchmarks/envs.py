@@ -1,4 +1,4 @@
-"""Stepping, drawing and starting up, each beside its peer in the same run."""
+"""The speed of stepping, drawing and starting up, each beside its peer in the same run."""
 
 import sys
 from collections.abc import Callable
@@ -10,11 +10,16 @@ import rodeo_env  # noqa: F401  (it registers the ids)
 
 from timing import machine, print_header, print_row, process, race
 
-STEPS, FRAMES, VECTOR_STEPS, NUM_ENVS = 50_000, 500, 1000, 4096
-LEVEL_ENVS, LEVEL_STEPS = 512, 50
+STEPS = 50_000
+FRAMES = 500
+NUM_ENVS = 4096
+VECTOR_STEPS = 1000
+LEVEL_ENVS = 512
+LEVEL_STEPS = 50
 
 
 def stepping(env_id: str, steps: int, render_mode: str | None = None) -> Callable[[], None]:
+    """Return a function that plays `steps` random actions in one env, and draws each step if there is a render mode."""
     env = gym.make(env_id, render_mode=render_mode)
     env.action_space.seed(0)
     actions = [int(env.action_space.sample()) for _ in range(steps)]
@@ -32,9 +37,10 @@ def stepping(env_id: str, steps: int, render_mode: str | None = None) -> Callabl
 
 
 def vector_stepping(
-    env_id: str, count: int = NUM_ENVS, steps: int = VECTOR_STEPS, mode: str = "vector_entry_point"
+    env_id: str, num_envs: int = NUM_ENVS, steps: int = VECTOR_STEPS, mode: str = "vector_entry_point"
 ) -> Callable[[], None]:
-    envs = gym.make_vec(env_id, count, vectorization_mode=mode)
+    """Return a function that plays `steps` batches of random actions in a vector env."""
+    envs = gym.make_vec(env_id, num_envs, vectorization_mode=mode)
     envs.action_space.seed(0)
     actions = [envs.action_space.sample() for _ in range(steps)]
     envs.reset(seed=0)
@@ -47,31 +53,47 @@ def vector_stepping(
 
 
 def print_rates(what: str, peer: str, count: int, times: tuple[float, float]) -> None:
-    own, theirs = times
-    print_row(what, f"{count / own:,.0f}", peer, f"{count / theirs:,.0f}", f"{theirs / own:.1f}×")
+    """Print a row that compares two rates, given the times that we and the peer took for `count` steps or frames."""
+    our_time, peer_time = times
+    print_row(what, f"{count / our_time:,.0f}", peer, f"{count / peer_time:,.0f}", f"{peer_time / our_time:.1f}×")
+
+
+def print_start_up() -> None:
+    """Print a row that compares a whole `rodeo solve` with importing its two main libraries."""
+    rodeo = Path(sys.executable).with_name("rodeo")
+    imports = "import gymnasium, numba"
+    our_time, peer_time = race(process(rodeo, "solve"), process(sys.executable, "-c", imports))
+    print_row(
+        "`rodeo solve`, whole process",
+        f"{our_time:.2f} s",
+        f"`{imports}`",
+        f"{peer_time:.2f} s",
+        f"{our_time / peer_time:.1f}× as long",
+    )
+
+
+def main() -> None:
+    """Print the table."""
+    print(f"{machine()}, Gymnasium {gym.__version__}")
+    print_header("what", "ours", "peer", "the peer's", "ratio")
+
+    times = race(stepping("Rodeo-v0", STEPS), stepping("FrozenLake-v1", STEPS))
+    print_rates("`gym.make`, steps a second", "`FrozenLake-v1`", STEPS, times)
+
+    times = race(vector_stepping("Rodeo-v0"), vector_stepping("CartPole-v1"))
+    print_rates("`gym.make_vec`, 4,096 envs, steps a second", "`CartPole-v1`", VECTOR_STEPS * NUM_ENVS, times)
+
+    times = race(
+        vector_stepping("RodeoProcgen-v0", LEVEL_ENVS, LEVEL_STEPS),
+        vector_stepping("RodeoProcgen-v0", LEVEL_ENVS, LEVEL_STEPS, mode="sync"),
+    )
+    print_rates("`RodeoProcgen-v0`, 512 envs, steps a second", "`SyncVectorEnv`", LEVEL_STEPS * LEVEL_ENVS, times)
+
+    times = race(stepping("Rodeo-v0", FRAMES, "rgb_array"), stepping("FrozenLake-v1", FRAMES, "rgb_array"))
+    print_rates("`rgb_array`, frames a second", "`FrozenLake-v1`", FRAMES, times)
+
+    print_start_up()
 
 
 if __name__ == "__main__":
-    print(f"{machine()}, Gymnasium {gym.__version__}")
-    print_header("what", "ours", "peer", "the peer's", "ratio")
-    times = race(stepping("Rodeo-v0", STEPS), stepping("FrozenLake-v1", STEPS))
-    print_rates("`gym.make`, steps a second", "`FrozenLake-v1`", STEPS, times)
-    times = race(vector_stepping("Rodeo-v0"), vector_stepping("CartPole-v1"))
-    print_rates("`gym.make_vec`, 4,096 envs, steps a second", "`CartPole-v1`", VECTOR_STEPS * NUM_ENVS, times)
-    times = race(
-        *(vector_stepping("RodeoProcgen-v0", LEVEL_ENVS, LEVEL_STEPS, mode) for mode in ("vector_entry_point", "sync"))
-    )
-    print_rates("`RodeoProcgen-v0`, 512 envs, steps a second", "`SyncVectorEnv`", LEVEL_STEPS * LEVEL_ENVS, times)
-    times = race(stepping("Rodeo-v0", FRAMES, "rgb_array"), stepping("FrozenLake-v1", FRAMES, "rgb_array"))
-    print_rates("`rgb_array`, frames a second", "`FrozenLake-v1`", FRAMES, times)
-    imports = "import gymnasium, numba"
-    own, theirs = race(
-        process(Path(sys.executable).with_name("rodeo"), "solve"), process(sys.executable, "-c", imports)
-    )
-    print_row(
-        "`rodeo solve`, whole process",
-        f"{own:.2f} s",
-        f"`{imports}`",
-        f"{theirs:.2f} s",
-        f"{own / theirs:.1f}× as long",
-    )
+    main()

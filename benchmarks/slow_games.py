@@ -1,9 +1,8 @@
-"""Small games in which play mixes slowly, each beside `classic`. A refusal counts as an answer, and is listed."""
+"""The solver on small games in which play mixes slowly, each beside `classic`. Refusals are timed too, and counted."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from rodeo_env import Corral, Game, solve
 
 from timing import machine, print_header, print_row, race, seconds
 
-GAMES, MOST_STATES = 1000, 10_000
+GAMES = 1000
+MOST_STATES = 10_000
 TEMPERS = (0, 1e-6, 1e-3, 0.02, 0.98, 0.999, 1 - 1e-6, 1)
 DISCOUNTS = (None, None, 0.999, 0.9999, 0.99999)
 GUESSES = {
@@ -21,37 +21,80 @@ GUESSES = {
 }
 
 
-def drawn(count: int) -> Iterator[tuple[Game, float | None, str]]:
-    """Corrals with walls at random, most of which have dead ends and hopeless states."""
+class Problem(NamedTuple):
+    """A game, and the options with which it is solved."""
+
+    game: Game
+    discount: float | None
+    guess: str  # a key of `GUESSES`
+
+
+def random_game(rng: np.random.Generator) -> Game:
+    """Draw a game with random walls and rules. Most such games have dead ends and hopeless states."""
+    shape = rng.integers(2, 13, 2)
+    wall_share = rng.choice([0, 0.15, 0.3, 0.45])
+    cells = rng.choice([".", "#"], shape, p=[1 - wall_share, wall_share])
+    cells.flat[rng.choice(cells.size, 3, replace=False)] = list("BCX")
+    flags = {name: bool(rng.random() < 0.5) for name in ("can_wait", "cut_corners", "lethal")}
+    sight = int(rng.choice([0, 1, 2, 4, 12]))
+    temper = float(rng.choice(TEMPERS))
+    rows = tuple("".join(row) for row in cells)
+    return Game(Corral(rows), sight=sight, temper=temper, **flags)
+
+
+def random_problems(count: int) -> Iterator[Problem]:
+    """Yield `count` problems of fewer than `MOST_STATES` states, which are the same on every run."""
     rng = np.random.default_rng(0)
     while count:
-        shape, walls = rng.integers(2, 13, 2), rng.choice([0, 0.15, 0.3, 0.45])
-        cells = rng.choice([".", "#"], shape, p=[1 - walls, walls])
-        cells.flat[rng.choice(cells.size, 3, replace=False)] = list("BCX")
-        flags = {name: bool(rng.random() < 0.5) for name in ("can_wait", "cut_corners", "lethal")}
-        rules = {"sight": int(rng.choice([0, 1, 2, 4, 12])), "temper": float(rng.choice(TEMPERS)), **flags}
-        game = Game(Corral(tuple(map("".join, cells))), **rules)
+        game = random_game(rng)
         if game.n_states < MOST_STATES:
             count -= 1
-            yield game, DISCOUNTS[rng.integers(len(DISCOUNTS))], str(rng.choice(list(GUESSES)))
+            discount = DISCOUNTS[rng.integers(len(DISCOUNTS))]
+            guess = str(rng.choice(list(GUESSES)))
+            yield Problem(game, discount, guess)
 
 
-def is_answered(game: Game, **keywords: Any) -> bool:
-    with suppress(ValueError):
-        return solve(game, **keywords) is not None
-    return False
+def try_to_solve(problem: Problem) -> bool:
+    """Run `solve`, and return False if it refuses."""
+    try:
+        solve(problem.game, discount=problem.discount, guess=GUESSES[problem.guess])
+    except ValueError:
+        return False
+    return True
+
+
+def print_beside_classic(name: str, problem: Problem) -> None:
+    """Print a row that compares the time to solve a problem with that for `classic`."""
+    game, discount, guess = problem
+    problem_time, classic_time = race(partial(try_to_solve, problem), partial(solve, Game()), repeats=3)
+    print_row(
+        name,
+        f"{game.n_states:,}",
+        f"temper {game.temper:g}, {discount=}, {guess} guess",
+        f"{problem_time * 1e3:.1f} ms",
+        f"{classic_time * 1e3:.1f} ms",
+        f"{problem_time / classic_time:.1f}× as long",
+    )
+
+
+def main() -> None:
+    """Time every problem, and print the median one and the slowest ones."""
+    print(machine())
+    timed = []
+    n_refused = 0
+    for problem in random_problems(GAMES):
+        if not try_to_solve(problem):  # this call is also the warm-up
+            n_refused += 1
+        timed.append((seconds(partial(try_to_solve, problem)), problem))
+    timed.sort(key=lambda pair: pair[0])
+    ranked = [problem for _, problem in timed]
+
+    print_header(f"of {GAMES:,} games", "states", "settings", "`solve`", "`classic`", "ratio")
+    print_beside_classic("the median", ranked[GAMES // 2])
+    print_beside_classic("the 99th percentile", ranked[-GAMES // 100])
+    print_beside_classic("the slowest", ranked[-1])
+    print(f"\n{n_refused} were refused, since floating point cannot prove the default tolerance on them.")
 
 
 if __name__ == "__main__":
-    print(machine())
-    timed, refused = [], 0
-    for game, discount, guess in drawn(GAMES):
-        work = partial(is_answered, game, discount=discount, guess=GUESSES[guess])
-        refused += not work()
-        timed.append((seconds(work), work, f"{game.n_states:,}", f"temper {game.temper:g}, {discount=}, {guess} guess"))
-    timed.sort(key=lambda each: each[0])
-    print_header(f"of {GAMES:,} games", "states", "settings", "`solve`", "`classic`", "ratio")
-    for name, at in {"the median": GAMES // 2, "the 99th percentile": -GAMES // 100, "the slowest": -1}.items():
-        own, peer = race(timed[at][1], partial(solve, Game()), 3)
-        print_row(name, *timed[at][2:], f"{own * 1e3:.1f} ms", f"{peer * 1e3:.1f} ms", f"{own / peer:.1f}× as long")
-    print(f"\n{refused} were refused, since floating point cannot prove the default tolerance on them.")
+    main()
