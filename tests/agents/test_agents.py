@@ -30,20 +30,24 @@ def quick(kind, seed=0, env=None):
 
 
 def assert_same_state(first, second):
-    ours, theirs = first.snapshot(), second.snapshot()
-    assert ours.header == theirs.header
-    np.testing.assert_equal(ours.arrays(), theirs.arrays())
+    first_snapshot = first.snapshot()
+    second_snapshot = second.snapshot()
+    assert first_snapshot.header == second_snapshot.header
+    np.testing.assert_equal(first_snapshot.arrays(), second_snapshot.arrays())
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("build", [ValueIterationAgent, HeuristicAgent, RandomAgent, QLearningAgent])
 def test_predict_takes_one_observation_or_a_batch(kind, build):
     env = gym.make("Rodeo-v0", corral=["B..", ".X.", "..C"], observation=kind, lethal=True)
-    agent, (observation, _) = build(env), env.reset(seed=0)
+    agent = build(env)
+    observation, _ = env.reset(seed=0)
     for _ in range(20):
         action, state = agent.predict(observation)
-        assert state is None and env.action_space.contains(action)
-        assert agent.predict(np.stack([observation] * 3), deterministic=False)[0].shape == (3,)
+        assert state is None
+        assert env.action_space.contains(action)
+        actions, _ = agent.predict(np.stack([observation] * 3), deterministic=False)
+        assert actions.shape == (3,)
         observation = env.step(action)[0]
 
 
@@ -62,7 +66,8 @@ def test_q_learning_learns_without_the_model(monkeypatch):
     report = evaluate(env, agent)
     assert report.gap < 0.01
     assert report.pen_probability == 1
-    assert (agent.steps, agent.visits.sum()) == (10_000_000, 10_000_000)
+    assert agent.steps == 10_000_000
+    assert agent.visits.sum() == 10_000_000
 
 
 def test_a_learner_refuses_a_reward_wrapper_that_it_would_not_use():
@@ -87,33 +92,73 @@ def test_networks_learn_the_small_corral(kind):
     assert agent.steps <= 100_000
 
 
-@pytest.mark.parametrize("kind", LEARNERS)
+@pytest.fixture(scope="module", params=LEARNERS)
+def unbroken(request):
+    """Return a learner that has trained in one call."""
+    return quick(request.param).learn(1280)
+
+
 @pytest.mark.slow
-def test_stopping_and_resuming_changes_nothing(kind):
-    unbroken, broken = quick(kind).learn(1280), quick(kind)
-    broken.plan(1280)
+def test_stopping_and_resuming_changes_nothing(unbroken):
+    resumed = quick(unbroken.kind)
+    resumed.plan(1280)
     for step in (1, 200, 333, 900, 1280):
-        broken.train_until(step)
-        quick(kind, seed=5).learn(64)  # another agent's draws must not disturb this one's
-        broken = revive(broken.snapshot())
-    assert_same_state(unbroken, broken)
-    assert quick(kind, seed=1).learn(1280).snapshot().packed != unbroken.snapshot().packed
+        resumed.train_until(step)
+        quick(unbroken.kind, seed=5).learn(64)  # another agent's draws must not disturb this one's
+        resumed = revive(resumed.snapshot())
+    assert_same_state(unbroken, resumed)
 
 
-@pytest.mark.parametrize("kind", LEARNERS)
 @pytest.mark.slow
-def test_saving_and_loading(kind, tmp_path):
-    env = gym.make("RodeoSmall-v0", observation="index", can_wait=True)
-    agent = quick(kind, env=env).learn(640)
-    agent.save(tmp_path)
-    assert_same_state(agent, load(tmp_path))
-    other_env = gym.make("RodeoSmall-v0", observation="grid", can_wait=True)
-    assert load(tmp_path, other_env).predict(other_env.reset()[0]) == agent.predict(env.reset()[0])
-    for use in (lambda env: load(tmp_path, env), lambda env: evaluate(env, load(tmp_path))):
-        with pytest.raises(ValueError, match="another game: can_wait=True, not False"):
-            use(gym.make("RodeoSmall-v0"))
-        with pytest.raises(ValueError, match=r"another game: .*walls"):
-            use(gym.make("Rodeo-v0", can_wait=True))
+def test_another_seed_gives_another_agent(unbroken):
+    other = quick(unbroken.kind, seed=1).learn(1280)
+    assert other.snapshot().packed != unbroken.snapshot().packed
+
+
+def waiting_env(observation):
+    return gym.make("RodeoSmall-v0", observation=observation, can_wait=True)
+
+
+@pytest.fixture(scope="module", params=LEARNERS)
+def saved(request, tmp_path_factory):
+    """Return a learner of `"index"` observations, and the folder in which it is saved."""
+    agent = quick(request.param, env=waiting_env("index")).learn(640)
+    folder = tmp_path_factory.mktemp("agent")
+    agent.save(folder)
+    return agent, folder
+
+
+@pytest.mark.slow
+def test_a_loaded_agent_has_the_state_that_was_saved(saved):
+    agent, folder = saved
+    assert_same_state(agent, load(folder))
+
+
+@pytest.mark.slow
+def test_a_loaded_agent_reads_the_observations_of_the_env_that_is_given(saved):
+    agent, folder = saved
+    grid_env = waiting_env("grid")
+    grid, _ = grid_env.reset()
+    index, _ = waiting_env("index").reset()
+    assert load(folder, grid_env).predict(grid) == agent.predict(index)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "rules", "message"),
+    [
+        ("RodeoSmall-v0", {}, "another game: can_wait=True, not False"),
+        ("Rodeo-v0", {"can_wait": True}, "another game: .*walls"),
+    ],
+    ids=["other rules", "other walls"],
+)
+@pytest.mark.slow
+def test_a_saved_agent_refuses_another_game(saved, env_id, rules, message):
+    _, folder = saved
+    env = gym.make(env_id, **rules)
+    with pytest.raises(ValueError, match=message):
+        load(folder, env)
+    with pytest.raises(ValueError, match=message):
+        evaluate(env, load(folder))
 
 
 @pytest.mark.parametrize(
@@ -146,11 +191,16 @@ def test_another_agents_folder_is_not_overwritten(tmp_path):
 
 
 def test_a_save_that_is_cut_off_leaves_the_old_one(tmp_path, monkeypatch):
-    agent, write = quick("q-learning").learn(10), storage.write_atomically
+    agent = quick("q-learning").learn(10)
     agent.save(tmp_path)
-    monkeypatch.setattr(
-        storage, "write_atomically", lambda path, data: 1 / 0 if path.suffix == ".json" else write(path, data)
-    )
+    write = storage.write_atomically
+
+    def fail_on_the_header(path, data):
+        if path.suffix == ".json":
+            raise ZeroDivisionError
+        write(path, data)
+
+    monkeypatch.setattr(storage, "write_atomically", fail_on_the_header)
     with pytest.raises(ZeroDivisionError):
         agent.learn(10).save(tmp_path)
     assert load(tmp_path).steps == 10
@@ -171,7 +221,10 @@ def test_a_save_that_is_cut_off_leaves_the_old_one(tmp_path, monkeypatch):
 )
 def test_damage_gets_a_clear_error(name, damage, words, tmp_path):
     [path] = shutil.copytree(SAVED / "format-1" / "q-learning", tmp_path / "agent").glob(name)
-    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    if damage:
+        path.write_bytes(damage(path.read_bytes()))
+    else:
+        path.unlink()
     with pytest.raises(SavedAgentError, match=words):
         load(tmp_path / "agent")
 
@@ -197,18 +250,37 @@ def test_a_bad_setting_is_named(bad):
         QLearningAgent(Game(), **bad)
 
 
-def test_an_agent_is_scored_and_watched_under_another_bull_when_asked(rodeo):
-    agent = QLearningAgent(gym.make("RodeoSmall-v0", temper=0.8), seed=0).learn(10_000_000)
-    agent.save("calm")
+@pytest.fixture(scope="module")
+def calm_agent():
+    """Return an agent that has learned against a bull with a temper of 0.8."""
+    return QLearningAgent(gym.make("RodeoSmall-v0", temper=0.8), seed=0).learn(10_000_000)
+
+
+def test_a_saved_agent_is_scored_under_its_own_bull_by_default(calm_agent, rodeo):
+    calm_agent.save("calm")
     assert rodeo("evaluate", "calm", "--json").json["gap"] < 0.01
-    table = agent.predict(agent.observer.batch(*agent.game.split(np.arange(agent.game.n_states))))[0]
-    for name, value in (("temper", 0.3), ("sight", 1)):
-        expected = evaluate(Game("small", **{"temper": 0.8, name: value}), table, limit=200).gap
-        assert rodeo("evaluate", "calm", f"--{name}", value, "--limit", 200, "--json").json["gap"] == expected > 0.02
+
+
+@pytest.mark.parametrize(("name", "value"), [("temper", 0.3), ("sight", 1)])
+def test_a_saved_agent_is_scored_under_another_bull_when_asked(calm_agent, name, value, rodeo):
+    calm_agent.save("calm")
+    bulls, robots = calm_agent.game.split(np.arange(calm_agent.game.n_states))
+    table, _ = calm_agent.predict(calm_agent.observer.batch(bulls, robots))
+    other_game = Game("small", **{"temper": 0.8, name: value})
+    expected = evaluate(other_game, table, limit=200).gap
+    assert expected > 0.02
+    assert rodeo("evaluate", "calm", f"--{name}", value, "--limit", 200, "--json").json["gap"] == expected
+
+
+def test_agents_of_different_bulls_are_not_watched_together(calm_agent, rodeo):
+    calm_agent.save("calm")
     quick("q-learning").learn(10).save("fierce")
-    both = ["watch", "--agent", "calm", "fierce", "--record", "a.gif"]
-    assert rodeo(*both).is_refusal("temper=1.0, not 0.8")
-    assert rodeo(*both[:3], *both[4:], "--temper", 0.5).status == 0
+    assert rodeo("watch", "--agent", "calm", "fierce", "--record", "a.gif").is_refusal("temper=1.0, not 0.8")
+
+
+def test_a_saved_agent_is_watched_under_another_bull_when_asked(calm_agent, rodeo):
+    calm_agent.save("calm")
+    assert rodeo("watch", "--agent", "calm", "--record", "a.gif", "--temper", 0.5).status == 0
 
 
 def test_a_fault_of_ours_keeps_its_traceback(rodeo, monkeypatch):
@@ -220,5 +292,6 @@ def test_a_fault_of_ours_keeps_its_traceback(rodeo, monkeypatch):
 
 def test_the_heuristic_allows_for_temper():
     game = Game("small", temper=0.5)
-    own, other = (evaluate(game, HeuristicAgent(made_for), limit=200).gap for made_for in (game, Game("small")))
-    assert own < other
+    informed = evaluate(game, HeuristicAgent(game), limit=200)
+    uninformed = evaluate(game, HeuristicAgent(Game("small")), limit=200)
+    assert informed.gap < uninformed.gap

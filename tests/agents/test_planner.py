@@ -16,7 +16,8 @@ def test_it_comes_near_the_optimum_with_no_model_of_the_game(rules, monkeypatch)
         for name in ("envs.single.RodeoEnv.P", "solver.value_iteration.Solution", "core.transitions._successors"):
             patch.delattr(f"rodeo_env.{name}")
         agent = PlannerAgent(game, seed=0, steps=10_000).learn()
-    assert (agent.steps, agent.bull.moves.sum()) == (10_000, 10_000)
+    assert agent.steps == 10_000
+    assert agent.bull.moves.sum() == 10_000
     assert evaluate(game, agent, limit=200).gap < 0.01
 
 
@@ -57,7 +58,8 @@ def test_planning_ends_where_the_start_is_hopeless():
 def test_on_a_set_of_levels_it_is_saved_and_plays_any_corral(rodeo, inline, no_pictures):
     levels = ["--levels", 30, "--kind", "open", "maze", "--test-levels", 3]
     [run] = rodeo("train", "planner", *levels, "--steps", 10_000, "--out", "out", "--json").json["runs"]
-    assert (run["gap"] < 0.01, run["plans"]) == (True, True)
+    assert run["gap"] < 0.01
+    assert run["plans"] is True
     assert evaluate(gym.make("Rodeo-v0", observation="grid"), load("out")).gap < 0.01
 
 
