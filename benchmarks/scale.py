@@ -57,10 +57,8 @@ def measure_and_print(size: int) -> Measurement:
 
 def plot(results: list[Measurement], path: str) -> None:
     """Draw the time and the peak memory against the number of states, and save the figure."""
-    # Imported here, so that they add nothing to the peak of the measuring processes.
-    from matplotlib.figure import Figure
-
-    from rodeo_env.plots import COLUMN, paper_style, saved
+    # Imported here, so that it adds nothing to the peak of the measuring processes.
+    from rodeo_env.plots import COLUMN, Figure, paper_style, saved
 
     states = [result.states for result in results]
     with paper_style():
