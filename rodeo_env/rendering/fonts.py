@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-USUAL = "DejaVu Sans"  # Matplotlib ships it
+DEFAULT_FONT = "DejaVu Sans"  # Matplotlib ships it
 
 
 def with_fonts(words: str) -> list[tuple[str, Any]]:
@@ -17,35 +17,43 @@ def with_fonts(words: str) -> list[tuple[str, Any]]:
         Each letter with Matplotlib's `FontEntry` for it, or with None where the usual font will do. A letter that no
         font has is written as its escape, which says more than an empty box.
     """
-    return [(letter, None) if _is_common(letter) else _found(letter) for letter in words]
+    return [(letter, None) if _is_common(letter) else _find_font(letter) for letter in words]
 
 
 def _is_common(letter: str) -> bool:
-    """Latin, arrows and mathematics: all of our own text, which therefore never waits for a search."""
+    """Return whether a letter is Latin, an arrow or a mathematical symbol.
+
+    These cover all of our own text, which therefore never waits for a search of the fonts.
+    """
     return letter < "\u0250" or "\u2010" <= letter <= "\u2027" or "\u2190" <= letter <= "\u22ff"
 
 
 @cache
-def _found(letter: str) -> tuple[str, Any]:
+def _find_font(letter: str) -> tuple[str, Any]:
+    """Return a letter and its font, or its escape if no font has it. None stands for the default font."""
     from matplotlib.font_manager import get_font
 
-    for entry in _installed():
+    for entry in _installed_fonts():
         with suppress(OSError, RuntimeError):  # Matplotlib's list outlives a font that is removed
             if get_font(entry.fname).get_char_index(ord(letter)):
-                return letter, None if entry.name == USUAL else entry
-    return ascii(letter)[1:-1], None
+                font = None if entry.name == DEFAULT_FONT else entry
+                return letter, font
+    escape = ascii(letter)[1:-1]
+    return escape, None
 
 
 @cache
-def _installed() -> list[Any]:
-    """The upright fonts, those most like the usual one first. "Last Resort" has a box for every letter."""
+def _installed_fonts() -> list[Any]:
+    """Return the upright fonts on this machine, with those most like the default font first."""
     from matplotlib.font_manager import fontManager
 
-    return sorted(
-        (
-            entry
-            for entry in fontManager.ttflist
-            if entry.style == "normal" and not getattr(entry, "index", 0) and "Resort" not in entry.name
-        ),
-        key=lambda entry: (entry.weight != 400, entry.name != USUAL, "Sans" not in entry.name, entry.name),
+    fonts = []
+    for entry in fontManager.ttflist:
+        is_first_in_file = not getattr(entry, "index", 0)
+        is_placeholder = "Resort" in entry.name  # "Last Resort" has a box for every letter
+        if entry.style == "normal" and is_first_in_file and not is_placeholder:
+            fonts.append(entry)
+    fonts.sort(
+        key=lambda entry: (entry.weight != 400, entry.name != DEFAULT_FONT, "Sans" not in entry.name, entry.name)
     )
+    return fonts

@@ -15,12 +15,15 @@ CRUSH = "*"
 
 
 class Renderer:
+    """The implementation of an env's `render` and `close`, for one render mode."""
+
     def __init__(self, mode: str | None, free_bull: bool = False) -> None:
         self._mode = None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
         self._free_bull = free_bull
         self._viewer: Viewer | None = None
 
     def render(self, game: Game, bull: Cell, robot: Cell, rounds: int) -> Any:
+        """Render a position: return text or an RGB array, or show it in the window and return None."""
         if self._mode is None:
             gym.logger.warn("render() needs a render_mode, as in gym.make(..., render_mode='rgb_array')")
             return None
@@ -35,6 +38,7 @@ class Renderer:
         return self._viewer.show(game, bull, robot, rounds, 1 / METADATA["render_fps"])
 
     def close(self) -> None:
+        """Close the window, if there is one. A later `render` opens another."""
         if self._viewer is not None:
             self._viewer.close()
             self._viewer = None
@@ -45,7 +49,7 @@ class Renderer:
 
 
 def as_text(game: Game, bull: Cell, robot: Cell) -> str:
-    """The position in a corral file's symbols, with `*` for a crush."""
+    """Return a position in a corral file's symbols, with `*` for a crush."""
     rows = [list(row.replace(BULL, FLOOR).replace(ROBOT, FLOOR)) for row in game.corral.rows]
     rows[bull[0]][bull[1]] = BULL
     rows[robot[0]][robot[1]] = CRUSH if bull == robot else ROBOT

@@ -1,4 +1,4 @@
-"""A board under a line of figures: the picture that every render mode, window and recording shares."""
+"""A board under a line of readouts: the picture that every render mode, window and recording shares."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,39 +6,52 @@ from typing import NamedTuple
 import pygame
 
 from rodeo_env.core import Game
-from rodeo_env.rendering.drawing import palette as p
+from rodeo_env.rendering.drawing import palette
 from rodeo_env.rendering.drawing.board import RIM, Board, Overlay
 from rodeo_env.rendering.drawing.scene import CHARGING, CRUSHED, PENNED, Scene
 from rodeo_env.rendering.drawing.text import label, put
 
-HEADER, MARGIN = 54, 8
-FIELD = 520
-NARROWEST = 400
-MOOD_COLOURS = {CHARGING: p.ALARM_LIGHT, CRUSHED: p.ALARM_LIGHT, PENNED: p.GOLD}
-# For up to three figures and for four: each one's anchor, and its place and room as shares of the header's width.
-COLUMNS = (
-    (("topleft", 0, 0.2), ("topleft", 0.2, 1 / 3), ("topright", 1, 0.45)),
-    (("topleft", 0, 0.12), ("topleft", 0.14, 0.33), ("topright", 1, 0.27), ("topright", 0.7, 0.22)),
-)
+# Sizes are in pixels.
+HEADER = 54  # the height of the readouts
+MARGIN = 8
+FIELD = 520  # the default length of the corral's longer side
+NARROWEST = 400  # the width that the readouts need
+MOOD_COLOURS = {CHARGING: palette.ALARM_LIGHT, CRUSHED: palette.ALARM_LIGHT, PENNED: palette.GOLD}
+# Each readout's anchor, and its place and room as shares of the header's width.
+THREE_COLUMNS = [("topleft", 0.0, 0.2), ("topleft", 0.2, 1 / 3), ("topright", 1.0, 0.45)]
+FOUR_COLUMNS = [("topleft", 0.0, 0.12), ("topleft", 0.14, 0.33), ("topright", 1.0, 0.27), ("topright", 0.7, 0.22)]
 
 
 class Readout(NamedTuple):
-    """A figure above the board."""
+    """A captioned value above the board, such as the round's number."""
 
     caption: str
     value: str
-    colour: p.Colour = p.PAPER
+    colour: palette.Colour = palette.PAPER
 
 
 def natural_size(game: Game, field: int = FIELD) -> tuple[int, int]:
-    """A size that suits the corral. Both sides are even, as video encoders ask."""
-    longest = max(game.corral.shape)
-    cell = min(field // longest, 80) if longest <= 40 else min(field + 90, 6 * longest + 280) / longest
-    height, width = (round(side * cell) + 2 * (RIM + MARGIN) for side in game.corral.shape)
-    return (max(width, NARROWEST) + 1) // 2 * 2, (height + HEADER - MARGIN + 1) // 2 * 2
+    """Return a width and a height for a panel whose corral is about `field` pixels long.
+
+    Both are even, as video encoders ask.
+    """
+    n_rows, n_columns = game.corral.shape
+    longest = max(n_rows, n_columns)
+    cell: float
+    if longest <= 40:
+        cell = min(field // longest, 80)
+    else:
+        length = min(field + 90, 6 * longest + 280)
+        cell = length / longest
+    border = 2 * (RIM + MARGIN)
+    width = max(round(n_columns * cell) + border, NARROWEST)
+    height = round(n_rows * cell) + border + HEADER - MARGIN
+    return width + width % 2, height + height % 2
 
 
 class Panel:
+    """A board with a header of readouts above it, laid out in an area of a surface."""
+
     def __init__(self, game: Game, area: pygame.Rect) -> None:
         self.area = area
         room = pygame.Rect(area.left + MARGIN, area.top + HEADER, area.w - 2 * MARGIN, area.h - HEADER - MARGIN)
@@ -47,14 +60,15 @@ class Panel:
         self.header = pygame.Rect(area.centerx - width // 2, self.board.field.top - RIM - HEADER, width, HEADER)
 
     def paint_ground(self, surface: pygame.Surface) -> None:
-        surface.fill(p.PAGE, self.area)
+        """Paint what never moves: the background and the corral."""
+        surface.fill(palette.PAGE, self.area)
         self.board.paint_ground(surface)
 
     def paint_play(
         self,
         surface: pygame.Surface,
         scene: Scene,
-        readings: Sequence[Readout] = (),
+        readouts: Sequence[Readout] = (),
         overlays: Sequence[Overlay] = (),
     ) -> None:
         """Paint what moves.
@@ -62,15 +76,16 @@ class Panel:
         Args:
             surface: It holds the ground already.
             scene: The moment to show.
-            readings: One or two more figures for the header, from its right end inwards.
+            readouts: One or two more readouts for the header, from its right end inwards.
             overlays: Extra layers on the board.
         """
         self.board.paint_play(surface, scene, overlays)
-        mood = Readout("BULL", scene.mood, MOOD_COLOURS.get(scene.mood, p.PAPER))
-        top, width = self.header.top + 7, self.header.w
-        for reading, (anchor, at, share) in zip(
-            (Readout("ROUND", str(scene.rounds)), mood, *readings), COLUMNS[len(readings) > 1], strict=False
-        ):
-            x, room = self.header.left + int(width * at), int(width * share)
-            put(surface, label(reading.caption, 11, p.MUTED, False, room), **{anchor: (x, top)})
-            put(surface, label(reading.value, 21, reading.colour, True, room), **{anchor: (x, top + 14)})
+        mood = Readout("BULL", scene.mood, MOOD_COLOURS.get(scene.mood, palette.PAPER))
+        all_readouts = [Readout("ROUND", str(scene.rounds)), mood, *readouts]
+        columns = FOUR_COLUMNS if len(all_readouts) > 3 else THREE_COLUMNS
+        top = self.header.top + 7
+        for readout, (anchor, place, share) in zip(all_readouts, columns, strict=False):
+            x = self.header.left + int(self.header.w * place)
+            room = int(self.header.w * share)
+            put(surface, label(readout.caption, 11, palette.MUTED, room=room), **{anchor: (x, top)})
+            put(surface, label(readout.value, 21, readout.colour, bold=True, room=room), **{anchor: (x, top + 14)})
