@@ -1,4 +1,4 @@
-"""Who plays in `rodeo watch`, and for how long."""
+"""The agents that play in `rodeo watch`, and the limit on an episode's length."""
 
 import math
 from collections.abc import Sequence
@@ -26,26 +26,32 @@ LIMIT_IN_MEANS = 15  # an exponential tail is below one in a million by then
 
 
 class UserPlayer:
-    """A `Player` that lives in the process of a user's file."""
+    """A proxy for a `Player` that lives in the process of a user's file."""
 
     def __init__(self, agent: UserAgent, game: Game, limit: int, seed: int, supervisor: Supervisor) -> None:
-        self._name, self._supervisor = agent.name, supervisor
+        self._name = agent.name
+        self._supervisor = supervisor
         supervisor.begin(Job(agent, partial(_serve, game, limit), seed))
         self._call()
 
     def begin(self, seed: int) -> None:
+        """Start an episode with this seed."""
         self._call("begin", seed)
 
     def next_round(self) -> Round | None:
+        """Play one round and return it, or return None if the env has cut the episode off."""
         return self._call("next_round")
 
     def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
+        """Return the agent's action probabilities in these states, or None if it has memory or samples."""
         return self._call("preview", states, rounds_done)
 
     def _call(self, method: str | None = None, *arguments: object) -> Any:
-        """With no method, it waits until the player is ready."""
+        """Call a method of the remote player and return its result. With no method, wait until it is ready."""
         try:
-            return self._supervisor.ask((method, arguments)) if method else self._supervisor.result()
+            if method is None:
+                return self._supervisor.result()
+            return self._supervisor.ask((method, arguments))
         except RunFailed as failed:
             raise as_error(self._name, failed.failure) from None
 
@@ -54,36 +60,39 @@ AnyPlayer: TypeAlias = Player | UserPlayer
 
 
 class Players:
-    """The processes of users' files end when `processes` is closed."""
+    """A player for each chosen agent. The processes of users' files end when `processes` is closed."""
 
     def __init__(self, game: Game, chosen: Sequence[Chosen], seed: int, processes: ExitStack) -> None:
-        self._game, self._seed, self._processes = game, seed, processes
-        self.needs_solution = any(each.agent == OPTIMAL for each in chosen)
-        self.titles = ["The optimal agent" if each.agent == OPTIMAL else each.title for each in chosen]
-        # An agent of the user's is built now, so that its errors come before any window. It may need the limit.
-        is_own = any(isinstance(each.agent, UserAgent) for each in chosen)
-        self._limit = episode_limit(game) if is_own else SHORTEST_LIMIT
-        self._players = [None if each.agent == OPTIMAL else self._player(each) for each in chosen]
+        self._game = game
+        self._seed = seed
+        self._processes = processes
+        self.needs_solution = any(choice.agent == OPTIMAL for choice in chosen)
+        self.titles = ["The optimal agent" if choice.agent == OPTIMAL else choice.title for choice in chosen]
+        # An agent of the user's is bound now, so that its errors come before any window. It may need the limit.
+        has_user_agent = any(isinstance(choice.agent, UserAgent) for choice in chosen)
+        self._limit = episode_limit(game) if has_user_agent else SHORTEST_LIMIT
+        self._players = [None if choice.agent == OPTIMAL else self._make_player(choice) for choice in chosen]
 
     def ready(self, solution: Solution | None) -> Sequence[AnyPlayer] | None:
-        """None until they can all play."""
+        """Return the players, or None while the optimal agent still waits for the solution."""
         if solution and None in self._players:
             self._players = [player or Player(self._game, solution, self._limit) for player in self._players]
         players = [player for player in self._players if player]
         return players if len(players) == len(self._players) else None
 
-    def _player(self, chosen: Chosen) -> AnyPlayer:
+    def _make_player(self, chosen: Chosen) -> AnyPlayer:
         if isinstance(chosen.agent, UserAgent):
             supervisor = self._processes.enter_context(Supervisor())
             return UserPlayer(chosen.agent, self._game, self._limit, self._seed, supervisor)
-        return Player(self._game, chosen.ours(self._game, self._seed).policy, self._limit, self._seed + 1)
+        policy = chosen.ours(self._game, self._seed).policy
+        return Player(self._game, policy, self._limit, self._seed + 1)
 
 
 def _serve(game: Game, limit: int, program: Program, child: Child) -> None:
-    """In the agent's own process: call a `Player`'s methods as the window asks for them, until that closes."""
-    built = program.build(game, limit)
-    require_watchable(built, game.start, limit)
-    player = Player(built.env, built.policy, limit, program.seed + 1, CallOptions(**built.keywords))
+    """Call a `Player`'s methods as the window asks for them, until it closes. This runs in the agent's process."""
+    bound = program.build(game, limit)
+    require_watchable(bound, game.start, limit)
+    player = Player(bound.env, bound.policy, limit, program.seed + 1, CallOptions(**bound.keywords))
     answer = None
     while True:
         child.tell(RESULT, answer)
@@ -95,10 +104,12 @@ def _serve(game: Game, limit: int, program: Program, child: Child) -> None:
 
 
 def episode_limit(game: Game, progress: Progress | None = None) -> int:
-    """`time_limit`, or where that is out of quick reach, a generous multiple of the mean."""
+    """Return the game's `time_limit` or, where that is out of quick reach, a generous multiple of the mean."""
     mean = Estimate(game)(game.corral.bull, game.corral.robot)
     with suppress(TooLargeError):
         mean = cached_solution(game, progress).t_star
         if mean < math.inf and game.n_states <= MOST_STATES_FOR_EXACT_LIMIT:
             return time_limit(game)
-    return SHORTEST_LIMIT if mean == math.inf else max(SHORTEST_LIMIT, round(LIMIT_IN_MEANS * mean))
+    if mean == math.inf:
+        return SHORTEST_LIMIT
+    return max(SHORTEST_LIMIT, round(LIMIT_IN_MEANS * mean))

@@ -7,16 +7,19 @@ from contextlib import closing
 import pygame
 
 from rodeo_env.core import Game
-from rodeo_env.rendering.drawing import Board, Panel, Window, has_display, label, natural_size, put
-from rodeo_env.rendering.drawing import palette as p
+from rodeo_env.rendering.drawing import Board, Panel, Window, has_display, label, natural_size, palette, put
 from rodeo_env.utils import InputError, printable
 from rodeo_scripts.window.hud import FOOTER
 
-FRAME_RATE, RESTING_FRAME_RATE = 60, 20
-TITLE_ROW = 30
+FRAME_RATE = 60
+RESTING_FRAME_RATE = 20  # while no move is being animated
+LONGEST_FRAME = 0.1  # seconds; after a stall, the animation goes on from where it was
+TITLE_ROW = 30  # pixels
+NARROWEST_WINDOW = 556  # pixels
 
 
 def require_display(advice: str) -> None:
+    """Raise an `InputError` that ends with `advice` if no window can be opened."""
     if not has_display():
         raise InputError(f"there is no display to open a window on; {advice}")
 
@@ -25,45 +28,56 @@ class Stage:
     """Titled panels side by side. What never moves is painted once for each size."""
 
     def __init__(self, game: Game, titles: Sequence[str]) -> None:
-        self._game, self._titles = game, titles
+        self._game = game
+        self._titles = titles
         self._ground = pygame.Surface((0, 0))
         self.panels: list[Panel] = []
 
     @property
     def board(self) -> Board | None:
-        """The first panel's, once it has been painted."""
+        """Return the first panel's board, or None until the stage has been painted."""
         return self.panels[0].board if self.panels else None
 
     def natural_size(self, field: int = 520) -> tuple[int, int]:
+        """Return a width and a height that suit the panels, with corrals about `field` pixels long."""
         width, height = natural_size(self._game, field)
         return width * len(self._titles), height + TITLE_ROW
 
     def paint_ground(self, surface: pygame.Surface, height: int) -> None:
-        size = surface.get_width(), max(height, 1)
+        """Paint the titles and the corrals in the top `height` pixels. A change of size replaces `panels`."""
+        size = (surface.get_width(), max(height, 1))
         if self._ground.get_size() != size:
-            self._ground, width = pygame.Surface(size), size[0] // len(self._titles)
-            self._ground.fill(p.PAGE)
-            areas = [pygame.Rect(width * at, TITLE_ROW, width, height - TITLE_ROW) for at in range(len(self._titles))]
-            self.panels = [Panel(self._game, area) for area in areas]
-            for panel, title in zip(self.panels, self._titles, strict=True):
-                panel.paint_ground(self._ground)
-                put(
-                    self._ground,
-                    label(printable(title), 15, p.GOLD, True, width - 32),
-                    midbottom=panel.header.midtop,
-                )
+            self._lay_out(size)
         surface.blit(self._ground, (0, 0))
+
+    def _lay_out(self, size: tuple[int, int]) -> None:
+        """Make the panels for a new size, and paint the ground that every frame then copies."""
+        width, height = size
+        panel_width = width // len(self._titles)
+        self._ground = pygame.Surface(size)
+        self._ground.fill(palette.PAGE)
+        self.panels = []
+        for index, title in enumerate(self._titles):
+            area = pygame.Rect(panel_width * index, TITLE_ROW, panel_width, height - TITLE_ROW)
+            panel = Panel(self._game, area)
+            panel.paint_ground(self._ground)
+            heading = label(printable(title), 15, palette.GOLD, bold=True, room=panel_width - 32)
+            put(self._ground, heading, midbottom=panel.header.midtop)
+            self.panels.append(panel)
 
 
 class Screen(ABC):
+    """The contents of a window. `run` is the loop, and a subclass says what happens in each frame."""
+
     stage: Stage
     finished = False
     progress = 1.0  # through the move that is being animated
 
     def run(self) -> None:
-        """Until the window is closed, by its button or by Esc."""
+        """Open the window, and draw frames until the screen has finished or the person closes it."""
         width, height = self.stage.natural_size()
-        with closing(self), closing(Window("Rodeo", (max(width, 556), height + FOOTER))) as window:
+        size = (max(width, NARROWEST_WINDOW), height + FOOTER)
+        with closing(self), closing(Window("Rodeo", size)) as window:
             clock = pygame.time.Clock()
             while not self.finished:
                 events = window.events()
@@ -71,23 +85,29 @@ class Screen(ABC):
                     return
                 for event in events:
                     self.handle(event)
-                self.advance(min(clock.tick(FRAME_RATE if self.progress < 1 else RESTING_FRAME_RATE) / 1000, 0.1))
+                frame_rate = FRAME_RATE if self.progress < 1 else RESTING_FRAME_RATE
+                seconds = clock.tick(frame_rate) / 1000
+                self.advance(min(seconds, LONGEST_FRAME))
                 self.paint(window.surface)
                 window.flip()
                 window.retitle(f"Rodeo: {self.status()}")
 
     @abstractmethod
-    def handle(self, event: pygame.event.Event) -> None: ...
+    def handle(self, event: pygame.event.Event) -> None:
+        """React to a key press or a click."""
 
     @abstractmethod
-    def advance(self, seconds: float) -> None: ...
+    def advance(self, seconds: float) -> None:
+        """Move the animation and the game on by the time since the last frame."""
 
     @abstractmethod
-    def paint(self, surface: pygame.Surface) -> None: ...
+    def paint(self, surface: pygame.Surface) -> None:
+        """Paint the whole window."""
 
     @abstractmethod
     def status(self) -> str:
-        """For the title bar, where a screen reader finds it."""
+        """Return the state of play for the title bar, where a screen reader finds it."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop any work in the background."""

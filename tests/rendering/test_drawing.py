@@ -19,7 +19,7 @@ def frame(options=None, **keywords):
     return env.render()
 
 
-def where(picture, colour, slack=12):
+def pixels_of(picture, colour, slack=12):
     return np.argwhere((np.abs(picture.astype(int) - colour) < slack).all(axis=2))
 
 
@@ -29,28 +29,38 @@ def where(picture, colour, slack=12):
 def test_both_players_and_the_pen_can_be_seen(corral, monkeypatch):
     monkeypatch.delattr("rodeo_env.solver.value_iteration._iterate")  # a frame never waits for a solve
     picture = frame(corral=corral)
-    assert (picture.dtype, picture.shape[2], picture.shape[0] % 2, picture.shape[1] % 2) == (np.uint8, 3, 0, 0)
+    height, width, channels = picture.shape
+    assert picture.dtype == np.uint8
+    assert channels == 3
+    assert height % 2 == 0
+    assert width % 2 == 0
     assert max(picture.shape) < 800
-    assert all(len(where(picture, colour)) for colour in (palette.MUZZLE, palette.STEEL))
-    assert len(where(picture, palette.GRASS_DARK, 40))  # the bull's view may tint it
+    assert len(pixels_of(picture, palette.MUZZLE))
+    assert len(pixels_of(picture, palette.STEEL))
+    assert len(pixels_of(picture, palette.GRASS_DARK, 40))  # the bull's view may tint it
 
 
 def test_the_players_are_drawn_where_they_stand():
     picture = frame({"bull": (11, 1), "robot": (1, 11)})
-    bull, robot = (
-        np.median(where(picture, colour), axis=0) / picture.shape[:2] for colour in (palette.MUZZLE, palette.STEEL)
-    )
-    assert bull[0] > 0.8 and bull[1] < 0.2 and robot[0] < 0.3 and robot[1] > 0.8
+    bull_y, bull_x = np.median(pixels_of(picture, palette.MUZZLE), axis=0) / picture.shape[:2]
+    robot_y, robot_x = np.median(pixels_of(picture, palette.STEEL), axis=0) / picture.shape[:2]
+    assert bull_y > 0.8
+    assert bull_x < 0.2
+    assert robot_y < 0.3
+    assert robot_x > 0.8
 
 
 def test_a_charge_is_shown_only_in_sight():
-    seen, unseen = (len(where(frame({"bull": (2, 2), "robot": (2, column)}), palette.ALARM)) for column in (4, 5))
-    assert seen > 1000 > unseen
+    in_sight = frame({"bull": (2, 2), "robot": (2, 4)})
+    out_of_sight = frame({"bull": (2, 2), "robot": (2, 5)})
+    assert len(pixels_of(in_sight, palette.ALARM)) > 1000
+    assert len(pixels_of(out_of_sight, palette.ALARM)) < 1000
 
 
 def test_the_robot_moves_first_and_then_the_bull():
     game = Game()
-    before, after = Scene.at(game, (2, 2), (2, 5), 0), Scene.at(game, (2, 3), (2, 4), 1)
+    before = Scene.at(game, (2, 2), (2, 5), 0)
+    after = Scene.at(game, (2, 3), (2, 4), 1)
     moments = [in_motion(game, before, after, progress) for progress in (0.25, 0.75, 1)]
     assert [(scene.bull, scene.robot, scene.mood) for scene in moments] == [
         ((2, 2), (2, 4.5), "Wandering"),
@@ -63,7 +73,8 @@ def test_frames_survive_another_library_quitting_pygame(dummy_display, monkeypat
     import pygame
 
     monkeypatch.setitem(RodeoEnv.metadata, "render_fps", 1000)
-    first, env = frame(), RodeoEnv(render_mode="human")
+    first = frame()
+    env = RodeoEnv(render_mode="human")
     env.reset()
     pygame.quit()
     assert env.step(0)[1] == -1
@@ -72,7 +83,7 @@ def test_frames_survive_another_library_quitting_pygame(dummy_display, monkeypat
 
 
 @pytest.mark.slow
-def test_record_video(tmp_path):
+def test_gymnasiums_record_video_writes_a_file(tmp_path):
     pytest.importorskip("moviepy")
     env = gym.make("RodeoSmall-v0", render_mode="rgb_array", max_episode_steps=3)
     with gym.wrappers.RecordVideo(env, str(tmp_path / "videos")) as recorder:
@@ -98,9 +109,11 @@ def test_a_gif_marks_mistakes_and_an_agents_prints_stay_out_of_the_results(tmp_p
     Path("chatty.py").write_text("def policy(cells):\n    print('thinking')\n    return 6\n")
     words = ["watch", "--corral", "line.txt", "--sight", "0", "--agent", "chatty.py", "--record", "a.gif"]
     done = subprocess.run([sys.executable, "-m", "rodeo_scripts.main", *words], capture_output=True, text=True)
-    assert (done.returncode, "thinking" in done.stdout, "thinking" in done.stderr) == (0, False, True)
+    assert done.returncode == 0
+    assert "thinking" not in done.stdout
+    assert "thinking" in done.stderr
     with Image.open("a.gif") as gif:
-        reds = (len(where(np.array(each.convert("RGB")), palette.ALARM)) for each in ImageSequence.Iterator(gif))
+        reds = (len(pixels_of(np.array(image.convert("RGB")), palette.ALARM)) for image in ImageSequence.Iterator(gif))
         assert next(reds) == 0
         assert any(count > 200 for count in reds)
 

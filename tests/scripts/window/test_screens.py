@@ -19,14 +19,15 @@ from rodeo_scripts.window.watching import Watching
 from helpers import CORRIDOR, wait_for
 
 pygame = pytest.importorskip("pygame")
-LETTERS = "wedcxzaqs"
+LETTERS = "wedcxzaqs"  # in the order of the actions
+KEY_NAMES = {" ": "SPACE", ".": "PERIOD"}
 
 
 def press(screen, keys, size=(556, 720)):
-    """Returns the picture once the keys' moves have played out."""
+    """Press keys, let their moves play out, and return the picture's bytes."""
     surface = pygame.Surface(size)
     for key in keys:
-        name = "SPACE" if key == " " else "PERIOD" if key == "." else key.upper()
+        name = KEY_NAMES.get(key, key.upper())
         screen.handle(pygame.Event(pygame.KEYDOWN, key=ord(key), scancode=getattr(pygame, f"KSCAN_{name}")))
     for _ in range(4):
         screen.paint(surface)
@@ -41,28 +42,45 @@ def solved(screen):
 
 
 def test_a_match_has_the_envs_luck_and_its_score_adds_up():
-    game, env = Game("small"), RodeoEnv("small")
-    solution, match = solve(game), Match(game, 5)
+    game = Game("small")
+    env = RodeoEnv("small")
+    solution = solve(game)
+    match = Match(game, 5)
     env.reset(seed=5)
     while not match.ending:
         action = Action.N if match.rounds < 4 else solution.action(*match.cells())
-        match.play(Action.W), match.undo(), match.play(action), env.step(action)
+        match.play(Action.W)
+        match.undo()
+        match.play(action)
+        env.step(action)
         score = match.breakdown(solution)
         assert match.cells() == env.position
         assert score.rounds + score.still_to_go == pytest.approx(score.t_star + score.mistakes + score.luck)
     assert score.mistakes > 0
 
 
-def test_the_coach():
-    screen = solved(Playing(Game(), 0))
-    press(screen, "ds")
-    assert (screen.match.rounds, "no round" in screen.coach()) == (0, True)
-    press(screen, "h")
-    assert screen.coach() == "Hint: north-west."
-    press(screen, "a")
-    assert screen.coach() == "That move cost 0.16 rounds. Best was north-west."
-    press(screen, "uq")
-    assert (screen.match.rounds, screen.coach()) == (1, "A best move: it cost nothing.")
+@pytest.fixture
+def playing():
+    return solved(Playing(Game(), 0))
+
+
+def test_a_refused_move_costs_no_round(playing):
+    press(playing, "ds")
+    assert playing.match.rounds == 0
+    assert "no round" in playing.coach()
+
+
+def test_a_hint_replaces_a_refusal_and_names_the_best_move(playing):
+    press(playing, "dsh")
+    assert playing.coach() == "Hint: north-west."
+
+
+def test_the_coach_prices_a_mistake_and_forgets_it_after_an_undo(playing):
+    press(playing, "ha")
+    assert playing.coach() == "That move cost 0.16 rounds. Best was north-west."
+    press(playing, "uq")
+    assert playing.match.rounds == 1
+    assert playing.coach() == "A best move: it cost nothing."
 
 
 def test_the_end_screen_adds_up():
@@ -70,7 +88,7 @@ def test_the_end_screen_adds_up():
     press(screen, "ww")
     while not screen.match.ending:
         press(screen, LETTERS[screen.solving.result.action(*screen.match.cells())])
-    *parts, total = (float(figure.replace("−", "-").strip("= ")) for _, figure in screen.score_lines())
+    *parts, total = (float(score.replace("−", "-").strip("= ")) for _, score in screen.score_lines())
     assert sum(parts) == pytest.approx(total) == screen.match.rounds
 
 
@@ -83,8 +101,10 @@ def test_a_hopeless_position_is_said_at_once():
     assert screen.status() == "round 1, hopeless"
 
 
-def watching(game, *kinds):
-    screen = solved(Watching(game, Players(game, [Chosen(kind, kind) for kind in kinds], 0, ExitStack()), 0, 3.0, None))
+def watching(game, *agents):
+    screen = solved(
+        Watching(game, Players(game, [Chosen(agent, agent) for agent in agents], 0, ExitStack()), 0, 3.0, None)
+    )
     press(screen, " n")
     return screen
 
@@ -102,7 +122,12 @@ def test_a_policy_files_arrows_leave_out_the_states_that_it_does_not_cover(tmp_p
     saved = load_policy(tmp_path / "best.npz")
     drawn = []
     arrows = overlays.arrows
-    monkeypatch.setattr(overlays, "arrows", lambda steps, *rest: drawn.append(steps) or arrows(steps, *rest))
+
+    def spy(steps, *rest):
+        drawn.append(steps)
+        return arrows(steps, *rest)
+
+    monkeypatch.setattr(overlays, "arrows", spy)
     screen = solved(Watching(game, Players(game, [Chosen("best.npz", saved)], 0, ExitStack()), 0, 3.0, None))
     press(screen, " na")
     positions = [game.decode(state) for state in saved.states]
@@ -138,11 +163,11 @@ def test_the_perfect_robot_is_never_caught():
     screen = solved(Duelling(Game("small"), "bull", True))
     for _ in range(25):
         press(screen, "")
-        now = screen.history[-1]
-        press(
-            screen, LETTERS[screen.solving.result.bull_action(screen.game.cell(now.bull), screen.game.cell(now.robot))]
-        )
-    assert (screen.history[-1].rounds, screen.history[-1].winner) == (25, None)
+        position = screen.history[-1]
+        action = screen.solving.result.bull_action(screen.game.cell(position.bull), screen.game.cell(position.robot))
+        press(screen, LETTERS[action])
+    assert screen.history[-1].rounds == 25
+    assert screen.history[-1].winner is None
 
 
 def pixels(picture, size=(556, 720)):
@@ -150,15 +175,15 @@ def pixels(picture, size=(556, 720)):
 
 
 @pytest.mark.parametrize(
-    ("game", "said", "unsaid"),
+    ("game", "present", "absent"),
     [
         (Game(), ["stay out", "through walls", "It charges"], ["crushed"]),
         (Game(["B....", "..X..", "....C"], temper=0.5), ["may charge"], ["stay out", "walls"]),
         (Game(sight=0, lethal=True), ["only wanders", "crushed"], ["charge"]),
     ],
 )
-def test_the_briefing_is_true_of_the_game(game, said, unsaid):
-    assert [words for words in said + unsaid if words in briefing(game)] == said
+def test_the_briefing_is_true_of_the_game(game, present, absent):
+    assert [words for words in present + absent if words in briefing(game)] == present
 
 
 def test_the_briefing_does_not_wait_for_the_solve(monkeypatch):
@@ -167,13 +192,16 @@ def test_the_briefing_does_not_wait_for_the_solve(monkeypatch):
 
 
 def test_the_end_card_leaves_the_whole_board_in_view(monkeypatch):
-    screen, size = solved(Playing(Game(["BX.C"]), 0)), (556, 320)
+    screen = solved(Playing(Game(["BX.C"]), 0))
+    size = (556, 320)
     with_card = pixels(press(screen, "a", size), size)
     field = screen.stage.board.field
     monkeypatch.setattr("rodeo_scripts.window.playing.Card", lambda *parts: None)
-    changed = np.flatnonzero((with_card != pixels(press(screen, "", size), size)).any(axis=(1, 2)))
-    assert (screen.match.ending, screen.stage.board.field) == ("penned in 1 round", field)
-    assert changed.min() > field.bottom
+    without_card = pixels(press(screen, "", size), size)
+    changed_rows = np.flatnonzero((with_card != without_card).any(axis=(1, 2)))
+    assert screen.match.ending == "penned in 1 round"
+    assert screen.stage.board.field == field
+    assert changed_rows.min() > field.bottom
 
 
 @pytest.mark.parametrize(
@@ -190,7 +218,8 @@ def test_the_duel_says_why_a_move_is_refused(side, key, reason):
     press(screen, "")
     turns = len(screen.history)
     press(screen, key)
-    assert (screen.message()[: len(reason)], len(screen.history)) == (reason, turns)
+    assert screen.message().startswith(reason)
+    assert len(screen.history) == turns
 
 
 def test_open_floor_is_never_called_blocked():
@@ -217,13 +246,14 @@ def test_an_overlay_that_cannot_be_drawn_says_why():
 
 
 def test_a_mistake_is_marked_with_its_cost_once_it_is_made():
-    solution, match = solve(Game()), Match(Game(), 0)
+    solution = solve(Game())
+    match = Match(Game(), 0)
     match.play(Action.W)
     for _ in range(6):
         match.play(solution.action(*match.cells()))
     moments = [comment(match, time, solution) for time in (0.25, 0.75, 6, 7)]
-    assert [moment.marked for moment in moments] == [[], [(12, 12)], [(12, 12)], []]
-    assert [moment.readings[1].value for moment in moments] == ["0", "0.16", "0.16", "0.16"]
+    assert [moment.marked_cells for moment in moments] == [[], [(12, 12)], [(12, 12)], []]
+    assert [moment.readouts[1].value for moment in moments] == ["0", "0.16", "0.16", "0.16"]
     while match.rounds:
         match.undo()
     match.play(Action.NW)
@@ -235,14 +265,17 @@ def test_only_the_poor_agent_is_marked():
     is_red = (pixels(press(screen, "....", (1112, 672)), (1112, 672)) == palette.ALARM).all(axis=2)
     assert is_red[:, :556].sum() > 200
     assert not is_red[:, 556:].any()
-    match, solution = screen.matches[0], screen.solving.result
+    match = screen.matches[0]
+    solution = screen.solving.result
     assert match.mistakes(solution, 4)[-1].total == pytest.approx(match.breakdown(solution).mistakes)
     assert screen.message().endswith(" · A best move: it cost nothing.")
 
 
 @pytest.mark.parametrize("keys", ["hb", "hab"])
 def test_no_number_is_written_over_another(keys, monkeypatch):
-    screen, written, put = watching(Game(), "random"), [], overlays.put
+    screen = watching(Game(), "random")
+    written = []
+    put = overlays.put
     press(screen, keys + "....")
 
     def spy(surface, picture, **anchor):
@@ -255,9 +288,12 @@ def test_no_number_is_written_over_another(keys, monkeypatch):
     assert [box for box in distinct if len(box.collidelistall(distinct)) > 1] == []
 
 
-def test_the_figures_of_two_boards_stay_apart_in_a_small_window(monkeypatch):
-    screen, written, put = watching(Game(), "random", "heuristic"), [], panel.put
+def test_the_readouts_of_two_boards_stay_apart_in_a_small_window(monkeypatch):
+    screen = watching(Game(), "random", "heuristic")
+    written = []
+    put = panel.put
     monkeypatch.setattr(panel, "put", lambda *arguments, **anchor: written.append(put(*arguments, **anchor)))
     screen.paint(pygame.Surface((500, 400)))
     captions = written[::2]
-    assert (len(captions), [box for box in captions if len(box.collidelistall(captions)) > 1]) == (8, [])
+    assert len(captions) == 8
+    assert [box for box in captions if len(box.collidelistall(captions)) > 1] == []

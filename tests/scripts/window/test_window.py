@@ -21,7 +21,8 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"),
 ]
-LETTERS, NUMPAD = "wedcxzaq", ["KP_Up", "KP_Prior", "KP_Right", "KP_Next", "KP_Down", "KP_End", "KP_Left", "KP_Home"]
+LETTERS = "wedcxzaq"
+NUMPAD = ["KP_Up", "KP_Prior", "KP_Right", "KP_Next", "KP_Down", "KP_End", "KP_Left", "KP_Home"]
 
 
 class Desktop:
@@ -61,7 +62,7 @@ class Desktop:
         wait_for(lambda: words in self.title())
 
     def find(self, colour):
-        """The screen pixels of a colour, as rows of x and y."""
+        """Return the screen pixels of a colour, as rows of x and y."""
         return np.argwhere((np.array(ImageGrab.grab(xdisplay=self.display)) == colour).all(axis=2))[:, ::-1]
 
 
@@ -75,10 +76,12 @@ def desktop():
 
 def test_a_whole_game_by_letters_numpad_and_mouse(desktop):
     game = Game("small")
-    solution, match = solve(game), Match(game, 2)
+    solution = solve(game)
+    match = Match(game, 2)
     with desktop.rodeo("play", "--corral", "small", "--seed", "2") as process:
         sand = wait_for(lambda: desktop.find(palette.SAND).tolist())
-        corner, far_corner = np.min(sand, axis=0), np.max(sand, axis=0)
+        corner = np.min(sand, axis=0)
+        far_corner = np.max(sand, axis=0)
         desktop.xdo("key", "d", "w")  # east is blocked
         desktop.expect("round 1")
         desktop.xdo("key", "u")
@@ -86,15 +89,18 @@ def test_a_whole_game_by_letters_numpad_and_mouse(desktop):
         while not match.ending:
             action = solution.action(*match.cells())
             match.play(action)
-            if match.rounds % 3:
-                desktop.xdo("key", (LETTERS, NUMPAD)[match.rounds % 3 - 1][action])
+            if match.rounds % 3 == 1:
+                desktop.xdo("key", LETTERS[action])
+            elif match.rounds % 3 == 2:
+                desktop.xdo("key", NUMPAD[action])
             else:
                 x, y = corner + (np.array(match.cells()[1][::-1]) + 0.5) * (far_corner - corner) / 7
                 desktop.xdo("mousemove", int(x), int(y), "click", 1)
             desktop.expect(match.ending or f"round {match.rounds}")
         wait_for(lambda: len(desktop.find(palette.GOLD)) > 1500)  # the closing card's frame
         desktop.xdo("key", "Escape")
-        assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
+        assert process.communicate(timeout=60) == ("", "")
+        assert process.returncode == 0
 
 
 def test_watching_can_be_paused_stepped_and_resized(desktop):
@@ -117,7 +123,8 @@ def test_the_window_answers_while_solving_and_a_signal_ends_it_cleanly(desktop, 
         desktop.xdo("key", "q")
         desktop.expect("round 1")
         process.send_signal(number)
-        assert (process.communicate(timeout=60), process.returncode) == (("", "rodeo play: stopped\n"), 128 + number)
+        assert process.communicate(timeout=60) == ("", "rodeo play: stopped\n")
+        assert process.returncode == 128 + number
 
 
 def test_two_envs_have_two_windows_and_closing_one_leaves_the_other(desktop):
@@ -144,7 +151,8 @@ input("one\\n")
 def test_a_large_corrals_window_fits_a_laptops_screen(desktop):
     with desktop.rodeo("watch", "--agent", "random", "random", "--corral", "classic-501"):
         sizes = dict(line.split("=") for line in desktop.xdo("getwindowgeometry", "--shell", desktop.window).split())
-    assert int(sizes["WIDTH"]) <= 1366 and 600 < int(sizes["HEIGHT"]) < 700
+    assert int(sizes["WIDTH"]) <= 1366
+    assert 600 < int(sizes["HEIGHT"]) < 700
 
 
 @pytest.mark.parametrize("ending", ["pole.close()", "pygame.display.quit()"])
@@ -163,4 +171,6 @@ ours.close(), next_pole.step(0), next_pole.close()
         assert process.stdout.readline() == "both\n"
         assert len(desktop.windows(process)) == 2
         assert len(desktop.find(palette.SAND)) > 10_000
-        assert (process.communicate("\n", timeout=60)[0], process.returncode) == ("", 0)
+        stdout, _ = process.communicate("\n", timeout=60)
+        assert stdout == ""
+        assert process.returncode == 0
