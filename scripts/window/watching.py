@@ -232,9 +232,8 @@ class Watching(Screen):
             moved = game.robot_steps(bulls, robots)[np.arange(len(robots)), actions]
             moved = np.where(probabilities.max(axis=1) > 0.5, moved, robots)  # no arrow where no move is likely
             offsets = game.coordinates[moved] - game.coordinates[robots]
-            has_moves = probabilities.any(axis=1)
-            for robot, offset, has_move in zip(robots, offsets.tolist(), has_moves, strict=True):
-                steps[game.cell(robot)] = tuple(offset) if has_move else None
+            for robot, offset, row in zip(robots, offsets.tolist(), probabilities, strict=True):
+                steps[game.cell(robot)] = tuple(offset) if row.any() else None
         return {cell: step for cell, step in steps.items() if step is not None}
 
     def _legends(self) -> dict[int, str]:
