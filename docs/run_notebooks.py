@@ -8,9 +8,11 @@ from nbclient import NotebookClient
 
 
 def run(path: Path) -> None:
+    """Run a notebook in a temporary folder, and save it in place with its new outputs."""
     notebook = nbformat.read(path, as_version=4)
     with tempfile.TemporaryDirectory() as folder:  # for the files that it writes
-        NotebookClient(notebook, record_timing=False, resources={"metadata": {"path": folder}}).execute()
+        client = NotebookClient(notebook, record_timing=False, resources={"metadata": {"path": folder}})
+        client.execute()
     notebook.metadata.language_info = {"name": "python"}
     nbformat.write(notebook, path)
 

@@ -11,38 +11,48 @@ from threading import Event
 
 from rodeo_agents.grading.downloads import Submission, Upload
 from rodeo_agents.grading.running import Command
-from rodeo_agents.grading.unpacking import Copy, code_in, files_in
+from rodeo_agents.grading.unpacking import SubmissionCopy, code_in, files_in
 from rodeo_agents.user_code.calls_ours import calls_ours
 from rodeo_agents.user_code.processes import ProcessTree
 from rodeo_env.core import Game
 from rodeo_env.policy_file import OtherGameError, SavedPolicy, is_policy_file, read_policy_file
 from rodeo_env.utils import InputError
 
-FILES_NAMED = 6
-USUAL_NAMES = "rodeo-policy*.npz"
+MAX_FILES_LISTED = 6  # in the message that a submission has no policy file
+POLICY_FILE_PATTERN = "rodeo-policy*.npz"  # the default name, and those that a browser gives to copies of it
 
 
 @dataclass
-class Found:
-    """The policy files in one folder."""
+class PolicyFiles:
+    """The distinct policies in one folder, and the errors met in reading them."""
 
-    policies: dict[SavedPolicy, str] = field(default_factory=dict)  # each with the name of its first copy
+    policies: dict[SavedPolicy, str] = field(default_factory=dict)  # each with the file name of its first copy
     errors: list[str] = field(default_factory=list)  # while there is any, no policy is known to be the one meant
 
 
 @dataclass
-class Work:
-    """What one submission holds, and what the command made of it."""
+class Findings:
+    """Everything that is known of one submission before it is scored.
 
-    handed_in: Found = field(default_factory=Found)
-    saved_by_run: Found | None = None
+    Attributes:
+        handed_in: The policy files that the student handed in.
+        saved_by_run: The policy files that the lecturer's command saved, or None if there is no command.
+        printed: The command's output.
+        calls_ours: The names of Rodeo's solver and agents that the student's code uses, if any.
+    """
+
+    handed_in: PolicyFiles = field(default_factory=PolicyFiles)
+    saved_by_run: PolicyFiles | None = None
     printed: str = ""
     calls_ours: str | None = None
 
 
-def examine(submission: Submission, game: Game, command: Command | None, stop: Event) -> Work:
-    """Copy a submission, read its policy files, and run the command. Whatever goes wrong is part of the result."""
-    work = Work()
+def examine(submission: Submission, game: Game, command: Command | None, stop: Event) -> Findings:
+    """Copy a submission to a temporary folder, read its policy files, and run the command there if there is one.
+
+    Errors are recorded in the result, and not raised. Setting `stop` ends the command early.
+    """
+    findings = Findings()
     try:
         with ExitStack() as stack:
             if command:
@@ -50,75 +60,90 @@ def examine(submission: Submission, game: Game, command: Command | None, stop: E
                 scratch = tree.scratch
             else:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rodeo-")))
-            copy = Copy(scratch / "work")
+            copy = SubmissionCopy(scratch / "work")
+            folder = copy.folder
             for upload in submission.uploads:
-                copy.add(upload.source, copy.folder / upload.name)
-            work.handed_in = _read_policies(copy.folder, game, copy.damage, _without_policy_file(copy.folder))
-            work.calls_ours = calls_ours("\n".join(map(_code_of, code_in(copy.folder))))
+                copy.add(upload.source, folder / upload.name)
+
+            findings.handed_in = _read_policies(folder, game, copy.errors, _no_policy_file_message(folder))
+            code = "\n".join(_read_code(path) for path in code_in(folder))
+            findings.calls_ours = calls_ours(code)
+
             if command:
-                work.saved_by_run = Found()
-                _prepare_run(copy.folder, submission.uploads)
-                error, work.printed = command.run(tree, copy.folder, stop)
-                if error:
-                    work.saved_by_run.errors.append(error)
+                findings.saved_by_run = PolicyFiles()  # from here on, an error belongs to the run
+                _prepare_run(folder, submission.uploads)
+                run_error, findings.printed = command.run(tree, folder, stop)
+                if run_error:
+                    findings.saved_by_run.errors.append(run_error)
                 else:
-                    work.saved_by_run = _read_policies(copy.folder, game, [], "the command saved no policy file")
-    except Exception as failure:  # one submission must not cost another its row
-        (work.saved_by_run or work.handed_in).errors.append(in_words(failure))
-    if command and not work.saved_by_run:
-        work.saved_by_run = Found(errors=["the command was not run, since the submission cannot be read"])
-    return work
+                    findings.saved_by_run = _read_policies(folder, game, [], "the command saved no policy file")
+    except Exception as error:  # one submission must not cost another its row
+        failed_stage = findings.saved_by_run or findings.handed_in
+        failed_stage.errors.append(error_message(error))
+    if command and findings.saved_by_run is None:
+        findings.saved_by_run = PolicyFiles(errors=["the command was not run, since the submission cannot be read"])
+    return findings
 
 
-def in_words(error: Exception) -> str:
-    """Describe an error, with its kind unless it is one of our own messages."""
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+def error_message(error: Exception) -> str:
+    """Return an error's message, with its class in front unless it is one of our own messages."""
+    if isinstance(error, InputError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
 
 
-def _policy_files(folder: Path) -> list[Path]:
-    """List the policy files, with any that has the usual name but is damaged past recognition."""
-    return [path for path in files_in(folder) if path.match(USUAL_NAMES) or is_policy_file(path)]
+def _policy_paths(folder: Path) -> list[Path]:
+    """List the policy files, including any that has the usual name but is damaged past recognition."""
+    return [path for path in files_in(folder) if path.match(POLICY_FILE_PATTERN) or is_policy_file(path)]
 
 
-def _read_policies(folder: Path, game: Game, damage: list[str], if_none: str) -> Found:
-    found = Found(errors=list(damage))
-    other_games = []
-    for path in _policy_files(folder):
+def _read_policies(folder: Path, game: Game, earlier_errors: list[str], error_if_none: str) -> PolicyFiles:
+    """Read every policy file in a folder. A file for another game is reported only if there is nothing else."""
+    files = PolicyFiles(errors=list(earlier_errors))
+    other_game_errors = []
+    for path in _policy_paths(folder):
         name = path.relative_to(folder).as_posix()
         try:
-            found.policies.setdefault(read_policy_file(path, game, name), name)
+            policy = read_policy_file(path, game, name)
         except OtherGameError as error:
-            other_games.append(str(error))
+            other_game_errors.append(str(error))
         except InputError as error:
-            found.errors.append(str(error))
-    if not found.policies and not found.errors:
-        found.errors = other_games or [if_none]
-    return found
+            files.errors.append(str(error))
+        else:
+            files.policies.setdefault(policy, name)
+    if not files.policies and not files.errors:
+        files.errors = other_game_errors or [error_if_none]
+    return files
 
 
-def _without_policy_file(folder: Path) -> str:
+def _no_policy_file_message(folder: Path) -> str:
+    """Return the message that a folder has no policy file, which names the files that it has instead."""
     names = [path.relative_to(folder).as_posix() for path in files_in(folder)]
     if not names:
         return "there is no policy file, nor any other file"
-    rest = f" and {len(names) - FILES_NAMED} more" if len(names) > FILES_NAMED else ""
-    return f"there is no policy file, only {', '.join(names[:FILES_NAMED])}{rest}"
+    listed = ", ".join(names[:MAX_FILES_LISTED])
+    if len(names) > MAX_FILES_LISTED:
+        listed += f" and {len(names) - MAX_FILES_LISTED} more"
+    return f"there is no policy file, only {listed}"
 
 
-def _code_of(path: Path) -> str:
-    """Return the text of a script, or of a notebook's code cells. What is no valid notebook is searched whole."""
+def _read_code(path: Path) -> str:
+    """Return the text of a script, or of a notebook's code cells. An invalid notebook is returned whole."""
     text = path.read_text("utf-8-sig", errors="replace")
     if path.suffix.lower() == ".ipynb":
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             cells = json.loads(text)["cells"]
-            return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+            sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+            return "\n".join(sources)
     return text
 
 
 def _prepare_run(folder: Path, uploads: list[Upload]) -> None:
-    """Remove the policy files, and give a file that the platform has numbered its first name as well."""
-    for path in _policy_files(folder):
+    """Remove the policy files, and copy each file that the platform has numbered to its original name."""
+    for path in _policy_paths(folder):
         path.unlink()
-    uses = Counter(upload.first_name or upload.name for upload in uploads)
+    name_counts = Counter(upload.original_name or upload.name for upload in uploads)
     for upload in uploads:
-        if upload.first_name and uses[upload.first_name] == 1 and (folder / upload.name).is_file():
-            shutil.copy(folder / upload.name, folder / upload.first_name)
+        path = folder / upload.name
+        if upload.original_name and name_counts[upload.original_name] == 1 and path.is_file():
+            shutil.copy(path, folder / upload.original_name)

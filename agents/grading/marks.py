@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from joblib import cpu_count
 
 from rodeo_agents.grading.downloads import Submission
-from rodeo_agents.grading.finding import Found, examine, in_words
+from rodeo_agents.grading.finding import Findings, PolicyFiles, error_message, examine
 from rodeo_agents.grading.running import Command
 from rodeo_agents.studies import run_bytes
 from rodeo_env.core import Game
@@ -17,20 +17,21 @@ from rodeo_env.policy_file import SavedPolicy, score_from_start
 from rodeo_env.utils import TooLargeError, available_memory, percent
 
 METRICS = ("gap", "pen_rate", "crush_rate", "expected_return", "best_return")
-MISTAKES_DRAWN = 4
+MISTAKES_DRAWN = 4  # on a student's page of feedback
 
 
 class Score(NamedTuple):
     """The result of one policy file."""
 
-    file: str
-    metrics: dict[str, float]
-    limit: int | None
-    mistakes: list[dict[str, Any]]
-    samples: bool  # whether the policy gives probabilities
+    file: str  # its path within the submission
+    metrics: dict[str, float]  # by the names in `METRICS`
+    limit: int | None  # the time limit under which it was scored
+    mistakes: list[dict[str, Any]]  # the costliest first
+    is_stochastic: bool  # whether the policy gives probabilities
 
     @property
     def gap(self) -> float:
+        """The policy's gap to the optimum."""
         return self.metrics["gap"]
 
 
@@ -41,43 +42,59 @@ class Mark(NamedTuple):
     error: str | None
     run_score: Score | None
     run_error: str | None
-    printed: str
-    calls_ours: str | None
+    printed: str  # the command's output
+    calls_ours: str | None  # the names of Rodeo's solver and agents that the student's code uses
 
 
 def mark_each(
     submissions: list[Submission], game: Game, command: Command | None
 ) -> Generator[tuple[Submission, Mark], None, None]:
     """Yield each submission with its mark, as they finish. Closing the generator ends the commands that still run."""
-    slots = min(cpu_count(), available_memory() // run_bytes(game)) if command else 1
+    workers = _parallel_runs(game) if command else 1
     stop = Event()
-    with ThreadPoolExecutor(max(1, slots)) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         try:
-            pending = {pool.submit(examine, each, game, command, stop): each for each in submissions}
+            pending = {pool.submit(examine, submission, game, command, stop): submission for submission in submissions}
             for future in as_completed(pending):
-                work = future.result()
                 # Scoring stays on this thread, since Numba's parallel kernels may not be called from several.
-                score, error = _only_score(work.handed_in, game)
-                run_score, run_error = _only_score(work.saved_by_run, game) if work.saved_by_run else (None, None)
-                yield pending.pop(future), Mark(score, error, run_score, run_error, work.printed, work.calls_ours)
+                mark = _mark(future.result(), game)
+                yield pending.pop(future), mark
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
 
 
-def _only_score(found: Found, game: Game) -> tuple[Score | None, str | None]:
-    """Return the score if there is just one policy that could be meant, and otherwise an error that lists them."""
+def _parallel_runs(game: Game) -> int:
+    """Return how many commands the processors and the memory allow at once, which is at least one."""
+    runs_in_memory = available_memory() // run_bytes(game)
+    return max(1, min(cpu_count(), runs_in_memory))
+
+
+def _mark(findings: Findings, game: Game) -> Mark:
+    """Score the policy file that was handed in, and the one that the command saved."""
+    score, error = _score_or_error(findings.handed_in, game)
+    run_score = None
+    run_error = None
+    if findings.saved_by_run is not None:
+        run_score, run_error = _score_or_error(findings.saved_by_run, game)
+    return Mark(score, error, run_score, run_error, findings.printed, findings.calls_ours)
+
+
+def _score_or_error(files: PolicyFiles, game: Game) -> tuple[Score | None, str | None]:
+    """Return `(score, None)` if just one policy could be meant, and otherwise `(None, error)`, which lists them."""
     scores = []
-    errors = list(found.errors)
-    for policy, name in found.policies.items():
+    errors = list(files.errors)
+    for policy, name in files.policies.items():
         try:
-            scores.append(_score(policy, name, game))
+            scores.append(_score_policy(policy, name, game))
         except Exception as error:  # one submission must not cost another its row
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # Ctrl-C in compiled code
+            cause = error.__cause__ or error.__context__
+            if isinstance(cause, KeyboardInterrupt):  # Ctrl-C in compiled code
                 raise
-            errors.append(f"{name} cannot be scored: {in_words(error)}")
+            errors.append(f"{name} cannot be scored: {error_message(error)}")
     if len(scores) == 1 and not errors:
         return scores[0], None
+
     listed = ", ".join(f"{score.file} (gap {percent(score.gap)})" for score in scores)
     if len(scores) > 1:
         errors.append(f"there are {len(scores)} policy files that differ: {listed}")
@@ -86,10 +103,12 @@ def _only_score(found: Found, game: Game) -> tuple[Score | None, str | None]:
     return None, "; ".join(errors)
 
 
-def _score(policy: SavedPolicy, name: str, game: Game) -> Score:
+def _score_policy(policy: SavedPolicy, file_name: str, game: Game) -> Score:
+    """Score a policy exactly from the game's start, and find its worst mistakes if there is memory for that."""
     report = score_from_start(game, policy)
     mistakes = []
-    with suppress(TooLargeError):  # they take more memory than the gap, which must not be lost with them
-        mistakes = [mistake.as_dict() for mistake in report.lost_rounds().worst(MISTAKES_DRAWN)]
+    with suppress(TooLargeError):  # mistakes take more memory than the gap, which must not be lost with them
+        worst = report.lost_rounds().worst(MISTAKES_DRAWN)
+        mistakes = [mistake.as_dict() for mistake in worst]
     metrics = {metric: float(getattr(report, metric)) for metric in METRICS}
-    return Score(name, metrics, report.limit, mistakes, report.chain.is_stochastic)
+    return Score(file_name, metrics, report.limit, mistakes, report.chain.is_stochastic)

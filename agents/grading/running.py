@@ -15,18 +15,24 @@ from rodeo_agents.user_code.environment import environment_for
 from rodeo_agents.user_code.printed import Printed
 from rodeo_agents.user_code.processes import ProcessTree
 
-TICK_SECONDS = 0.1
-LONGEST_QUOTE = 300  # characters of the last line that a failed command printed
+POLL_SECONDS = 0.1  # between checks of whether a command should be stopped
+MAX_QUOTED_CHARACTERS = 300  # of the last line that a failed command printed
 
 
 class Command(NamedTuple):
-    """A line for the shell, and the seconds that it may take."""
+    """The lecturer's shell command, and the seconds that it may take for each submission."""
 
     line: str
     timeout: float
 
     def run(self, tree: ProcessTree, folder: Path, stop: Event) -> tuple[str | None, str]:
-        """Run the command on the work in this folder, and return its error, if any, and what it printed."""
+        """Run the command on the submission in `folder`, until it ends, it times out or `stop` is set.
+
+        The command is started in `tree`, whose owner ends whatever still runs afterwards.
+
+        Returns:
+            An error message, or None if the command succeeded, and the text that it printed.
+        """
         process = tree.start(
             self.line,
             shell=True,
@@ -41,31 +47,42 @@ class Command(NamedTuple):
         deadline = time.monotonic() + self.timeout
         while process.poll() is None and time.monotonic() < deadline and not stop.is_set():
             with suppress(subprocess.TimeoutExpired):
-                process.wait(TICK_SECONDS)
+                process.wait(POLL_SECONDS)
         status = process.returncode
         text = printed.text().replace(f"{folder}{os.sep}", "")
         if status is None:
             return f"the command timed out after {self.timeout:g} seconds", text
         if status != 0:
-            lines = [line for line in text.splitlines() if any(map(str.isalnum, line))]
-            last_line = lines[-1][:LONGEST_QUOTE] if lines else "it printed nothing"
-            return f"the command ended with the exit status {status}: {last_line}", text
+            return f"the command ended with the exit status {status}: {_last_line(text)}", text
         return None, text
+
+
+def _last_line(output: str) -> str:
+    """Return the last line of a command's output that has a letter or a digit, shortened for an error message."""
+    for line in reversed(output.splitlines()):
+        if any(character.isalnum() for character in line):
+            return line[:MAX_QUOTED_CHARACTERS]
+    return "it printed nothing"
 
 
 def _working_folder(folder: Path) -> Path:
     """Find the innermost folder that holds all of the code, or all of the files if there is no code."""
-    parents = [path.parent for path in code_in(folder) or files_in(folder)]
-    return Path(os.path.commonpath(parents)) if parents else folder
+    paths = code_in(folder) or files_in(folder)
+    if not paths:
+        return folder
+    return Path(os.path.commonpath([path.parent for path in paths]))
 
 
 def _environment(scratch: Path) -> dict[str, str]:
+    """Return a run's environment variables, and make the folder in `scratch` that takes its temporary files."""
     variables = environment_for(scratch)
-    programs = [str(Path(sys.executable).parent), sysconfig.get_path("scripts"), *os.get_exec_path()]
-    variables["PATH"] = os.pathsep.join(programs)
-    temporary = scratch / "tmp"
-    temporary.mkdir()
-    variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP", "JUPYTER_RUNTIME_DIR"), str(temporary))
+    # The Python that runs Rodeo, and the programs installed with it, come first.
+    search_path = [str(Path(sys.executable).parent), sysconfig.get_path("scripts"), *os.get_exec_path()]
+    variables["PATH"] = os.pathsep.join(search_path)
+    temporary_folder = scratch / "tmp"
+    temporary_folder.mkdir()
+    for name in ("TMPDIR", "TEMP", "TMP", "JUPYTER_RUNTIME_DIR"):
+        variables[name] = str(temporary_folder)
     variables["OMP_NUM_THREADS"] = "1"  # one run's threads must not take another's time
     variables["PYTHONIOENCODING"] = "utf-8:backslashreplace"
     variables["SDL_VIDEODRIVER"] = "dummy"

@@ -10,10 +10,11 @@ from pathlib import Path, PurePosixPath
 from rodeo_env.policy_file import is_policy_file
 from rodeo_env.utils import InputError
 
-LARGEST_BYTES = 2**30
-MOST_FILES = 20_000
+MAX_BYTES = 2**30  # of one submission, unpacked
+MAX_FILES = 20_000  # in one submission, counting folders
 ENTRY_SIGNATURE = b"PK\x01\x02"  # what each entry in a zip's list of files begins with
 CODE_SUFFIXES = (".py", ".ipynb")
+# Names, in lower case, that an operating system or a tool leaves behind.
 CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "site-packages", "node_modules", ".git"}
 
 
@@ -28,15 +29,21 @@ def open_zip(path: Path) -> zipfile.ZipFile:
         raise InputError(f"{path.name} cannot be read as a zip: {error}") from None
     for member in archive.infolist():
         # A damaged length makes one entry swallow those after it, and zipfile leaves them out without a word.
-        if ENTRY_SIGNATURE in member.orig_filename.encode() + member.extra + member.comment:
+        variable_fields = member.orig_filename.encode() + member.extra + member.comment
+        if ENTRY_SIGNATURE in variable_fields:
             archive.close()
             raise InputError(f"{path.name} cannot be read as a zip: its list of files is damaged")
-        name = member.filename.replace("\\", "/")
-        ending = "/" if name.endswith("/") else ""
-        member.filename = PurePosixPath(name.lstrip("/")).as_posix() + ending
+        member.filename = _relative_name(member.filename)
     archive.filelist = [member for member in archive.infolist() if member.filename not in (".", "./")]
     archive.NameToInfo = {member.filename: member for member in archive.infolist()}
     return archive
+
+
+def _relative_name(member_name: str) -> str:
+    """Spell a zip member's name as a relative path with forward slashes. A folder keeps its final slash."""
+    name = member_name.replace("\\", "/")
+    ending = "/" if name.endswith("/") else ""
+    return PurePosixPath(name.lstrip("/")).as_posix() + ending
 
 
 def is_clutter(source: Traversable) -> bool:
@@ -45,62 +52,81 @@ def is_clutter(source: Traversable) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """List the files at any depth."""
+    """List the files in a folder and in all of its subfolders, sorted."""
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def code_in(folder: Path) -> list[Path]:
-    """List the scripts and the notebooks that are not hidden."""
-    code = [path for path in files_in(folder) if path.suffix.lower() in CODE_SUFFIXES]
-    return [path for path in code if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
+    """List the scripts and the notebooks in a folder and in its subfolders, apart from hidden ones."""
+    code_files = []
+    for path in files_in(folder):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.suffix.lower() in CODE_SUFFIXES and not is_hidden:
+            code_files.append(path)
+    return code_files
 
 
-class Copy:
-    """A fresh copy of one submission. Links are followed, so that it holds none.
+class SubmissionCopy:
+    """A copy of one submission in a new folder, with its zips unpacked. Links are followed, so that it holds none.
 
     Attributes:
-        folder: Where the copy lies.
-        damage: A message for each file that could not be copied or unpacked.
+        folder: The folder that holds the copy.
+        errors: A message for each file that could not be copied or unpacked.
     """
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
         self.folder = folder
-        self.damage: list[str] = []
-        self._bytes = 0
-        self._files = 0
+        self.errors: list[str] = []
+        self._total_bytes = 0
+        self._total_files = 0
 
-    def add(self, source: Traversable, target: Path, above: tuple[Path, ...] = ()) -> None:
-        """Copy a file or a folder. `above` lists the folders on disk that lead to it."""
+    def add(self, source: Traversable, target: Path, ancestors: tuple[Path, ...] = ()) -> None:
+        """Copy a file or a folder to `target`. `ancestors` are the folders on disk through which it was reached.
+
+        Raises:
+            InputError: If `target` lies outside the copy, or the copy grows past its limits.
+        """
         if target.name == ".." or not target.is_relative_to(self.folder):
             raise InputError("it has a file whose name points outside its folder")
         if source.is_file():
             self._add_file(source, target)
         elif source.is_dir():
-            if isinstance(source, Path):
-                if any(each.is_relative_to(source.resolve()) for each in above):  # a link that leads in a circle
-                    return
-                above = (*above, source.resolve())
-            self._count(0)
-            target.mkdir(exist_ok=True)
-            is_virtual_environment = source.joinpath("pyvenv.cfg").is_file()  # the work may lie loose in it
-            for inner in source.iterdir():
-                if not is_clutter(inner) and not (is_virtual_environment and inner.is_dir()):
-                    self.add(inner, target / inner.name, above)
+            self._add_folder(source, target, ancestors)
+
+    def _add_folder(self, source: Traversable, target: Path, ancestors: tuple[Path, ...]) -> None:
+        """Copy a folder, without clutter and without a virtual environment's subfolders."""
+        if isinstance(source, Path):
+            resolved = source.resolve()
+            if any(ancestor.is_relative_to(resolved) for ancestor in ancestors):  # a link that leads in a circle
+                return
+            ancestors = (*ancestors, resolved)
+        self._count_towards_limits(0)
+        target.mkdir(exist_ok=True)
+        is_virtual_environment = source.joinpath("pyvenv.cfg").is_file()
+        for child in source.iterdir():
+            if is_clutter(child):
+                continue
+            if is_virtual_environment and child.is_dir():  # its files are kept, since the work may lie loose in it
+                continue
+            self.add(child, target / child.name, ancestors)
 
     def _add_file(self, source: Traversable, target: Path) -> None:
+        """Copy a file, and unpack it if it is a zip. A failure is recorded in `errors`."""
         if isinstance(source, zipfile.Path):
-            self._count(source.root.getinfo(source.at).file_size)  # no more than this is ever read
+            size = source.root.getinfo(source.at).file_size  # no more than this is ever read
         else:
-            self._count(Path(str(source)).stat().st_size)
+            size = Path(str(source)).stat().st_size
+        self._count_towards_limits(size)
         name = target.relative_to(self.folder).as_posix()
         try:
             with source.open("rb") as original, target.open("xb") as copy:
                 shutil.copyfileobj(original, copy)
         except FileExistsError:
-            self.damage.append(f"two files are called {name}")
+            self.errors.append(f"two files are called {name}")
         except Exception as error:  # damage comes out as many kinds of error
-            self.damage.append(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}")
+            reason = getattr(error, "strerror", None) or error
+            self.errors.append(f"{name} cannot be read: {reason}")
             target.unlink(missing_ok=True)
         else:
             if isinstance(source, Path) and os.access(source, os.X_OK):
@@ -110,21 +136,23 @@ class Copy:
 
     def _unpack(self, path: Path) -> None:
         """Replace a zip by a folder of the same name, unless it holds only data, as a saved model does."""
-        with tempfile.TemporaryDirectory(dir=self.folder.parent) as aside:
-            packed = path.rename(Path(aside, path.name))
+        with tempfile.TemporaryDirectory(dir=self.folder.parent) as temporary_folder:
+            moved_zip = path.rename(Path(temporary_folder, path.name))
             try:
-                archive = open_zip(packed)
+                archive = open_zip(moved_zip)
             except InputError as error:
-                self.damage.append(str(error))
+                self.errors.append(str(error))
                 return
             with archive:
                 self.add(zipfile.Path(archive), path)
-            if not code_in(path) and not any(map(is_policy_file, files_in(path))):
+            is_only_data = not code_in(path) and not any(is_policy_file(file) for file in files_in(path))
+            if is_only_data:
                 shutil.rmtree(path, ignore_errors=True)
-                packed.rename(path)
+                moved_zip.rename(path)
 
-    def _count(self, size: int) -> None:
-        self._bytes += size
-        self._files += 1
-        if self._bytes > LARGEST_BYTES or self._files > MOST_FILES:
-            raise InputError(f"it holds more than {LARGEST_BYTES // 2**30} GiB, or more than {MOST_FILES:,} files")
+    def _count_towards_limits(self, size: int) -> None:
+        """Count one more file of `size` bytes, and refuse the submission if it is now too large."""
+        self._total_bytes += size
+        self._total_files += 1
+        if self._total_bytes > MAX_BYTES or self._total_files > MAX_FILES:
+            raise InputError(f"it holds more than {MAX_BYTES // 2**30} GiB, or more than {MAX_FILES:,} files")

@@ -1,4 +1,4 @@
-"""Our HTML pages, which are the templates beside this file. A page needs no other file, and users' text stays text."""
+"""The rendering of the templates beside this file. A page needs no other file, and users' text stays text."""
 
 import re
 from functools import cache
@@ -12,34 +12,38 @@ from rodeo_env.rules import STEPS, Action
 from rodeo_env.utils import percent, printable, rounds
 
 
-def render(template: str, **names: object) -> str:
-    return _templates().get_template(template).render(names)
+def render(template: str, **variables: object) -> str:
+    """Return the HTML of the template with this file name, filled in with the variables."""
+    return _environment().get_template(template).render(variables)
 
 
 @cache
-def _templates() -> Environment:
+def _environment() -> Environment:
+    """Return the Jinja environment, which escapes every value and has the filters that the templates use."""
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
-    templates = Environment(
+    environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters |= {
+    environment.filters |= {
         "percent": percent,
         "rounds": rounds,
         "printable": printable,
         "cells": np.argwhere,
-        "heading": _heading,
+        "angle_and_length": _angle_and_length,
         "with_code": _with_code,
     }
-    return templates
+    return environment
 
 
 def _with_code(message: str) -> Markup:
-    """Set what a message has between backticks as code."""
+    """Escape a message for HTML, and set the parts between backticks as code."""
     escaped = str(escape(message))  # as Markup, it would escape the tags that are put into it
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
-def _heading(move: str) -> tuple[int, float]:
-    """A move's angle in degrees, and its length in cells."""
+def _angle_and_length(move: str) -> tuple[int, float]:
+    """Return the angle of the named move in degrees, clockwise from east, and its length in cells."""
     down, right = STEPS[Action[move]]
-    return round(np.degrees(np.arctan2(down, right))), round(float(np.hypot(down, right)), 2)
+    degrees = np.degrees(np.arctan2(down, right))
+    length = float(np.hypot(down, right))
+    return round(degrees), round(length, 2)

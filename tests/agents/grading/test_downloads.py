@@ -34,7 +34,7 @@ METADATA = (
         ("jo.npz", ("jo", "jo"), "jo.npz"),
     ],
 )
-def test_a_platforms_name(write, name, student, file):
+def test_the_student_and_the_file_are_read_from_a_platforms_name(write, name, student, file):
     write({name: ""})
     [submission] = read_download(Path("course")).submissions
     assert submission.students == [student]
@@ -43,12 +43,12 @@ def test_a_platforms_name(write, name, student, file):
 
 
 @pytest.mark.parametrize(
-    ("name", "first_name"),
+    ("name", "original_name"),
     [("agent-1.py", "agent.py"), ("q-1.final.npy", "q.final.npy"), (f"a-{UUID}.py", "a.py"), ("q-table.npy", None)],
 )
-def test_the_first_name_of_a_file_that_was_sent_again(write, name, first_name):
+def test_a_file_that_was_sent_again_has_its_original_name(write, name, original_name):
     write({f"doejo_1104_9001_{name}": ""})
-    assert read_download(Path("course")).submissions[0].uploads[0].first_name == first_name
+    assert read_download(Path("course")).submissions[0].uploads[0].original_name == original_name
 
 
 def test_a_name_that_fits_two_platforms_belongs_to_the_downloads_platform(write):
@@ -89,7 +89,7 @@ def test_a_student_who_only_typed_text_is_named(write):
 
 def test_loose_files_of_one_name_are_one_students(write):
     write({"jo.ipynb": "", "jo.npz": "", "li.npz": ""})
-    assert [len(each.uploads) for each in read_download(Path("course")).submissions] == [2, 1]
+    assert [len(submission.uploads) for submission in read_download(Path("course")).submissions] == [2, 1]
 
 
 def test_an_ambiguous_layout_is_refused(rodeo, write):
@@ -97,12 +97,12 @@ def test_an_ambiguous_layout_is_refused(rodeo, write):
     assert rodeo("grade", "course").is_refusal("one id to two students")
 
 
-def test_a_zip_with_an_entry_for_its_root(grade, zipped, saved):
+def test_a_zip_with_an_entry_for_its_root_is_read(grade, zipped, saved):
     assert list(grade(zipped({"/": "", "jo.npz": saved["best"].content}))) == ["jo"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
-def test_a_zip_that_does_not_say_how_its_names_are_encoded(grade, zipped, saved, encoding):
+def test_a_zip_that_does_not_say_how_its_names_are_encoded_is_read(grade, zipped, saved, encoding):
     name = "José".encode(encoding)
     stand_in = "J" * len(name)
     archive = zipped({f"{stand_in}.npz": saved["best"].content}).replace(stand_in.encode(), name)

@@ -107,15 +107,19 @@ def test_only_our_solver_and_agents_count_as_ours():
     assert calls_ours("from rodeo_env import solve as s\nrodeo_agents.PPOAgent(env)") == "PPOAgent, solve"
 
 
-@pytest.mark.parametrize(("name", "words"), [("../../../../a.py", "points outside"), ("large", "more than")])
-def test_a_zip_that_is_refused(grade, zipped, monkeypatch, name, words):
-    monkeypatch.setattr("rodeo_agents.grading.unpacking.LARGEST_BYTES", 5000)
-    assert words in grade({"jo.zip": zipped({name: " " * (10_000 if name == "large" else 1)})})["jo"]["error"]
+def test_a_zip_with_a_name_that_points_outside_is_refused(grade, zipped):
+    assert "points outside" in grade({"jo.zip": zipped({"../../../../a.py": " "})})["jo"]["error"]
+
+
+def test_a_zip_that_is_too_large_when_unpacked_is_refused(grade, zipped, monkeypatch):
+    monkeypatch.setattr("rodeo_agents.grading.unpacking.MAX_BYTES", 5000)
+    assert "more than" in grade({"jo.zip": zipped({"large": " " * 10_000})})["jo"]["error"]
 
 
 def test_a_name_that_points_outside_costs_only_its_own_row(grade, zipped, saved):
     rows = grade(zipped({"jo/../../a.py": "", "li/p.npz": saved["best"].content}))
-    assert ("points outside" in rows["jo"]["error"], rows["li"]["error"]) == (True, "")
+    assert "points outside" in rows["jo"]["error"]
+    assert rows["li"]["error"] == ""
 
 
 @needs_posix
