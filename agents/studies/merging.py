@@ -1,4 +1,4 @@
-"""Join stored studies into a new one, and draw it. Nothing is trained."""
+"""Join stored studies into a new one, and write its report. Nothing is trained."""
 
 import shutil
 from collections.abc import Sequence
@@ -14,14 +14,17 @@ from rodeo_agents.studies.planning.selection import Selection
 from rodeo_agents.studies.planning.tasks import Task, source_in, tasks_of
 from rodeo_agents.studies.planning.unseen import usual_count
 from rodeo_agents.studies.publishing import baselines_for
+from rodeo_agents.studies.records import Edits
 from rodeo_agents.studies.reporting.palette import placed
-from rodeo_agents.studies.reporting.results import FIGURE_FORMATS, Results, write_results
+from rodeo_agents.studies.reporting.results import Results, write_results
 from rodeo_agents.studies.running import worker
 from rodeo_agents.studies.running.driver import RunState
 from rodeo_agents.studies.storing import store, versions
+from rodeo_agents.studies.storing.matching import apart_from_code, differences
 from rodeo_agents.studies.storing.replaced import files_of_run
-from rodeo_agents.studies.storing.store import StoredRun, Study
+from rodeo_agents.studies.storing.store import FIGURE_FORMATS, StoredRun, Study
 from rodeo_env.core import Game
+from rodeo_env.envs import LevelSet
 from rodeo_env.utils import InputError, claimed_folder, one_of
 
 
@@ -36,138 +39,202 @@ def merge(
     accept_edits: bool = False,
     figure_format: str = "png",
 ) -> Results:
-    """`out` becomes a study of its own, with a copy of each run, so that it can grow and be merged in turn."""
+    """Merge the studies in `folders`, and write the report, as `rodeo report` does.
+
+    `out` becomes a study of its own, with a copy of each run, so that it can grow and be merged in turn.
+    """
     one_of("format", figure_format, FIGURE_FORMATS)
     studies = [Study(folder) for folder in folders]
     with claimed_folder(out, "report", is_all_or_nothing=True) as out:
-        stored = [run for study in studies for run in study.runs]
-        firsts = {run.name: run for run in stored[::-1]}
-        specs = placed(agent_spec_in(firsts[run.name].record) for run in stored)  # before --only leaves some out
-        if not baselines:
-            selection.require_known(list(specs.values()))
-        stored = [run for run in stored if selection.keeps(specs[run.name])]
-        if specs and not stored:
-            raise InputError(f"--only must keep at least one of the studies' own rows: {', '.join(specs)}")
-        if not any(map(_is_trained, stored)):
-            raise InputError(f"{' and '.join(map(str, folders))}: no run has finished; go on with --resume first")
-        for each in stored:
-            _require_comparable(firsts[each.name], each)
-        tasks, seeds = _tasks(stored, listener), sorted({run.identity["seed"] for run in stored} - {None}) or [0]
-        plan = Plan(list(dict.fromkeys(tasks)), [each for each in specs.values() if selection.keeps(each)], seeds)
-        published, notes = baselines_for(plan) if baselines else ([], [])
-        rivals = list({run.spec.name: run.spec for run, _ in published}.values())
-        shown = selection.applied([*specs.values(), *rivals])
-        plan = replace(plan, agents=[each for each in shown.values() if not each.is_published])
-        runs = [_run_of(each, task, shown[each.name], plan) for each, task in zip(stored, tasks, strict=True)]
-        readings = versions.readings_of((run, each.score) for run, each in zip(runs, stored, strict=True) if each.score)
-        accepted = _accepted(readings, studies, accept_edits)
-        work = _copied(runs, stored, out)
-        commands = "\n".join(
-            dict.fromkeys([*(c for s in studies for c in s.settings["command"].splitlines()), command])
+        specs, stored_runs = _agents_and_runs(studies, selection, baselines)
+        tasks = _task_of_each_run(stored_runs, listener)
+        seeds = {stored.identity["seed"] for stored in stored_runs}
+        plan = Plan(
+            tasks=list(dict.fromkeys(tasks)),
+            agents=[spec for spec in specs.values() if selection.keeps(spec)],
+            seeds=sorted(seed for seed in seeds if seed is not None) or [0],
         )
-        defaults = {kind: kept for study in studies for kind, kept in study.earlier_defaults.items()}
-        planned = dict.fromkeys([*_planned(studies, selection, specs, shown), *(job.run.key for job in work)])
-        store.write_settings(out, plan, "compare", commands, defaults, accepted, planned)
-        scored = [(job.run, job.score) for job in work if job.score]
+
+        published, notes = baselines_for(plan) if baselines else ([], [])
+        published_specs = {run.spec.name: run.spec for run, _ in published}
+        selected = selection.apply([*specs.values(), *published_specs.values()])
+        plan = replace(plan, agents=[spec for spec in selected.values() if not spec.is_published])
+        pairs = [
+            (_merged_run(stored, task, selected[stored.name], plan), stored)
+            for stored, task in zip(stored_runs, tasks, strict=True)
+        ]
+        inputs = versions.inputs_of_scored((run, stored.score) for run, stored in pairs if stored.score)
+        accepted_edits = _accepted_edits(inputs, studies, accept_edits)
+
+        states = _copy_runs(pairs, out)
+        commands = _all_commands(studies, command)
+        planned = _planned_runs(studies, selection, specs, selected)
+        planned += [state.run.key for state in states]
+        planned = list(dict.fromkeys(planned))
+        earlier_defaults: dict[str, dict[str, Any]] = {}
+        for study in studies:
+            earlier_defaults |= study.earlier_defaults
+        store.write_settings(out, plan, "compare", commands, earlier_defaults, accepted_edits, planned)
+
+        scored = [(state.run, state.score) for state in states if state.score]
         missing_runs = len(planned) - len(scored)
         notes += versions.notes_on_inputs(scored)
-        notes += [f"{job.title} is left out, since its saved agent is damaged." for job in work if job.failure]
-        if len(work) < len(stored) and versions.edits_among(readings):
+        notes += [f"{state.title} is left out, since its saved agent is damaged." for state in states if state.failure]
+        if len(states) < len(stored_runs) and versions.edits_among(inputs):
             notes.append("Where two studies hold the same run in different versions, that of the first is kept.")
-        scored += [
-            (replace(run, spec=shown[run.spec.name]), score) for run, score in published if run.spec.name in shown
-        ]
-        plan = replace(plan, agents=list(shown.values()))
+        for run, score in published:
+            if run.spec.name in selected:
+                scored.append((replace(run, spec=selected[run.spec.name]), score))
+        plan = replace(plan, agents=list(selected.values()))
         return write_results(plan, scored, out, commands, figure_format, notes, missing_runs=missing_runs)
 
 
-def _accepted(readings: list[versions.RunInputs], studies: list[Study], accept_edits: bool) -> versions.Edits:
-    """Return the edits that the merged study accepts, or refuse a new one."""
-    accepted = versions.joined(study.accepted for study in studies)
-    if not accept_edits and (edit := versions.unaccepted_edit(readings, accepted)):
+def _agents_and_runs(
+    studies: list[Study], selection: Selection, baselines: bool
+) -> tuple[dict[str, AgentSpec], list[StoredRun]]:
+    """Return all of the studies' agents by name, and the runs that the selection keeps. Refuse runs that conflict."""
+    all_runs: list[StoredRun] = []
+    for study in studies:
+        all_runs += study.runs
+    first_by_name: dict[str, StoredRun] = {}
+    for stored in all_runs:
+        first_by_name.setdefault(stored.name, stored)
+    # Colours are given out before --only leaves some agents out, so that each keeps its own.
+    specs = placed(agent_spec_in(first_by_name[stored.name].record) for stored in all_runs)
+    if not baselines:
+        selection.require_known(list(specs.values()))
+
+    kept_runs = [stored for stored in all_runs if selection.keeps(specs[stored.name])]
+    if specs and not kept_runs:
+        raise InputError(f"--only must keep at least one of the studies' own rows: {', '.join(specs)}")
+    if not any(map(_is_trained, kept_runs)):
+        folders = " and ".join(str(study.folder) for study in studies)
+        raise InputError(f"{folders}: no run has finished; go on with --resume first")
+    for stored in kept_runs:
+        _require_same_agent(first_by_name[stored.name], stored)
+    return specs, kept_runs
+
+
+def _task_of_each_run(stored_runs: list[StoredRun], listener: Listener) -> list[Task]:
+    """Return each run's task, under its stored time limit. Refuse runs that cannot be in one report."""
+    sources = [_source_of(stored) for stored in stored_runs]
+    first_by_source: dict[Game | LevelSet, StoredRun] = {}
+    for source, stored in zip(sources, stored_runs, strict=True):
+        first = first_by_source.setdefault(source, stored)
+        _require_equal(first, stored, "they were not scored alike", first.identity["game"], stored.identity["game"])
+
+    games = [source for source in first_by_source if isinstance(source, Game)]
+    if len(games) == len(first_by_source):
+        tasks = tasks_of(games, listener)
+    elif len(first_by_source) == 1 and isinstance(sources[0], LevelSet):
+        identity = stored_runs[0].identity
+        count = identity["game"]["test_levels"] or usual_count(identity["agent"].get("steps"))
+        tasks = [Task.of_levels(sources[0], count)]
+    else:
+        first, other, *_ = first_by_source.values()
         raise InputError(
-            f"{edit}; first bring each study up to date, by running its command with --resume --retrain, "
-            "or pass --accept-edits to keep them all"
+            f"{first.folder} and {other.folder} cannot be in one report, which holds either games or one set of levels"
         )
-    return versions.joined([accepted, versions.edits_among(readings)])
+
+    task_by_source = {}
+    for (source, first), task in zip(first_by_source.items(), tasks, strict=True):
+        task_by_source[source] = replace(task, limit=first.identity["game"]["limit"])
+    return [task_by_source[source] for source in sources]
 
 
-def _planned(
-    studies: list[Study], selection: Selection, begun: dict[str, AgentSpec], shown: dict[str, AgentSpec]
-) -> list[RunKey]:
-    """List the runs that the studies planned for the rows that are kept, under those rows' new names."""
-    planned = []
-    for key in (key for study in studies for key in study.planned):
-        if key.agent in shown:
-            planned.append(key._replace(agent=shown[key.agent].name))
-        elif key.agent not in begun and selection.keeps_name(key.agent):
-            planned.append(key)
-    return planned
-
-
-def _run_of(stored: StoredRun, task: Task, spec: AgentSpec, plan: Plan) -> Run:
+def _merged_run(stored: StoredRun, task: Task, spec: AgentSpec, plan: Plan) -> Run:
+    """Return a stored run as a run of the merged study. It keeps its agent's identity, unless it is scored now."""
     run = plan.run(task, spec, stored.identity["seed"])
     if spec.kind and not stored.score and _is_trained(stored):
         return run  # today's code will score it
     return replace(run, stored_identity=run.identity | {"agent": stored.identity["agent"]})
 
 
-def _copied(runs: list[Run], stored: list[StoredRun], out: Path) -> list[RunState]:
-    """A run that two studies hold counts once."""
-    work: dict[Path, RunState] = {}
-    for run, each in sorted(zip(runs, stored, strict=True), key=lambda pair: not _is_trained(pair[1])):
-        job = RunState(run, out / "agents" / run.task.slug / run.name)
-        if work.setdefault(job.folder, job) is not job:
+def _accepted_edits(inputs: list[versions.RunInputs], studies: list[Study], accept_edits: bool) -> Edits:
+    """Return the edits that the merged study accepts, or refuse a new one."""
+    accepted = versions.join_edits(study.accepted_edits for study in studies)
+    if not accept_edits:
+        edit = versions.unaccepted_edit(inputs, accepted)
+        if edit:
+            raise InputError(
+                f"{edit}; first bring each study up to date, by running its command with --resume --retrain, "
+                "or pass --accept-edits to keep them all"
+            )
+    return versions.join_edits([accepted, versions.edits_among(inputs)])
+
+
+def _copy_runs(pairs: list[tuple[Run, StoredRun]], out: Path) -> list[RunState]:
+    """Copy the runs into the merged study, and score any of ours that is trained but has no score.
+
+    A run that two studies hold is copied once: from the first in which it is trained, or else from the first.
+    """
+    states: dict[Path, RunState] = {}
+    trained_first = sorted(pairs, key=lambda pair: not _is_trained(pair[1]))
+    for run, stored in trained_first:
+        folder = out / "agents" / run.task.slug / run.name
+        if folder in states:
             continue
-        for name in files_of_run(each.folder):
-            (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(each.folder / name, job.folder / name)
-        store.write_record(job.folder, run)
-        job.recover()
-        if not job.is_over and _is_trained(each) and run.spec.kind:
-            job.save(worker.score(run, job.checkpoint))
-    return list(work.values())
+        for name in files_of_run(stored.folder):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(stored.folder / name, folder / name)
+        store.write_record(folder, run)
+        state = RunState(run, folder)
+        state.recover()
+        if not state.is_over and _is_trained(stored) and run.spec.kind:
+            state.save(worker.score(run, state.checkpoint))
+        states[folder] = state
+    return list(states.values())
 
 
-def _is_trained(run: StoredRun) -> bool:
-    if run.score or not storage.holds_agent(run.folder):
+def _all_commands(studies: list[Study], command: str) -> str:
+    """Return the commands that made the studies, and then this one, a line each and without repeats."""
+    lines = []
+    for study in studies:
+        lines += study.settings["command"].splitlines()
+    return "\n".join(dict.fromkeys([*lines, command]))
+
+
+def _planned_runs(
+    studies: list[Study], selection: Selection, begun: dict[str, AgentSpec], selected: dict[str, AgentSpec]
+) -> list[RunKey]:
+    """List the runs that the studies planned for the rows that are kept, under those rows' new names."""
+    planned = []
+    for study in studies:
+        for key in study.planned:
+            if key.agent in selected:
+                planned.append(key._replace(agent=selected[key.agent].name))
+            elif key.agent not in begun and selection.keeps_name(key.agent):
+                planned.append(key)
+    return planned
+
+
+def _is_trained(stored: StoredRun) -> bool:
+    """Return whether a run has no training left to go on with."""
+    if stored.score or not storage.holds_agent(stored.folder):
         return True
-    header = storage.read(run.folder).header
-    return header["steps"] >= header["schedule"][1]
+    return worker.is_trained(storage.read(stored.folder))
 
 
-def _tasks(stored: list[StoredRun], listener: Listener) -> list[Task]:
-    """That of each run."""
-    sources: list[Any] = [source_in(run.identity["game"], run.record["corral_name"]) for run in stored]
-    firsts: dict[Any, StoredRun] = {}
-    for source, run in zip(sources, stored, strict=True):
-        first = firsts.setdefault(source, run)
-        _refuse(first, run, "they were not scored alike", first.identity["game"], run.identity["game"])
-    if all(isinstance(source, Game) for source in firsts):
-        tasks = tasks_of(list(firsts), listener)
-    elif len(firsts) == 1:
-        count = stored[0].identity["game"]["test_levels"] or usual_count(stored[0].identity["agent"].get("steps"))
-        tasks = [Task.of_levels(sources[0], count)]
-    else:
-        first, other, *_ = firsts.values()
-        raise InputError(
-            f"{first.folder} and {other.folder} cannot be in one report, which holds either games or one set of levels"
-        )
-    limited = {
-        s: replace(task, limit=firsts[s].identity["game"]["limit"]) for s, task in zip(firsts, tasks, strict=True)
-    }
-    return [limited[source] for source in sources]
+def _source_of(stored: StoredRun) -> Game | LevelSet:
+    return source_in(stored.identity["game"], stored.record["corral_name"])
 
 
-def _require_comparable(first: StoredRun, other: StoredRun) -> None:
-    """Two runs under one name. Our learners' settings may follow the game, so the first's are taken on the other's."""
-    spec, game = agent_spec_in(first.record), source_in(other.identity["game"], other.record["corral_name"])
-    was = spec.identity(game if isinstance(game, Game) else game.game_at(game.numbers[0]))
-    states_observation = any(each.record["agent"].get("states_observation") for each in (first, other))
-    was, now = (store.apart_from_code(each, states_observation) for each in (was, other.identity["agent"]))
-    _refuse(first, other, f"they are other agents, and both are called {first.name}", was, now)
+def _require_same_agent(first: StoredRun, other: StoredRun) -> None:
+    """Refuse two runs whose agents have one name, but differ in more than their code."""
+    # Our learners' settings may follow the game, so the first's are worked out on the other's game.
+    first_spec = agent_spec_in(first.record)
+    source = _source_of(other)
+    game = source if isinstance(source, Game) else source.game_at(source.numbers[0])
+    states_observation = any(stored.record["agent"].get("states_observation") for stored in (first, other))
+    first_agent = apart_from_code(first_spec.identity(game), states_observation)
+    other_agent = apart_from_code(other.identity["agent"], states_observation)
+    _require_equal(first, other, f"they are other agents, and both are called {first.name}", first_agent, other_agent)
 
 
-def _refuse(first: StoredRun, other: StoredRun, cause: str, was: dict[str, Any], now: dict[str, Any]) -> None:
-    if changes := list(store.differences(was, now)):
+def _require_equal(
+    first: StoredRun, other: StoredRun, cause: str, of_first: dict[str, Any], of_other: dict[str, Any]
+) -> None:
+    """Refuse to compare two runs if these parts of their identities differ."""
+    changes = list(differences(of_first, of_other))
+    if changes:
         raise InputError(f"{first.folder} and {other.folder} cannot be compared, since {cause}: {'; '.join(changes)}")

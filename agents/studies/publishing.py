@@ -6,29 +6,37 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rodeo_agents.common import migrations
 from rodeo_agents.studies.planning import unseen
 from rodeo_agents.studies.planning.agent_specs import AgentSpec, agent_spec_in
 from rodeo_agents.studies.planning.plan import Plan, Run, RunKey, Scored
 from rodeo_agents.studies.planning.suites import CORE, PUBLISHED_BUDGETS, SUITE_NAMES, UNSEEN
+from rodeo_agents.studies.records import GameIdentity, RunRecord, Score
 from rodeo_agents.studies.reporting.results import row_of
-from rodeo_agents.studies.storing.store import Study, key_of, with_numbers
+from rodeo_agents.studies.storing.matching import key_of
+from rodeo_agents.studies.storing.store import Study, decoded_score
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet
 from rodeo_env.utils import InputError, one_of, to_json, write_atomically
 
 FOLDER = Path(__file__).with_name("published_runs")
-BUDGETS = {"core": PUBLISHED_BUDGETS, "unseen": ()}
+BUDGETS = {"core": PUBLISHED_BUDGETS, "unseen": ()}  # by suite, beside each learner's default
 NONE_PUBLISHED = (
     "there are no published baselines for these games; they are for those of --suite core, and for --suite unseen "
     f"with up to {unseen.TEST_LEVELS:,} test levels"
 )
 
 
+class PublishedRun(RunRecord):
+    """A run as the package carries it: its `run.json`, with its `score.json` inside."""
+
+    score: Score
+
+
 def published(suite: str = "core", steps: int | None = None) -> list[dict[str, Any]]:
-    """Our own results on a suite.
+    """Return our own results on a suite.
 
     Args:
         suite: `"core"` or `"unseen"`.
@@ -44,15 +52,22 @@ def published(suite: str = "core", steps: int | None = None) -> list[dict[str, A
     one_of("suite", suite, SUITE_NAMES)
     if steps is not None and steps not in BUDGETS[suite]:
         raise InputError(f"for the suite {suite}, steps must be one of {[*BUDGETS[suite], None]}, not {steps!r}")
-    return [
-        row_of(with_numbers(run["score"]))
-        | {"settings": run["identity"]["agent"], "published": True, "plans": agent_spec_in(run).plans}
-        | {name: run["score"][name] for name in ("versions", "machine")}
-        for run in _read(suite, steps)
-    ]
+    rows = []
+    for run in _read(suite, steps):
+        score = decoded_score(run["score"])
+        details = {
+            "settings": run["identity"]["agent"],
+            "published": True,
+            "plans": agent_spec_in(run).plans,
+            "versions": score["versions"],
+            "machine": score["machine"],
+        }
+        rows.append({**row_of(score), **details})
+    return rows
 
 
 def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None) -> None:
+    """Refuse games or levels of which none has published runs."""
     if isinstance(games, LevelSet):
         is_published = games == LevelSet.of(**UNSEEN) and (test_levels or 0) <= unseen.TEST_LEVELS
     else:
@@ -62,27 +77,31 @@ def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None)
 
 
 def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
-    """The published runs on the plan's games and for its budget, without their seconds, and what to say of them."""
-    test, tasks = plan.tasks[0].test, {_game_of(each.identity): each for each in plan.tasks}
-    budget = max(filter(None, (each.given_budget for each in plan.agents)), default=None)
-    agents, scored, larger = dict[str, AgentSpec](), [], defaultdict(set)
-    for steps, run in _nearest("unseen" if test else "core", budget):
-        task = tasks.get(_game_of(run["identity"]["game"]))
+    """Return the published runs on the plan's games and for its budget, without their seconds, and notes on them."""
+    test = plan.tasks[0].test
+    suite = "unseen" if test else "core"
+    tasks = {_game_key(task.identity): task for task in plan.tasks}
+    budget = max((spec.given_budget for spec in plan.agents if spec.given_budget), default=None)
+    specs: dict[str, AgentSpec] = {}
+    scored = []
+    agents_by_other_budget = defaultdict(set)
+    for published_budget, run in _runs_of_nearest_budget(suite, budget):
+        task = tasks.get(_game_key(run["identity"]["game"]))
         if task is None or (test and test.count > unseen.TEST_LEVELS):
             continue
-        spec = agents.setdefault(run["agent"]["name"], replace(agent_spec_in(run), is_published=True))
-        untimed = {"seconds": None, "curve": [point | {"seconds": None} for point in run["score"]["curve"]]}
-        score = with_numbers(run["score"]) | untimed
+        spec = specs.setdefault(run["agent"]["name"], replace(agent_spec_in(run), is_published=True))
+        score = _without_seconds(decoded_score(run["score"]))
         if test:
             score = unseen.on_first_levels(score, test)
         scored.append((Run(task, spec, f"{spec.family}-published", run["identity"]["seed"]), score))
-        if steps != budget and score["steps"] not in (None, budget):
-            larger[steps].add(spec.family)
+        if published_budget != budget and score["steps"] not in (None, budget):
+            agents_by_other_budget[published_budget].add(spec.family)
     if not scored:
         raise InputError(NONE_PUBLISHED)
+
     notes = []
-    for steps, names in larger.items():
-        made_for = f"the nearest larger budget, {steps:,} steps" if steps else "the default budget"
+    for other_budget, names in agents_by_other_budget.items():
+        made_for = f"the nearest larger budget, {other_budget:,} steps" if other_budget else "the default budget"
         notes.append(
             f"Where {' or '.join(sorted(names))} has no published runs for {budget:,} steps, "
             f"these are the ones made for {made_for}."
@@ -97,41 +116,60 @@ def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
 
 def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
     """Put finished studies in the package, in place of the published runs of the same agents."""
-    runs: list[dict[str, Any]] = [run.record | {"score": run.score} for study in studies for run in Study(study).runs]
-    if not all(run["score"] for run in runs):
-        raise InputError("some runs are not finished")
-    earlier = _read_as_stored(suite, steps) if _path(suite, steps).exists() else []
-    renewed = {run["agent"]["name"] for run in runs}
-    runs += [run for run in earlier if run["agent"]["name"] not in renewed]
-    places = {_key_of_run(run): place for place, run in enumerate(earlier)}
-    runs.sort(key=lambda run: places.get(_key_of_run(run), len(places)))
-    write_atomically(_path(suite, steps), lzma.compress(to_json(runs, indent=None).encode()))
+    runs: list[PublishedRun] = []
+    for folder in studies:
+        for stored in Study(folder).runs:
+            if not stored.score:
+                raise InputError("some runs are not finished")
+            runs.append({**stored.record, "score": stored.score})
+    path = _path(suite, steps)
+    earlier_runs = _read_as_stored(path) if path.exists() else []
+    replaced_agents = {run["agent"]["name"] for run in runs}
+    runs += [run for run in earlier_runs if run["agent"]["name"] not in replaced_agents]
+    # A run keeps the position that it had, and new ones go last.
+    positions = {_run_key(run): position for position, run in enumerate(earlier_runs)}
+    runs.sort(key=lambda run: positions.get(_run_key(run), len(positions)))
+    write_atomically(path, lzma.compress(to_json(runs, indent=None).encode()))
 
 
-def _key_of_run(run: dict[str, Any]) -> RunKey:
-    return RunKey.of(run["identity"]["game"], run["agent"]["name"], run["identity"]["seed"])
+def _runs_of_nearest_budget(suite: str, budget: int | None) -> Iterator[tuple[int | None, PublishedRun]]:
+    """Yield each agent's runs of the smallest published budget that is no smaller, each run after that budget.
 
-
-def _nearest(suite: str, budget: int | None) -> Iterator[tuple[int | None, dict[str, Any]]]:
-    """For each agent, the runs of the smallest published budget that is no smaller, each with that budget."""
-    found: dict[str, int | None] = {}
-    for steps in [*(each for each in BUDGETS[suite] if budget and each >= budget), None]:
+    An agent that has no such runs falls back on its default budget, which is given as None.
+    """
+    large_enough = [steps for steps in BUDGETS[suite] if budget and steps >= budget]
+    budget_by_agent: dict[str, int | None] = {}
+    for steps in [*large_enough, None]:
         for run in _read(suite, steps):
-            if found.setdefault(run["agent"]["name"], steps) == steps:
+            chosen_budget = budget_by_agent.setdefault(run["agent"]["name"], steps)
+            if chosen_budget == steps:
                 yield steps, run
 
 
-def _game_of(identity: dict[str, Any]) -> str:
+def _without_seconds(score: Score) -> Score:
+    curve = [point | {"seconds": None} for point in score["curve"]]
+    return score | {"seconds": None, "curve": curve}
+
+
+def _run_key(run: PublishedRun) -> RunKey:
+    return RunKey.of(run["identity"]["game"], run["agent"]["name"], run["identity"]["seed"])
+
+
+def _game_key(identity: GameIdentity) -> str:
+    """Return a key for a task that is the same whatever its number of test levels."""
     return key_of({name: value for name, value in identity.items() if name != "test_levels"})
 
 
 def _path(suite: str, steps: int | None) -> Path:
-    return FOLDER / (f"{suite}-{steps:.0f}.json.xz" if steps else f"{suite}.json.xz")
+    name = f"{suite}-{steps:.0f}" if steps else suite
+    return FOLDER / f"{name}.json.xz"
 
 
-def _read(suite: str, steps: int | None) -> list[dict[str, Any]]:
-    return list(map(migrations.upgraded_record, _read_as_stored(suite, steps)))
+def _read(suite: str, steps: int | None) -> list[PublishedRun]:
+    """Return the published runs of one budget, in today's format."""
+    runs = _read_as_stored(_path(suite, steps))
+    return [cast(PublishedRun, migrations.upgraded_record(dict(run))) for run in runs]
 
 
-def _read_as_stored(suite: str, steps: int | None) -> list[dict[str, Any]]:
-    return json.loads(lzma.decompress(_path(suite, steps).read_bytes()))
+def _read_as_stored(path: Path) -> list[PublishedRun]:
+    return json.loads(lzma.decompress(path.read_bytes()))

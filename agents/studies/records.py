@@ -82,13 +82,10 @@ class WorstLevel(TypedDict):
     mistake: dict[str, Any]
 
 
-class Score(TypedDict):
-    """A finished run's `score.json`."""
+class Measurements(TypedDict):
+    """Everything that a worker finds out about a run."""
 
-    # The run's names, and how long it trained.
-    corral: str
-    agent: str
-    seed: int | None
+    # How long it trained, if it did.
     steps: int | None
     seconds: float | None
 
@@ -127,6 +124,14 @@ class Score(TypedDict):
 
     machine: NotRequired[str]
     versions: NotRequired[dict[str, str]]  # of Rodeo, Python and the libraries
+
+
+class Score(Measurements):
+    """A finished run's `score.json`: its measurements, under the names that a report gives it."""
+
+    corral: str
+    agent: str
+    seed: int | None
     version: NotRequired[int]  # not stored: a report numbers the versions of an agent that was edited
 
 

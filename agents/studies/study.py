@@ -1,87 +1,40 @@
-"""From a request for a study to its results."""
+"""The course of a study, from a request to its results."""
 
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rodeo_agents.studies.planning.agent_specs import AgentSpec, agent_specs_of
-from rodeo_agents.studies.planning.calls import call
+from rodeo_agents.studies.planning.agent_specs import AgentSpec
+from rodeo_agents.studies.planning.calls import call_as_python
 from rodeo_agents.studies.planning.listener import Listener, Silence
 from rodeo_agents.studies.planning.plan import MOST_SEEDS, Plan, Run
+from rodeo_agents.studies.planning.requested_agents import agent_specs_of
 from rodeo_agents.studies.planning.suites import games_of
 from rodeo_agents.studies.planning.tasks import Task, run_bytes, tasks_of
 from rodeo_agents.studies.planning.unseen import usual_count
-from rodeo_agents.studies.publishing import baselines_for, require_baselines
-from rodeo_agents.studies.reporting.results import FIGURE_FORMATS, Results, write_results
-from rodeo_agents.studies.running.driver import RunState, finish
+from rodeo_agents.studies.publishing import baselines_for
+from rodeo_agents.studies.records import Edits, Failure, InputDigests, Score
+from rodeo_agents.studies.reporting.results import Results, write_results
+from rodeo_agents.studies.request import Request
+from rodeo_agents.studies.running.driver import RunState, finish_runs
 from rodeo_agents.studies.running.pools import open_pool
 from rodeo_agents.studies.storing import store, versions
+from rodeo_agents.studies.storing.matching import match_runs
 from rodeo_agents.studies.storing.replaced import move_aside
+from rodeo_agents.studies.storing.store import StoredRun, Study
+from rodeo_agents.studies.storing.versions import RunInputs
 from rodeo_env.core import Corral, Game
 from rodeo_env.envs import LevelSet
-from rodeo_env.utils import InputError, claimed_folder, one_of, require_empty_folder, whole_number
+from rodeo_env.utils import InputError, whole_number
 
 USUAL_AGENTS = ("value-iteration", "q-learning", "ppo", "heuristic", "random")
 USUAL_AGENTS_ON_LEVELS = ("ppo", "heuristic")
 
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """All that `compare` takes but the agents. Bad options are refused as it is made, before any slow work.
-
-    The job `"train"` keeps its one run in the study's folder itself, and `"compare"` each run in a folder of its own.
-    """
-
-    job: str
-    command: str
-    games: Sequence[Game] | LevelSet
-    seeds: Sequence[int]
-    out: Path | None = None
-    steps: int | None = None
-    test_levels: int | None = None
-    baselines: bool = False
-    resume: bool = False
-    retrain: bool = False
-    accept_edits: bool = False
-    jobs: int | None = 1
-    scheduler: str | None = None
-    figure_format: str = "png"
-
-    def __post_init__(self) -> None:
-        seeds = list(dict.fromkeys(whole_number("seed", seed, 0, 2**32 - 1) for seed in self.seeds))
-        object.__setattr__(self, "seeds", seeds)
-        if not self.games or not seeds:
-            raise InputError("there must be at least one corral and one seed")
-        if self.test_levels is not None:
-            if not isinstance(self.games, LevelSet):
-                raise InputError("--test-levels needs --levels, or --suite unseen")
-            whole_number("test_levels", self.test_levels, 1, 100_000)
-        if self.jobs not in (None, -1):
-            whole_number("jobs", self.jobs, 1)
-        if self.scheduler is not None and not self.scheduler.strip():
-            raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
-        if self.resume and self.out is None:
-            raise InputError("--resume needs the folder to go on from, as --out DIR")
-        if self.accept_edits and not self.resume:
-            raise InputError("--accept-edits is for a study that goes on, so it needs --resume")
-        if self.retrain and not self.resume:
-            raise InputError("--retrain is for a study that goes on, so it needs --resume")
-        if self.retrain and self.accept_edits:
-            raise InputError("--retrain replaces the runs of an edited agent, and --accept-edits keeps them; give one")
-        one_of("format", self.figure_format, FIGURE_FORMATS)
-        if self.baselines:
-            require_baselines(self.games, self.test_levels)
-
-    def claimed(self) -> AbstractContextManager[Path]:
-        """The study's folder."""
-        is_begun = self.out is not None and (self.out / store.SETTINGS).exists()
-        if self.out and is_begun and not self.resume:
-            require_empty_folder(self.out, ", or add --resume to go on")
-        return claimed_folder(self.out, self.job, may_hold_work=is_begun)
+Begun = dict[int, StoredRun]  # the runs that the folder already holds, by their indices in the plan's runs
 
 
 def compare(
@@ -108,7 +61,9 @@ def compare(
     format: str = "png",
     **rules: Any,
 ) -> Results:
-    """`rodeo compare` as a function. It prints nothing, but warns of a failed run, an unsaved model or an edit.
+    """Train and score agents, and write a report, as `rodeo compare` does.
+
+    It prints nothing, but warns of a failed run, an unsaved model or an edit.
 
     Args:
         agents: Names as the command takes them, or objects: a policy, a function that builds or trains one, or one
@@ -141,16 +96,35 @@ def compare(
     Raises:
         ValueError: An argument is wrong, a start is hopeless, or `out` holds something else.
     """
-    corrals = [corrals] if isinstance(corrals, str | os.PathLike | Corral | Game) else corrals
-    seeds = list(seeds) if isinstance(seeds, Iterable) else list(range(whole_number("seeds", seeds, 1, MOST_SEEDS)))
+    if isinstance(corrals, str | os.PathLike | Corral | Game):
+        corrals = [corrals]
+    if not isinstance(seeds, Iterable):
+        seeds = range(whole_number("seeds", seeds, 1, MOST_SEEDS))
+    seeds = list(seeds)
     games = games_of(corrals, rules, suite, levels, size=size, kind=kind)
+    on_levels = isinstance(games, LevelSet)
     if agents is None:
-        agents = USUAL_AGENTS_ON_LEVELS if isinstance(games, LevelSet) else USUAL_AGENTS
-    given = dict(corrals=corrals, seeds=seeds, steps=steps, suite=suite, levels=levels, size=size, kind=kind)  # noqa: C408
-    given |= dict(test_levels=test_levels, observation=observation, main=main, sweep=sweep, baselines=baselines or None)  # noqa: C408
+        agents = USUAL_AGENTS_ON_LEVELS if on_levels else USUAL_AGENTS
+
+    # The report quotes a call that makes the same study again.
+    options = {
+        "corrals": corrals,
+        "seeds": seeds,
+        "steps": steps,
+        "suite": suite,
+        "levels": levels,
+        "size": size,
+        "kind": kind,
+        "test_levels": test_levels,
+        "observation": observation,
+        "main": main,
+        "sweep": sweep,
+        "baselines": baselines or None,
+    }
+    given_options = {name: value for name, value in options.items() if value is not None}
     request = Request(
         job="compare",
-        command=call("rodeo_agents.compare", agents, **{k: v for k, v in given.items() if v is not None}, **rules),
+        command=call_as_python("rodeo_agents.compare", agents, **given_options, **rules),
         games=games,
         seeds=seeds,
         out=None if out is None else Path(out),
@@ -165,60 +139,61 @@ def compare(
         figure_format=format,
     )
     with request.claimed() as folder:
-        specs = agent_specs_of(agents, steps, observation, sweep, isinstance(games, LevelSet), main)
+        specs = agent_specs_of(agents, steps, observation, sweep, on_levels, main)
         results = run_study(request, specs, folder, Silence(), _warn)
     for failure in results.failures:
-        warnings.warn(f"{failure['run']} failed: {failure['traceback'] or failure['error']}", RuntimeWarning, 2)
+        details = failure["traceback"] or failure["error"]
+        warnings.warn(f"{failure['run']} failed: {details}", RuntimeWarning, stacklevel=2)
     if results.unaccepted_edit:
-        warnings.warn(results.unaccepted_edit, RuntimeWarning, 2)
+        warnings.warn(results.unaccepted_edit, RuntimeWarning, stacklevel=2)
     return results
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, 2)
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def run_study(
     request: Request, agents: list[AgentSpec], folder: Path, listener: Listener, warn: Callable[[str], None]
 ) -> Results:
     """Run a study in a folder that has been claimed. `warn` is told at once of an edit, or of work that may be lost."""
-    study = store.Study(folder) if (folder / store.SETTINGS).exists() else None
-    if study and study.settings["job"] != request.job:
-        raise InputError(f"cannot resume {folder} with this command, since `rodeo {study.settings['job']}` wrote it")
-    if request.resume and not study:
-        listener.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
+    study = _open_study(request, folder, listener)
     plan = _plan(request, agents, study, listener)
-    runs, (published, notes) = plan.runs(), baselines_for(plan) if request.baselines else ([], [])
-    begun = study.matched(runs) if study else {}
-    outdated = _outdated(plan, begun) if request.retrain else []
-    replaced = [begun.pop(number).folder for number in outdated]
-    earlier = _stored_readings(runs, begun)
-    today = versions.readings_now(_agents_at_work(runs, begun), earlier)
-    accepted = _accepted(request, earlier, today, study.accepted if study else {})
-    work = _jobs(runs, begun, folder, request.job)
-    watcher = versions.EditWatcher(today, folder, request.scheduler is None, warn)
+    runs = plan.runs()
+    published, notes = baselines_for(plan) if request.baselines else ([], [])
 
-    def on_scored(run: Run, score: dict[str, Any]) -> None:
+    # Decide which stored runs are kept. Nothing is written yet, so a refusal leaves the folder as it was.
+    begun = match_runs(study, runs) if study else {}
+    outdated_folders = []
+    if request.retrain:
+        for index in _outdated(plan.agents, runs, begun):
+            outdated_folders.append(begun.pop(index).folder)
+    stored_inputs = _stored_inputs(runs, begun)
+    current_inputs = versions.current_inputs(_agents_at_work(runs, begun), stored_inputs)
+    accepted_edits = _accepted_edits(request, stored_inputs, current_inputs, study)
+    states = _run_states(runs, begun, folder, request.job)
+    watcher = versions.EditWatcher(current_inputs, folder, runs_are_local=request.scheduler is None, warn=warn)
+
+    def on_scored(run: Run, score: Score) -> None:
         for error in score.get("save_errors", ()):
             warn(f"{run.task.label} {run.name}: {error}")
         watcher.check(run, score)
 
-    needed = max(run_bytes(task.game) for task in plan.tasks)
-    with closing(open_pool(request.jobs, request.scheduler, len(runs), needed, listener)) as pool:
-        if replaced:
-            aside = move_aside(folder, replaced)
-            listener.note(f"The runs that are trained again, {len(replaced)} in all, have been moved to {aside}.")
-        if unreadable := [each.folder for each in work if _has_unreadable_score(each)]:
-            aside = move_aside(folder, unreadable)
-            warn(f"Runs whose scores cannot be read are trained again. Their files have been moved to {aside}.")
-        for number, stored in begun.items():
+    bytes_per_run = max(run_bytes(task.game) for task in plan.tasks)
+    with closing(open_pool(request.jobs, request.scheduler, len(runs), bytes_per_run, listener)) as pool:
+        _move_aside_old_runs(folder, outdated_folders, states, listener, warn)
+        for index, stored in begun.items():
             if not stored.is_scored_again:
-                store.write_record(stored.folder, work[number].run)
-        defaults = study.earlier_defaults if study else {}
-        store.write_settings(folder, plan, request.job, request.command, defaults, accepted, (run.key for run in runs))
-        finish(work, pool, listener, on_scored)
-    scored = [(each.run, each.score) for each in work if each.score]
-    failures = [{"run": e.title, "error": e.failure, "traceback": e.traceback} for e in work if e.failure]
+                store.write_record(stored.folder, states[index].run)
+        earlier_defaults = study.earlier_defaults if study else {}
+        planned = [run.key for run in runs]
+        store.write_settings(folder, plan, request.job, request.command, earlier_defaults, accepted_edits, planned)
+        finish_runs(states, pool, listener, on_scored)
+
+    scored = [(state.run, state.score) for state in states if state.score]
+    failures = [
+        Failure(run=state.title, error=state.failure, traceback=state.traceback) for state in states if state.failure
+    ]
     results = write_results(
         plan,
         [*scored, *published],
@@ -227,17 +202,33 @@ def run_study(
         request.figure_format,
         [*notes, *versions.notes_on_inputs(scored)],
         failures,
-        missing_runs=len(work) - len(scored),
+        missing_runs=len(states) - len(scored),
     )
-    if not request.accept_edits and (edit := versions.unaccepted_edit(versions.readings_of(scored), accepted)):
-        results.unaccepted_edit = f"while the study ran, {edit}; {versions.advice_after_an_edit(folder)}"
+    if not request.accept_edits:
+        edit = versions.unaccepted_edit(versions.inputs_of_scored(scored), accepted_edits)
+        if edit:
+            results.unaccepted_edit = f"while the study ran, {edit}; {versions.advice_after_an_edit(folder)}"
     return results
 
 
-def _plan(request: Request, agents: list[AgentSpec], study: store.Study | None, listener: Listener) -> Plan:
+def _open_study(request: Request, folder: Path, listener: Listener) -> Study | None:
+    """Return the study that the folder already holds, if any. Refuse one that the other command wrote."""
+    if not (folder / store.SETTINGS).exists():
+        if request.resume:
+            listener.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
+        return None
+    study = Study(folder)
+    if study.settings["job"] != request.job:
+        raise InputError(f"cannot resume {folder} with this command, since `rodeo {study.settings['job']}` wrote it")
+    return study
+
+
+def _plan(request: Request, agents: list[AgentSpec], study: Study | None, listener: Listener) -> Plan:
+    """Solve the games or the test levels, and return the plan. A study that goes on keeps its limits and defaults."""
     if isinstance(request.games, LevelSet):
-        budget = max(filter(None, (each.budget for each in agents)), default=request.steps)
-        count = request.test_levels or (study and study.test_levels) or usual_count(budget)
+        budget = max((spec.budget for spec in agents if spec.budget), default=request.steps)
+        stored_count = study.test_levels if study else None
+        count = request.test_levels or stored_count or usual_count(budget)
         listener.show("test levels", 0, None, "choosing and solving them")
         tasks = [Task.of_levels(request.games, count)]
     else:
@@ -246,74 +237,95 @@ def _plan(request: Request, agents: list[AgentSpec], study: store.Study | None, 
     return study.continued(plan) if study else plan
 
 
-def _outdated(plan: Plan, begun: dict[int, store.StoredRun]) -> list[int]:
-    """Return the numbers of the stored runs whose code or data differ from today's."""
-    runs = plan.runs()
-    readings = {}
-    for number, stored in begun.items():
-        if _holds_work(stored, runs[number]):
-            inputs = (stored.score or {}).get("inputs", {})
-            readings[number] = versions.reading_of(runs[number], stored.identity, inputs)
-    return versions.outdated(plan.agents, readings)
+def _outdated(agents: list[AgentSpec], runs: list[Run], begun: Begun) -> list[int]:
+    """Return the indices of the stored runs whose code or data differ from today's."""
+    inputs_by_index = {}
+    for index, stored in begun.items():
+        if _holds_work(stored, runs[index]):
+            inputs_by_index[index] = versions.inputs_of_run(runs[index], stored.identity, _files_read_by(stored))
+    return versions.outdated(agents, inputs_by_index)
 
 
-def _stored_readings(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[versions.RunInputs]:
+def _stored_inputs(runs: list[Run], begun: Begun) -> list[RunInputs]:
     """List what the stored runs read, as far as new runs must agree with it."""
-    readings = []
-    for number, stored in begun.items():
-        if _holds_work(stored, runs[number]):
-            inputs = {} if stored.is_scored_again else (stored.score or {}).get("inputs", {})
-            readings.append(versions.reading_of(runs[number], stored.identity, inputs))
-    return readings
+    all_inputs = []
+    for index, stored in begun.items():
+        if _holds_work(stored, runs[index]):
+            files = {} if stored.is_scored_again else _files_read_by(stored)
+            all_inputs.append(versions.inputs_of_run(runs[index], stored.identity, files))
+    return all_inputs
 
 
-def _holds_work(stored: store.StoredRun, run: Run) -> bool:
-    """Say whether a stored run goes into the results. Ours go on from a checkpoint, and a user's begin again."""
+def _files_read_by(stored: StoredRun) -> InputDigests:
+    return stored.score.get("inputs", {}) if stored.score else {}
+
+
+def _holds_work(stored: StoredRun, run: Run) -> bool:
+    """Return whether a stored run goes into the results. Ours go on from a checkpoint, and a user's begin again."""
     return bool(stored.score or run.spec.kind)
 
 
-def _agents_at_work(runs: list[Run], begun: dict[int, store.StoredRun]) -> list[AgentSpec]:
+def _agents_at_work(runs: list[Run], begun: Begun) -> list[AgentSpec]:
     """List the agents whose present version must agree with their stored runs: a user's, and ours with runs to make."""
-    finished = {number for number, stored in begun.items() if stored.score}
-    return [run.spec for number, run in enumerate(runs) if run.spec.kind is None or number not in finished]
+    finished = {index for index, stored in begun.items() if stored.score}
+    return [run.spec for index, run in enumerate(runs) if run.spec.kind is None or index not in finished]
 
 
-def _accepted(
-    request: Request, earlier: list[versions.RunInputs], today: list[versions.RunInputs], accepted: versions.Edits
-) -> versions.Edits:
+def _accepted_edits(
+    request: Request, stored_inputs: list[RunInputs], current_inputs: list[RunInputs], study: Study | None
+) -> Edits:
     """Return the edits that are accepted from now on. Refuse any other now, and not after hours of training."""
     if request.retrain:
         return {}  # every run that is left agrees with today's files
-    readings = [*earlier, *today]
-    if not request.accept_edits and (edit := versions.unaccepted_edit(readings, accepted)):
+    accepted = study.accepted_edits if study else {}
+    all_inputs = [*stored_inputs, *current_inputs]
+    edit = None if request.accept_edits else versions.unaccepted_edit(all_inputs, accepted)
+    if edit:
         # No undoing helps where the stored runs differ among themselves, or from a new release.
-        editable = [each for each in today if versions.CODE in each.digests]
-        is_undone = not versions.unaccepted_edit([each for each in readings if each not in editable], accepted)
-        undo = "undo that, or " if is_undone else ""
+        editable = [inputs for inputs in current_inputs if versions.CODE in inputs.digests]
+        fixed = [inputs for inputs in all_inputs if inputs not in editable]
+        can_be_undone = not versions.unaccepted_edit(fixed, accepted)
+        undo = "undo that, or " if can_be_undone else ""
         raise InputError(
             f"{edit}; {undo}add --retrain to train again the runs that differ from today's files, "
             "or --accept-edits to keep them all"
         )
-    return versions.joined([accepted, versions.edits_among(readings)])
+    return versions.join_edits([accepted, versions.edits_among(all_inputs)])
 
 
-def _has_unreadable_score(job: RunState) -> bool:
-    """Say whether a user's run must be trained again, which would write over what it learned."""
-    if job.run.spec.kind is not None or not (job.folder / store.SCORE).exists():
-        return False
-    return store.read_score(job.folder, job.run.identity) is None
-
-
-def _jobs(runs: list[Run], begun: dict[int, store.StoredRun], folder: Path, job: str) -> list[RunState]:
-    taken, work = {stored.folder for stored in begun.values()}, []
-    for number, run in enumerate(runs):
-        if stored := begun.get(number):
+def _run_states(runs: list[Run], begun: Begun, study_folder: Path, job: str) -> list[RunState]:
+    """Return a state for each run, in the folder in which it was begun or else in a new one."""
+    taken_folders = {stored.folder for stored in begun.values()}
+    states = []
+    for index, run in enumerate(runs):
+        if index in begun:
+            stored = begun[index]
             if stored.score and not stored.is_scored_again:
                 run = replace(run, stored_identity=stored.identity)
-            work.append(RunState(run, stored.folder, stored.is_scored_again))
-            continue
-        place = folder if job == "train" else folder / "agents" / run.task.slug / run.name
-        while place in taken:  # by a run that was begun under other names
-            place = place.with_name(f"{place.name}-new")
-        work.append(RunState(run, place))
-    return work
+            states.append(RunState(run, stored.folder, stored.is_scored_again))
+        else:
+            folder = study_folder if job == "train" else study_folder / "agents" / run.task.slug / run.name
+            while folder in taken_folders:  # by a run that was begun under other names
+                folder = folder.with_name(f"{folder.name}-new")
+            states.append(RunState(run, folder))
+    return states
+
+
+def _move_aside_old_runs(
+    folder: Path, outdated_folders: list[Path], states: list[RunState], listener: Listener, warn: Callable[[str], None]
+) -> None:
+    """Move away the runs that are trained again, so that nothing that they learned is written over."""
+    if outdated_folders:
+        aside = move_aside(folder, outdated_folders)
+        listener.note(f"The runs that are trained again, {len(outdated_folders)} in all, have been moved to {aside}.")
+    unreadable_folders = [state.folder for state in states if _has_unreadable_score(state)]
+    if unreadable_folders:
+        aside = move_aside(folder, unreadable_folders)
+        warn(f"Runs whose scores cannot be read are trained again. Their files have been moved to {aside}.")
+
+
+def _has_unreadable_score(state: RunState) -> bool:
+    """Return whether this is a user's run whose `score.json` cannot be used, so that it must be trained again."""
+    if state.run.spec.kind is not None or not (state.folder / store.SCORE).exists():
+        return False
+    return store.read_score(state.folder, state.run.identity) is None

@@ -16,63 +16,98 @@ from rodeo_env.adapters import held_by_code
 from rodeo_env.core import Corral, Game
 from rodeo_env.utils import is_users
 
+DIGEST_LENGTH = 16  # hexadecimal digits
+
 
 def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    """Return a short hash of some bytes."""
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
 
 
 def fingerprint(thing: Any) -> str:
-    """Two objects that could behave differently never have the same one. What cannot be read is like nothing else."""
-    total, pending = hashlib.sha256(), [thing]
-    seen: dict[int, tuple[int, Any]] = {}  # it holds each object, so that no id is used twice
+    """Return a short hash of an object and of everything that it refers to.
+
+    Two objects that could behave differently never have the same fingerprint. An object that cannot be read gets a
+    random one, so that it is like nothing else.
+    """
+    hasher = hashlib.sha256()
+    pending = [thing]
+    seen: dict[int, tuple[int, Any]] = {}  # by id, a number and the object, which is held so that no id is used twice
     try:
         while pending:
             part = pending.pop()
             if isinstance(part, int | float | complex | str | bytes | np.generic | None):
-                total.update(f"{part!r},".encode())
+                hasher.update(f"{part!r},".encode())
             elif id(part) in seen and not isinstance(part, tuple):
-                total.update(b"#%d," % seen[id(part)][0])
+                number, _ = seen[id(part)]
+                hasher.update(b"#%d," % number)
             else:
-                seen[id(part)] = len(seen), part
-                parts = list(_parts(part))
-                total.update(f"{type(part).__name__}:{len(parts)},".encode())
-                pending += parts
+                seen[id(part)] = (len(seen), part)
+                inner_parts = list(_parts(part))
+                hasher.update(f"{type(part).__name__}:{len(inner_parts)},".encode())
+                pending += inner_parts
     except Exception:  # a user's `__reduce__` may raise anything
-        return uuid.uuid4().hex[:16]
-    return total.hexdigest()[:16]
+        return uuid.uuid4().hex[:DIGEST_LENGTH]
+    return hasher.hexdigest()[:DIGEST_LENGTH]
 
 
 def _parts(thing: Any) -> Iterator[Any]:
+    """Yield the objects that decide how this one behaves."""
     if isinstance(thing, type | ModuleType) or inspect.isfunction(thing):
-        yield getattr(thing, "__qualname__", thing.__name__)
-        yield from (
-            held_by_code(thing)
-            if is_users(thing)
-            else [getattr(thing, "__module__", None), inspect.isfunction(thing) and thing.__closure__]
-        )
-        if attributes := _attributes_set_on(thing):
-            yield attributes
+        yield from _parts_of_definition(thing)
     elif isinstance(thing, CodeType):
         yield from (thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames)
-    elif type(thing) in (list, tuple, dict):
-        yield from thing.items() if isinstance(thing, dict) else thing
+    elif type(thing) is dict:
+        yield from thing.items()
+    elif type(thing) in (list, tuple):
+        yield from thing
     elif isinstance(thing, set | frozenset):
         yield from sorted(map(fingerprint, thing))
-    elif hasattr(thing, "detach") or (isinstance(thing, np.ndarray) and thing.dtype != object):
-        array = np.asarray(thing.detach().cpu().double() if hasattr(thing, "detach") else thing)
-        yield from (array.shape, str(array.dtype), digest(array.tobytes()))
+    elif hasattr(thing, "detach"):  # a tensor
+        yield from _parts_of_array(np.asarray(thing.detach().cpu().double()))
+    elif isinstance(thing, np.ndarray) and thing.dtype != object:
+        yield from _parts_of_array(np.asarray(thing))
     elif isinstance(thing, Learner):
         yield thing.snapshot().checksum()
-    elif isinstance(thing, Game | Corral):
-        yield thing.keywords if isinstance(thing, Game) else thing.rows
+    elif isinstance(thing, Game):
+        yield thing.keywords
+    elif isinstance(thing, Corral):
+        yield thing.rows
     elif isinstance(thing, property | CellType) or _is_a_librarys_decorator(thing):
-        yield from (getattr(thing, name, None) for name in ("__wrapped__", "fget"))
-        yield from gc.get_referents(thing) if isinstance(thing, CellType) else ()
+        yield getattr(thing, "__wrapped__", None)
+        yield getattr(thing, "fget", None)
+        if isinstance(thing, CellType):
+            yield from gc.get_referents(thing)
     else:
-        made = thing.__reduce_ex__(4)
-        yield from (
-            [made] if isinstance(made, str) else (list(each) if isinstance(each, Iterator) else each for each in made)
-        )
+        yield from _parts_as_pickled(thing)
+
+
+def _parts_of_definition(definition: Any) -> Iterator[Any]:
+    """Yield the parts of a class, a module or a function. A library's is known by its name, and not by its code."""
+    yield getattr(definition, "__qualname__", definition.__name__)
+    if is_users(definition):
+        yield from held_by_code(definition)
+    else:
+        yield getattr(definition, "__module__", None)
+        yield definition.__closure__ if inspect.isfunction(definition) else False
+    if attributes := _attributes_set_on(definition):
+        yield attributes
+
+
+def _parts_of_array(array: np.ndarray) -> Iterator[Any]:
+    yield array.shape
+    yield str(array.dtype)
+    yield digest(array.tobytes())
+
+
+def _parts_as_pickled(thing: Any) -> Iterator[Any]:
+    """Yield what `pickle` would store of an object."""
+    reduced = thing.__reduce_ex__(4)
+    if isinstance(reduced, str):  # the name of a global
+        yield reduced
+        return
+    for item in reduced:
+        yield list(item) if isinstance(item, Iterator) else item
 
 
 def _attributes_set_on(thing: Any) -> dict[str, Any]:
@@ -83,5 +118,8 @@ def _attributes_set_on(thing: Any) -> dict[str, Any]:
 
 
 def _is_a_librarys_decorator(thing: object) -> bool:
-    """Such as a cache or a compiler, which adds nothing to its function. A `partial` has arguments of its own."""
+    """Return whether this is a wrapper such as a cache or a compiler, which adds nothing to its function.
+
+    A `partial` is not one, since it has arguments of its own.
+    """
     return hasattr(thing, "__wrapped__") and not isinstance(thing, partial) and not is_users(type(thing))

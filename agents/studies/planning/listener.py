@@ -1,4 +1,4 @@
-"""How an experiment tells its caller what is going on, since it prints nothing itself."""
+"""The interface through which a study tells its caller what is going on, since it prints nothing itself."""
 
 from typing import Protocol
 
@@ -7,17 +7,21 @@ from rodeo_env.solver import Progress
 
 
 class Listener(Protocol):
+    """A receiver of a study's notes and progress."""
+
     def note(self, message: str) -> None:
-        """Something that the user should know, in one line."""
+        """Tell the user something that they should know, in one line."""
 
     def show(self, name: str, done: float, total: float | None, remark: str) -> None:
-        """How far one run has got."""
+        """Show how far one run has got."""
 
     def solving(self, game: Game) -> Progress | None:
-        """What to tell of the exact work on a game."""
+        """Return the callback for the solver's progress on this game, if one is wanted."""
 
 
 class Silence(Listener):
+    """A listener that ignores everything."""
+
     def note(self, message: str) -> None:
         pass
 

@@ -1,4 +1,4 @@
-"""What a study is made on. A suite never changes, so that results on it can be compared."""
+"""The games or levels that a study is made on. A suite never changes, so that results on it can be compared."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,22 +18,29 @@ UNSEEN: dict[str, Any] = {"num_levels": 20_000, "size": 11, "kind": ("open", "ro
 
 
 def games_of(
-    corrals: Sequence[Any] | None, rules: dict[str, Any], suite: str | None, levels: int | None = None, **of_levels: Any
+    corrals: Sequence[Any] | None,
+    rules: dict[str, Any],
+    suite: str | None,
+    levels: int | None = None,
+    **level_options: Any,
 ) -> list[Game] | LevelSet:
-    """`of_levels` are `size` and `kind`, where None means that it was left out."""
-    of_levels = {name: value for name, value in of_levels.items() if value is not None}
+    """Return the games or the set of levels that the options of `compare` ask for, or refuse options that conflict.
+
+    `level_options` are `size` and `kind`, where None means that the option was left out.
+    """
+    level_options = {name: value for name, value in level_options.items() if value is not None}
     if suite is not None:
-        if corrals is not None or Game(**rules) != Game() or levels is not None or of_levels:
+        if corrals is not None or Game(**rules) != Game() or levels is not None or level_options:
             raise InputError("--suite sets the corrals and the rules, so leave those out")
-        is_core = one_of("suite", suite, SUITE_NAMES) == "core"
-        return [Game(**keywords) for keywords in CORE] if is_core else LevelSet.of(**UNSEEN)
-    if levels is None:
-        if of_levels:
-            raise InputError("--size and --kind describe generated corrals, so they need --levels")
-        return [
-            each if isinstance(each, Game) else Game(each, **rules)
-            for each in (["classic"] if corrals is None else corrals)
-        ]
-    if corrals is not None:
-        raise InputError("--levels trains on generated corrals, so it takes no --corral; use --size and --kind")
-    return LevelSet.of(whole_number("--levels", levels, 1), 0, **of_levels, **rules)
+        if one_of("suite", suite, SUITE_NAMES) == "core":
+            return [Game(**keywords) for keywords in CORE]
+        return LevelSet.of(**UNSEEN)
+    if levels is not None:
+        if corrals is not None:
+            raise InputError("--levels trains on generated corrals, so it takes no --corral; use --size and --kind")
+        return LevelSet.of(whole_number("--levels", levels, 1), 0, **level_options, **rules)
+    if level_options:
+        raise InputError("--size and --kind describe generated corrals, so they need --levels")
+    if corrals is None:
+        corrals = ["classic"]
+    return [corral if isinstance(corral, Game) else Game(corral, **rules) for corral in corrals]

@@ -1,4 +1,4 @@
-"""What the agents of a study are trained and scored on: a game, or a set of levels."""
+"""Tasks, on which the agents of a study are trained and scored. Each is a game, or a set of levels."""
 
 import math
 import re
@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any
 
 from rodeo_agents.studies.planning.listener import Listener
 from rodeo_agents.studies.planning.unseen import TestLevels, choose_test_levels
+from rodeo_agents.studies.records import GameIdentity
 from rodeo_env.core import Corral, Game
 from rodeo_env.envs import LevelSet
 from rodeo_env.evaluation import LIMIT_IN_OPTIMA, SHORTEST_LIMIT, require_room, time_limit
@@ -17,48 +17,55 @@ from rodeo_env.rules import OPTIONS
 from rodeo_env.solver import cached_solution
 from rodeo_env.utils import InputError, printable
 
-WORKER_BYTES, BYTES_PER_STATE = 800 * 2**20, 1000
+WORKER_BYTES = 800 * 2**20  # of memory, whatever the game
+BYTES_PER_STATE = 1000
+LONGEST_SLUG = 60
 
 
 @dataclass(frozen=True)
 class Task:
-    """`label` is unique in its study, and `slug` is safe in a file's name."""
+    """A game or a set of levels, with its names in a study and the time limit under which it is scored."""
 
     game: Game  # for a set of levels, the first
-    label: str
-    slug: str
-    t_star: float
+    label: str  # unique in its study
+    slug: str  # safe in a file's name
+    t_star: float  # for a set of levels, the mean over the test levels
     limit: int
-    test: TestLevels | None = None
+    test: TestLevels | None = None  # only for a set of levels
 
     @classmethod
     def of_levels(cls, levels: LevelSet, count: int) -> "Task":
-        """`count` is of the test levels of each kind."""
+        """Make the task of training on a set of levels, choosing and solving `count` test levels of each kind."""
         test = choose_test_levels(levels, count)
         t_star = fmean(cached_solution(levels.game_at(level)).t_star for level in test.numbers)
         limit = max(SHORTEST_LIMIT, math.ceil(LIMIT_IN_OPTIMA * min(t_star, 1e6)))
-        word = "unseen" if not test.repeating else "test"
+        adjective = "test" if test.repeating else "unseen"
         return cls(
-            levels.game_at(levels.numbers[0]),
-            f"{len(test.numbers):,} {word} levels",
-            f"{word}-levels",
-            t_star,
-            limit,
-            test,
+            game=levels.game_at(levels.numbers[0]),
+            label=f"{len(test.numbers):,} {adjective} levels",
+            slug=f"{adjective}-levels",
+            t_star=t_star,
+            limit=limit,
+            test=test,
         )
 
     @property
     def source(self) -> Game | LevelSet:
-        """What is trained on."""
+        """The game or the set of levels that agents train on."""
         return self.test.training if self.test else self.game
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        return self.source.keywords | ({"test_levels": self.test.count} if self.test else {}) | {"limit": self.limit}
+    def identity(self) -> GameIdentity:
+        """Everything about the task that could change a run's result."""
+        identity = dict(self.source.keywords)
+        if self.test:
+            identity["test_levels"] = self.test.count
+        identity["limit"] = self.limit
+        return identity
 
 
 def tasks_of(games: Sequence[Game], listener: Listener) -> list[Task]:
-    """Solve each game, refusing one that is hopeless or too large before any training."""
+    """Solve each game and return its task, refusing one that is hopeless or too large before any training."""
     if len(set(games)) < len(games):
         raise InputError("the same corral is given twice")
     for game in games:
@@ -67,30 +74,39 @@ def tasks_of(games: Sequence[Game], listener: Listener) -> list[Task]:
     for number, game in enumerate(games, 1):
         progress = listener.solving(game)
         t_star = cached_solution(game, progress).t_star
-        # Games on one corral are told apart by the rules in which they differ from the first.
-        first = next(other for other in games if other.corral == game.corral)
-        changes = [game.describe_option(name) for name in OPTIONS if getattr(game, name) != getattr(first, name)]
-        label = printable(game.corral.name)
-        if changes:
-            label += f" ({', '.join(changes)})"
+        label = _label(game, games)
         slug = slug_of(label) or "corral"
         while slug in [task.slug for task in tasks]:
-            label, slug = f"{label} ({number})", f"{slug}-{number}"
+            label = f"{label} ({number})"
+            slug = f"{slug}-{number}"
         tasks.append(Task(game, label, slug, t_star, time_limit(game, progress=progress)))
     return tasks
 
 
-def source_in(identity: dict[str, Any], corral_name: str) -> Game | LevelSet:
+def _label(game: Game, games: Sequence[Game]) -> str:
+    """Name a game by its corral, and by the rules in which it differs from the first game on that corral."""
+    first = next(other for other in games if other.corral == game.corral)
+    changes = [game.describe_option(name) for name in OPTIONS if getattr(game, name) != getattr(first, name)]
+    label = printable(game.corral.name)
+    if changes:
+        label += f" ({', '.join(changes)})"
+    return label
+
+
+def source_in(identity: GameIdentity, corral_name: str) -> Game | LevelSet:
+    """Return the game or the set of levels that a task's stored identity describes."""
     keywords = {name: value for name, value in identity.items() if name not in ("limit", "test_levels")}
     if "num_levels" in keywords:
         return LevelSet.of(**keywords)
-    return Game(**keywords | {"corral": Corral(keywords["corral"], corral_name)})
+    keywords["corral"] = Corral(keywords["corral"], corral_name)
+    return Game(**keywords)
 
 
 def run_bytes(game: Game) -> int:
-    """About the most memory that one run takes."""
+    """Estimate the most memory that one run on this game takes."""
     return WORKER_BYTES + BYTES_PER_STATE * game.n_states
 
 
 def slug_of(label: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
+    """Return a label in lower-case letters, digits and hyphens, which is safe in a file's name and may be empty."""
+    return re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:LONGEST_SLUG]

@@ -4,37 +4,47 @@ import math
 import traceback
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rodeo_agents.common import storage
+from rodeo_agents.studies.planning.agent_specs import LearnerSpec, UserAgentSpec
 from rodeo_agents.studies.planning.listener import Listener
 from rodeo_agents.studies.planning.plan import Run
+from rodeo_agents.studies.records import Score
+from rodeo_agents.studies.running import worker
 from rodeo_agents.studies.running.pools import Pool
+from rodeo_agents.studies.running.user_run import run_user_agent
 from rodeo_agents.studies.storing import store
 from rodeo_agents.user_code import REFUSAL, RunFailed
 from rodeo_env.utils import InputError, percent, write_atomically
 
 DEATHS_ALLOWED = 2  # in a row, of the process that runs one run
+POLL_SECONDS = 0.2  # between checks that the pool is alive
 
 
 class RunState:
-    """A run, its folder, and how far it has got."""
+    """A run, its folder, and how far it has got. With `is_scored_again`, any stored score is ignored."""
 
     def __init__(self, run: Run, folder: Path, is_scored_again: bool = False) -> None:
-        self.run, self.folder, self._is_scored_again = run, folder, is_scored_again
+        self.run = run
+        self.folder = folder
+        self._is_scored_again = is_scored_again
         self.checkpoint: storage.Snapshot | None = None
-        self.score: dict[str, Any] | None = None
+        self.score: Score | None = None
         self.failure: str | None = None
         self.traceback: str | None = None
         self.deaths = 0
 
     @property
     def title(self) -> str:
+        """The run's name in messages, such as `classic ppo-seed0`."""
         return f"{self.run.task.label} {self.run.name}"
 
     @property
     def is_over(self) -> bool:
+        """Whether the run has been scored or has failed."""
         return bool(self.score or self.failure)
 
     def recover(self) -> None:
@@ -47,76 +57,96 @@ class RunState:
         self.score = None if self._is_scored_again else store.read_score(self.folder, self.run.identity)
         self.checkpoint = None if self.score else checkpoint
 
-    def submit(self, pool: Pool, slot: int) -> Future[Any]:
-        return pool.submit(slot, self.run.spec.next_work(self.run, self.checkpoint))
+    def next_work(self) -> Callable[[], storage.Snapshot | worker.Finished]:
+        """Return the call that a worker makes next: a user's whole run, a segment of training, or the scoring."""
+        run = self.run
+        spec = run.spec
+        if isinstance(spec, UserAgentSpec):
+            return partial(run_user_agent, spec.agent, run.task, run.seed, spec.steps, spec.arguments)
+        is_trained = self.checkpoint is not None and worker.is_trained(self.checkpoint)
+        if isinstance(spec, LearnerSpec) and not is_trained:
+            return partial(worker.train_segment, run, self.checkpoint)
+        return partial(worker.score, run, self.checkpoint)
 
     def collect(self, future: Future[Any]) -> None:
-        """An error in writing is the command's, and ends it."""
+        """Save a worker's result, or record its failure. An error in saving is the command's, and ends it."""
         try:
             result = future.result()
         except RunFailed as error:
             self.failure = error.failure.words
-            self.traceback = None if error.failure.kind == REFUSAL else error.failure.traceback or None
+            if error.failure.kind != REFUSAL:
+                self.traceback = error.failure.traceback or None
         except BrokenExecutor:
             self.deaths += 1
             if self.deaths > DEATHS_ALLOWED:
                 self.failure = "its worker process kept dying, perhaps for lack of memory"
         except Exception as error:  # whatever ends one run, the others go on
             self.failure = f"{type(error).__name__}: {error}"
-            self.traceback = None if isinstance(error, InputError) else "".join(traceback.format_exception(error))
+            if not isinstance(error, InputError):
+                self.traceback = "".join(traceback.format_exception(error))
         else:
             self.save(result)
 
-    def save(self, result: Any) -> None:
+    def save(self, result: storage.Snapshot | worker.Finished) -> None:
+        """Write a checkpoint, or a finished run's files and score, to the run's folder."""
         if self.checkpoint is None:
             store.write_record(self.folder, self.run)
         if isinstance(result, storage.Snapshot):
             storage.write(self.folder, result)
-            self.checkpoint, self.deaths = result, 0
+            self.checkpoint = result
+            self.deaths = 0
             return
         for name, content in result.files.items():
             write_atomically(self.folder / name, content)
-        names = {"corral": self.run.task.label, "agent": self.run.spec.name, "seed": self.run.seed}
-        store.write_score(self.folder, names | result.score)
-        self.score, self.checkpoint = store.read_score(self.folder, self.run.identity), None
+        store.write_score(self.folder, self.run, result.measurements)
+        self.score = store.read_score(self.folder, self.run.identity)
+        self.checkpoint = None
 
-    def show(self, shown: Listener) -> None:
+    def show_progress(self, listener: Listener) -> None:
+        """Tell the listener how far the run has got, and its latest gap."""
         if self.failure:
-            shown.show(self.title, 1, 1, "failed")
+            listener.show(self.title, 1, 1, "failed")
         elif self.score:
-            shown.show(self.title, 1, 1, f"gap {percent(self.score['gap'])}")
+            listener.show(self.title, 1, 1, f"gap {percent(self.score['gap'])}")
         elif self.checkpoint:
-            last, end = self.checkpoint.header["curve"][-1], self.checkpoint.header["schedule"][1]
-            shown.show(self.title, min(last["steps"] / end, 0.99), 1, f"gap {percent(last.get('gap', math.nan))}")
+            last_point = self.checkpoint.header["curve"][-1]
+            final_step = self.checkpoint.header["schedule"][1]
+            share_done = min(last_point["steps"] / final_step, 0.99)  # the scoring is still to come
+            gap = last_point.get("gap", math.nan)
+            listener.show(self.title, share_done, 1, f"gap {percent(gap)}")
         else:
-            shown.show(self.title, 0, 1, "running")
+            listener.show(self.title, 0, 1, "running")
 
 
-def finish(jobs: list[RunState], pool: Pool, shown: Listener, on_scored: Callable[[Run, dict[str, Any]], None]) -> None:
-    """Take the jobs to their end, and call `on_scored` for each run as it gets a new score."""
-    # Seed by seed, so that a stopped experiment has covered every game.
-    waiting = sorted(jobs, key=lambda job: (job.run.seed or 0, job.run.spec.rank))
+def finish_runs(
+    states: list[RunState], pool: Pool, listener: Listener, on_scored: Callable[[Run, Score], None]
+) -> None:
+    """Take the runs to their end, and call `on_scored` for each as it gets a new score."""
+    # Seed by seed, so that a stopped study has covered every game.
+    waiting = sorted(states, key=lambda state: (state.run.seed or 0, state.run.spec.start_order))
     running: dict[Future[Any], tuple[RunState, int]] = {}
 
-    def fill(slot: int, job: RunState | None) -> None:
-        while job is None or job.is_over:
+    def fill(slot: int, state: RunState | None) -> None:
+        """Give a slot the next work of its run or, if that is over, of the next run that is waiting."""
+        while state is None or state.is_over:
             if not waiting:
                 return
-            job = waiting.pop(0)
-            job.recover()
-            job.show(shown)
-        running[job.submit(pool, slot)] = job, slot
+            state = waiting.pop(0)
+            state.recover()
+            state.show_progress(listener)
+        future = pool.submit(slot, state.next_work())
+        running[future] = (state, slot)
 
     for slot in range(pool.slots):
         fill(slot, None)
     while running:
-        done = wait(running, 0.2, FIRST_COMPLETED).done
+        done = wait(running, POLL_SECONDS, FIRST_COMPLETED).done
         if not done or any(future.cancelled() or future.exception() for future in done):
             pool.require_alive()
         for future in done:
-            job, slot = running.pop(future)
-            job.collect(future)
-            job.show(shown)
-            if job.score:
-                on_scored(job.run, job.score)
-            fill(slot, job)
+            state, slot = running.pop(future)
+            state.collect(future)
+            state.show_progress(listener)
+            if state.score:
+                on_scored(state.run, state.score)
+            fill(slot, state)

@@ -1,4 +1,4 @@
-"""Where the segments run: joblib's worker processes on this machine, or a Dask cluster."""
+"""The pools of workers that do a study's runs: joblib's worker processes on this machine, or a Dask cluster."""
 
 import os
 import signal
@@ -17,38 +17,59 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from rodeo_agents.studies.planning.listener import Listener
 from rodeo_env.utils import MissingExtraError, available_memory, limit_memory
 
-CONNECT_SECONDS, CLOSE_SECONDS = 10, 3
+CONNECT_SECONDS = 10
+CLOSE_SECONDS = 3
 
 
 class SchedulerLost(ConnectionError):
-    """The cluster's scheduler is gone. What was saved can be resumed."""
+    """The error for a cluster whose scheduler is gone. What was saved can be resumed."""
 
 
 class Pool(Protocol):
+    """A set of workers. It has a number of slots, each of which takes one piece of work at a time."""
+
     slots: int
 
-    def submit(self, slot: int, work: Callable[[], Any]) -> Future[Any]: ...
+    def submit(self, slot: int, work: Callable[[], Any]) -> Future[Any]:
+        """Start a piece of work in a slot that is free."""
 
-    def require_alive(self) -> None: ...
+    def require_alive(self) -> None:
+        """Raise an error if the pool can no longer finish its work."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give up the workers, without waiting for their work."""
 
 
 def open_pool(jobs: int | None, scheduler: str | None, runs: int, run_bytes: int, listener: Listener) -> Pool:
+    """Open a pool on the scheduler's cluster, or else on this machine with as many slots as its memory allows.
+
+    Args:
+        jobs: How many runs at a time. None or -1 means one for each core or, on a cluster, all of them.
+        scheduler: The address of a Dask scheduler, if any.
+        runs: How many runs there are.
+        run_bytes: The most memory that one run takes.
+        listener: It is told if there are fewer workers than expected.
+    """
     if scheduler is not None:
-        return ClusterPool(scheduler, runs if jobs is None or jobs == -1 else jobs, listener)
-    wanted, free = min(runs, cpu_count() if jobs is None or jobs == -1 else jobs), available_memory()
-    slots = max(1, min(wanted, free // run_bytes))
+        slots = runs if jobs is None or jobs == -1 else jobs
+        return ClusterPool(scheduler, slots, listener)
+    if jobs is None or jobs == -1:
+        jobs = cpu_count()
+    wanted = min(runs, jobs)
+    free_bytes = available_memory()
+    slots = max(1, min(wanted, free_bytes // run_bytes))
     if slots < wanted:
         listener.note(f"There is memory for only {slots} of the {wanted} runs at a time.")
-    return LocalPool(slots, free // slots if slots > 1 else None)
+    memory_per_slot = free_bytes // slots if slots > 1 else None
+    return LocalPool(slots, memory_per_slot)
 
 
 class LocalPool:
     """A process for each slot, each with its own executor, so that one that dies takes no other along."""
 
-    def __init__(self, slots: int, share: int | None) -> None:
-        self.slots, self._share = slots, share
+    def __init__(self, slots: int, memory_per_slot: int | None) -> None:
+        self.slots = slots
+        self._memory_per_slot = memory_per_slot
         self._executors: dict[int, Any] = {}
         # joblib swaps a worker that has grown, as one does by loading torch. No work is lost by that.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
@@ -57,8 +78,8 @@ class LocalPool:
         if slot not in self._executors:
             self._executors[slot] = ProcessPoolExecutor(
                 1,
-                initializer=_serve,
-                initargs=(os.getpid(), self._share),
+                initializer=_set_up_worker,
+                initargs=(os.getpid(), self._memory_per_slot),
                 env={"OMP_NUM_THREADS": "1"},
             )
         try:
@@ -75,24 +96,24 @@ class LocalPool:
             executor.shutdown(kill_workers=True)
 
 
-def _serve(parent: int, share: int | None) -> None:
-    """A worker leaves Ctrl-C to the command, and ends when the command does, even by SIGKILL."""
+def _set_up_worker(parent_id: int, memory: int | None) -> None:
+    """Make this worker leave Ctrl-C to the command, and end when the command does, even by SIGKILL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)  # what a library prints must not reach the command's own output
-    limit_memory(share)
+    limit_memory(memory)
 
-    def watch() -> None:
+    def exit_with_parent() -> None:
         with suppress(psutil.Error):  # not `os.getppid`, which on Windows does not change when the parent dies
-            command = psutil.Process(parent)
+            command = psutil.Process(parent_id)
             while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.2)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 class ClusterPool:
-    """Dask runs a segment again elsewhere if its worker dies."""
+    """The workers of a Dask cluster. Dask runs a segment again elsewhere if its worker dies."""
 
     def __init__(self, address: str, slots: int, listener: Listener) -> None:
         try:
@@ -101,7 +122,8 @@ class ClusterPool:
             raise MissingExtraError(
                 '--scheduler needs Dask: run pip install ".[cluster]" in a Rodeo checkout'
             ) from None
-        self.slots, self._address = slots, address
+        self.slots = slots
+        self._address = address
         self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         if not self._client.nthreads():
             listener.note(f"The scheduler at {address} has no workers yet; waiting for one.")
@@ -112,7 +134,7 @@ class ClusterPool:
         return self._executor.submit(work)
 
     def require_alive(self) -> None:
-        """A client that is reconnecting or closing accepts work, and never ends it."""
+        """Raise `SchedulerLost` if the client is reconnecting or closing: it would accept work, and never end it."""
         if self._client.status != "running":
             raise SchedulerLost(f"the Dask scheduler at {self._address} is gone")
 

@@ -1,30 +1,33 @@
-"""One rule for versions: all runs of one agent agree on every input that they share, unless an edit is accepted."""
+"""One rule for versions: all runs of one agent agree on every input that they share, unless an edit is accepted.
+
+An input is the agent's code, or a file that a run reads. A sweep's arms count as one agent.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from rodeo_agents.settings import FIRST_REVISION
 from rodeo_agents.studies.planning.agent_specs import AgentSpec, LearnerSpec, UserAgentSpec
 from rodeo_agents.studies.planning.plan import Run, Scored
+from rodeo_agents.studies.records import Edits, InputDigests, RunIdentity, Score
 from rodeo_agents.user_code import digest_of
 from rodeo_agents.user_code.inputs import ABSENT
 
-CODE = ""  # the name of the input that is the agent itself
-REVISION = "/revision"  # that of the one input of our own agents, which changes only with a release
-
-Edits = dict[str, dict[str, list[str]]]  # by agent and input, the digests that differ
+CODE = ""  # the name of the input that is a user's agent itself
+REVISION = "/revision"  # the name of the one input of our own agents, which changes only with a release
 
 
 @dataclass(frozen=True)
 class RunInputs:
-    """The inputs of a run, or the same inputs as they are now. A sweep's arms are one agent.
+    """The inputs of a run, or the same inputs as they are now.
 
     Attributes:
-        digests: Each input as it was read.
+        agent: The agent's name before any sweep.
+        digests: The digest of each input, as it was read.
         written_back: For each input that the run then wrote to, its digest when the run ended.
+        run: The run, or None for the inputs as they are now.
     """
 
     agent: str
@@ -36,34 +39,36 @@ class RunInputs:
 class Lineage:
     """The contents of a file that runs turned into one another, as with a counter. They are all one version."""
 
-    def __init__(self, readings: Iterable[RunInputs]) -> None:
-        self._earlier: dict[tuple[str, str], str] = {}
-        for reading in readings:
-            for name, written in reading.written_back.items():
-                before = self.origin(name, reading.digests[name])
+    def __init__(self, all_inputs: Iterable[RunInputs]) -> None:
+        self._predecessors: dict[tuple[str, str], str] = {}  # by a file's name and digest, its digest before
+        for inputs in all_inputs:
+            for name, written in inputs.written_back.items():
+                before = self.origin(name, inputs.digests[name])
                 after = self.origin(name, written)
                 if before != after:
-                    self._earlier[name, after] = before
+                    self._predecessors[name, after] = before
 
     def origin(self, name: str, digest: str) -> str:
         """Return the digest that stands for this version of the file."""
-        while (name, digest) in self._earlier:
-            digest = self._earlier[name, digest]
+        while (name, digest) in self._predecessors:
+            digest = self._predecessors[name, digest]
         return digest
 
-    def traced(self, reading: RunInputs) -> RunInputs:
-        digests = {name: self.origin(name, digest) for name, digest in reading.digests.items()}
-        return replace(reading, digests=digests)
+    def traced(self, inputs: RunInputs) -> RunInputs:
+        """Return a run's inputs with each digest replaced by its origin."""
+        digests = {name: self.origin(name, digest) for name, digest in inputs.digests.items()}
+        return replace(inputs, digests=digests)
 
 
-def reading_of(run: Run, identity: dict[str, Any], inputs: dict[str, Any]) -> RunInputs:
-    """Make a reading from the identity with which a run was made and the `inputs` of its score."""
+def inputs_of_run(run: Run, identity: RunIdentity, files: InputDigests) -> RunInputs:
+    """Return a run's inputs, from the identity with which it was made and the `inputs` of its score."""
     agent = identity["agent"]
     if run.spec.kind:
-        return RunInputs(run.spec.family, {REVISION: str(agent.get("revision", FIRST_REVISION))}, run=run)
+        revision = agent.get("revision", FIRST_REVISION)
+        return RunInputs(run.spec.family, {REVISION: str(revision)}, run=run)
     digests = {CODE: str(agent["code"])}
     written_back = {}
-    for name, recorded in inputs.items():
+    for name, recorded in files.items():
         if isinstance(recorded, str):
             digests[name] = recorded
         else:
@@ -71,70 +76,85 @@ def reading_of(run: Run, identity: dict[str, Any], inputs: dict[str, Any]) -> Ru
     return RunInputs(run.spec.family, digests, written_back, run)
 
 
-def readings_of(scored: Iterable[Scored]) -> list[RunInputs]:
-    readings = []
+def inputs_of_scored(scored: Iterable[Scored]) -> list[RunInputs]:
+    """List the inputs of finished runs, leaving out the published ones."""
+    all_inputs = []
     for run, score in scored:
-        if not run.spec.is_published:
-            reading = reading_of(run, run.identity, score.get("inputs", {}))
-            if run.spec.kind is None and not score["curve"] and not score.get("sampled") and "gap" in score:
-                # What it read unseen shows here, if two studies hold the same run.
-                unseen = f"something on which the gap of {run.task.label} {run.name} depends"
-                reading.digests[unseen] = f"{score['gap']:.6f}"
-            readings.append(reading)
-    return readings
+        if run.spec.is_published:
+            continue
+        inputs = inputs_of_run(run, run.identity, score.get("inputs", {}))
+        is_users_fixed_policy = run.spec.kind is None and not score["curve"]
+        if is_users_fixed_policy and not score.get("sampled") and "gap" in score:
+            # What it read unseen shows in its exact gap, if two studies hold the same run.
+            unseen_input = f"something on which the gap of {run.task.label} {run.name} depends"
+            inputs.digests[unseen_input] = f"{score['gap']:.6f}"
+        all_inputs.append(inputs)
+    return all_inputs
 
 
-def readings_now(agents: Iterable[AgentSpec], earlier: Sequence[RunInputs]) -> list[RunInputs]:
-    """Find what new runs would read of the files that the earlier ones did. Each agent has one reading."""
-    readings = []
-    for family, each in {each.family: each for each in agents}.items():
-        if isinstance(each, UserAgentSpec):
-            names = {name for reading in earlier if reading.agent == family for name in reading.digests}
-            digests = {name: digest_of(each.agent.folder / name) for name in names - {CODE}}
-            readings.append(RunInputs(family, digests | {CODE: each.code}))
+def current_inputs(agents: Iterable[AgentSpec], earlier: Sequence[RunInputs]) -> list[RunInputs]:
+    """Return, once for each agent, its code and the files that its earlier runs read, as they are now."""
+    by_family = {spec.family: spec for spec in agents}
+    current = []
+    for family, spec in by_family.items():
+        if isinstance(spec, UserAgentSpec):
+            names: set[str] = set()
+            for inputs in earlier:
+                if inputs.agent == family:
+                    names.update(inputs.digests)
+            digests = {name: digest_of(spec.agent.folder / name) for name in names - {CODE}}
+            digests[CODE] = spec.code
         else:
-            revision = each.settings.REVISION if isinstance(each, LearnerSpec) else FIRST_REVISION
-            readings.append(RunInputs(family, {REVISION: str(revision)}))
-    return readings
+            revision = spec.settings.REVISION if isinstance(spec, LearnerSpec) else FIRST_REVISION
+            digests = {REVISION: str(revision)}
+        current.append(RunInputs(family, digests))
+    return current
 
 
-def outdated(agents: Iterable[AgentSpec], earlier: dict[int, RunInputs]) -> list[int]:
-    """Return the numbers of the runs whose code or data differ from today's."""
-    readings = list(earlier.values())
-    lineage = Lineage(readings)
-    today = {reading.agent: lineage.traced(reading) for reading in readings_now(agents, readings)}
-    return [number for number, each in earlier.items() if _disagreements([lineage.traced(each), today[each.agent]])]
+def outdated(agents: Iterable[AgentSpec], inputs_by_index: dict[int, RunInputs]) -> list[int]:
+    """Return the indices of the runs whose code or data differ from today's."""
+    earlier = list(inputs_by_index.values())
+    lineage = Lineage(earlier)
+    current = {inputs.agent: lineage.traced(inputs) for inputs in current_inputs(agents, earlier)}
+    return [
+        index
+        for index, inputs in inputs_by_index.items()
+        if _disagreements([lineage.traced(inputs), current[inputs.agent]])
+    ]
 
 
-def edits_among(readings: Sequence[RunInputs]) -> Edits:
+def edits_among(all_inputs: Sequence[RunInputs]) -> Edits:
     """Find the inputs on which an agent's runs disagree."""
-    return _disagreements(map(Lineage(readings).traced, readings))
+    return _disagreements(_traced(all_inputs))
 
 
-def unaccepted_edit(readings: Sequence[RunInputs], accepted: Edits) -> str | None:
-    """Say what has been edited, apart from the edits that were accepted before."""
-    lineage = Lineage(readings)
-    for agent, inputs in edits_among(readings).items():
+def unaccepted_edit(all_inputs: Sequence[RunInputs], accepted: Edits) -> str | None:
+    """Describe the edits of the first agent that has any besides those accepted, or return None if none has."""
+    lineage = Lineage(all_inputs)
+    for agent, digests_by_input in edits_among(all_inputs).items():
         edited = []
-        for name, digests in inputs.items():
-            known = {lineage.origin(name, digest) for digest in accepted.get(agent, {}).get(name, ())}
-            if not known.issuperset(digests):
+        for name, digests in digests_by_input.items():
+            accepted_digests = accepted.get(agent, {}).get(name, [])
+            accepted_origins = {lineage.origin(name, digest) for digest in accepted_digests}
+            if not accepted_origins.issuperset(digests):
                 edited.append(name)
         if REVISION in edited:
-            revisions = " and ".join(inputs[REVISION])
+            revisions = " and ".join(digests_by_input[REVISION])
             return f"a release of Rodeo has changed {agent}, so it would have runs of revisions {revisions}"
         if edited:
-            return _has_been_edited(agent, edited)
+            return _describe_edit(agent, edited)
     return None
 
 
-def joined(several: Iterable[Edits]) -> Edits:
-    whole: Edits = {}
-    for accepted in several:
-        for agent, inputs in accepted.items():
-            for name, digests in inputs.items():
-                whole.setdefault(agent, {})[name] = sorted({*digests, *whole.get(agent, {}).get(name, ())})
-    return whole
+def join_edits(several: Iterable[Edits]) -> Edits:
+    """Return the union of several sets of edits."""
+    union: Edits = {}
+    for edits in several:
+        for agent, digests_by_input in edits.items():
+            for name, digests in digests_by_input.items():
+                of_agent = union.setdefault(agent, {})
+                of_agent[name] = sorted({*digests, *of_agent.get(name, [])})
+    return union
 
 
 def advice_after_an_edit(folder: Path) -> str:
@@ -149,24 +169,29 @@ class EditWatcher:
     """A watcher of the runs that finish, which warns once of each file that is edited while the study runs."""
 
     def __init__(
-        self, earlier: Sequence[RunInputs], folder: Path, runs_are_local: bool, warn: Callable[[str], None]
+        self, at_start: Sequence[RunInputs], folder: Path, runs_are_local: bool, warn: Callable[[str], None]
     ) -> None:
         self._folder = folder
         self._runs_are_local = runs_are_local  # a cluster's workers have files of their own
         self._warn = warn
         self._warned: set[tuple[str, str]] = set()
-        self._first = {(each.agent, name): digest for each in earlier for name, digest in each.digests.items()}
+        self._first_digests: dict[tuple[str, str], str] = {}  # by agent and input
+        for inputs in at_start:
+            for name, digest in inputs.digests.items():
+                self._first_digests[inputs.agent, name] = digest
 
-    def check(self, run: Run, score: dict[str, Any]) -> None:
+    def check(self, run: Run, score: Score) -> None:
         """Compare what a run read with what those before it read, and with the files as they are now."""
         if not isinstance(run.spec, UserAgentSpec):
             return
-        reading = reading_of(run, run.identity, score.get("inputs", {}))
-        edited = []
+        inputs = inputs_of_run(run, run.identity, score.get("inputs", {}))
         # Other runs may be writing to the files that this one wrote back, so those are compared when all have ended.
-        for name in sorted(reading.digests.keys() - reading.written_back.keys() - {CODE}):
-            key = (reading.agent, name)
-            digests = {reading.digests[name], self._first.setdefault(key, reading.digests[name])}
+        only_read = inputs.digests.keys() - inputs.written_back.keys() - {CODE}
+        edited = []
+        for name in sorted(only_read):
+            key = (inputs.agent, name)
+            first_digest = self._first_digests.setdefault(key, inputs.digests[name])
+            digests = {first_digest, inputs.digests[name]}
             if self._runs_are_local:
                 digests.add(digest_of(run.spec.agent.folder / name))
             if len(digests) > 1 and key not in self._warned:
@@ -174,33 +199,43 @@ class EditWatcher:
                 edited.append(name)
         if edited:
             self._warn(
-                f"While the study runs, {_has_been_edited(reading.agent, edited)}. "
+                f"While the study runs, {_describe_edit(inputs.agent, edited)}. "
                 f"Stop it or let it end, and then {advice_after_an_edit(self._folder)}."
             )
 
 
 def notes_on_inputs(scored: Iterable[Scored]) -> list[str]:
-    """Name the files in which an edit could have gone unseen. Honest learners have such files too."""
-    by_agent = defaultdict(list)
+    """Return notes that name the files in which an edit could have gone unseen. Honest learners have such files too."""
+    inputs_by_agent = defaultdict(list)
     for run, score in scored:
         if "inputs" in score:
-            by_agent[run.spec.family].append(reading_of(run, run.identity, score["inputs"]))
-    return [note for agent, readings in by_agent.items() for note in _notes_on(agent, readings)]
-
-
-def _notes_on(agent: str, readings: list[RunInputs]) -> list[str]:
-    read = defaultdict(list)
-    for reading in readings:
-        for name, digest in reading.digests.items():
-            read[name].append(digest)
+            inputs_by_agent[run.spec.family].append(inputs_of_run(run, run.identity, score["inputs"]))
     notes = []
-    by_some = [name for name, digests in read.items() if len(digests) < len(readings) and set(digests) != {ABSENT}]
-    if by_some:
+    for agent, all_inputs in inputs_by_agent.items():
+        notes += _notes_on_agent(agent, all_inputs)
+    return notes
+
+
+def _notes_on_agent(agent: str, all_inputs: list[RunInputs]) -> list[str]:
+    digests_by_input = defaultdict(list)
+    written_back: set[str] = set()
+    for inputs in all_inputs:
+        written_back.update(inputs.written_back)
+        for name, digest in inputs.digests.items():
+            digests_by_input[name].append(digest)
+
+    notes = []
+    read_by_some = [
+        name
+        for name, digests in digests_by_input.items()
+        if len(digests) < len(all_inputs) and set(digests) != {ABSENT}
+    ]
+    if read_by_some:
         notes.append(
-            f"Only some runs of {agent} were seen to read {', '.join(sorted(by_some))}. "
+            f"Only some runs of {agent} were seen to read {', '.join(sorted(read_by_some))}. "
             "If such a file was added or edited between runs, they are of different versions."
         )
-    changing = {name for reading in readings for name in reading.written_back if len(set(read[name])) > 1}
+    changing = [name for name in written_back if len(set(digests_by_input[name])) > 1]
     if changing:
         notes.append(
             f"The runs of {agent} write to {', '.join(sorted(changing))}, and did not all read the same content there. "
@@ -210,57 +245,85 @@ def _notes_on(agent: str, readings: list[RunInputs]) -> list[str]:
 
 
 def numbered(scored: Sequence[Scored]) -> tuple[list[Scored], list[str]]:
-    """Where an agent has several versions, give each score the number of its own, and note which is which."""
-    readings = readings_of(scored)
-    readings = list(map(Lineage(readings).traced, readings))
-    numbers: dict[int, int] = {}
+    """Number the versions of each agent that has several.
+
+    Returns:
+        The same runs, where each score of such an agent has its `version`, and notes that say which version is which.
+    """
+    all_inputs = _traced(inputs_of_scored(scored))
+    number_by_run_id = {}
     notes = []
-    for agent, inputs in _disagreements(readings).items():
-        versions: list[list[RunInputs]] = []
-        for reading in (each for each in readings if each.agent == agent):
-            if same := next((version for version in versions if not _disagreements([*version, reading])), None):
-                same.append(reading)
-            else:
-                versions.append([reading])
-        words = f"{agent} has {len(versions)} versions, which differ in {_listed(agent, list(inputs))}."
+    for agent, digests_by_input in _disagreements(all_inputs).items():
+        versions = _group_into_versions([inputs for inputs in all_inputs if inputs.agent == agent])
+        note = f"{agent} has {len(versions)} versions, which differ in {_list_inputs(agent, list(digests_by_input))}."
         for number, version in enumerate(versions, 1):
-            runs = [each.run for each in version if each.run]
-            numbers |= {id(run): number for run in runs}
+            runs = [inputs.run for inputs in version if inputs.run]
+            for run in runs:
+                number_by_run_id[id(run)] = number
             revision = version[0].digests.get(REVISION)
             label = f"Version {number} (revision {revision})" if revision else f"Version {number}"
-            words += f" {label} made these runs: {_described(runs)}."
-        notes.append(words)
-    return [
-        (run, score | {"version": numbers[id(run)]} if id(run) in numbers else score) for run, score in scored
-    ], notes
+            note += f" {label} made these runs: {_list_runs(runs)}."
+        notes.append(note)
+
+    with_versions = []
+    for run, score in scored:
+        if id(run) in number_by_run_id:
+            score = score | {"version": number_by_run_id[id(run)]}
+        with_versions.append((run, score))
+    return with_versions, notes
 
 
-def _disagreements(readings: Iterable[RunInputs]) -> Edits:
+def _group_into_versions(all_inputs: list[RunInputs]) -> list[list[RunInputs]]:
+    """Put each of an agent's runs in the first group with which it agrees, or else in a new one."""
+    versions: list[list[RunInputs]] = []
+    for inputs in all_inputs:
+        for version in versions:
+            if not _disagreements([*version, inputs]):
+                version.append(inputs)
+                break
+        else:
+            versions.append([inputs])
+    return versions
+
+
+def _traced(all_inputs: Sequence[RunInputs]) -> list[RunInputs]:
+    """Replace each digest by its origin, so that what the runs themselves wrote counts as no edit."""
+    lineage = Lineage(all_inputs)
+    return [lineage.traced(inputs) for inputs in all_inputs]
+
+
+def _disagreements(all_inputs: Iterable[RunInputs]) -> Edits:
+    """Find each agent's inputs that have more than one digest."""
     seen: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for reading in readings:
-        for name, digest in reading.digests.items():
-            seen[reading.agent, name].add(digest)
+    for inputs in all_inputs:
+        for name, digest in inputs.digests.items():
+            seen[inputs.agent, name].add(digest)
     edits: Edits = {}
-    for (agent, name), found in sorted(seen.items()):
-        if len(found) > 1:
-            edits.setdefault(agent, {})[name] = sorted(found)
+    for (agent, name), digests in sorted(seen.items()):
+        if len(digests) > 1:
+            edits.setdefault(agent, {})[name] = sorted(digests)
     return edits
 
 
-def _has_been_edited(agent: str, names: list[str]) -> str:
+def _describe_edit(agent: str, names: list[str]) -> str:
     verb = "has" if len(names) == 1 else "have"
-    return f"{_listed(agent, names)} {verb} been edited, so {agent} would have runs of several versions"
+    return f"{_list_inputs(agent, names)} {verb} been edited, so {agent} would have runs of several versions"
 
 
-def _listed(agent: str, names: list[str]) -> str:
-    words = {CODE: f"the code or the arguments of {agent}", REVISION: "Rodeo's own code"}
-    return " and ".join(words.get(name, name) for name in names)
+def _list_inputs(agent: str, names: list[str]) -> str:
+    phrases = {CODE: f"the code or the arguments of {agent}", REVISION: "Rodeo's own code"}
+    return " and ".join(phrases.get(name, name) for name in names)
 
 
-def _described(runs: list[Run]) -> str:
-    seeds = defaultdict(list)
+def _list_runs(runs: list[Run]) -> str:
+    """Return a phrase such as "ppo on classic, seed 0, 1; random on classic"."""
+    seeds_by_row = defaultdict(list)
     for run in runs:
-        seeds[f"{run.spec.name} on {run.task.label}"].append(run.seed)
-    return "; ".join(
-        where if own == [None] else f"{where}, seed {', '.join(map(str, own))}" for where, own in seeds.items()
-    )
+        seeds_by_row[f"{run.spec.name} on {run.task.label}"].append(run.seed)
+    phrases = []
+    for row, seeds in seeds_by_row.items():
+        if seeds == [None]:
+            phrases.append(row)
+        else:
+            phrases.append(f"{row}, seed {', '.join(map(str, seeds))}")
+    return "; ".join(phrases)
