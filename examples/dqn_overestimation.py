@@ -1,4 +1,4 @@
-"""How far DQN's Q-values are above what its own greedy policy earns, as it trains."""
+"""Measure how far DQN's Q-values are above what its own greedy policy earns, as it trains."""
 
 import gymnasium as gym
 import torch
@@ -17,14 +17,23 @@ def main(steps: int = 256_000, points: int = 8, seed: int = 0) -> None:
         seed: For the network and the episodes.
     """
     torch.set_num_threads(1)
-    training = RodeoVecEnv("RodeoSmall-v0", 64, observation="features", random_start=True, max_episode_steps=50)
-    scoring = gym.make("RodeoSmall-v0", observation="features", random_start=True)
+    train_envs = RodeoVecEnv("RodeoSmall-v0", 64, observation="features", random_start=True, max_episode_steps=50)
+    eval_env = gym.make("RodeoSmall-v0", observation="features", random_start=True)
     model = DQN(
-        "MlpPolicy", training, learning_rate=lambda left: 2e-3 * left, buffer_size=100_000, learning_starts=2000,
-        batch_size=256, gamma=0.95, train_freq=1, target_update_interval=4096, exploration_fraction=0.5,
-        exploration_final_eps=0.1, seed=seed,
-    )  # fmt: skip
-    callback = ExactGapCallback(scoring, every=max(1, steps // points), diagnose=True)
+        "MlpPolicy",
+        train_envs,
+        learning_rate=lambda progress_remaining: 2e-3 * progress_remaining,
+        buffer_size=100_000,
+        learning_starts=2000,
+        batch_size=256,
+        gamma=0.95,
+        train_freq=1,
+        target_update_interval=4096,
+        exploration_fraction=0.5,
+        exploration_final_eps=0.1,
+        seed=seed,
+    )
+    callback = ExactGapCallback(eval_env, every=max(1, steps // points), diagnose=True)
     model.learn(steps, callback)
     print("    steps  overestimation  critic error  distance from Q*  best moves      gap")
     for point in callback.history:

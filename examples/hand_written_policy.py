@@ -6,18 +6,24 @@ import numpy as np
 import rodeo_env
 from rodeo_env.rules import STEPS
 
-PEN, MOUTH = np.array([6, 6]), np.array([4, 6])
+PEN = np.array([6, 6])
+MOUTH = np.array([4, 6])  # the cell from which the bull walks straight down into the pen
+BESIDE_PEN = np.array([6, 8])  # here the bull still sees the robot, and walls leave it only the way in
+MOVES = np.array(STEPS[:8])  # each action's change of row and column
 
 
 def lure(observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
-    """Stay two cells ahead of the bull on its way to the pen. Rows in, one action for each row out."""
-    bull, robot = observations[:, :2], observations[:, 2:]
-    lined_up = (bull[:, 1] == PEN[1]) & (bull[:, 0] >= MOUTH[0]) & (bull[:, 0] < PEN[0])
-    ahead = bull + 2 * np.sign(MOUTH - bull)
-    # Beside the pen the bull still sees the robot, and walls leave it only the way in.
-    target = np.where(lined_up[:, None], PEN + np.array([0, 2]), ahead)
-    distance = np.linalg.norm(robot[:, None] + np.array(STEPS[:8]) - target[:, None], axis=2)
-    return np.where(action_masks, distance, np.inf).argmin(axis=1)
+    """Return an action for each row of observations, which keeps two cells ahead of the bull on its way to the pen."""
+    bull = observations[:, :2]
+    robot = observations[:, 2:]
+    is_lined_up = (bull[:, 1] == PEN[1]) & (bull[:, 0] >= MOUTH[0]) & (bull[:, 0] < PEN[0])
+    ahead_of_bull = bull + 2 * np.sign(MOUTH - bull)
+    target = np.where(is_lined_up[:, None], BESIDE_PEN, ahead_of_bull)
+
+    # Take the legal move that ends nearest to the target.
+    next_cells = robot[:, None] + MOVES
+    distances = np.linalg.norm(next_cells - target[:, None], axis=2)
+    return np.where(action_masks, distances, np.inf).argmin(axis=1)
 
 
 if __name__ == "__main__":

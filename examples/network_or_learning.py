@@ -25,35 +25,54 @@ def main(corral: str = "small", steps: int = 500_000, updates: int = 2000, seeds
         updates: How many exact gradients are taken.
         seeds: How many networks are trained in each way.
     """
-    env, anywhere = make("Rodeo-v0", corral=corral, observation="features", random_start=True)
-    params = make("Rodeo-v0", corral=corral, observation="features")[1]
-    ppo, best = new_ppo(env, anywhere, steps).replace(eval_callback=lambda *_: 0), env.best_return(params)
-    rate = optax.linear_schedule(1e-2, 5e-4, updates // 2, transition_begin=updates // 2)
-    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate, b2=0.99))
+    env, train_params = make("Rodeo-v0", corral=corral, observation="features", random_start=True)
+    _, eval_params = make("Rodeo-v0", corral=corral, observation="features")  # from the corral's own start
+    best_return = env.best_return(eval_params)
+    ppo = new_ppo(env, train_params, steps).replace(eval_callback=lambda *_: 0)
+    learning_rate = optax.linear_schedule(1e-2, 5e-4, updates // 2, transition_begin=updates // 2)
+    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(learning_rate, b2=0.99))
 
-    def loss(weights, number):
+    def loss(weights, update_index):
+        """Return the negative of the exact return, less a bonus for entropy that fades as training goes on."""
         # New positions each time, or the network would learn to be unsure in just those.
-        sample = jax.vmap(env.reset, (0, None))(jax.random.split(jax.random.key(number), 512), anywhere)[0]
+        keys = jax.random.split(jax.random.key(update_index), 512)
+        observations, _ = jax.vmap(env.reset, (0, None))(keys, train_params)
         policy = policy_of(ppo, weights)
-        chances = jax.vmap(policy)(sample)
-        entropy = -(chances * jnp.log(chances + 1e-9)).sum(axis=1).mean()
-        return -env.expected_return(policy, anywhere) - ENTROPY_COST * (1 - number / updates) ** 2 * entropy
+        probabilities = jax.vmap(policy)(observations)
+        entropy = -(probabilities * jnp.log(probabilities + 1e-9)).sum(axis=1).mean()
+        entropy_weight = ENTROPY_COST * (1 - update_index / updates) ** 2
+        return -env.expected_return(policy, train_params) - entropy_weight * entropy
 
-    def update(carried, number):
-        weights, moments = carried
-        changes, moments = optimiser.update(jax.grad(loss)(weights, number), moments)
-        return (optax.apply_updates(weights, changes), moments), None
+    def update(carry, update_index):
+        weights, optimiser_state = carry
+        gradient = jax.grad(loss)(weights, update_index)
+        changes, optimiser_state = optimiser.update(gradient, optimiser_state)
+        weights = optax.apply_updates(weights, changes)
+        return (weights, optimiser_state), None
 
-    def by_ascent(key):
+    def train_by_exact_gradient(key):
         weights = ppo.init_state(key).actor_ts.params
-        return jax.lax.scan(update, (weights, optimiser.init(weights)), jnp.arange(updates))[0][0]
+        carry = (weights, optimiser.init(weights))
+        (weights, _), _ = jax.lax.scan(update, carry, jnp.arange(updates))
+        return weights
 
-    def by_ppo(key):
-        return ppo.train(key)[0].actor_ts.params
+    def train_by_ppo(key):
+        state, _ = ppo.train(key)
+        return state.actor_ts.params
 
-    for name, train in (("PPO", by_ppo), ("the exact gradient", by_ascent)):
-        score = jax.jit(lambda key, train=train: env.expected_return(policy_of(ppo, train(key), True), params))
-        gaps = [max(0.0, float(score(jax.random.key(seed)) / best - 1)) for seed in range(seeds)]
+    def gaps_after(train):
+        """Train a network from each seed, and return the gaps of their greedy moves."""
+
+        @jax.jit
+        def train_and_score(key):
+            policy = policy_of(ppo, train(key), is_greedy=True)
+            return env.expected_return(policy, eval_params)
+
+        returns = [train_and_score(jax.random.key(seed)) for seed in range(seeds)]
+        return [max(0.0, float(expected_return / best_return - 1)) for expected_return in returns]
+
+    for name, train in (("PPO", train_by_ppo), ("the exact gradient", train_by_exact_gradient)):
+        gaps = gaps_after(train)
         print(f"{name}: median gap {statistics.median(gaps):.3%}, from {min(gaps):.3%} to {max(gaps):.3%}", flush=True)
     print(
         "A low gap by the exact gradient proves that this network can hold a policy so good: what PPO lacks is then "

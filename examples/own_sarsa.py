@@ -2,31 +2,46 @@
 
 import numpy as np
 
-observation = "index"
+observation = "index"  # Rodeo reads this, and gives the agent an env that numbers its states
+
+DISCOUNT = 0.99
+EPSILON = 0.05
+LEARNING_RATE = 0.2
 
 
 class Sarsa:
+    """A table of action values, learned on-policy."""
+
     def __init__(self, env, seed):
-        self.env, self.rng = env, np.random.default_rng(seed)
+        self.env = env
+        self.rng = np.random.default_rng(seed)
         self.q = np.zeros((env.observation_space.n, env.action_space.n))
 
     def predict(self, state):
+        """Return the greedy action for a state, or for each of an array of states."""
         return self.q[state].argmax(axis=-1)
 
     def explore(self, state):
-        return self.env.action_space.sample() if self.rng.random() < 0.05 else self.predict(state)
+        """Return an ε-greedy action."""
+        if self.rng.random() < EPSILON:
+            return self.env.action_space.sample()
+        return self.predict(state)
 
     def learn(self, steps):
-        ended = True
+        """Train for this many steps, from a new episode."""
+        done = True
         for _ in range(steps):
-            if ended:
-                state = self.env.reset()[0]
+            if done:
+                state, _ = self.env.reset()
                 action = self.explore(state)
-            onward, reward, terminated, truncated, _ = self.env.step(action)
-            following, ended = self.explore(onward), terminated or truncated
-            target = reward + (0 if terminated else 0.99 * self.q[onward, following])
-            self.q[state, action] += 0.2 * (target - self.q[state, action])
-            state, action = onward, following
+            next_state, reward, terminated, truncated, _ = self.env.step(action)
+            next_action = self.explore(next_state)
+            next_value = 0 if terminated else self.q[next_state, next_action]
+            target = reward + DISCOUNT * next_value
+            self.q[state, action] += LEARNING_RATE * (target - self.q[state, action])
+            state = next_state
+            action = next_action
+            done = terminated or truncated
 
 
 policy = Sarsa

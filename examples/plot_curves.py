@@ -27,14 +27,16 @@ def main(curves: Path, /, corral: str | None = None, out: Path = Path("curves.pd
     points = defaultdict(lambda: defaultdict(list))  # by agent, and then by seed
     for row in rows:
         if row["corral"] == corral:
-            points[row["agent"]][row["seed"]].append((float(row["steps"]), 100 * float(row["gap"])))
+            point = (float(row["steps"]), 100 * float(row["gap"]))
+            points[row["agent"]][row["seed"]].append(point)
 
     plt.rcParams.update({"font.size": 8, "pdf.fonttype": 42, "text.parse_math": False})
     figure, axes = plt.subplots(figsize=(3.25, 3), layout="constrained")
     for agent, seeds in points.items():
-        runs = [np.transpose(run) for run in seeds.values()]
-        steps = runs[0][0]
-        gaps = [np.interp(steps, *run) for run in runs]  # seeds may be scored at different steps
+        runs = [np.transpose(run_points) for run_points in seeds.values()]
+        # Seeds may be scored at different steps, so all are read off at those of the first.
+        steps, _ = runs[0]
+        gaps = [np.interp(steps, run_steps, run_gaps) for run_steps, run_gaps in runs]
         [line] = axes.plot(steps, np.median(gaps, axis=0), label=agent)
         axes.fill_between(steps, np.min(gaps, axis=0), np.max(gaps, axis=0), color=line.get_color(), alpha=0.2, lw=0)
     axes.set(title=corral, xlabel="environment steps", ylabel="gap to the optimum (%)")

@@ -11,36 +11,51 @@ from rodeo_env.jax import make
 
 
 def policy_of(ppo, weights, is_greedy=False):
-    """From one observation, the probability of each action."""
+    """Return the actor as a function from one observation to the probability of each action."""
 
     def policy(observation):
         logits = ppo.actor.apply(weights, observation[None], method="_action_dist").logits[0]
-        return jax.nn.one_hot(logits.argmax(), len(logits)) if is_greedy else jax.nn.softmax(logits)
+        if is_greedy:
+            return jax.nn.one_hot(logits.argmax(), len(logits))
+        return jax.nn.softmax(logits)
 
     return policy
 
 
 def new_ppo(env, params, steps):
-    settings = {"learning_rate": 2e-3, "gae_lambda": 0.3, "ent_coef": 0.05, "num_epochs": 4, "normalize_rewards": True}
-    return PPO.create(env=env, env_params=params, total_timesteps=steps, eval_freq=steps // 10, **settings)
+    """Set up Rejax's PPO to train for this many steps, with an evaluation after each tenth."""
+    return PPO.create(
+        env=env,
+        env_params=params,
+        total_timesteps=steps,
+        eval_freq=steps // 10,
+        learning_rate=2e-3,
+        gae_lambda=0.3,
+        ent_coef=0.05,
+        num_epochs=4,
+        normalize_rewards=True,
+    )
 
 
-def show(steps, gap):
+def print_gap(steps, gap):
     print(f"{int(steps):>10,} steps: gap {gap:.3%}", flush=True)
 
 
 def main(corral: str = "small", steps: int = 1_000_000, seed: int = 0) -> None:
+    """Train PPO, and print the exact gap of its greedy moves as it learns."""
     env, params = make("Rodeo-v0", corral=corral, observation="features", random_start=True)
-    scoring_env, scoring_params = make("Rodeo-v0", corral=corral, observation="features")  # from the corral's own start
-    best = scoring_env.best_return(scoring_params)
+    eval_env, eval_params = make("Rodeo-v0", corral=corral, observation="features")  # from the corral's own start
+    best_return = eval_env.best_return(eval_params)
 
     def log_gap(ppo, state, key):
-        gap = scoring_env.expected_return(policy_of(ppo, state.actor_ts.params, True), scoring_params) / best - 1
-        jax.debug.callback(show, state.global_step, gap, ordered=True)
+        policy = policy_of(ppo, state.actor_ts.params, is_greedy=True)
+        gap = eval_env.expected_return(policy, eval_params) / best_return - 1
+        jax.debug.callback(print_gap, state.global_step, gap, ordered=True)
         return gap
 
     ppo = new_ppo(env, params, steps).replace(eval_callback=log_gap)
-    jax.block_until_ready(jax.jit(ppo.train)(jax.random.key(seed)))
+    train = jax.jit(ppo.train)
+    jax.block_until_ready(train(jax.random.key(seed)))
 
 
 if __name__ == "__main__":

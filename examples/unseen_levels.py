@@ -9,7 +9,7 @@ import tyro
 import rodeo_agents
 import rodeo_env
 
-FIRST_UNSEEN = 1_000_000
+FIRST_UNSEEN = 1_000_000  # the number of a level far beyond those that are trained on
 
 
 def main(
@@ -24,15 +24,19 @@ def main(
         levels: Pairs of a size and how many levels of each kind to score at that size.
         corrals: Built-in names or files.
     """
-    agents, envs = [rodeo_agents.load(folder) for folder in folders], {}
+    agents = [rodeo_agents.load(folder) for folder in folders]
+    tasks = {}  # by label: an env or a game, and a time limit
     for size, count in levels:
         for kind in ("open", "rooms", "maze"):
             env = gym.make("RodeoProcgen-v0", start_level=FIRST_UNSEEN, num_levels=count, size=size, kind=kind)
-            envs[f"{count} {kind} levels of {size} × {size}"] = env, env.spec.max_episode_steps
+            tasks[f"{count} {kind} levels of {size} × {size}"] = env, env.spec.max_episode_steps
     for name in corrals:
-        envs[f"`{name}`"] = (game := rodeo_env.Game(name)), rodeo_env.time_limit(game)
-    print("| corrals | time limit | median gap | range |\n|---|--:|--:|--:|")
-    for name, (env, limit) in envs.items():
+        game = rodeo_env.Game(name)
+        tasks[f"`{name}`"] = game, rodeo_env.time_limit(game)
+
+    print("| corrals | time limit | median gap | range |")
+    print("|---|--:|--:|--:|")
+    for name, (env, limit) in tasks.items():
         gaps = [rodeo_env.evaluate(env, agent, limit=limit).gap for agent in agents]
         print(f"| {name} | {limit} | {statistics.median(gaps):.2%} | {min(gaps):.2%} to {max(gaps):.2%} |", flush=True)
 

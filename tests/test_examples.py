@@ -25,12 +25,14 @@ def printed(name, *arguments, folder):
 
 
 def percentages(text):
-    return [float(figure) for figure in re.findall(r"(-?[\d.]+)%", text)]
+    return [float(number) for number in re.findall(r"(-?[\d.]+)%", text)]
 
 
 def test_the_hand_written_policy_takes_the_rounds_that_are_printed(tmp_path):
-    rounds = float(re.search(r"([\d.]+) rounds against 24.01", printed("hand_written_policy.py", folder=tmp_path))[1])
-    lure, env = runpy.run_path(ROOT / "examples" / "hand_written_policy.py")["lure"], gym.make("Rodeo-v0")
+    text = printed("hand_written_policy.py", folder=tmp_path)
+    rounds = float(re.search(r"([\d.]+) rounds against 24.01", text)[1])
+    lure = runpy.run_path(ROOT / "examples" / "hand_written_policy.py")["lure"]
+    env = gym.make("Rodeo-v0")
     mean, error = plain_play(env, lambda cells, _: lure(cells[None], env.unwrapped.action_masks()[None])[0], 200)
     assert rounds == pytest.approx(-mean, abs=4 * error)
 
@@ -53,7 +55,7 @@ def test_an_agent_for_levels_is_scored_on_other_kinds(tmp_path):
 
 
 def table(text, columns):
-    """The figures of the lines that end in so many of them."""
+    """Return the numbers of the lines that end in so many of them, as an array."""
     rows = re.findall(rf"((?: +[-+]?[\d,.]+%?){{{columns}}})$", text, re.MULTILINE)
     return np.array([re.sub("[,%]", "", row).split() for row in rows], float)
 
@@ -84,10 +86,11 @@ def test_fitted_q_is_nearer_the_exact_value_than_importance_sampling(tmp_path):
 
 
 def test_the_training_script_learns_and_draws_its_curve(rodeo, inline):
-    [run] = rodeo("train", ROOT / "examples" / "torch_ppo.py", "--corral", "small", "--steps", 163_840, "--json").json[
-        "runs"
-    ]
-    assert (run["steps"], len(run["curve"]), run["gap"] < 1 < run["curve"][0]["gap"]) == (163_840, 20, True)
+    done = rodeo("train", ROOT / "examples" / "torch_ppo.py", "--corral", "small", "--steps", 163_840, "--json")
+    [run] = done.json["runs"]
+    assert run["steps"] == 163_840
+    assert len(run["curve"]) == 20
+    assert run["gap"] < 1 < run["curve"][0]["gap"]
 
 
 def test_the_search_prunes(tmp_path):
@@ -109,5 +112,6 @@ def test_the_plot_of_curves_has_each_agents_median_on_one_game(tmp_path):
         main(tmp_path / "curves.csv", corral="small", out=tmp_path / "mine.pdf")
     [line] = plt.gca().get_lines()
     plt.close()
-    assert (line.get_label(), line.get_xydata().tolist()) == ("ϵ", [[10, 40], [20, 20]])
+    assert line.get_label() == "ϵ"
+    assert line.get_xydata().tolist() == [[10, 40], [20, 20]]
     assert (tmp_path / "mine.pdf").read_bytes().startswith(b"%PDF")
