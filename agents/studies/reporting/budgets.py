@@ -1,17 +1,18 @@
 """Compare learners that were given the same budget of steps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rodeo_agents.studies.records import CurvePoint
 from rodeo_agents.studies.reporting.aggregate import TIE
 
 TOLERANCE = 0.1  # of the budget; a learner may stop a rollout short of it, or end its last episode past it
 LATEST_START = 0.1  # of the budget; a curve that begins later than this has no area
 
-Curve = Sequence[dict[str, Any]]
+Curve = Sequence[CurvePoint]
 
 
 class StepRange(NamedTuple):
@@ -21,15 +22,15 @@ class StepRange(NamedTuple):
     last: int
 
 
-def points(curve: Curve, against: str, name: str = "gap") -> tuple[np.ndarray, np.ndarray]:
-    """Return the steps or the seconds of the checkpoints that have the metric `name`, and its values there."""
-    known = [(point[against], point[name]) for point in curve if name in point and point[against]]
-    x, y = np.array(known, float).reshape(-1, 2).T
+def points(curve: Sequence[Mapping[str, Any]], against: str, metric: str = "gap") -> tuple[np.ndarray, np.ndarray]:
+    """Return the x and y of the points of a curve that have `metric`. The x is `against`: "steps" or "seconds"."""
+    pairs = [(point[against], point[metric]) for point in curve if metric in point and point[against]]
+    x, y = np.array(pairs, float).reshape(-1, 2).T
     return x, y
 
 
 def is_off_budget(steps: int | None, budget: int | None) -> bool:
-    """Return whether a run took over 10% more or fewer steps than its budget. Uncounted steps never are."""
+    """Return whether a run took over 10% more or fewer steps than its budget. Uncounted steps give False."""
     if not steps or not budget:
         return False
     return abs(steps - budget) > TOLERANCE * budget

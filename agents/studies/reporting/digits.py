@@ -4,8 +4,8 @@ import math
 
 from rodeo_env.utils import rounds
 
-SMALLEST_SHOWN = 1e-5
-ROUNDING_ERROR = 1e-12
+SMALLEST_SHOWN = 1e-5  # a smaller share is written as less than this
+ROUNDING_ERROR = 1e-12  # a share this close to 0 or 1 is taken as exactly that
 
 
 def rounded(number: float) -> str:
@@ -15,9 +15,10 @@ def rounded(number: float) -> str:
     if number == 0:
         return "0"
     digits = 3 if abs(number) >= 1 else 2
-    mantissa, exponent = f"{number:.{digits - 1}e}".split("e")
-    decimals = max(0, digits - 1 - int(exponent))
-    return f"{float(f'{mantissa}e{exponent}'):,.{decimals}f}"
+    scientific = f"{number:.{digits - 1}e}"
+    exponent = int(scientific.partition("e")[2])
+    decimals = max(0, digits - 1 - exponent)
+    return f"{float(scientific):,.{decimals}f}"
 
 
 def rounded_percent(share: float) -> str:

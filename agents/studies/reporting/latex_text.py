@@ -12,6 +12,7 @@ DEFINITIONS = (
     r"\def\rodeochar#1#2{\ifdefined\Umathchar#1\else\ifcsname u8:\detokenize{#1}\endcsname#1\else[U+#2]\fi\fi}%",
     r"\def\rodeolatin#1{{\ifdefined\Umathchar\else\fontencoding{T1}\selectfont\fi#1}}%",
 )
+# The characters that need a command in text.
 TEXT = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -24,6 +25,7 @@ TEXT = {
     "|": r"\textbar{}",
     "–": r"\textendash{}",
 }
+# Each entry is a character, followed by its spelling in math mode.
 SYMBOLS = r"""
     −- ′' ″'' ≈\approx ∞\infty ≤\leq ≥\geq ≠\neq ≡\equiv ∼\sim ≃\simeq ∝\propto ≪\ll ≫\gg ±\pm ∓\mp ×\times ÷\div
     ·\cdot ⋅\cdot ∗\ast ⋆\star ∘\circ ⊕\oplus ⊗\otimes ∇\nabla ∂\partial ∆\Delta √\surd ∑\Sigma ∏\Pi ∫\smallint ∈\in
@@ -52,32 +54,39 @@ ACCENTS = {
     "\u0327": ("c", None),
     "\u0331": ("b", None),
 }
-RAISED = {"<super>": "textsuperscript", "<sub>": "textsubscript"}
-WITH_MARKS = re.compile(r".[\u0300-\u036f]*")
+# The command for each of these tags of a Unicode decomposition.
+SCRIPT_COMMANDS = {"<super>": "textsuperscript", "<sub>": "textsubscript"}
+ABOVE = 230  # the Unicode combining class of a mark that stands above its letter
+CHARACTER_WITH_MARKS = re.compile(r".[\u0300-\u036f]*")
 LONGEST_WORD = 12  # letters; a longer one may not fit a column
+# A long word may be broken after a separator, and otherwise after every eight letters.
 PART_OF_WORD = re.compile(r"(?:[^_/=-][\u0300-\u036f]*){1,8}[_/=-]?|.")
 
 
 def escaped(text: str) -> str:
-    """Spell a text for a document that has `DEFINITIONS`. Its long words may be broken over lines."""
+    """Return a text as LaTeX, for a document that has `DEFINITIONS`. Its long words may be broken over lines."""
     words = unicodedata.normalize("NFC", printable(text)).split(" ")
-    spelled = " ".join(map(_word, words))
+    spelled = " ".join(_spell_word(word) for word in words)
     return re.sub(r"([-,])(?=\1)", r"\1{}", spelled)  # or TeX would join the pair into a dash or a quotation mark
 
 
-def _word(word: str) -> str:
+def _spell_word(word: str) -> str:
+    """Spell a word in LaTeX. A long one gets places to break, of which those after a separator are preferred."""
     if len(word) <= LONGEST_WORD:
-        return _spelled(word)
-    *parts, last = PART_OF_WORD.findall(word)
-    breaks = [r"\allowbreak{}" if part[-1] in "_/=-" else r"\penalty9000{}" for part in parts]
-    return "".join(_spelled(part) + after for part, after in zip(parts, breaks, strict=True)) + _spelled(last)
+        return _spell(word)
+    *parts, last_part = PART_OF_WORD.findall(word)
+    spelled = ""
+    for part in parts:
+        line_break = r"\allowbreak{}" if part[-1] in "_/=-" else r"\penalty9000{}"
+        spelled += _spell(part) + line_break
+    return spelled + _spell(last_part)
 
 
-def _spelled(text: str) -> str:
-    return "".join(map(_character, WITH_MARKS.findall(text)))
+def _spell(text: str) -> str:
+    return "".join(_spell_character(character) for character in CHARACTER_WITH_MARKS.findall(text))
 
 
-def _character(character: str) -> str:
+def _spell_character(character: str) -> str:
     """Spell one character with its combining marks, by the first rule that knows it."""
     if character in MATH:
         return f"${MATH[character]}$"
@@ -86,43 +95,45 @@ def _character(character: str) -> str:
     if character in LIKE_LATIN:
         return LIKE_LATIN[character]
     if "Α" <= character <= "ω" and len(character) == 1 and not unicodedata.decomposition(character):
-        return _greek(character)
-    if accented := _accented(character):
+        return _spell_greek(character)
+    accented = _spell_accented(character)
+    if accented:
         return accented
     if len(character) > 1:
-        return "".join(map(_character, character))
-    form = unicodedata.decomposition(character).partition(" ")[0]
+        return "".join(_spell_character(code_point) for code_point in character)
+    tag = unicodedata.decomposition(character).partition(" ")[0]
     plain = unicodedata.normalize("NFKC", character)
-    if form in RAISED:
-        return rf"\{RAISED[form]}{{{_spelled(plain)}}}"
+    if tag in SCRIPT_COMMANDS:
+        return rf"\{SCRIPT_COMMANDS[tag]}{{{_spell(plain)}}}"
     if character.isalpha() and plain != character:  # a ligature, or a variant such as ϰ
-        return _spelled(plain)
+        return _spell(plain)
     guarded = rf"\rodeochar{{{character}}}{{{ord(character):04X}}}"
     # LaTeX's default encoding lacks some of the Latin letters and quotation marks that it has definitions for.
     needs_t1 = re.search("^LATIN|QUOTATION|OGONEK", unicodedata.name(character, ""))
     return rf"\rodeolatin{{{guarded}}}" if needs_t1 else guarded
 
 
-def _greek(letter: str) -> str:
+def _spell_greek(letter: str) -> str:
     name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
-    return f"$\\{name.capitalize() if letter.isupper() else name.lower()}$"
+    command = name.capitalize() if letter.isupper() else name.lower()
+    return f"$\\{command}$"
 
 
-def _accented(character: str) -> str | None:
-    """Build a letter from its base and its accents. Return None where TeX lacks one of them."""
+def _spell_accented(character: str) -> str | None:
+    """Build a letter from its base and its accents. Return None if it has no accent, or TeX lacks one."""
     base, *marks = list(unicodedata.normalize("NFD", character))
     if not marks or not base.isalpha() or not all(mark in ACCENTS for mark in marks):
         return None
-    spelled = _character(base)
+    spelled = _spell_character(base)
     is_plain_letter = spelled.isalpha()
     for mark in marks:
-        in_text, in_math = ACCENTS[mark]
-        is_above = unicodedata.combining(mark) == 230
+        text_command, math_command = ACCENTS[mark]
+        is_above = unicodedata.combining(mark) == ABOVE
         if is_above and spelled in ("i", "j"):
             spelled = f"\\{spelled}"  # without its dot
-        if is_plain_letter or not in_math:
-            spelled = rf"\{in_text}{{{spelled}}}"
+        if is_plain_letter or not math_command:
+            spelled = rf"\{text_command}{{{spelled}}}"
         else:
-            spelled = rf"$\{in_math}{{\mbox{{{spelled}}}}}$"
+            spelled = rf"$\{math_command}{{\mbox{{{spelled}}}}}$"
         is_plain_letter = False
     return spelled

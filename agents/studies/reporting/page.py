@@ -15,8 +15,8 @@ from rodeo_env.plots import finished_files
 from rodeo_env.utils import write_atomically
 
 
-class Subject(NamedTuple):
-    """What the page needs to know of a plot. The figure itself is let go, since a suite has dozens."""
+class PlotInfo(NamedTuple):
+    """A plot without its Matplotlib figure, which is let go since a suite has dozens."""
 
     caption: str
     task: Task | None
@@ -24,26 +24,30 @@ class Subject(NamedTuple):
 
 
 class Picture(NamedTuple):
-    plot: Subject
+    """A plot as the page embeds it."""
+
+    plot: PlotInfo
     png: str  # in base64
 
 
-def write_page(groups: list[Group], results: dict[str, Any], folder: Path, formats: Collection[str]) -> None:
+def write_page(groups: list[Group], document: dict[str, Any], folder: Path, formats: Collection[str]) -> None:
+    """Write each plot in each of the file formats, and `report.html`. `document` is the content of `results.json`."""
     pictures = []
     for plot in plots.plots(groups):
-        drawn = finished_files(plot.figure, {"png", *formats})
-        for each in formats:
-            write_atomically(folder / f"{plot.name}.{each}", drawn[each])
-        subject = Subject(plot.caption, plot.task, plot.group)
-        pictures.append(Picture(subject, base64.b64encode(drawn["png"]).decode()))
+        contents = finished_files(plot.figure, {"png", *formats})
+        for file_format in formats:
+            write_atomically(folder / f"{plot.name}.{file_format}", contents[file_format])
+        info = PlotInfo(plot.caption, plot.task, plot.group)
+        png = base64.b64encode(contents["png"]).decode()
+        pictures.append(Picture(info, png))
     page = render(
         "report.html",
-        results=results,
+        results=document,
         games=by_game(groups),
         pictures=pictures,
-        across=list(tables.tables_across(groups, results["across_games"])),
-        tables_of=tables.tables_of,
+        across=list(tables.overall_tables(groups, document["across_games"])),
+        game_tables=tables.game_tables,
         mistake_table=mistake_table,
-        settings=json.dumps(results["settings"], indent=2),
+        settings=json.dumps(document["settings"], indent=2),
     )
     write_atomically(folder / "report.html", page)

@@ -1,4 +1,7 @@
-"""Each agent's place in the plots' palettes. It is stored with a redrawn study, so that the agent keeps its colour."""
+"""Each agent's place in the plots' palettes. It is stored with a redrawn study, so that the agent keeps its colour.
+
+`styles` turns a place into a colour and a marker. It loads Matplotlib, which this module must not.
+"""
 
 import itertools
 import zlib
@@ -7,7 +10,8 @@ from dataclasses import replace
 
 from rodeo_agents.studies.planning.agent_specs import AgentSpec
 
-COLOURS = 8  # in each palette
+PALETTE_SIZE = 8
+# The place that each built-in agent has unless it is taken.
 USUAL_PLACES = {
     "q-learning": 0,
     "ppo": 1,
@@ -27,27 +31,35 @@ def is_reference(spec: AgentSpec) -> bool:
 
 
 def placed(specs: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
-    """Give each agent, by its name, the place that it wants or else the next that is free."""
-    agents = {each.name: each for each in specs}
-    taken: dict[bool, set[int]] = {True: set(), False: set()}
-    for agent in sorted(agents.values(), key=_turn):
-        in_use = taken[is_reference(agent)]
-        wanted = _wanted(agent)
-        in_palette = ((wanted + step) % COLOURS for step in range(COLOURS))
-        choices = itertools.chain([wanted], in_palette, itertools.count(COLOURS))
-        place = next(place for place in choices if place not in in_use)
-        in_use.add(place)
-        agents[agent.name] = replace(agent, palette_place=place)
-    return agents
+    """Return the specs by name, each with a `palette_place`: its preferred one, or else the next that is free."""
+    by_name = {spec.name: spec for spec in specs}
+    reference_places: set[int] = set()
+    other_places: set[int] = set()
+    for spec in sorted(by_name.values(), key=_choosing_order):
+        taken = reference_places if is_reference(spec) else other_places
+        place = _first_free_place(_preferred_place(spec), taken)
+        taken.add(place)
+        by_name[spec.name] = replace(spec, palette_place=place)
+    return by_name
 
 
-def _turn(agent: AgentSpec) -> tuple[bool, bool, bool, str]:
-    """Order the agents so that neither the order of the rows, their new names nor baselines change their places."""
-    return agent.palette_place is None, agent.is_published, agent.kind is not None, agent.family + agent.suffix
+def _choosing_order(spec: AgentSpec) -> tuple[bool, bool, bool, str]:
+    """Return a sort key under which neither the order of the rows, new names nor baselines change agents' places."""
+    return spec.palette_place is None, spec.is_published, spec.kind is not None, spec.family + spec.suffix
 
 
-def _wanted(agent: AgentSpec) -> int:
-    if agent.palette_place is not None:
-        return agent.palette_place
-    by_name = zlib.crc32(ascii(agent.family + agent.suffix).encode()) % COLOURS
-    return USUAL_PLACES.get(agent.kind or "", by_name)
+def _preferred_place(spec: AgentSpec) -> int:
+    """Return an agent's stored place, or else the usual one for its kind, or else one made from its name."""
+    if spec.palette_place is not None:
+        return spec.palette_place
+    if spec.kind in USUAL_PLACES:
+        return USUAL_PLACES[spec.kind]
+    name_hash = zlib.crc32(ascii(spec.family + spec.suffix).encode())
+    return name_hash % PALETTE_SIZE
+
+
+def _first_free_place(preferred: int, taken: set[int]) -> int:
+    """Try the preferred place, then the rest of the palette from there on, and then the places past its end."""
+    in_palette = [(preferred + step) % PALETTE_SIZE for step in range(PALETTE_SIZE)]
+    candidates = itertools.chain([preferred], in_palette, itertools.count(PALETTE_SIZE))
+    return next(place for place in candidates if place not in taken)

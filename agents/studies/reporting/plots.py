@@ -1,9 +1,10 @@
-"""A study's plots."""
+"""A study's plots: learning curves, sweeps, critics' errors, rounds to pen the bull, and results over all games."""
 
 import math
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,20 +15,29 @@ from rodeo_agents.studies.planning.unseen import CURVE_LEVELS
 from rodeo_agents.studies.reporting import aggregate
 from rodeo_agents.studies.reporting.digits import rounded_percent
 from rodeo_agents.studies.reporting.palette import is_reference
-from rodeo_agents.studies.reporting.styles import SMALLEST_GAP, Styles, add_legend, show_gaps, show_numbers, styles_for
-from rodeo_agents.studies.reporting.summary import Group, agents_by_budget, by_game, complete, gap_tables
+from rodeo_agents.studies.reporting.styles import (
+    SMALLEST_GAP,
+    Styles,
+    add_legend,
+    format_gap_axis,
+    format_log_axis,
+    styles_for,
+)
+from rodeo_agents.studies.reporting.summary import Group, agents_by_budget, agents_on_every_game, by_game, gaps_by_agent
 from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title
 
 X_LABELS = {"steps": "environment steps", "seconds": "seconds of training"}
 GAP_LABEL = "gap to the optimum"
 OVER_SEEDS = "the median over seeds, and their range or, from six seeds on, its 95% interval."
-OPTIMUM: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}
+GUIDE_LINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}  # at T*, or at zero
 ROOM_BELOW = 5  # times; a reference agent is drawn to scale at least so far below the best of the others
 HIGHEST_FLOOR = 0.1  # a larger gap is not near zero, however poor the other agents are
 
 
 class Plot(NamedTuple):
-    name: str
+    """A drawn figure, with its caption and what it is about."""
+
+    name: str  # of its file, without the suffix
     caption: str
     figure: Figure
     task: Task | None = None  # for a plot of one game
@@ -35,129 +45,174 @@ class Plot(NamedTuple):
 
 
 class Curve(NamedTuple):
+    """One agent's values of a metric, against steps or seconds."""
+
     group: Group
     x: np.ndarray
     samples: np.ndarray  # a row for each seed
 
 
 def plots(groups: list[Group]) -> Iterator[Plot]:
-    styles, games = styles_for(group.spec for group in groups), by_game(groups)
+    """Draw a study's plots one at a time: first those over all games, and then each game's own."""
+    styles = styles_for(group.spec for group in groups)
     with paper_style():
-        if by_agent := complete(groups):
-            caption = "The interquartile mean of the final gap over all games, with the range or interval of the table."
-            yield Plot("all-games-gap", caption, _interquartile_means(by_agent, styles))
-            caption = "Performance profiles: the share of the runs, over all games, that end within each gap."
-            yield Plot("all-games-profiles", caption, _profiles(by_agent, styles))
-        if learned := {task: own for task, own in games.items() if _with_curves(own, "gap", "steps")}:
-            yield Plot("all-games-curves", f"Each game's learning curves: {OVER_SEEDS}", _all_curves(learned, styles))
-        for task, own in games.items():
-            yield from _plots_of(task, own, styles)
+        yield from _overall_plots(groups, styles)
+        for task, game_groups in by_game(groups).items():
+            yield from _game_plots(task, game_groups, styles)
 
 
-def _plots_of(task: Task, groups: list[Group], styles: Styles) -> Iterator[Plot]:
-    for name in dict.fromkeys(name for group in groups for name in group.spec.setting):
-        arms = [group for group in groups if name in group.spec.setting]
-        caption = f"The final gap against {name}: {OVER_SEEDS}"
-        yield Plot(f"{task.slug}-sweep-{slug_of(name)}", caption, _sweep(task, arms, name, styles), task)
+def _overall_plots(groups: list[Group], styles: Styles) -> Iterator[Plot]:
+    by_agent = agents_on_every_game(groups)
+    if by_agent:
+        caption = "The interquartile mean of the final gap over all games, with the range or interval of the table."
+        yield Plot("all-games-gap", caption, _interquartile_means_figure(by_agent, styles))
+        caption = "Performance profiles: the share of the runs, over all games, that end within each gap."
+        yield Plot("all-games-profiles", caption, _profiles_figure(by_agent, styles))
+
+    games_with_curves = {}
+    for task, game_groups in by_game(groups).items():
+        if _with_curves(game_groups, "gap", "steps"):
+            games_with_curves[task] = game_groups
+    if games_with_curves:
+        caption = f"Each game's learning curves: {OVER_SEEDS}"
+        yield Plot("all-games-curves", caption, _all_curves_figure(games_with_curves, styles))
+
+
+def _game_plots(task: Task, groups: list[Group], styles: Styles) -> Iterator[Plot]:
+    swept_settings = dict.fromkeys(chain.from_iterable(group.spec.setting for group in groups))
+    for setting in swept_settings:
+        swept_groups = [group for group in groups if setting in group.spec.setting]
+        caption = f"The final gap against {setting}: {OVER_SEEDS}"
+        figure = _sweep_figure(task, swept_groups, setting, styles)
+        yield Plot(f"{task.slug}-sweep-{slug_of(setting)}", caption, figure, task)
+
     for against in X_LABELS:
         if _with_curves(groups, "gap", against):
             caption = f"Learning curves against {against}: {OVER_SEEDS}"
             if task.test:
-                caption += (
-                    f" They are taken on the first {min(CURVE_LEVELS, task.test.count)} test levels of each kind."
-                )
-            figure = _learning_curves(task, groups, against, styles)
+                levels = min(CURVE_LEVELS, task.test.count)
+                caption += f" They are taken on the first {levels} test levels of each kind."
+            figure = _learning_curves_figure(task, groups, against, styles)
             yield Plot(f"{task.slug}-learning-{against}", caption, figure, task)
-    if critics := _with_curves(groups, "critic_error", "steps"):
+
+    groups_with_critics = _with_curves(groups, "critic_error", "steps")
+    if groups_with_critics:
         caption = (
             "The critic's error and its bias, in rewards, beside the gap. A bias above zero is overestimation. They "
             "are left out where they are infinite, or not in the env's rewards."
         )
-        yield Plot(f"{task.slug}-critic", caption, _critic_errors(task, critics, styles), task)
+        yield Plot(f"{task.slug}-critic", caption, _critic_figure(task, groups_with_critics, styles), task)
+
     caption = "The distribution of the rounds to pen the bull, averaged over seeds."
-    yield Plot(f"{task.slug}-rounds", caption, _distributions(task, groups, styles), task)
-    for group in (group for group in groups if group.typical["worst"] and not group.spec.is_published):
-        lost = group.typical["lost_rounds"]
-        finite, infinite = np.array(lost["finite"]), np.array(lost["infinite"])
-        title = f"Rounds lost by {group.typical_title}"
-        figure = lost_rounds_figure(task.game.corral, finite, infinite, lost["limit"], title)
-        caption = "Expected visits times the cost of the move made over the best one."
-        if len(group.scores) > 1:
-            caption += " This is the seed with the median gap."
-        yield Plot(f"{task.slug}-lost-{group.slug}", caption, figure, task, group)
+    yield Plot(f"{task.slug}-rounds", caption, _rounds_figure(task, groups, styles), task)
+
+    for group in groups:
+        if group.median_run["worst"] and not group.spec.is_published:
+            yield _lost_rounds_plot(task, group)
+
+
+def _lost_rounds_plot(task: Task, group: Group) -> Plot:
+    """Draw a map of the cells on which an agent's median run loses its rounds."""
+    lost = group.median_run["lost_rounds"]
+    finite = np.array(lost["finite"])
+    infinite = np.array(lost["infinite"])
+    title = f"Rounds lost by {group.median_run_title}"
+    figure = lost_rounds_figure(task.game.corral, finite, infinite, lost["limit"], title)
+    caption = "Expected visits times the cost of the move made over the best one."
+    if len(group.scores) > 1:
+        caption += " This is the seed with the median gap."
+    return Plot(f"{task.slug}-lost-{group.slug}", caption, figure, task, group)
 
 
 def _with_curves(groups: list[Group], metric: str, against: str) -> list[Group]:
+    """Return the groups that have a curve of this metric against "steps" or "seconds"."""
     return [group for group in groups if len(group.curves(metric, against)[0])]
 
 
-def _floor(gaps: Iterable[tuple[Group, np.ndarray]]) -> float:
+def _gap_floor(gaps_by_group: Iterable[tuple[Group, np.ndarray]]) -> float:
     """Choose the smallest gap that is drawn to scale, so that a reference agent near zero leaves the others room."""
-    least = min((own.min() for group, own in gaps if own.size and not is_reference(group.spec)), default=0)
-    power_of_ten = 10.0 ** math.floor(math.log10(max(least / ROOM_BELOW, SMALLEST_GAP)))
+    best_gaps = [gaps.min() for group, gaps in gaps_by_group if gaps.size and not is_reference(group.spec)]
+    lowest = max(min(best_gaps, default=0) / ROOM_BELOW, SMALLEST_GAP)
+    power_of_ten = 10.0 ** math.floor(math.log10(lowest))
     return float(np.clip(power_of_ten, SMALLEST_GAP, HIGHEST_FLOOR))
 
 
-def _interquartile_means(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
-    gaps = gap_tables(by_agent)
-    means = {name: float(aggregate.interquartile_mean(own)) for name, own in gaps.items()}
-    ends = {name: np.array((aggregate.interquartile_spread(gaps[name]) or [means[name]] * 2)[:2]) for name in gaps}
-    floor = _floor((by_agent[name][0], own) for name, own in ends.items())
+def _interquartile_means_figure(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
+    """Draw a row for each agent, with its interquartile mean gap on a bar that shows the spread."""
+    means = {}
+    bars = {}
+    for name, gaps in gaps_by_agent(by_agent).items():
+        mean = float(aggregate.interquartile_mean(gaps))
+        spread = aggregate.interquartile_spread(gaps)
+        means[name] = mean
+        bars[name] = np.array([spread.low, spread.high] if spread else [mean, mean])
+    floor = _gap_floor((by_agent[name][0], bar) for name, bar in bars.items())
+
     # Sorting all the agents together would rank learners that were given different budgets.
-    peers = agents_by_budget([group for own in by_agent.values() for group in own])
-    ranked = [name for names in peers.values() for name in sorted(names, key=means.__getitem__)][::-1]
-    budgets_differ = sum(map(any, peers)) > 1
-    labels = [_agent_label(by_agent[name], budgets_differ) for name in ranked]
-    figure = Figure((COLUMN, 0.7 + len(ranked) * (0.08 + 0.11 * max(label.count("\n") + 1 for label in labels))))
+    peers = agents_by_budget(chain.from_iterable(by_agent.values()))
+    names = []
+    for peer_names in peers.values():
+        names += sorted(peer_names, key=lambda name: means[name])
+    names.reverse()  # rows count from the bottom
+    learner_budgets = [budgets for budgets in peers if any(budgets)]
+    labels = [_agent_label(by_agent[name], with_budget=len(learner_budgets) > 1) for name in names]
+
+    label_lines = max(label.count("\n") + 1 for label in labels)
+    row_height = 0.08 + 0.11 * label_lines
+    figure = Figure((COLUMN, 0.7 + len(names) * row_height))
     axes = figure.subplots()
-    for row, name in enumerate(ranked):
-        bar = np.maximum(ends[name], floor)
+    for row, name in enumerate(names):
+        bar = np.maximum(bars[name], floor)
         axes.plot(bar, (row, row), color=styles[name]["color"], linewidth=6, alpha=0.35, solid_capstyle="butt")
-        style: dict[str, Any] = dict(styles[name], markersize=4.5, markevery=None)
+        style: dict[str, Any] = styles[name] | {"markersize": 4.5, "markevery": None}
         axes.plot(max(means[name], floor), row, **style)
         axes.text(1.03, row, rounded_percent(means[name]), size=7, va="center", transform=axes.get_yaxis_transform())
-    axes.set_yticks(range(len(ranked)), labels, parse_math=False)
-    axes.set(xscale="log", xlabel="interquartile mean gap", ylim=(-0.6, len(ranked) - 0.4))
-    show_gaps(axes.xaxis, floor, most=4)
+    axes.set_yticks(range(len(names)), labels, parse_math=False)
+    axes.set(xscale="log", xlabel="interquartile mean gap", ylim=(-0.6, len(names) - 0.4))
+    format_gap_axis(axes.xaxis, floor, max_ticks=4)
     return figure
 
 
-def _agent_label(own: list[Group], with_budget: bool) -> str:
-    label = textwrap.fill(own[0].title, 24)
-    budgets = [group.budget for group in own if group.budget]
+def _agent_label(agent_groups: list[Group], with_budget: bool) -> str:
+    """Return an agent's title, wrapped to stand beside an axis, and if asked a further line with its budget."""
+    label = textwrap.fill(agent_groups[0].title, 24)
+    budgets = [group.budget for group in agent_groups if group.budget]
     if not with_budget or not budgets:
         return label
-    at_most = "up to " if len(set(budgets)) > 1 else ""
-    return f"{label}\n{at_most}{max(budgets):,} steps"
+    prefix = "up to " if len(set(budgets)) > 1 else ""
+    return f"{label}\n{prefix}{max(budgets):,} steps"
 
 
-def _profiles(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
-    gaps = gap_tables(by_agent)
-    runs = [(group, group.by_seed["gap"]) for own in by_agent.values() for group in own]
-    least = max(_floor(runs), min(own.min() for _, own in runs) / 2)
-    most = max(2 * max(own.max() for _, own in runs), 0.1)
-    thresholds = np.geomspace(least, most, 400)
+def _profiles_figure(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
+    """Draw each agent's performance profile: the share of its runs that end within each gap."""
+    groups = list(chain.from_iterable(by_agent.values()))
+    floor = _gap_floor((group, group.gaps) for group in groups)
+    best_gap = min(group.gaps.min() for group in groups)
+    worst_gap = max(group.gaps.max() for group in groups)
+    thresholds = np.geomspace(max(floor, best_gap / 2), max(2 * worst_gap, 0.1), 400)
+
     figure = Figure((COLUMN, 2.2))
     axes = figure.subplots()
-    for name, table in gaps.items():
-        axes.plot(
-            thresholds, aggregate.performance_profile(table, thresholds), label=by_agent[name][0].title, **styles[name]
-        )
+    for name, gaps in gaps_by_agent(by_agent).items():
+        profile = aggregate.performance_profile(gaps, thresholds)
+        axes.plot(thresholds, profile, label=by_agent[name][0].title, **styles[name])
     axes.set(xscale="log", xlabel="gap", ylabel="share of runs within it", ylim=(-0.03, 1.03))
-    show_gaps(axes.xaxis, SMALLEST_GAP)
+    format_gap_axis(axes.xaxis, SMALLEST_GAP)
     add_legend(figure, [axes])
     return figure
 
 
-def _all_curves(games: dict[Task, list[Group]], styles: Styles) -> Figure:
+def _all_curves_figure(games: dict[Task, list[Group]], styles: Styles) -> Figure:
+    """Draw a panel for each game, with each agent's gap against its steps."""
     columns = 1 if len(games) <= 3 else 2
-    rows = -(-len(games) // columns)
-    figure = Figure((COLUMN, 0.3 + rows * (1.6 if columns == 1 else 1.25)))
-    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(len(games))]
+    rows = math.ceil(len(games) / columns)
+    row_height = 1.6 if columns == 1 else 1.25
+    figure = Figure((COLUMN, 0.3 + rows * row_height))
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(games))]
     for axes, (task, groups) in zip(panels, games.items(), strict=True):
-        _draw_gaps(axes, groups, "steps", styles, most=4)
+        _draw_gaps(axes, groups, "steps", styles, max_ticks=4)
         set_title(axes, textwrap.fill(task.label, 40 // columns))
-        show_numbers(axes.xaxis, most=5 - columns)
+        format_log_axis(axes.xaxis, max_ticks=5 - columns)
     for axes in panels[-columns:]:
         axes.set_xlabel(X_LABELS["steps"])
     for axes in panels[::columns]:
@@ -166,141 +221,175 @@ def _all_curves(games: dict[Task, list[Group]], styles: Styles) -> Figure:
     return figure
 
 
-def _sweep(task: Task, arms: list[Group], name: str, styles: Styles) -> Figure:
-    """A line for each agent and each combination of its other swept settings."""
-    values = list(dict.fromkeys(arm.spec.setting[name] for arm in arms))
+def _sweep_figure(task: Task, groups: list[Group], setting: str, styles: Styles) -> Figure:
+    """Draw the final gap against a swept setting, with a line for each agent and each choice of its other settings."""
+    values = list(dict.fromkeys(group.spec.setting[setting] for group in groups))
     are_numbers = all(type(value) in (int, float) for value in values)
-    places = {value: value if are_numbers else at for at, value in enumerate(values)}
+    positions = {value: value if are_numbers else index for index, value in enumerate(values)}
+
+    def position_of(group: Group) -> float:
+        return positions[group.spec.setting[setting]]
+
     lines: dict[str, list[Group]] = {}
-    for arm in sorted(arms, key=lambda arm: places[arm.spec.setting[name]]):
-        lines.setdefault(_title_apart_from(arm, name), []).append(arm)
+    for group in sorted(groups, key=position_of):
+        lines.setdefault(_title_without(group, setting), []).append(group)
+
     figure = Figure((COLUMN, 2.4))
     axes = figure.subplots()
-    for title, line in lines.items():
-        x, style = [places[arm.spec.setting[name]] for arm in line], dict(styles[line[0].spec.name])
-        style["markevery"] = 1
-        scores = [[arm.record["gap"], *aggregate.median_spread(arm.by_seed["gap"])[:2]] for arm in line]
-        gaps, lows, highs = np.maximum(scores, SMALLEST_GAP).T
-        axes.plot(x, gaps, label=title, **style)
+    for title, line_groups in lines.items():
+        x = [position_of(group) for group in line_groups]
+        spreads = [aggregate.median_spread(group.gaps) for group in line_groups]
+        medians = np.maximum([group.record["gap"] for group in line_groups], SMALLEST_GAP)
+        lows = np.maximum([spread.low for spread in spreads], SMALLEST_GAP)
+        highs = np.maximum([spread.high for spread in spreads], SMALLEST_GAP)
+        style: dict[str, Any] = styles[line_groups[0].spec.name] | {"markevery": 1}
+        axes.plot(x, medians, label=title, **style)
         axes.vlines(x, lows, highs, color=style["color"], alpha=0.35, linewidth=4)
+
     set_title(axes, task.label)
-    is_wide = are_numbers and 0 < 8 * min(values) <= max(values)
-    axes.set(xscale="log" if is_wide else "linear", yscale="log", ylabel=f"final {GAP_LABEL}")
-    axes.set_xlabel(name, parse_math=False)
-    axes.set_xticks(
-        list(places.values()), list(map(str, values)), parse_math=False, rotation=90 if len(values) > 5 else 0
-    )
+    is_wide_range = are_numbers and 0 < 8 * min(values) <= max(values)
+    axes.set(xscale="log" if is_wide_range else "linear", yscale="log", ylabel=f"final {GAP_LABEL}")
+    axes.set_xlabel(setting, parse_math=False)
+    tick_labels = [str(value) for value in values]
+    rotation = 90 if len(values) > 5 else 0
+    axes.set_xticks(list(positions.values()), tick_labels, parse_math=False, rotation=rotation)
     axes.set_xticks([], minor=True)
-    show_gaps(axes.yaxis, SMALLEST_GAP)
+    format_gap_axis(axes.yaxis, SMALLEST_GAP)
     add_legend(figure, [axes])
     return figure
 
 
-def _title_apart_from(arm: Group, name: str) -> str:
-    spec = arm.spec
-    rest = replace(spec, setting={key: value for key, value in spec.setting.items() if key != name}, alias=None)
+def _title_without(group: Group, setting: str) -> str:
+    """Return an agent's title without the value of one of its swept settings."""
+    spec = group.spec
+    other_settings = {name: value for name, value in spec.setting.items() if name != setting}
+    reduced = replace(spec, setting=other_settings, alias=None)
     if spec.alias and spec.alias.endswith(spec.suffix):  # the whole sweep has been renamed
-        return spec.alias.removesuffix(spec.suffix) + rest.suffix
-    return rest.title
+        return spec.alias.removesuffix(spec.suffix) + reduced.suffix
+    return reduced.title
 
 
-def _critic_errors(task: Task, groups: list[Group], styles: Styles) -> Figure:
-    biased = _with_curves(groups, "critic_bias", "steps")  # runs of earlier releases have none
-    figure, panels = _over_gaps(task, groups, "steps", 2 if biased else 1, styles)
-    _draw_curves(panels[0], _visible_curves(groups, "steps", "critic_error"), styles, SMALLEST_GAP)
-    panels[0].set(yscale="log", ylabel="critic error")
-    show_numbers(panels[0].yaxis)
-    if biased:
-        _draw_curves(panels[1], _visible_curves(groups, "steps", "critic_bias"), styles)
-        panels[1].axhline(0, **OPTIMUM)
-        panels[1].set_ylabel("critic bias")
-        panels[1].yaxis.grid(True, alpha=0.25, linewidth=0.5)
+def _critic_figure(task: Task, groups: list[Group], styles: Styles) -> Figure:
+    """Draw the critics' error and their bias against steps, above the gap."""
+    has_bias = bool(_with_curves(groups, "critic_bias", "steps"))  # runs of earlier releases have none
+    figure, panels = _panels_above_gaps(task, groups, "steps", 2 if has_bias else 1, styles)
+    error_axes = panels[0]
+    _draw_curves(error_axes, _visible_curves(groups, "critic_error", "steps"), styles, SMALLEST_GAP)
+    error_axes.set(yscale="log", ylabel="critic error")
+    format_log_axis(error_axes.yaxis)
+    if has_bias:
+        bias_axes = panels[1]
+        _draw_curves(bias_axes, _visible_curves(groups, "critic_bias", "steps"), styles)
+        bias_axes.axhline(0, **GUIDE_LINE)
+        bias_axes.set_ylabel("critic bias")
+        bias_axes.yaxis.grid(True, alpha=0.25, linewidth=0.5)
     add_legend(figure, panels)
     return figure
 
 
-def _learning_curves(task: Task, groups: list[Group], against: str, styles: Styles) -> Figure:
-    figure, [top] = _over_gaps(task, groups, against, 1, styles)
-    _draw_curves(top, _visible_curves(groups, against, "capped_rounds"), styles)
-    top.axhline(task.t_star, label=f"T* = {task.t_star:.3f}", **OPTIMUM)
-    top.set(yscale="log", ylabel=f"mean rounds, capped at {task.limit:,}")
-    top.set_ylim(bottom=0.9 * min(task.t_star, top.get_ylim()[0]))
-    show_numbers(top.yaxis)
-    add_legend(figure, [top])
+def _learning_curves_figure(task: Task, groups: list[Group], against: str, styles: Styles) -> Figure:
+    """Draw the mean rounds against steps or seconds, above the gap."""
+    figure, [axes] = _panels_above_gaps(task, groups, against, 1, styles)
+    _draw_curves(axes, _visible_curves(groups, "capped_rounds", against), styles)
+    axes.axhline(task.t_star, label=f"T* = {task.t_star:.3f}", **GUIDE_LINE)
+    axes.set(yscale="log", ylabel=f"mean rounds, capped at {task.limit:,}")
+    axes.set_ylim(bottom=0.9 * min(task.t_star, axes.get_ylim()[0]))
+    format_log_axis(axes.yaxis)
+    add_legend(figure, [axes])
     return figure
 
 
-def _over_gaps(task: Task, groups: list[Group], against: str, count: int, styles: Styles) -> tuple[Figure, list[Axes]]:
-    """Draw the curves of the gap, and return so many empty panels above them."""
+def _panels_above_gaps(
+    task: Task, groups: list[Group], against: str, count: int, styles: Styles
+) -> tuple[Figure, list[Axes]]:
+    """Make a figure with the curves of the gap at the bottom, and return it with `count` empty panels above them."""
     figure = Figure((COLUMN, 3 + 0.8 * count))
-    *panels, bottom = figure.subplots(count + 1, sharex=True)
-    _draw_gaps(bottom, groups, against, styles)
+    *panels, gap_axes = figure.subplots(count + 1, sharex=True)
+    _draw_gaps(gap_axes, groups, against, styles)
     set_title(panels[0], task.label)
-    bottom.set(xlabel=X_LABELS[against], ylabel=GAP_LABEL)
-    for axes in (*panels, bottom):
-        show_numbers(axes.xaxis)
+    gap_axes.set(xlabel=X_LABELS[against], ylabel=GAP_LABEL)
+    for axes in (*panels, gap_axes):
+        format_log_axis(axes.xaxis)
     return figure, panels
 
 
-def _draw_gaps(axes: Axes, groups: list[Group], against: str, styles: Styles, most: int = 5) -> None:
-    curves = _visible_curves(groups, against, "gap")
-    floor = _floor((curve.group, curve.samples) for curve in curves)
+def _draw_gaps(axes: Axes, groups: list[Group], against: str, styles: Styles, max_ticks: int = 5) -> None:
+    """Draw each agent's gap against steps or seconds, on logarithmic axes."""
+    curves = _visible_curves(groups, "gap", against)
+    floor = _gap_floor((curve.group, curve.samples) for curve in curves)
     _draw_curves(axes, curves, styles, floor)
-    first, last = _span(groups, against)
+    first, last = _visible_span(groups, against)
     axes.set(xscale="log", yscale="log", xlim=(first / 1.1, last * 1.1))
-    show_gaps(axes.yaxis, floor, most)
+    format_gap_axis(axes.yaxis, floor, max_ticks)
 
 
-def _span(groups: list[Group], against: str) -> tuple[float, float]:
-    """Find the steps or seconds that the user's runs cover, which published runs may go far beyond."""
+def _visible_span(groups: list[Group], against: str) -> tuple[float, float]:
+    """Return the steps or seconds that the user's runs cover, which published runs may go far beyond.
+
+    The span is widened to the left if its ends are less than a factor of ten apart.
+    """
     learners = _with_curves(groups, "gap", against)
-    own = [group for group in learners if not group.spec.is_published]
-    x = np.concatenate([group.curves("gap", against)[0] for group in own or learners])
+    user_learners = [group for group in learners if not group.spec.is_published]
+    x = np.concatenate([group.curves("gap", against)[0] for group in user_learners or learners])
     return min(x.min(), x.max() / 10), x.max()
 
 
-def _visible_curves(groups: list[Group], against: str, metric: str) -> list[Curve]:
-    """Cut each agent's curve to the span that is shown. That of an agent that does not learn is level."""
-    first, last = _span(groups, against)
+def _visible_curves(groups: list[Group], metric: str, against: str) -> list[Curve]:
+    """Return each agent's curve, cut to the visible span.
+
+    An agent that does not learn gets a level line, apart from value iteration, which is the optimum itself.
+    """
+    first, last = _visible_span(groups, against)
     curves = []
     for group in groups:
         if group.learns:
             x, samples = group.curves(metric, against)
             if len(x) and x[0] <= last:
-                shown = slice(max(0, x.searchsorted(first) - 1), x.searchsorted(last) + 1)
-                curves.append(Curve(group, x[shown], samples[:, shown]))
+                # One point beyond each end is kept, so that the line reaches the edges.
+                start = max(0, x.searchsorted(first) - 1)
+                stop = x.searchsorted(last) + 1
+                curves.append(Curve(group, x[start:stop], samples[:, start:stop]))
         elif group.spec.kind != "value-iteration":
-            curves.append(Curve(group, np.geomspace(first, last, 50), np.full((1, 50), group.record[metric])))
+            x = np.geomspace(first, last, 50)
+            curves.append(Curve(group, x, np.full((1, len(x)), group.record[metric])))
     return curves
 
 
 def _draw_curves(axes: Axes, curves: list[Curve], styles: Styles, floor: float = -math.inf) -> None:
+    """Draw each curve's median over seeds, in a band of their spread. Values below `floor` are drawn at it."""
     for group, x, samples in curves:
         y = np.maximum(samples, floor)
         style = styles[group.spec.name]
         if len(x) < 6:
-            style = dict(style, markevery=1)
+            style = style | {"markevery": 1}
         axes.plot(x, np.median(y, axis=0), label=group.title, **style)
         if len(y) > 1:
-            axes.fill_between(x, *aggregate.median_spread(y)[:2], color=style["color"], alpha=0.15, linewidth=0)
+            spread = aggregate.median_spread(y)
+            axes.fill_between(x, spread.low, spread.high, color=style["color"], alpha=0.15, linewidth=0)
 
 
-def _distributions(task: Task, groups: list[Group], styles: Styles) -> Figure:
-    end, figure = min(task.limit, max(10, round(3 * task.t_star))), Figure((COLUMN, 3.8))
-    chances = [
-        np.mean([score["penned_in_round"] for score in each.scores], axis=0).cumsum()[: end + 1] for each in groups
-    ]
+def _rounds_figure(task: Task, groups: list[Group], styles: Styles) -> Figure:
+    """Draw the chance that the bull is penned by each round, and below it the chance that it is not, on a log axis."""
+    last_round = min(task.limit, max(10, round(3 * task.t_star)))
+    figure = Figure((COLUMN, 3.8))
     top, bottom = figure.subplots(2, sharex=True)
     for axes in (top, bottom):
-        axes.axvline(task.t_star, label=f"T* = {task.t_star:.3f}", **OPTIMUM)
+        axes.axvline(task.t_star, label=f"T* = {task.t_star:.3f}", **GUIDE_LINE)
         axes.grid(alpha=0.25, linewidth=0.5)
-    for group, chance in zip(groups, chances, strict=True):
-        top.plot(chance, label=group.title, drawstyle="steps-post", **styles[group.spec.name])
-        bottom.plot(np.maximum(1 - chance, 1e-12), drawstyle="steps-post", **styles[group.spec.name])
+
+    still_unpenned = []  # by the last round, for each agent
+    for group in groups:
+        penned_in_round = np.mean([score["penned_in_round"] for score in group.scores], axis=0)
+        penned_by_round = penned_in_round.cumsum()[: last_round + 1]
+        style = styles[group.spec.name]
+        top.plot(penned_by_round, label=group.title, drawstyle="steps-post", **style)
+        bottom.plot(np.maximum(1 - penned_by_round, 1e-12), drawstyle="steps-post", **style)
+        still_unpenned.append(1 - penned_by_round[-1])
+
     set_title(top, task.label)
-    top.set(ylabel="chance penned by then", xlim=(0, end))
+    top.set(ylabel="chance penned by then", xlim=(0, last_round))
     bottom.set(yscale="log", xlabel="rounds", ylabel="chance not penned yet")
-    bottom.set_ylim(max(1e-6, min(1 - chance[-1] for chance in chances) / 2), 1.5)
-    show_numbers(bottom.yaxis)
+    bottom.set_ylim(max(1e-6, min(still_unpenned) / 2), 1.5)
+    format_log_axis(bottom.yaxis)
     add_legend(figure, [top])
     return figure

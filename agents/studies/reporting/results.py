@@ -1,25 +1,35 @@
-"""Write what a study found."""
+"""Write a study's report as JSON, CSV, Markdown, LaTeX and HTML, and return its results."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from rodeo_agents.studies.planning.plan import Plan, Scored
+from rodeo_agents.studies.records import Failure, Score
 from rodeo_agents.studies.reporting import summary, tables
 from rodeo_agents.studies.reporting.headline import headline, unfinished_notice
 from rodeo_agents.studies.reporting.latex import as_latex
 from rodeo_agents.studies.reporting.summary import Group
 from rodeo_agents.studies.running.worker import CRITIC_METRICS, software
 from rodeo_agents.studies.storing import versions
-from rodeo_agents.studies.storing.store import FORMAT
+from rodeo_agents.studies.storing.store import FIGURE_FORMATS, FORMAT
 from rodeo_env.utils import csv_text, printable, to_json, write_atomically
 
-FIGURE_FORMATS = ("png", "pdf", "svg")
-REPORT_FILES = ("results.*", "curves.csv", "report.html", *(f"*.{each}" for each in FIGURE_FORMATS))
 # These stay in each run's own score.json.
-BULKY = {"format", "lost_rounds", "penned_in_round", "worst", "worst_levels", "by_level", "digest", "inputs"}
-BULKY |= {"versions", "machine"}
+BULKY_KEYS = {
+    "format",
+    "lost_rounds",
+    "penned_in_round",
+    "worst",
+    "worst_levels",
+    "by_level",
+    "digest",
+    "inputs",
+    "versions",
+    "machine",
+}
 CURVE_COLUMNS = ("steps", "seconds", "gap", "expected_return", "capped_rounds", *CRITIC_METRICS, "sampled")
 
 
@@ -35,13 +45,19 @@ class Results(list[dict[str, Any]]):
     """
 
     def __init__(self, groups: list[Group], document: dict[str, Any], folder: Path) -> None:
-        super().__init__({name: value for name, value in run.items() if name != "curve"} for run in document["runs"])
-        self.document, self.folder = document, folder
-        self.summary, self.across_games = document["summary"], document["across_games"]
+        super().__init__()
+        for run in document["runs"]:
+            self.append({name: value for name, value in run.items() if name != "curve"})
+        self.document = document
+        self.folder = folder
+        self.summary = document["summary"]
+        self.across_games = document["across_games"]
         self.failures = document["failures"]
         self.unaccepted_edit: str | None = None
-        self.tables = [table for own in summary.by_game(groups).values() for table in tables.tables_of(own)]
-        self.tables += tables.tables_across(groups, self.across_games)
+        self.tables: list[tables.Table] = []
+        for game_groups in summary.by_game(groups).values():
+            self.tables += tables.game_tables(game_groups)
+        self.tables += tables.overall_tables(groups, self.across_games)
 
 
 def write_results(
@@ -51,115 +67,166 @@ def write_results(
     command: str,
     figure_format: str,
     notes: Sequence[str] = (),
-    failures: Sequence[dict[str, Any]] = (),
+    failures: Sequence[Failure] = (),
     missing_runs: int = 0,
 ) -> Results:
-    """Write the report. `missing_runs` counts the planned runs that have no score, which make a study unfinished."""
-    scored, on_versions = versions.numbered(scored)
-    agents = list({each.name: each for each in [*plan.agents, *(run.spec for run, _ in scored)]}.values())
-    groups = summary.gather(plan.tasks, agents, scored, is_finished=not missing_runs)
-    across = summary.across_games(groups, is_finished=not missing_runs)
-    unfinished = unfinished_notice(sum(not run.spec.is_published for run, _ in scored), missing_runs)
+    """Write every file of a study's report into `folder`, and return the results.
+
+    Args:
+        plan: The study's games, agents and seeds.
+        scored: Each run that has finished, with its score.
+        folder: The study's folder.
+        command: The command that would repeat the study.
+        figure_format: The file format of the plots.
+        notes: Sentences to add to the report's own notes.
+        failures: The runs that failed.
+        missing_runs: The number of planned runs that have no score. Any makes the study unfinished.
+    """
+    scored, version_notes = versions.numbered(scored)
+    specs = {spec.name: spec for spec in plan.agents}
+    specs |= {run.spec.name: run.spec for run, _ in scored}
+    is_finished = missing_runs == 0
+    groups = summary.group_scores(plan.tasks, list(specs.values()), scored, is_finished)
+    across = summary.across_games(groups, is_finished)
+
+    finished_runs = sum(not run.spec.is_published for run, _ in scored)
+    unfinished = unfinished_notice(finished_runs, missing_runs)
     summary_lines = [unfinished] if unfinished else []
     summary_lines += headline(groups, across)
-    document: dict[str, Any] = {
+    all_notes = [*version_notes, *notes, *_caveats(plan, scored), *_budget_notes(groups), *_lost_work_notes(groups)]
+    run_rows = _run_rows(groups)
+    document = {
         "format": FORMAT,
         "command": command,
-        "versions": _software(scored),
+        "versions": _software_versions(scored),
         "settings": plan.as_dict(),
         "headline": "\n".join(summary_lines),
         "unfinished": unfinished,
-        "notes": [*on_versions, *notes, *_notes(plan, scored), *_on_budgets(groups), *_on_lost_work(groups)],
-        "test_layouts": {
-            kind: layouts._asdict()
-            for test in filter(None, (task.test for task in plan.tasks))
-            for (kind, _), layouts in zip(test.by_kind, test.layouts, strict=False)
-        },
+        "notes": all_notes,
+        "test_layouts": _test_layouts(plan),
         "summary": [group.record for group in groups],
         "across_games": across,
-        "runs": [
-            row_of(score | {"corral": group.task.label, "agent": group.spec.name})
-            | {name: value for name, value in group.record.items() if name.startswith(("swept_", "published", "plans"))}
-            for group in groups
-            for score in group.scores
-        ],
+        "runs": run_rows,
         "failures": list(failures),
     }
     results = Results(groups, document, folder)
-    columns = list(dict.fromkeys(name for record in results.summary for name in record))
-    write_atomically(folder / "results.json", to_json(document) + "\n")
-    write_atomically(folder / "results.csv", csv_text(columns, results.summary))
-    write_atomically(folder / "curves.csv", _curves_csv(document["runs"]))
-    write_atomically(folder / "results.md", tables.as_markdown(summary_lines, results.tables, document["notes"]))
-    table = as_latex(groups, across, document["notes"], unfinished) if groups else f"% {summary_lines[0]}\n"
-    write_atomically(folder / "results.tex", table)
-    from rodeo_agents.studies.reporting.page import (
-        write_page,  # late, or each process of a user's would load Matplotlib
-    )
 
-    # A figure that an earlier command wrote in another format must not stay behind, out of date.
-    formats = {each for each in FIGURE_FORMATS if each == figure_format or any(folder.glob(f"*-rounds.{each}"))}
-    write_page(groups, document, folder, formats)
+    write_atomically(folder / "results.json", to_json(document) + "\n")
+    write_atomically(folder / "results.csv", csv_text(_all_keys(results.summary), results.summary))
+    write_atomically(folder / "curves.csv", _curves_csv(run_rows))
+    write_atomically(folder / "results.md", tables.as_markdown(summary_lines, results.tables, all_notes))
+    latex = as_latex(groups, across, all_notes, unfinished) if groups else f"% {summary_lines[0]}\n"
+    write_atomically(folder / "results.tex", latex)
+
+    # Imported late, or each process of a user's would load Matplotlib.
+    from rodeo_agents.studies.reporting.page import write_page
+
+    write_page(groups, document, folder, _plot_formats(folder, figure_format))
     return results
 
 
-def row_of(score: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in score.items() if key not in BULKY} | summary.milestones(score)
+def row_of(score: Score) -> dict[str, Any]:
+    """Return a run's row of results: its score without the bulky parts, and the steps to each milestone."""
+    row = {key: value for key, value in score.items() if key not in BULKY_KEYS}
+    return row | summary.milestones(score)
+
+
+def _run_rows(groups: list[Group]) -> list[dict[str, Any]]:
+    """Return a row for each run, with the names and the swept settings that its group has in this report."""
+    rows = []
+    for group in groups:
+        labels = {key: value for key, value in group.record.items() if key.startswith(("swept_", "published", "plans"))}
+        for score in group.scores:
+            renamed = score.copy()
+            renamed["corral"] = group.task.label
+            renamed["agent"] = group.spec.name
+            rows.append(row_of(renamed) | labels)
+    return rows
+
+
+def _all_keys(rows: Sequence[Mapping[str, object]]) -> list[str]:
+    """Return every key that any of the rows has, in the order of their first appearance."""
+    return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
 def _curves_csv(runs: list[dict[str, Any]]) -> str:
-    labels = dict.fromkeys(name for run in runs for name in run if name.startswith(("swept_", "published", "version")))
-    names = ["corral", "agent", "seed", *labels]
-    rows = (
-        {name: run.get(name) for name in names} | {"sampled": False} | point for run in runs for point in run["curve"]
-    )
-    return csv_text([*names[:3], *CURVE_COLUMNS, *labels], rows)
+    """Return `curves.csv`, which has a row for each point of each run's learning curve."""
+    name_columns = ["corral", "agent", "seed"]
+    label_columns = [key for key in _all_keys(runs) if key.startswith(("swept_", "published", "version"))]
+    rows = []
+    for run in runs:
+        run_cells = {column: run.get(column) for column in [*name_columns, *label_columns]}
+        run_cells["sampled"] = False  # only a point that was sampled has this key
+        rows += [run_cells | point for point in run["curve"]]
+    return csv_text([*name_columns, *CURVE_COLUMNS, *label_columns], rows)
 
 
-def _software(scored: Sequence[Scored]) -> dict[str, str]:
-    """The versions with which the runs were made. A grown or a merged study may have several of each."""
-    known = [score["versions"] for run, score in scored if "versions" in score and not run.spec.is_published]
-    known = known or [software()]
-    return {name: " and ".join(sorted({each[name] for each in known if name in each})) for own in known for name in own}
+def _plot_formats(folder: Path, requested: str) -> set[str]:
+    """Return the requested format and any that the folder has plots in, which must not stay behind, out of date."""
+    return {suffix for suffix in FIGURE_FORMATS if suffix == requested or any(folder.glob(f"*-rounds.{suffix}"))}
 
 
-def _notes(plan: Plan, scored: Sequence[Scored]) -> list[str]:
+def _test_layouts(plan: Plan) -> dict[str, dict[str, int]]:
+    """Return the counts that say how new the test levels are, by their kind."""
+    counts = {}
+    for task in plan.tasks:
+        if task.test:
+            for (kind, _), layouts in zip(task.test.by_kind, task.test.layouts, strict=False):
+                counts[kind] = layouts._asdict()
+    return counts
+
+
+def _software_versions(scored: Sequence[Scored]) -> dict[str, str]:
+    """Return the version of each package that made the runs. A grown or a merged study may have several of each."""
+    recorded = [score["versions"] for run, score in scored if "versions" in score and not run.spec.is_published]
+    by_package: dict[str, set[str]] = {}
+    for run_versions in recorded or [software()]:
+        for package, version in run_versions.items():
+            by_package.setdefault(package, set()).add(version)
+    return {package: " and ".join(sorted(used)) for package, used in by_package.items()}
+
+
+def _caveats(plan: Plan, scored: Sequence[Scored]) -> list[str]:
+    """Return notes on seconds that cannot be compared, and on test levels that are not unseen."""
     notes = []
-    if len(machines := summary.machines(scored)) > 1:
-        notes.append(
-            f"The runs come from several machines ({'; '.join(machines)}), so their seconds cannot be compared."
-        )
+    machines = summary.machines(scored)
+    if len(machines) > 1:
+        listed = "; ".join(machines)
+        notes.append(f"The runs come from several machines ({listed}), so their seconds cannot be compared.")
     if any(run.spec.is_published for run, _ in scored):
         notes.append("Published agents come with Rodeo. They ran on another machine, so they have no seconds here.")
-    for test in (task.test for task in plan.tasks if task.test and task.test.repeating):
-        notes.append(
-            f"The test levels are not unseen: this size has too few layouts of {' and '.join(test.repeating)}, "
-            "so they repeat the walls of training levels."
-        )
-    return notes
-
-
-def _on_budgets(groups: list[Group]) -> list[str]:
-    """Return a note for each learner whose runs took over 10% more or fewer steps than its budget."""
-    notes = []
-    for group in groups:
-        if group.off_budget_scores:
-            taken = [f"seed {score['seed']} took {score['steps']:,}" for score in group.off_budget_scores]
+    for task in plan.tasks:
+        if task.test and task.test.repeating:
+            kinds = " and ".join(task.test.repeating)
             notes.append(
-                f"{group.title} on {group.task.label} is off its budget of {group.budget:,} steps "
-                f"by over 10%: {'; '.join(taken)}."
+                f"The test levels are not unseen: this size has too few layouts of {kinds}, "
+                "so they repeat the walls of training levels."
             )
     return notes
 
 
-def _on_lost_work(groups: list[Group]) -> list[str]:
+def _budget_notes(groups: list[Group]) -> list[str]:
+    """Return a note for each learner whose runs took over 10% more or fewer steps than its budget."""
+    notes = []
+    for group in groups:
+        if group.off_budget_scores:
+            steps_taken = [f"seed {score['seed']} took {score['steps']:,}" for score in group.off_budget_scores]
+            notes.append(
+                f"{group.title} on {group.task.label} is off its budget of {group.budget:,} steps "
+                f"by over 10%: {'; '.join(steps_taken)}."
+            )
+    return notes
+
+
+def _lost_work_notes(groups: list[Group]) -> list[str]:
     """Return a note for each cause of a model that was not saved, or of a curve that lacks points."""
-    counts: dict[tuple[str, str], int] = defaultdict(int)
+    counts: Counter[tuple[str, str]] = Counter()
     for group in groups:
         for score in group.scores:
             for error in [*score.get("save_errors", ()), *score.get("curve_errors", ())]:
                 counts[group.title, error] += 1
-    return [
-        f"In {count} {'run' if count == 1 else 'runs'} of {title}, {printable(error)}"
-        for (title, error), count in counts.items()
-    ]
+    notes = []
+    for (title, error), count in counts.items():
+        noun = "run" if count == 1 else "runs"
+        notes.append(f"In {count} {noun} of {title}, {printable(error)}")
+    return notes

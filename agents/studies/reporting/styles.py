@@ -1,5 +1,6 @@
-"""How a study's plots look: a paper's column wide, with lines that differ in grey too."""
+"""The lines, legends and axes of a study's plots, which fit a paper's column and can be read in grey."""
 
+import math
 import textwrap
 from collections.abc import Iterable
 from typing import Any
@@ -19,26 +20,27 @@ STRONG = ("#0072B2", "#D55E00", "#009E73", "#EE3377", "#E69F00", "#000000", "#88
 MUTED = ("#8FA3B8", "#BFA08C", "#93AD9B", "#6E6E6E", "#B5B08A", "#A999B3", "#9A9A9A", "#C2C2C2")
 MARKERS = "osD^vPX*<>hpd"
 DASHES = ("-", (0, (5, 1.5)), (0, (6, 1.5, 1, 1.5)), (0, (1.4, 0.9)), (0, (2.8, 1.6)))
-SMALLEST_GAP = 1e-5
-LETTERS_IN_A_COLUMN, LEGEND_LINE = 58, 0.135  # the second in inches
+SMALLEST_GAP = 1e-5  # that a logarithmic axis shows
+LETTERS_PER_COLUMN = 58  # that fit the width of a paper's column in a legend
+LEGEND_LINE_HEIGHT = 0.135  # in inches
 
-Styles = dict[str, dict[str, Any]]  # by the agent's name
+Styles = dict[str, dict[str, Any]]  # the keywords of `Axes.plot`, by the agent's name
 
 
 def styles_for(specs: Iterable[AgentSpec]) -> Styles:
-    """Give reference agents muted colours and hollow markers, and the others strong colours and filled ones."""
+    """Return each agent's line style. Reference agents get muted colours and hollow markers, to set them apart."""
     styles = {}
-    for name, agent in placed(specs).items():
-        assert agent.palette_place is not None
-        if is_reference(agent):
-            styles[name] = _style(agent.palette_place, MUTED) | {"linewidth": 0.9, "markerfacecolor": "white"}
+    for name, spec in placed(specs).items():
+        assert spec.palette_place is not None
+        if is_reference(spec):
+            styles[name] = _line_style(spec.palette_place, MUTED) | {"linewidth": 0.9, "markerfacecolor": "white"}
         else:
-            styles[name] = _style(agent.palette_place, STRONG) | {"linewidth": 1.2, "zorder": 2.5}
+            styles[name] = _line_style(spec.palette_place, STRONG) | {"linewidth": 1.2, "zorder": 2.5}
     return styles
 
 
-def _style(place: int, colours: tuple[str, ...]) -> dict[str, Any]:
-    """Choose a line's looks. No two of 13 places share a marker, and no two of 65 a dash as well."""
+def _line_style(place: int, colours: tuple[str, ...]) -> dict[str, Any]:
+    """Return the style of a place in a palette. No two of 13 places share a marker, and no two of 65 a dash as well."""
     return {
         "color": colours[place % len(colours)],
         "marker": MARKERS[place % len(MARKERS)],
@@ -50,38 +52,67 @@ def _style(place: int, colours: tuple[str, ...]) -> dict[str, Any]:
 
 
 def add_legend(figure: Figure, panels: Iterable[Axes]) -> None:
-    """Below the panels. The figure grows to hold it, so that they keep their size."""
-    lines: dict[str, Line2D] = {}
-    for line in (line for axes in panels for line in axes.get_lines()):
-        if not str(line.get_label()).startswith("_child"):
-            lines.setdefault(textwrap.fill(str(line.get_label()), LETTERS_IN_A_COLUMN - 10), line)
-    longest = max((len(part) for label in lines for part in label.splitlines()), default=0)
-    columns = int(np.clip(LETTERS_IN_A_COLUMN // (longest + 7), 1, 3))
-    rows = -(-sum(label.count("\n") + 1 for label in lines) // columns)
-    figure.set_size_inches(COLUMN, figure.get_figheight() + LEGEND_LINE * rows)
-    spacing = {"columnspacing": 0.8, "handlelength": 2.2, "handletextpad": 0.5, "labelspacing": 0.35}
-    legend = figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, fontsize=7, **spacing)
+    """Add one legend below the panels. The figure grows to hold it, so that they keep their size."""
+    lines = _labelled_lines(panels)
+    longest = max((len(text) for text in "\n".join(lines).splitlines()), default=0)
+    columns = int(np.clip(LETTERS_PER_COLUMN // (longest + 7), 1, 3))
+    text_lines = sum(label.count("\n") + 1 for label in lines)
+    rows = math.ceil(text_lines / columns)
+    figure.set_size_inches(COLUMN, figure.get_figheight() + LEGEND_LINE_HEIGHT * rows)
+    legend = figure.legend(
+        lines.values(),
+        lines.keys(),
+        loc="outside lower center",
+        ncols=columns,
+        fontsize=7,
+        columnspacing=0.8,
+        handlelength=2.2,
+        handletextpad=0.5,
+        labelspacing=0.35,
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
 
 
-def show_gaps(axis: Axis, floor: float, most: int = 5) -> None:
+def _labelled_lines(panels: Iterable[Axes]) -> dict[str, Line2D]:
+    """Return the first line with each label, by that label wrapped to fit a legend."""
+    lines: dict[str, Line2D] = {}
+    for axes in panels:
+        for line in axes.get_lines():
+            label = str(line.get_label())
+            if not label.startswith("_child"):  # Matplotlib's name for a line without a label
+                lines.setdefault(textwrap.fill(label, LETTERS_PER_COLUMN - 10), line)
+    return lines
+
+
+def format_gap_axis(axis: Axis, floor: float, max_ticks: int = 5) -> None:
     """Label a logarithmic axis in percent. Smaller gaps than `floor` were drawn at it, and its label says so."""
-    show_numbers(axis, most)
+    format_log_axis(axis, max_ticks)
     low, high = sorted(axis.get_view_interval())
     if low <= floor:
-        clear_of_floor = floor * (high / low) ** (0.7 / most)
-        axis.set_ticks([floor, *(tick for tick in axis.get_majorticklocs() if clear_of_floor < tick <= high)])
-    axis.set_major_formatter(FuncFormatter(lambda gap, _: f"{'≤' if gap == floor else ''}{100 * gap:,g}%"))
+        clear_of_floor = floor * (high / low) ** (0.7 / max_ticks)  # a lower tick's label would touch the floor's
+        ticks = [tick for tick in axis.get_majorticklocs() if clear_of_floor < tick <= high]
+        axis.set_ticks([floor, *ticks])
+
+    def gap_label(gap: float, _: int) -> str:
+        prefix = "≤" if gap == floor else ""
+        return f"{prefix}{100 * gap:,g}%"
+
+    axis.set_major_formatter(FuncFormatter(gap_label))
 
 
-def show_numbers(axis: Axis, most: int = 5) -> None:
-    """For a logarithmic axis, which if it is short might have one label or none. Call it once all is drawn."""
+def format_log_axis(axis: Axis, max_ticks: int = 5) -> None:
+    """Give a logarithmic axis a grid and plain labels, such as "30k". Call it once everything is drawn.
+
+    With Matplotlib's own ticks, a short axis might have one label or none.
+    """
     low, high = sorted(axis.get_view_interval())
     if high > 30 * low:
-        axis.set_major_locator(LogLocator(numticks=most + 1))
+        axis.set_major_locator(LogLocator(numticks=max_ticks + 1))
+    elif high > 10 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 3)) if high > 10 * low else MaxNLocator(most - 2, min_n_ticks=2))
+        axis.set_major_locator(MaxNLocator(max_ticks - 2, min_n_ticks=2))
     axis.set_major_formatter(FuncFormatter(_number_label))
     axis.set_minor_locator(NullLocator())
     axis.grid(True, alpha=0.25, linewidth=0.5)
@@ -90,4 +121,6 @@ def show_numbers(axis: Axis, most: int = 5) -> None:
 def _number_label(number: float, _: int) -> str:
     if number >= 1e6:
         return f"{number / 1e6:g}M"
-    return f"{number / 1e3:g}k" if number >= 1e3 else f"{number:g}"
+    if number >= 1e3:
+        return f"{number / 1e3:g}k"
+    return f"{number:g}"

@@ -21,7 +21,7 @@ from rodeo_env.evaluation import REPORT_FIELDS
 from rodeo_env.plots import finished_files
 
 GAME = Game(["B...", ".#X.", "...C"])
-ODD = r"[a_b] & 5% $x^2$ \input{y} #~<|>-- ε"
+AWKWARD_NAME = r"[a_b] & 5% $x^2$ \input{y} #~<|>-- ε"
 MINE = AgentSpec(family="mine")
 PUBLISHED = AgentSpec(family="ppo", kind="ppo", is_published=True)
 
@@ -115,7 +115,7 @@ def test_the_rules_are_those_of_booktabs_where_it_is_loaded(tmp_path):
 
 @needs_latex
 def test_a_name_stays_text(tmp_path):
-    _, words = compiled(table(study(1, AgentSpec(family=ODD))), tmp_path)
+    _, words = compiled(table(study(1, AgentSpec(family=AWKWARD_NAME))), tmp_path)
     assert r"\input{y}" in words
 
 

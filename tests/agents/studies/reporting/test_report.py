@@ -16,13 +16,14 @@ from rodeo_agents.studies.reporting.digits import rounded_percent
 from rodeo_env import Game
 
 TINY = ["B...", ".#X.", "...C"]
-ODD = r"a_b & 5% $x^2$ \input{y} #~<|>-- [ε]"
+AWKWARD_NAME = r"a_b & 5% $x^2$ \input{y} #~<|>-- [ε]"
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     agents = {"short": QLearningSettings(steps=700), "long": QLearningSettings(steps=200_000), "random": "random"}
-    games, out = [Game(TINY), Game(TINY, temper=0.5)], tmp_path_factory.mktemp("study")
+    games = [Game(TINY), Game(TINY, temper=0.5)]
+    out = tmp_path_factory.mktemp("study")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plots, "plots", lambda groups: ())
         return rodeo_agents.compare(agents, games, seeds=3, sweep={"short.epsilon": [0.1, 0.4]}, out=out, jobs=1)
@@ -91,21 +92,27 @@ def test_curves_csv_has_each_checkpoint(study):
 
 def test_rows_are_chosen_and_named_for_a_paper(study, rodeo, monkeypatch):
     monkeypatch.setenv("COLUMNS", "60")
-    chosen = ["--only", "Random", "short", "--rename", f"short (epsilon=0.1)={ODD}", "short=Ours"]
+    chosen = ["--only", "Random", "short", "--rename", f"short (epsilon=0.1)={AWKWARD_NAME}", "short=Ours"]
     done = rodeo("report", study.folder, *chosen, "--format", "svg", "--out", "paper")
-    assert (done.status, max(map(len, done.out.splitlines()[:-1])) < 70) == (0, True)
+    assert done.status == 0
+    assert max(len(line) for line in done.out.splitlines()[:-1]) < 70
     rows = csv.DictReader(Path("paper/results.csv").read_text("utf-8-sig").splitlines())
-    assert [row["agent"] for row in rows][:3] == ["random", ODD, "Ours (epsilon=0.4)"]
+    assert [row["agent"] for row in rows][:3] == ["random", AWKWARD_NAME, "Ours (epsilon=0.4)"]
     figure = Path("paper/all-games-curves.svg").read_text()
     assert ">Ours (epsilon=0.4)</text>" in figure
     assert not list(Path("paper").glob("*.png"))
 
 
-def test_names_that_are_wrong_are_refused_and_a_failed_report_leaves_nothing(study, rodeo, monkeypatch):
-    assert rodeo("report", study.folder, "--only", "ppo").is_refusal("no row called ppo")
-    assert rodeo("report", study.folder, "--rename", "ppo=x").is_refusal("OLD=NEW")
-    assert rodeo("report", study.folder, "--rename", "long=random").is_refusal("two rows")
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [("--only", "ppo", "no row called ppo"), ("--rename", "ppo=x", "OLD=NEW"), ("--rename", "long=random", "two rows")],
+)
+def test_a_wrong_name_is_refused_and_leaves_nothing(study, rodeo, option, value, message):
+    assert rodeo("report", study.folder, option, value).is_refusal(message)
+    assert not list(Path().iterdir())
 
+
+def test_a_failed_report_leaves_nothing(study, rodeo, monkeypatch):
     def full(source, target):
         raise OSError(errno.ENOSPC, "No space left on device", str(target))
 

@@ -5,13 +5,30 @@ from scipy.stats import mannwhitneyu, norm, t, trim_mean
 from rodeo_agents.studies.reporting import aggregate, budgets, digits
 
 
-def test_the_figures_across_games():
-    ours, theirs = np.random.default_rng(0).integers(5, size=(2, 7, 6)) / 10
-    assert aggregate.interquartile_mean(list(ours)) == pytest.approx(trim_mean(ours, 0.25, axis=None))
-    wins = np.mean([mannwhitneyu(other, own).statistic / 36 for own, other in zip(ours, theirs, strict=True)])
+@pytest.fixture
+def two_agents():
+    """The gaps of two agents on seven games with six seeds, with many ties."""
+    return np.random.default_rng(0).integers(5, size=(2, 7, 6)) / 10
+
+
+def test_the_interquartile_mean_is_the_trimmed_mean_of_all_runs(two_agents):
+    gaps = two_agents[0]
+    assert aggregate.interquartile_mean(list(gaps)) == pytest.approx(trim_mean(gaps, 0.25, axis=None))
+
+
+def test_the_probability_of_improvement_is_the_mann_whitney_statistic(two_agents):
+    ours, theirs = two_agents
+    wins = np.mean([mannwhitneyu(rival, runs).statistic / 36 for runs, rival in zip(ours, theirs, strict=True)])
     assert aggregate.probability_of_improvement(ours, theirs) == pytest.approx(wins)
-    assert aggregate.performance_profile(ours, np.array([0.2]))[0] == pytest.approx((ours <= 0.2).mean())
-    # Runs are redrawn within their own game, so games that differ but runs that do not leave no doubt.
+
+
+def test_the_profile_is_the_share_of_runs_within_a_gap(two_agents):
+    gaps = two_agents[0]
+    assert aggregate.performance_profile(gaps, np.array([0.2]))[0] == pytest.approx((gaps <= 0.2).mean())
+
+
+def test_games_that_differ_give_no_spread_if_their_runs_agree():
+    # Runs are redrawn within their own game.
     assert aggregate.interquartile_spread([np.full(3, gap) for gap in (0.1, 0.5, 0.7, 2.0)]) is None
 
 
@@ -24,15 +41,22 @@ def test_a_game_with_fewer_runs_weighs_the_same():
 @pytest.mark.parametrize("seeds", [2, 5, 6, 9, 15])
 def test_only_what_covers_the_median_is_called_an_interval(seeds):
     low, high, kind = aggregate.median_spread(np.random.default_rng(0).normal(size=(seeds, 20_000)))
-    assert (((low < 0) & (high > 0)).mean() >= 0.95) == (kind == "95% interval") == (seeds >= 6)
+    coverage = ((low < 0) & (high > 0)).mean()
+    assert (coverage >= 0.95) == (seeds >= 6)
+    assert (kind == "95% interval") == (seeds >= 6)
 
 
 def test_the_interval_across_games_covers():
-    rng, scales = np.random.default_rng(0), np.array([[1], [2], [3], [8]])
+    rng = np.random.default_rng(0)
+    scales = np.array([[1], [2], [3], [8]])
     truth = trim_mean(scales * rng.lognormal(size=(4, 100_000)), 0.25, axis=None)
     spreads = [aggregate.interquartile_spread(list(scales * rng.lognormal(size=(4, 10)))) for _ in range(300)]
     assert np.mean([low <= truth <= high for low, high, _ in spreads]) > 0.93
-    assert aggregate.interquartile_spread(list(rng.random((4, 9)))).kind == "range"
+
+
+def test_nine_seeds_give_only_a_range_across_games():
+    gaps = np.random.default_rng(0).random((4, 9))
+    assert aggregate.interquartile_spread(list(gaps)).kind == "range"
 
 
 def curve_of(steps, gaps):
@@ -40,7 +64,8 @@ def curve_of(steps, gaps):
 
 
 def test_the_area_is_over_the_steps_that_all_curves_cover():
-    early, late = curve_of([1, 10, 100], [50.0, 4.0, 2.0]), curve_of([10, 55, 98], [4.0, 3.0, 3.0])
+    early = curve_of([1, 10, 100], [50.0, 4.0, 2.0])
+    late = curve_of([10, 55, 98], [4.0, 3.0, 3.0])
     step_range = budgets.shared_range([early, late], 100)
     assert step_range == (10, 98)
     assert budgets.area(early, 100, step_range) == pytest.approx(4 - 2 * 44 / 90)
@@ -49,7 +74,8 @@ def test_the_area_is_over_the_steps_that_all_curves_cover():
 
 @pytest.mark.parametrize("steps", [[11, 100], [1, 5], [100]])
 def test_a_curve_that_begins_late_or_ends_at_once_has_no_area_and_sets_no_range(steps):
-    whole, short = curve_of([1, 100], [2.0, 1.0]), curve_of(steps, [1.0] * len(steps))
+    whole = curve_of([1, 100], [2.0, 1.0])
+    short = curve_of(steps, [1.0] * len(steps))
     step_range = budgets.shared_range([whole, short], 100)
     assert step_range == (1, 100)
     assert np.isnan(budgets.area(short, 100, step_range))
@@ -62,7 +88,8 @@ def test_a_run_is_off_its_budget_by_more_than_a_tenth(steps, is_off):
 
 def test_the_interval_for_beating_is_a_stratified_bootstrap_with_expanded_percentiles():
     rng = np.random.default_rng(1)
-    ours, theirs = rng.normal(size=(3, 12)), rng.normal(0.5, size=(3, 10))
+    ours = rng.normal(size=(3, 12))
+    theirs = rng.normal(0.5, size=(3, 10))
     redrawn = [
         np.mean([(rng.choice(a, 12)[:, None] < rng.choice(b, 10)).mean() for a, b in zip(ours, theirs, strict=True)])
         for _ in range(4000)
@@ -74,7 +101,8 @@ def test_the_interval_for_beating_is_a_stratified_bootstrap_with_expanded_percen
 
 @pytest.mark.parametrize("chance", [0.5, 0.9])
 def test_an_interval_for_beating_is_seldom_wrong(chance):
-    rng, lead = np.random.default_rng(0), norm.ppf(chance) * 2**0.5
+    rng = np.random.default_rng(0)
+    lead = norm.ppf(chance) * 2**0.5
     intervals = [
         aggregate.improvement_interval(rng.normal(size=(2, 10)), rng.normal(lead, size=(2, 10))) for _ in range(200)
     ]
