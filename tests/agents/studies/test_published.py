@@ -15,27 +15,29 @@ from rodeo_env import Game
 pytestmark = pytest.mark.usefixtures("inline")
 
 
+def runs_of(agent, runs):
+    return [run for run in runs if run["agent"] == agent]
+
+
 def test_they_are_whole_and_small():
-    core, unseen = rodeo_agents.published("core"), rodeo_agents.published("unseen")
+    core = rodeo_agents.published("core")
+    unseen = rodeo_agents.published("unseen")
     assert Counter(run["agent"] for run in core) == {"q-learning": 50, "ppo": 50, "heuristic": 10}
     assert Counter((run["agent"], run["plans"]) for run in unseen) == {("ppo", False): 3, ("planner", True): 3}
     assert all(len(run["curve"]) > 15 and run["versions"]["torch"] for run in core + unseen if run["seed"] is not None)
     assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 2_000_000
 
 
-def test_a_repeated_run_equals_the_published_one_beside_it(rodeo):
-    found = rodeo(
-        "compare", "--corral", "two-pens", "--agents", "q-learning", "--baselines", "--out", "out", "--json"
-    ).json
-    [ours], (theirs, *_) = (
-        [run for run in found["runs"] if run["agent"] == name] for name in ("q-learning", "q-learning (published)")
-    )
-    for figure in ("steps", "gap"):
-        assert [point[figure] for point in ours["curve"]] == pytest.approx(
-            [point[figure] for point in theirs["curve"]], abs=1e-9
-        )
-    timed = [row["agent"] for row in found["summary"] if row["seconds"] is not None]
-    assert (timed, theirs["published"]) == (["q-learning"], True)
+def test_a_repeated_run_equals_the_published_one_beside_it(rodeo, unrendered_pictures):
+    command = ["compare", "--corral", "two-pens", "--agents", "q-learning", "--baselines", "--out", "out", "--json"]
+    results = rodeo(*command).json
+    [ours] = runs_of("q-learning", results["runs"])
+    theirs = runs_of("q-learning (published)", results["runs"])[0]
+    for metric in ("steps", "gap"):
+        expected = [point[metric] for point in theirs["curve"]]
+        assert [point[metric] for point in ours["curve"]] == pytest.approx(expected, abs=1e-9)
+    assert [row["agent"] for row in results["summary"] if row["seconds"] is not None] == ["q-learning"]
+    assert theirs["published"] is True
     assert "PPO (published)" in Path("out/report.html").read_text()
 
 
@@ -64,9 +66,8 @@ def test_they_were_made_with_todays_defaults(steps):
 @pytest.mark.parametrize(("steps", "taken", "says_so"), [(100_000, 100_000, False), (200_000, 1_000_000, True)])
 def test_baselines_are_those_of_the_budget_or_the_nearest_larger(steps, taken, says_so, tmp_path, no_pictures):
     results = rodeo_agents.compare(["q-learning"], ["two-pens"], steps=steps, baselines=True, out=tmp_path)
-    ours, theirs = (
-        next(run for run in results if run["agent"] == name) for name in ("q-learning", "q-learning (published)")
-    )
+    ours = runs_of("q-learning", results)[0]
+    theirs = runs_of("q-learning (published)", results)[0]
     assert theirs["steps"] == taken
     assert {run["agent"] for run in results} >= {"ppo (published)", "planner (published)", "heuristic (published)"}
     assert any("nearest larger" in note for note in results.document["notes"]) == says_so

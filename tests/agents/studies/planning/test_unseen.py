@@ -1,6 +1,7 @@
 """Studies on unseen levels."""
 
-from pathlib import Path
+import json
+import shutil
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +18,7 @@ from helpers import needs_train, without_times
 pytestmark = pytest.mark.usefixtures("inline", "no_pictures")
 
 LEVELS = ["--levels", 4, "--size", 5, "--kind", "open", "maze", "--test-levels", 2]
+COMPARE_FLIPPED = ["compare", *LEVELS, "--agents", "mine.py", "--steps", 5, "--out", "out", "--json"]
 FLIPPED = """
 import gymnasium as gym
 def policy(env, steps):
@@ -31,7 +33,8 @@ def test_no_test_level_has_the_walls_of_a_training_level():
     test = choose_test_levels(LevelSet.of(100, size=7, kind=["rooms", "maze"]), 12)
     trained = [Corral.generate(7, level, ("rooms", "maze")[level % 2]).walls.tolist() for level in range(100)]
     for kind, levels in test.by_kind:
-        assert (len(levels), levels[-1] > 1_000_024) == (12, True)  # some were passed over
+        assert len(levels) == 12
+        assert levels[-1] > 1_000_024  # some were passed over
         assert not any(Corral.generate(7, level, kind).walls.tolist() in trained for level in levels)
 
 
@@ -45,26 +48,48 @@ def test_the_test_levels_that_mirror_a_training_level_are_counted():
     corrals = [levels.game_at(level).corral for level in test.numbers]
     seen = {marks: set().union(*(images(levels.game_at(n).corral, marks) for n in range(100))) for marks in ("#", "#X")}
     mirrored = [sum(bool(images(each, marks) & seen[marks]) for each in corrals) for marks in seen]
-    assert (test.layouts, mirrored[0] > 0) == (((len({each.walls.tobytes() for each in corrals}), *mirrored),), True)
+    distinct = len({corral.walls.tobytes() for corral in corrals})
+    assert mirrored[0] > 0
+    assert test.layouts == ((distinct, *mirrored),)
 
 
 def test_too_few_layouts_are_not_called_unseen(rodeo):
     done = rodeo("compare", "--levels", 200, "--size", 5, "--kind", "rooms", "--agents", "random", "--test-levels", 2)
-    assert (done.out.count("unseen"), "not unseen" in done.out) == (1, True)
+    assert done.out.count("unseen") == 1
+    assert "not unseen" in done.out
 
 
-def test_a_users_learner_is_scored_through_its_wrappers_and_the_study_grows_and_merges(rodeo):
-    Path("mine.py").write_text(FLIPPED)
-    command = ["compare", *LEVELS, "--agents", "mine.py", "--steps", 5, "--out", "out", "--json"]
-    [run] = rodeo(*command).json["runs"]
-    for kind, levels in choose_test_levels(LevelSet.of(4, size=5, kind=["open", "maze"]), 2).by_kind:
-        for figure, numbers in (("gap", levels), ("training_gap", (0, 2) if kind == "open" else (1, 3))):
+@pytest.fixture(scope="module")
+def flipped_study(tmp_path_factory, rodeo_in):
+    """Return the folder from which a learner with a wrapper was run into `out`."""
+    folder = tmp_path_factory.mktemp("flipped")
+    (folder / "mine.py").write_text(FLIPPED)
+    done = rodeo_in(folder, *COMPARE_FLIPPED)
+    assert done.status == 0, done.err
+    return folder
+
+
+def test_a_users_learner_is_scored_through_its_wrappers(flipped_study):
+    [run] = json.loads((flipped_study / "out/results.json").read_text())["runs"]
+    training_levels = {"open": (0, 2), "maze": (1, 3)}
+    for kind, test_levels in choose_test_levels(LevelSet.of(4, size=5, kind=["open", "maze"]), 2).by_kind:
+        for metric, numbers in (("gap", test_levels), ("training_gap", training_levels[kind])):
             env = gym.make("RodeoProcgen-v0", corrals=[Corral.generate(5, level, kind) for level in numbers])
             expected = evaluate(env, lambda grid: int(grid[3].argmax() % 8), limit=200).gap
-            assert run["kinds"][kind][figure] == pytest.approx(expected)
-    assert Path("out/report.html").read_text().count("<svg") == 4
-    grown = rodeo(*command, "--seeds", 2, "--resume").json
+            assert run["kinds"][kind][metric] == pytest.approx(expected)
+
+
+def test_the_page_shows_the_worst_levels(flipped_study):
+    assert (flipped_study / "out/report.html").read_text().count("<svg") == 4
+
+
+def test_a_study_on_levels_grows_and_merges(rodeo, flipped_study):
+    shutil.copytree(flipped_study, ".", dirs_exist_ok=True)
+    grown = rodeo(*COMPARE_FLIPPED, "--seeds", 2, "--resume").json
     assert without_times(rodeo("report", "out", "--out", "again", "--json").json) == without_times(grown)
+
+
+def test_a_learner_of_one_game_is_refused(rodeo):
     assert rodeo("compare", *LEVELS, "--agents", "q-learning").is_refusal("needs one game")
 
 
@@ -73,13 +98,15 @@ def test_the_plan_from_watching_alone_is_near_the_optimum_elsewhere(options):
     envs = gym.make_vec(
         "RodeoProcgen-v0", 500, num_levels=60, kind=["open", "maze"], autoreset_mode="Disabled", **options
     )
-    model, rng, (grids, _) = BullModel(1), np.random.default_rng(0), envs.reset(seed=0)
+    model = BullModel(1)
+    rng = np.random.default_rng(0)
+    grids, _ = envs.reset(seed=0)
     for _ in range(400):
         masks = envs.action_masks().astype(int)
-        onward, rewards, terminated, truncated, _ = envs.step((rng.random(masks.shape) + masks).argmax(axis=1))
-        model.watch(grids, masks, rewards, onward)
+        next_grids, rewards, terminated, truncated, _ = envs.step((rng.random(masks.shape) + masks).argmax(axis=1))
+        model.watch(grids, masks, rewards, next_grids)
         ended = terminated | truncated
-        grids = envs.reset(options={"reset_mask": ended})[0] if ended.any() else onward
+        grids = envs.reset(options={"reset_mask": ended})[0] if ended.any() else next_grids
     game = Game("decoy", **options)
     cells = game.split(np.arange(game.n_states))
     masks = game.action_masks(*cells)

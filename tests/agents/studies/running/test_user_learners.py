@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from scipy.stats import trim_mean
@@ -18,6 +19,8 @@ pytestmark = pytest.mark.slow
 
 TINY = ["B...", ".#X.", "...C"]
 SARSA = ROOT / "examples" / "own_sarsa.py"
+TWO_SEEDS = ["compare", "--corral", "tiny.txt", "--agents", "q-learning", "--seeds", 2, "--steps", 2000]
+TWO_SEEDS += ["--out", "out", "--json"]
 GREEDY = """
 class policy:
     def __init__(self, make_env):
@@ -31,31 +34,42 @@ class policy:
 """
 
 
-def test_sarsa_gets_a_curve_a_table_and_an_honest_count(rodeo, tiny):
-    Path("greedy.py").write_text(GREEDY)
-    results = rodeo("compare", *tiny, "--agents", SARSA, "greedy.py", "--steps", 30_000, "--out", "out", "--json").json
-    sarsa, greedy = results["runs"]
-    assert (sarsa["steps"], sarsa["gap"] < 0.1 < sarsa["curve"][0]["gap"], len(sarsa["curve"]) > 15) == (
-        30_000,
-        True,
-        True,
-    )
-    assert sarsa["steps_to_10_percent"] == next(point["steps"] for point in sarsa["curve"] if point["gap"] <= 0.1)
-    assert 30_000 < greedy["steps"] < 55_000  # it never stops by itself
-    table = "out/agents/tiny/own-sarsa-py-seed0/policy.npy"
-    assert rodeo("evaluate", table, *tiny, "--json").json["gap"] == sarsa["gap"]
+@pytest.fixture(scope="module")
+def two_learners(tmp_path_factory, rodeo_in):
+    """Compare SARSA with a learner that never stops, and return the folder and the two runs."""
+    folder = tmp_path_factory.mktemp("learners")
+    (folder / "tiny.txt").write_text("\n".join(TINY))
+    (folder / "greedy.py").write_text(GREEDY)
+    command = ["compare", "--corral", "tiny.txt", "--agents", SARSA, "greedy.py", "--steps", 30_000]
+    sarsa, greedy = rodeo_in(folder, *command, "--out", "out", "--json").json["runs"]
+    return SimpleNamespace(folder=folder, sarsa=sarsa, greedy=greedy)
 
 
-def test_a_learner_that_raises_then_is_mended_then_is_edited(rodeo, tiny):
+def test_sarsa_gets_a_learning_curve(two_learners):
+    run = two_learners.sarsa
+    assert run["steps"] == 30_000
+    assert run["gap"] < 0.1 < run["curve"][0]["gap"]
+    assert len(run["curve"]) > 15
+    assert run["steps_to_10_percent"] == next(point["steps"] for point in run["curve"] if point["gap"] <= 0.1)
+
+
+def test_sarsas_saved_table_has_its_gap(rodeo, tiny, two_learners):
+    table = two_learners.folder / "out/agents/tiny/own-sarsa-py-seed0/policy.npy"
+    assert rodeo("evaluate", table, *tiny, "--json").json["gap"] == two_learners.sarsa["gap"]
+
+
+def test_a_learner_that_never_stops_is_stopped_and_its_steps_are_counted(two_learners):
+    assert 30_000 < two_learners.greedy["steps"] < 55_000
+
+
+def test_a_learner_that_raises_then_is_mended_then_is_edited(rodeo, tiny, no_pictures):
     good = SARSA.read_text()
     Path("mine.py").write_text(good.replace("ended = True", "ended = 1 / 0"))
     command = ["compare", *tiny, "--agents", "mine.py", "random", "--steps", 2000, "--out", "out", "--jobs", 1]
     done = rodeo(*command)
-    assert (done.status, "ended = 1 / 0" in done.err, "ZeroDivisionError" in done.err.splitlines()[-1]) == (
-        1,
-        True,
-        True,
-    )
+    assert done.status == 1
+    assert "ended = 1 / 0" in done.err
+    assert "ZeroDivisionError" in done.err.splitlines()[-1]
     kept = Path("out/agents/tiny/random/score.json").stat().st_mtime_ns
     Path("mine.py").write_text(good)
     assert [run["agent"] for run in rodeo(*command, "--resume", "--json").json["runs"]] == ["mine.py", "random"]
@@ -65,7 +79,7 @@ def test_a_learner_that_raises_then_is_mended_then_is_edited(rodeo, tiny):
 
 
 @needs_train
-def test_stable_baselines3_under_its_own_wrappers(rodeo, tiny):
+def test_stable_baselines3_under_its_own_wrappers(rodeo, tiny, inline, unrendered_pictures):
     Path("stacked.py").write_text("""
 from stable_baselines3 import A2C
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
@@ -75,24 +89,25 @@ def policy(make_env, seed):
     return A2C("MlpPolicy", VecNormalize(VecFrameStack(envs, 2)), seed=seed)
 """)
     agents = [f"{ROOT}/examples/own_sb3.py:a2c", "stacked.py"]
-    plain, stacked = rodeo("compare", *tiny, "--agents", *agents, "--steps", 50, "--out", "out", "--json").json[
-        "summary"
-    ]
-    assert (plain["steps"], plain["sampled"]) == (50, False)
-    assert (stacked["steps"], stacked["sampled"]) == (250, True)  # A2C finishes its rollout, of 5 steps in 50 envs
+    results = rodeo("compare", *tiny, "--agents", *agents, "--steps", 50, "--out", "out", "--json").json
+    plain, stacked = results["summary"]
+    assert plain["steps"] == 50
+    assert plain["sampled"] is False
+    assert stacked["steps"] == 250  # A2C finishes its rollout, of 5 steps in 50 envs
+    assert stacked["sampled"] is True
     assert stacked["best_return"] == pytest.approx(plain["best_return"])
     assert Path("out/agents/tiny/stacked-py-seed0/model.zip").exists()
     assert Path("out/tiny-critic.png").exists()
 
 
-def test_train_takes_a_file(rodeo, tiny):
+def test_train_takes_a_file(rodeo, tiny, inline, no_pictures):
     [run] = rodeo("train", SARSA, *tiny, "--temper", 0.5, "--steps", 1000, "--out", "out", "--json").json["runs"]
     assert run["steps"] == 1000
     assert rodeo("evaluate", "out", "--json").json["gap"] == pytest.approx(run["gap"])
     assert rodeo("evaluate", "out", "--corral", "small").is_refusal("another game")
 
 
-def test_compare_from_python_over_several_games(tmp_path, capfd):
+def test_compare_from_python_over_several_games(tmp_path, capfd, unrendered_pictures):
     def optimal(env):
         return solve(env)
 
@@ -103,7 +118,8 @@ def test_compare_from_python_over_several_games(tmp_path, capfd):
     assert frame[frame.agent == "optimal"].gap.max() < 1e-8
     across = {row["agent"]: row for row in results.across_games}
     assert across["q"]["iqm_gap"] == pytest.approx(trim_mean(frame[frame.agent == "q"].gap, 0.25))
-    assert (across["optimal"]["beats"]["east"], capfd.readouterr().out) == (1, "")
+    assert across["optimal"]["beats"]["east"] == 1
+    assert capfd.readouterr().out == ""
     page = (tmp_path / "out" / "report.html").read_text()
     assert page.index("interquartile mean") < page.index("Performance profiles") < page.index('<h2 id="custom"')
 
@@ -114,17 +130,21 @@ def test_the_core_suite(rodeo):
     assert rodeo("compare", "--suite", "core", "--lethal").is_refusal("--suite")
 
 
-def test_a_damaged_score_is_made_again_and_another_seeds_files_are_refused(rodeo, tiny):
-    command = ["compare", *tiny, "--agents", "q-learning", "--seeds", 2, "--steps", 2000, "--out", "out", "--json"]
-    first = rodeo(*command).json["runs"]
-    scores = [Path(f"out/agents/tiny/q-learning-seed{seed}/score.json") for seed in (0, 1)]
-    scores[0].write_text(scores[0].read_text()[:40])
-    scores[1].write_text(
-        json.dumps({key: value for key, value in json.loads(scores[1].read_text()).items() if key != "curve"})
-    )
-    assert rodeo(*command, "--resume").json["runs"] == first
-    shutil.copytree(scores[0].parent, scores[1].parent, dirs_exist_ok=True)
-    assert rodeo(*command, "--resume").is_refusal("another run")
+def test_a_damaged_score_is_made_again(rodeo, tiny, inline, no_pictures):
+    first = rodeo(*TWO_SEEDS).json["runs"]
+    cut_short = Path("out/agents/tiny/q-learning-seed0/score.json")
+    cut_short.write_text(cut_short.read_text()[:40])
+    incomplete = Path("out/agents/tiny/q-learning-seed1/score.json")
+    score = json.loads(incomplete.read_text())
+    del score["curve"]
+    incomplete.write_text(json.dumps(score))
+    assert rodeo(*TWO_SEEDS, "--resume").json["runs"] == first
+
+
+def test_another_seeds_files_are_refused(rodeo, tiny, inline, no_pictures):
+    assert rodeo(*TWO_SEEDS).status == 0
+    shutil.copytree("out/agents/tiny/q-learning-seed0", "out/agents/tiny/q-learning-seed1", dirs_exist_ok=True)
+    assert rodeo(*TWO_SEEDS, "--resume").is_refusal("another run")
 
 
 def test_a_file_travels_to_dask_and_a_dead_scheduler_ends_the_command(rodeo, tiny, tmp_path):
@@ -146,31 +166,18 @@ def test_a_file_travels_to_dask_and_a_dead_scheduler_ends_the_command(rodeo, tin
             stack.callback(process.kill)
             return process
 
-        dask, local = (
-            (sys.executable, "-m", "dask"),
-            ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
-        )
+        dask = [sys.executable, "-m", "dask"]
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         scheduler = start(*dask, "scheduler", *local, "--port", "0", "--scheduler-file", "address.json")
-        address = json.loads(wait_for(lambda: Path("address.json").exists() and Path("address.json").read_text()))[
-            "address"
-        ]
+        file = Path("address.json")
+        address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
         start(*dask, "worker", address, *local, "--no-nanny", "--nthreads", "1")
-        command = [
-            "compare",
-            *tiny,
-            "--agents",
-            "mine.py",
-            "--seeds",
-            "3",
-            "--steps",
-            "500",
-            "--out",
-            "out",
-            "--jobs",
-            "1",
-        ]
+        command = ["compare", *tiny, "--agents", "mine.py", "--seeds", "3", "--steps", "500"]
+        command += ["--out", "out", "--jobs", "1"]
         running = start(*RODEO, *command, "--scheduler", address, stderr=subprocess.PIPE)
         wait_for(Path("out/agents/tiny/mine-py-seed0/score.json").exists)
         scheduler.kill()
         last = running.communicate(timeout=90)[1].splitlines()[-1]
-    assert (running.returncode, address in last, last.endswith("--resume")) == (1, True, True)
+    assert running.returncode == 1
+    assert address in last
+    assert last.endswith("--resume")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rodeo_agents
+from rodeo_agents.studies.storing import store
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inline", "no_pictures")]
 
@@ -52,16 +53,15 @@ def test_what_a_learner_reads_is_recorded_and_an_edit_can_be_accepted(rodeo):
     assert rodeo(*grow).is_refusal("code", "helper.py and optional.txt have been edited", "--accept-edits")
     grown = rodeo(*grow, "--accept-edits", "--json").json
     assert [run.pop("version") for run in grown["runs"]] == [1, 2]
-    assert (grown["runs"][0], grown["runs"][1]["gap"] != first[0]["gap"]) == (first[0], True)
+    assert grown["runs"][0] == first[0]
+    assert grown["runs"][1]["gap"] != first[0]["gap"]
     assert "Version 2 made these runs: work/mine.py on tiny, seed 1." in Path("out/report.html").read_text()
     assert rodeo("report", "out", "--out", "again", "--json").json["notes"] == grown["notes"]
     Path(".conf/rate").write_text("2")
     assert rodeo(*grow).is_refusal("../.conf/rate has been edited")
 
 
-def test_an_edit_while_the_study_runs_is_said(rodeo, monkeypatch):
-    from rodeo_agents.studies.storing import store
-
+def test_an_edit_while_the_study_runs_is_reported_and_can_be_retrained(rodeo, monkeypatch):
     write = store.write_score
 
     def write_and_edit(*arguments):
@@ -70,7 +70,8 @@ def test_an_edit_while_the_study_runs_is_said(rodeo, monkeypatch):
 
     monkeypatch.setattr(store, "write_score", write_and_edit)
     done = rodeo(*COMMAND, "out", "--seeds", 2)
-    assert (done.status, "helper.py has been edited" in done.err.splitlines()[-1]) == (1, True)
+    assert done.status == 1
+    assert "helper.py has been edited" in done.err.splitlines()[-1]
     assert "has 2 versions" in Path("out/results.md").read_text()
     assert rodeo("report", "out", "--out", "kept", "--accept-edits").status == 0
     assert done.err.index("While the study runs, ../library/helper.py has been edited") < done.err.index("seed1")
