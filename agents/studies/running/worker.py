@@ -89,7 +89,7 @@ def train_segment(run: Run, checkpoint: Snapshot | None) -> Snapshot:
         with threadpool_limits(1):  # so that sums are taken in the same order on every machine
             evaluation = score_for_curve(task, policy)
             point = curve_point(task, policy, evaluation, agent.steps, seconds, with_critic)
-            agent.curve.append(dict(point))
+            agent.curve.append(cast(dict[str, Any], point))
     return agent.snapshot()
 
 
