@@ -64,11 +64,11 @@ def test_a_learner_that_never_stops_is_stopped_and_its_steps_are_counted(two_lea
 
 def test_a_learner_that_raises_then_is_mended_then_is_edited(rodeo, tiny, no_pictures):
     good = SARSA.read_text()
-    Path("mine.py").write_text(good.replace("ended = True", "ended = 1 / 0"))
+    Path("mine.py").write_text(good.replace("done = True", "done = 1 / 0"))
     command = ["compare", *tiny, "--agents", "mine.py", "random", "--steps", 2000, "--out", "out", "--jobs", 1]
     done = rodeo(*command)
     assert done.status == 1
-    assert "ended = 1 / 0" in done.err
+    assert "done = 1 / 0" in done.err
     assert "ZeroDivisionError" in done.err.splitlines()[-1]
     kept = Path("out/agents/tiny/random/score.json").stat().st_mtime_ns
     Path("mine.py").write_text(good)
