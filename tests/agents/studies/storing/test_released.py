@@ -163,7 +163,7 @@ def test_objects_of_format_4_that_name_our_own_things_are_not_seen_as_edited(rod
     expected = gaps(stored_runs("objects"))
     assert gaps(rodeo("report", "objects", "--out", "redrawn", "--json").json["runs"]) == expected
     if sys.version_info[:2] != (3, 11):
-        pytest.skip("a fingerprint holds bytecode, and this study expected made with Python 3.11")
+        pytest.skip("a fingerprint holds bytecode, and this study was made with Python 3.11")
     subprocess.run([sys.executable, "objects.py"], check=True, timeout=300)
     assert gaps(stored_runs("objects")) == expected
 
