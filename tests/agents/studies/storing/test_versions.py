@@ -1,6 +1,7 @@
 """A study never mixes two versions of an agent in silence."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def project(tiny, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     np.zeros(1, np.uint8).tofile("work/my-packages/table.bin")
-    monkeypatch.setenv("PYTHONPATH", str(Path("library").resolve()))
+    monkeypatch.setenv("PYTHONPATH", str(Path("library").resolve()), prepend=os.pathsep)
     monkeypatch.setenv("SOME_CACHE", str(Path("cache").resolve()))
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # so the second run imports the helper compiled
 
