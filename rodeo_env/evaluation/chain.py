@@ -235,7 +235,7 @@ class Chain:
         rounds_done = np.arange(len(draws_by_round)).repeat(draws_by_round)
         return np.concatenate(states), rounds_done
 
-    def lasting_luck(self) -> Callable[[int, int, int, float], float]:
+    def lasting_draws(self) -> Callable[[int, int, int, float], float]:
         """Return a function that steers the bull's random draws so that an episode lasts as long as it can.
 
         Given the bull's cell, the robot's cell, an action and a draw, the function returns a draw after which the

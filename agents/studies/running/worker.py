@@ -177,7 +177,7 @@ def measure(task: Task, policy: BoundPolicy, evaluation: Evaluation, curve: list
     measurements: dict[str, Any] = {
         "steps": curve[-1]["steps"] if curve else None,
         "seconds": curve[-1]["seconds"] if curve else None,
-        **evaluation.figures(),
+        **evaluation.metrics(),
     }
     if task.test:
         score_on = partial(unseen.score_on_levels, policy, limit=task.limit)

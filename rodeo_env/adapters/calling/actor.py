@@ -38,7 +38,7 @@ class Actor:
         reset: The function to call as each episode begins, if there is one.
         normalise: A model's own normalisation of observations, if the env does not apply it.
         batched: Whether plain play hands the policy a batch, rather than one observation.
-        way: The mode in which the policy is queried about chosen states.
+        query_mode: The mode in which the policy is queried about chosen states.
     """
 
     env: BorrowedEnv
@@ -48,7 +48,7 @@ class Actor:
     reset: Callable[[], object] | None = None
     normalise: Callable[[Observation], Observation] | None = None
     batched: bool = True
-    way: QueryMode = QueryMode.PLAIN
+    query_mode: QueryMode = QueryMode.PLAIN
 
     @cached_property
     def width(self) -> int:

@@ -56,7 +56,7 @@ def make_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions) -> Act
     return replace(actor, batched=batched)
 
 
-def adapt_for_episodes(env: BorrowedEnv, given: PolicyLike, options: CallOptions, seed: int) -> tuple[Actor, int]:
+def make_seeded_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions, seed: int) -> tuple[Actor, int]:
     """Make an actor, and seed its draws and the env's wrappers, so that its episodes can be repeated.
 
     Returns:

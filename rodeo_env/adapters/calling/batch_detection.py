@@ -1,7 +1,7 @@
 """Trials that find out whether a function takes batches of observations.
 
 They settle two things. `takes_batches` decides the form in which plain play calls the function, which is part of what
-a score means. `quickest_way` decides the query mode, which only saves time. `queries` then carries the queries out.
+a score means. `fastest_query_mode` decides the query mode, which only saves time. `queries` then carries the queries out.
 """
 
 from collections.abc import Callable, Mapping
@@ -82,7 +82,7 @@ def one_state_mode(actor: Actor) -> QueryMode:
     return QueryMode.ROWS if actor.env.is_bare or actor.width > 1 else QueryMode.PLAIN
 
 
-def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, stated: bool | None) -> QueryMode:
+def fastest_query_mode(actor: Actor, probe: Probe, states: np.ndarray, stated: bool | None) -> QueryMode:
     """Return the fastest query mode that gives the policy's true answers.
 
     Large batches are used if the policy answers a batch of `states` as it answers each of them alone. `stated` is the
@@ -102,7 +102,7 @@ def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, stated: bool | 
         return fallback
 
     states = np.resize(states, BATCH_SIZES[0])
-    single_answers = ask(replace(actor, way=fallback), probe, states, rounds_left)
+    single_answers = ask(replace(actor, query_mode=fallback), probe, states, rounds_left)
     try:
         batch_answers = ask_in_batches(actor, policy, probe, states, rounds_left)
     except Exception:  # it takes no such batch
@@ -112,7 +112,7 @@ def quickest_way(actor: Actor, probe: Probe, states: np.ndarray, stated: bool | 
 
     if actor.batched and stated is None:
         # If the policy repeats its own answers, then the batch made the difference, and not memory or sampling.
-        plain_answers = ask(replace(actor, way=QueryMode.PLAIN), probe, states, rounds_left)
+        plain_answers = ask(replace(actor, query_mode=QueryMode.PLAIN), probe, states, rounds_left)
         if _are_alike(single_answers, plain_answers):
             raise NotExactError(
                 "the policy takes only batches, and its answer depends on the rest of the batch",

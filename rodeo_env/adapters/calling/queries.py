@@ -28,9 +28,9 @@ def ask(actor: Actor, probe: Probe, states: np.ndarray, rounds_left: int | None 
     policy = actor.policy
     if isinstance(policy, ByState):
         return policy.answers(probe.game, states, rounds_left)
-    if actor.way is not QueryMode.PLAIN:
+    if actor.query_mode is not QueryMode.PLAIN:
         reads_before = actor.env.reads
-        ask_quickly = ask_in_batches if actor.way is QueryMode.BATCHES else _ask_in_rows
+        ask_quickly = ask_in_batches if actor.query_mode is QueryMode.BATCHES else _ask_in_rows
         with suppress(Exception):  # if the fault is the policy's, it comes again below
             answers = ask_quickly(actor, policy, probe, states, rounds_left)
             if actor.env.reads == reads_before:
@@ -48,14 +48,14 @@ def ask_in_batches(
     while first < len(states):
         size = _next_batch_size(sizes, len(states) - first)
         batch = states[first : first + size]
-        observations, masks = shown_to(actor, probe, np.resize(batch, size))
+        observations, masks = policy_inputs(actor, probe, np.resize(batch, size))
         answers, _ = policy.call(observations, size, masks, rounds_left)
         parts.append(answers[: len(batch)])
         first += size
     return policy.reader.joined(parts)
 
 
-def shown_to(actor: Actor, probe: Probe, states: np.ndarray) -> tuple[Observation, np.ndarray | None]:
+def policy_inputs(actor: Actor, probe: Probe, states: np.ndarray) -> tuple[Observation, np.ndarray | None]:
     """Return the batch of observations that the policy is given in these states, and the masks if it takes any."""
     observer_for = actor.policy.observer_for
     if observer_for:

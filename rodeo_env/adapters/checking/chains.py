@@ -15,7 +15,7 @@ import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.actor_setup import conditions_of, make_actor
-from rodeo_env.adapters.calling.batch_detection import one_state_mode, quickest_way
+from rodeo_env.adapters.calling.batch_detection import fastest_query_mode, one_state_mode
 from rodeo_env.adapters.calling.queries import ask
 from rodeo_env.adapters.checking.refusals import mismatch_error
 from rodeo_env.adapters.checking.verification import Opening, find_mismatch, play_opening
@@ -83,8 +83,8 @@ def exact_actor(
             elif opening.watcher.drawn_from() and not actor.policy.is_trusted:  # a batch could share one draw
                 mode = one_state_mode(actor)
             else:
-                mode = quickest_way(actor, probe, opening.states, options.batched)
-        yield replace(actor, way=mode), opening
+                mode = fastest_query_mode(actor, probe, opening.states, options.batched)
+        yield replace(actor, query_mode=mode), opening
 
 
 def checked_chain(
@@ -117,9 +117,9 @@ def checked_chain(
     mismatch = find_mismatch(chain, actor, probe, opening, level_index, progress)
     if mismatch is None:
         return chain
-    if actor.way is QueryMode.PLAIN or opening.watcher.drawn_from():
+    if actor.query_mode is QueryMode.PLAIN or opening.watcher.drawn_from():
         raise mismatch_error(actor, probe, mismatch, opening.watcher, opening.steps)
-    plain_actor = replace(actor, way=QueryMode.PLAIN)
+    plain_actor = replace(actor, query_mode=QueryMode.PLAIN)
     return checked_chain(
         plain_actor, probe, opening, level_index, everywhere=everywhere, on_answers=on_answers, progress=progress
     )

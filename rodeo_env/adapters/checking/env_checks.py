@@ -46,7 +46,7 @@ def play_checked(
     luck: Luck | None = None,
     fewest_steps: int = 1,
     most_rounds: int = LONGEST_EPISODE,
-    checks_sights: bool = True,
+    checks_observations: bool = True,
 ) -> list[Step]:
     """Play episodes and return their steps, having checked that the wrappers behaved as they do when probed.
 
@@ -57,7 +57,7 @@ def play_checked(
         luck: The function that decides the bull's moves. By default they are random.
         fewest_steps: Episodes are played until there are this many steps in all.
         most_rounds: The number of rounds after which an episode is abandoned.
-        checks_sights: Whether to check the observations and masks, as well as the actions and the rules.
+        checks_observations: Whether to check the observations and masks, as well as the actions and the rules.
 
     Raises:
         NotExactError: A wrapper changes the game, has memory or adds noise.
@@ -78,7 +78,7 @@ def play_checked(
                 state = episode.state_before(rounds_done)
                 bare_action = episode.steps[rounds_done].action
                 steps.append(Step(state, rounds_done, answers[index], actions[index], bare_action))
-            if checks_sights and not env.is_bare:
+            if checks_observations and not env.is_bare:
                 observed += _observed_now(actor, probe, observation, stepped[:MEMBERS_COMPARED])
     probe.set_luck()
     if env.changes_actions:

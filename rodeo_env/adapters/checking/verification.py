@@ -163,12 +163,12 @@ def _mismatch_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Opening
 
 def _play_long_episodes(chain: Chain, actor: Actor, probe: Probe) -> list[Step]:
     """Play against a bull that stays free if it can, from the start and from the states where the chain lingers."""
-    lasting_luck = chain.lasting_luck()
+    lasting_draws = chain.lasting_draws()
 
     def keep_bull_free(draw: Callable[[], float], bull: int, robot: int, action: int) -> float:
         if max(bull, robot) >= chain.game.n_cells:  # a member that has finished, and gone on to a larger level
             return draw()
-        return lasting_luck(bull, robot, action, draw())
+        return lasting_draws(bull, robot, action, draw())
 
     roaming = partial(keep_bull_free, probe.rng.random)  # the bull picks at random among the moves that keep it free
     circling = partial(keep_bull_free, lambda: 0.0)  # it always picks the same, so that states come round again
@@ -210,8 +210,8 @@ def _mismatch_in_queries(
     """Ask about these states, never in large batches, and return the first whose move is not the chain's, if any."""
     if rounds_done is None:
         rounds_done = np.zeros_like(states)
-    if actor.way is QueryMode.BATCHES:
-        actor = replace(actor, way=one_state_mode(actor))
+    if actor.query_mode is QueryMode.BATCHES:
+        actor = replace(actor, query_mode=one_state_mode(actor))
 
     def mismatch_in(chunk: slice) -> int | None:
         queried_moves = _queried_moves(actor, probe, states[chunk], rounds_done[chunk])

@@ -10,9 +10,9 @@ import numpy as np
 from rodeo_env.adapters.calling import sb3_models
 from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.actor_setup import takes_tensors
-from rodeo_env.adapters.calling.batch_detection import first_accepted, quickest_way
+from rodeo_env.adapters.calling.batch_detection import fastest_query_mode, first_accepted
 from rodeo_env.adapters.calling.policies import AS_TENSOR, ByObservation, agent_of
-from rodeo_env.adapters.calling.queries import ask, shown_to
+from rodeo_env.adapters.calling.queries import ask, policy_inputs
 from rodeo_env.adapters.checking.chains import checked_chain, exact_actor
 from rodeo_env.adapters.checking.verification import Opening
 from rodeo_env.adapters.protocol import CallOptions, Critic, EnvLike, Observation, PolicyLike, Reset, Start
@@ -67,7 +67,7 @@ class _Source:
     def observations(self, states: np.ndarray, is_one: bool) -> Observation:
         """Return a batch of what the policy is shown in these states, or with `is_one` the first observation."""
         with self.opened() as (actor, probe, _):
-            batch, _masks = shown_to(actor, probe, states)
+            batch, _masks = policy_inputs(actor, probe, states)
             return member(actor.env.wrapped.observation_space, batch, 0) if is_one else batch
 
     def estimates(
@@ -266,7 +266,7 @@ def _read_model_critic(critic: Critic, actor: Actor, probe: Probe, states: np.nd
     reader = ValueReader(_count_actions(probe))
     estimates = []
     for batch in in_batches(states):
-        observations, _ = shown_to(actor, probe, batch)
+        observations, _ = policy_inputs(actor, probe, batch)
         estimates.append(reader.many(critic.estimates(observations), len(batch)))
     return reader.joined(estimates)
 
@@ -288,7 +288,7 @@ def _read_plain_critic(
         return reader.many(table[states], len(states))
 
     observer_for = actor.policy.observer_for
-    critic_actor = replace(actor, agent=critic, way=QueryMode.PLAIN)
+    critic_actor = replace(actor, agent=critic, query_mode=QueryMode.PLAIN)
     if not observer_for:
         critic_actor = replace(critic_actor, policy=ByObservation(critic, reader, actor.env.note_read))
         return _ask_critic(critic_actor, probe, states, batched)
@@ -315,8 +315,8 @@ def _ask_critic(critic: Actor, probe: Probe, states: np.ndarray, stated_batched:
             ) from error
         raise
     critic = replace(critic, batched=batched)
-    mode = quickest_way(critic, probe, states, stated_batched)
-    return np.asarray(ask(replace(critic, way=mode), probe, states))
+    mode = fastest_query_mode(critic, probe, states, stated_batched)
+    return np.asarray(ask(replace(critic, query_mode=mode), probe, states))
 
 
 def _checked_scale(reward_scale: float | None) -> float | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rodeo_env.adapters.calling.actor_setup import adapt_for_episodes
+from rodeo_env.adapters.calling.actor_setup import make_seeded_actor
 from rodeo_env.adapters.calling.play import play
 from rodeo_env.adapters.calling.policies import agent_of, read_policy
 from rodeo_env.adapters.calling.queries import ask
@@ -41,7 +41,7 @@ class Player:
         # Unless the policy needs it, whoever shows the episode decides when it has gone on too long.
         self._limit = limit if is_timed else None
         lent = self._borrowing.enter_context(borrowed(wrapped, self._limit, policy, starts))
-        self._actor, _ = adapt_for_episodes(lent, policy, calling or CallOptions(), seed)
+        self._actor, _ = make_seeded_actor(lent, policy, calling or CallOptions(), seed)
         self._can_be_asked = False  # about other states, without disturbing its episode
         if not self._actor.reset:
             with suppress(NotExactError), probing(lent) as probe:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor
 from rodeo_env.adapters.calling.policies import MASKS, ByObservation, is_table
-from rodeo_env.adapters.calling.queries import BATCH_SIZES, shown_to
+from rodeo_env.adapters.calling.queries import BATCH_SIZES, policy_inputs
 from rodeo_env.adapters.inspection.references import reachable
 from rodeo_env.adapters.protocol import Critic, Observation
 from rodeo_env.adapters.reading.probe import Probe
@@ -37,7 +37,7 @@ def gradient_of(actor: Actor, probe: Probe, model_critic: Critic | None, truth: 
     # One trial call shows whether the answers carry gradients.
     probabilities = partial(_torch_probabilities, policy, actor.batched)
     trial_states = truth.chain.starts[:1].repeat(2)
-    observations, masks = shown_to(actor, probe, trial_states)
+    observations, masks = policy_inputs(actor, probe, trial_states)
     if not isinstance(observations, np.ndarray) or not probabilities(observations, masks).requires_grad:
         return None
     return partial(_torch_gradient, actor, probe, probabilities, parameters)
@@ -89,7 +89,7 @@ def _torch_gradient(
     total = np.zeros(sum(parameter.numel() for parameter in parameters))
     for batch_states, batch_weights in zip(in_batches(states), in_batches(weights), strict=True):
         with torch.enable_grad():
-            observations, masks = shown_to(actor, probe, batch_states)
+            observations, masks = policy_inputs(actor, probe, batch_states)
             answers = probabilities(observations, masks)
             weighted_sum = (answers * answers.new_tensor(batch_weights)).sum()
             gradients = torch.autograd.grad(weighted_sum, parameters, materialize_grads=True)

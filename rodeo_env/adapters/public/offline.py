@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rodeo_env.adapters.calling.actor import Actor
-from rodeo_env.adapters.calling.actor_setup import adapt_for_episodes
+from rodeo_env.adapters.calling.actor_setup import make_seeded_actor
 from rodeo_env.adapters.calling.play import play
 from rodeo_env.adapters.protocol import CallOptions, EnvLike, PolicyLike, Reset
 from rodeo_env.adapters.public.scoring import evaluate
@@ -93,7 +93,7 @@ def record_dataset(
         report = evaluate(env, policy, deterministic=deterministic, batched=batched, reset=reset)
         random_return = _random_return(dataset_env, report.limit)
         with borrowed(wrapped, wrapped.limit, policy) as lent:
-            actor, _ = adapt_for_episodes(lent, policy, CallOptions(deterministic, batched, reset), seed)
+            actor, _ = make_seeded_actor(lent, policy, CallOptions(deterministic, batched, reset), seed)
             buffers = []
             for _ in range(episodes):
                 episode_seed = int(rng.integers(2**31))

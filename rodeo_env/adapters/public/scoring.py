@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from rodeo_env.adapters.calling.actor_setup import adapt_for_episodes, conditions_of
+from rodeo_env.adapters.calling.actor_setup import conditions_of, make_seeded_actor
 from rodeo_env.adapters.calling.play import play
 from rodeo_env.adapters.checking.chains import chains_of
 from rodeo_env.adapters.protocol import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Reset, Start
@@ -256,7 +256,7 @@ def play_episodes(
     played: list[Episode] = []
     gave_probabilities = False
     with borrowed(wrapped, limit, agent, starts) as lent:
-        actor, env_seed = adapt_for_episodes(lent, agent, calling, seed)
+        actor, env_seed = make_seeded_actor(lent, agent, calling, seed)
         while len(played) < count:
             reset_seed = None if played else env_seed  # only the first reset is seeded
             for answers, _, _ in play(actor, reset_seed):

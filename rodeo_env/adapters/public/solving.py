@@ -54,9 +54,9 @@ def _require_game_unchanged(env: EnvLike) -> None:
 
             random_policy = ByState(random_answers)
             actor = Actor(lent, random_policy.answers, random_policy, probe.rng)
-            play_checked(actor, probe, np.array([game.start]), fewest_steps=USUAL_STEPS, checks_sights=False)
+            play_checked(actor, probe, np.array([game.start]), fewest_steps=USUAL_STEPS, checks_observations=False)
             for start in probe.anywhere(3)[:, None]:
-                play_checked(actor, probe, start, checks_sights=False)
+                play_checked(actor, probe, start, checks_observations=False)
             require_no_draws(probe, probe.anywhere(USUAL_STEPS), probe.random_actions(USUAL_STEPS))
             _require_every_move(probe)
     except NotExactError as error:
