@@ -1,12 +1,11 @@
 import os
 import sys
-from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from helpers import call_rodeo
+from helpers import InlinePool, call_rodeo
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -25,25 +24,6 @@ def rodeo(capsys, monkeypatch, tmp_path):
 @pytest.fixture
 def dummy_display(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-
-
-class InlinePool:
-    """Runs each segment at once in this process, so that a test can watch or break it."""
-
-    slots = 1
-
-    def submit(self, slot, work):
-        future = Future()
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-        return future
-
-    def close(self):
-        pass
-
-    require_alive = close
 
 
 @pytest.fixture

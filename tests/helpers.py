@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -73,6 +74,25 @@ class Outcome(NamedTuple):
         [line] = self.err.splitlines()
         assert all(word in line for word in words), line
         return True
+
+
+class InlinePool:
+    """Runs each segment at once in this process, so that a test can watch or break it."""
+
+    slots = 1
+
+    def submit(self, slot, work):
+        future = Future()
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def close(self):
+        pass
+
+    require_alive = close
 
 
 def call_rodeo(arguments, capsys, monkeypatch):

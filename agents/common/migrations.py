@@ -10,6 +10,7 @@
 
 import hashlib
 import inspect
+import re
 from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -35,6 +36,40 @@ _NUMBA_CACHE_SUFFIXES = (".nbi", ".nbc")
 
 # How to explain to the user that two runs differ in a key that only upgraded runs have.
 WORDS_FOR_DIFFERENCES = {"known_only_in": "an earlier release did not record its arguments, so resume each study first"}
+
+# A fingerprint names the modules of our classes and functions. Those that have moved keep the names that they had in
+# format 4, or a stored study would look edited.
+_MODULES_OF_FORMAT_4 = {
+    "rodeo_agents.common.base": "rodeo_agents.base",
+    "rodeo_agents.common.learner": "rodeo_agents.learner",
+    "rodeo_agents.common.registry": "rodeo_agents.registry",
+    "rodeo_agents.common.storage": "rodeo_agents.storage",
+    "rodeo_agents.dqn": "rodeo_agents.sb3.dqn",
+    "rodeo_agents.levels_ppo": "rodeo_agents.sb3.levels_ppo",
+    "rodeo_agents.ppo": "rodeo_agents.sb3.ppo",
+    "rodeo_agents.random_agent": "rodeo_agents.baselines",
+    "rodeo_agents.studies.publishing": "rodeo_agents.experiments.publishing",
+    "rodeo_agents.studies.study": "rodeo_agents.experiments.experiment",
+    "rodeo_agents.value_iteration": "rodeo_agents.baselines",
+    "rodeo_env.adapters.public.critics": "rodeo_env.adapters.critics",
+    "rodeo_env.adapters.public.offline": "rodeo_env.adapters.offline",
+    "rodeo_env.adapters.public.regret": "rodeo_env.adapters.regret",
+    "rodeo_env.adapters.public.scoring": "rodeo_env.adapters.scoring",
+}
+# A learner's checksum covers the version that saves it, and an upgrade must not look like an edit either.
+VERSION_IN_FINGERPRINTS = "0.4.0"
+# Nor must an edit of our compiled functions, whose names end in a digest of their source.
+_KERNEL_SUFFIX_OF_FORMAT_4 = "_3cb0532e"
+
+
+def names_in_fingerprints(module: str | None, name: str) -> tuple[str | None, str]:
+    """Return the module and the name by which a class or a function is known in fingerprints.
+
+    Ours are known as they were in format 4. Any other keeps its own.
+    """
+    if module is None or not module.startswith(("rodeo_env.", "rodeo_agents.")):
+        return module, name
+    return _MODULES_OF_FORMAT_4.get(module, module), re.sub(r"_[0-9a-f]{8}$", _KERNEL_SUFFIX_OF_FORMAT_4, name)
 
 
 def saved_settings(settings_class: Any, saved: Document) -> Settings:

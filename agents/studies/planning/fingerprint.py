@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from types import CellType, CodeType, ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rodeo_agents.common.learner import Learner
+from rodeo_agents.common.migrations import VERSION_IN_FINGERPRINTS, names_in_fingerprints
 from rodeo_env.adapters import held_by_code
 from rodeo_env.core import Corral, Game
 from rodeo_env.utils import is_users
@@ -68,7 +70,8 @@ def _parts(thing: Any) -> Iterator[Any]:
     elif isinstance(thing, np.ndarray) and thing.dtype != object:
         yield from _parts_of_array(np.asarray(thing))
     elif isinstance(thing, Learner):
-        yield thing.snapshot().checksum()
+        snapshot = thing.snapshot()
+        yield replace(snapshot, header=snapshot.header | {"rodeo_version": VERSION_IN_FINGERPRINTS}).checksum()
     elif isinstance(thing, Game):
         yield thing.keywords
     elif isinstance(thing, Corral):
@@ -84,11 +87,14 @@ def _parts(thing: Any) -> Iterator[Any]:
 
 def _parts_of_definition(definition: Any) -> Iterator[Any]:
     """Yield the parts of a class, a module or a function. A library's is known by its name, and not by its code."""
-    yield getattr(definition, "__qualname__", definition.__name__)
+    module, name = names_in_fingerprints(
+        getattr(definition, "__module__", None), getattr(definition, "__qualname__", definition.__name__)
+    )
+    yield name
     if is_users(definition):
         yield from held_by_code(definition)
     else:
-        yield getattr(definition, "__module__", None)
+        yield module
         yield definition.__closure__ if inspect.isfunction(definition) else False
     if attributes := _attributes_set_on(definition):
         yield attributes

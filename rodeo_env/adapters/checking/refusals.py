@@ -60,7 +60,7 @@ def mismatch_error(actor: Actor, probe: Probe, state: int, watcher: DrawWatcher,
     # How it samples cannot be seen from its answers, so the advice names no formula.
     return NotExactError(
         f"the policy samples: {evidence}",
-        f"{SIMULATE_IT}. For an exact score, return the probability of each action in place of the draw, as "
+        f"{SIMULATE_IT}. For an exact score, return the probabilities of the actions in place of the draw, as "
         "`p` for `rng.choice(len(p), p=p)`, or `distribution` for torch's `distribution.sample()`",
         NO_DRAWS,
     )

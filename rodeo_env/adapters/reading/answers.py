@@ -136,7 +136,8 @@ class ActionReader:
         are_probabilities = probabilities.min() >= 0 and np.abs(totals - 1).max() < 1e-4
         if not are_probabilities:
             raise BadNumbers(
-                f"gave {self.count} numbers that are no probabilities. If they are Q-values on which it acts greedily, "
+                f"gave {self.count} numbers that are no probabilities, which are at least 0 with a sum of 1. "
+                "If they are Q-values on which it acts greedily, "
                 "give `q.argmax(axis=-1)`; if logits that it samples by, `scipy.special.softmax(logits, axis=-1)`"
             )
         return np.ascontiguousarray(probabilities / totals[:, None])

@@ -6,11 +6,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from conftest import InlinePool
 
 from rodeo_agents.studies.reporting.results import write_results
 
-from helpers import ROOT, call_rodeo
+from helpers import ROOT, InlinePool, call_rodeo
 
 
 @pytest.fixture(scope="session")
