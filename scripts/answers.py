@@ -91,7 +91,7 @@ def _save_plots(game: Game, answers: dict[str, Answer], folder: Path) -> None:
 def _game_arguments(options: Options) -> list[str]:
     """Return the arguments that ask another command for the same game."""
     arguments = []
-    if options.corral.startswith("-"):  # which would be taken for an option
+    if options.corral.startswith("-"):  # as a separate word, the name would be taken for an option
         arguments.append(f"--corral={options.corral}")
     elif options.corral != Options.corral:
         arguments += ["--corral", options.corral]

@@ -88,7 +88,10 @@ class LevelsOptions(Options):
 
 
 def run(options: Options) -> None:
-    """Run the study and print its results. A learner whose library is not installed is left out, with a note."""
+    """Run the study and print its results. A learner whose library is not installed is left out, with a note.
+
+    If that would leave no agent, the command is refused.
+    """
     if options.corral == () or not options.agents:
         raise InputError("--corral and --agents each need at least one name")
     games = games_of(options.corral, options.rules, options.suite, options.levels, size=options.size, kind=options.kind)

@@ -143,9 +143,10 @@ def _expand_wildcards(name: str) -> list[str]:
 
 
 def _with_stored_game(name: str, assessor: Assessor) -> tuple[str, Assessor]:
-    """Turn the folder of a user's own run into its table, on the game and with the limit that it was scored on.
+    """Turn the folder of a user's own run into its policy table's path, and an assessor with its game and limit.
 
-    For any other agent, the name and the assessor are returned as they are.
+    The assessor's own rules and limit come first, but rules that the table cannot play under are refused. For any other
+    agent, the name and the assessor are returned as they are.
     """
     stored = user_table_in(Path(name))
     if stored is None:

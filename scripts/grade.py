@@ -41,7 +41,7 @@ class Options(GameOptions):
 
 
 def run(options: Options) -> None:
-    """Mark every submission and write the results. The rows that are finished are kept, even if it is stopped.
+    """Mark every submission and write the results. Finished rows are kept, even if the command is stopped.
 
     Raises:
         CommandFailed: Some student has no mark.
@@ -102,7 +102,7 @@ def _command(options: Options) -> Command | None:
 
 
 def _require_markable(game: Game, progress: Progress) -> None:
-    """Solve the game, and refuse one in which no policy has a gap."""
+    """Solve the game. Refuse one that is too large to score, or in which no policy can pen the bull in time."""
     require_room(game)
     if cached_solution(game, progress).t_star == math.inf:
         require_gap(game, SHORTEST_LIMIT)

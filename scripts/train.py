@@ -135,7 +135,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         run_command("train", generic_options[settings_class], partial(run_on_levels, agent), arguments, skipped=1)
     else:
         if agent not in (*LEARNERS.values(), "-h", "--help"):
-            arguments = []  # the error for no agent is the one that lists them
+            arguments = []  # tyro's error for a missing agent lists the agents
         run_command("train", _learner_subcommands(), run, arguments, description=DESCRIPTION)
 
 

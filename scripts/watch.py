@@ -42,7 +42,7 @@ class Options(AgentGameOptions):
 
 
 def run(options: Options) -> None:
-    """Let the agents play in a window or, with --record, into a GIF, and then print how each episode ended."""
+    """Let the agents play in a window. With --record, write a GIF instead, and print how each episode ended."""
     if len(options.agent) not in (1, 2):
         raise InputError("--agent takes one agent, or two to play side by side")
     whole_number("seed", options.seed, 0, 2**32 - 2)

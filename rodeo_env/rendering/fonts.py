@@ -53,6 +53,7 @@ def _installed_fonts() -> list[Any]:
         is_placeholder = "Resort" in entry.name  # "Last Resort" has a box for every letter
         if entry.style == "normal" and is_first_in_file and not is_placeholder:
             fonts.append(entry)
+    # False sorts first, and 400 is the regular weight.
     fonts.sort(
         key=lambda entry: (entry.weight != 400, entry.name != DEFAULT_FONT, "Sans" not in entry.name, entry.name)
     )

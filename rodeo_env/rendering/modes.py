@@ -23,7 +23,10 @@ class Renderer:
         self._viewer: Viewer | None = None
 
     def render(self, game: Game, bull: Cell, robot: Cell, rounds: int) -> Any:
-        """Render a position: return text or an RGB array, or show it in the window and return None."""
+        """Render a position: return text or an RGB array, or show it in the window and return None.
+
+        With no render mode, this warns and returns None.
+        """
         if self._mode is None:
             gym.logger.warn("render() needs a render_mode, as in gym.make(..., render_mode='rgb_array')")
             return None

@@ -47,7 +47,7 @@ _ASCII_REPLACEMENTS = {
     "╰": "+",
     "╯": "+",
 }
-_command_words: list[str] = []  # those of the command that is running
+_command_words: list[str] = []  # the words of the command that is running
 _REGISTRY = tyro.constructors.ConstructorRegistry()
 
 
@@ -143,7 +143,7 @@ def run_command(
     except BrokenPipeError:
         pass  # the reader, `head` say, has had enough
     except OSError as error:
-        # Windows cannot replace a file that is open elsewhere. That file is the second, and the first is our own.
+        # Windows cannot replace a file that is open elsewhere. That is `filename2`; `filename` is our own file.
         file = error.filename2 or error.filename
         message = f"{file}: {error.strerror}" if file else str(error)
         _exit(name, message, BAD_INPUT)
@@ -174,7 +174,8 @@ def _guarded_output() -> Iterator[None]:
     """Let only `sys.stdout` reach standard output, and only within the block.
 
     What users' C code, child processes and exit handlers print goes to standard error. A character that the output's
-    encoding lacks is written in ASCII.
+    encoding lacks is written in ASCII. The redirection to standard error outlasts the block. Nothing is guarded if
+    `sys.stdout` has been replaced already.
     """
     codecs.register_error("rodeo_ascii", _replace_with_ascii)
     original = sys.__stdout__
@@ -195,7 +196,10 @@ def _replace_with_ascii(error: Any) -> tuple[str, int]:
 
 
 def _parse(name: str, options: Any, arguments: list[str], description: str | None) -> Any:
-    """Return the parsed options, or raise an `InputError` of one line in place of tyro's message."""
+    """Return the parsed options, or raise an `InputError` of one line in place of tyro's message.
+
+    This exits after --help, and on a corral that was given without --corral.
+    """
     tyro_message = io.StringIO()
     try:
         with contextlib.redirect_stderr(tyro_message):

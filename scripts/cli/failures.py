@@ -8,7 +8,10 @@ from rodeo_scripts.cli.command import CommandFailed
 
 
 def as_error(name: str, failure: Failure) -> Exception:
-    """Return the error that ends the command, after printing any traceback from the user's own first line on."""
+    """Return the error that ends the command, after printing any traceback from the user's own first line on.
+
+    A failure of the kind `REFUSAL` becomes an `InputError`, and nothing is printed.
+    """
     if failure.kind == REFUSAL:
         return InputError(failure.words)
     print(failure.traceback, end="", file=sys.stderr)

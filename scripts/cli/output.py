@@ -20,7 +20,10 @@ def note(message: str) -> None:
 
 
 def format_t_star(solution: Solution) -> tuple[str, str, str]:
-    """Format a finite T* to the digits on which its bounds agree. Return that, and the two bounds rounded outwards."""
+    """Return a finite T* to the digits on which its bounds agree, and the two bounds rounded outwards.
+
+    If the bounds agree on no digit, T* is written as "about" a whole number.
+    """
     lower, upper = solution.bounds
     most_digits = max(0, math.ceil(-math.log10(upper - lower)))
     t_star = f"about {solution.t_star:.0f}"

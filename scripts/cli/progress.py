@@ -14,9 +14,11 @@ from rodeo_scripts.cli.output import note
 if TYPE_CHECKING:
     import rich.progress
 
-# Exact work that is shorter than this shows nothing, and does not pay for importing rich.
+# Exact work (a solve or an exact score) that is shorter than this shows nothing,
+# and does not pay for importing rich.
 QUIET_SECONDS = 1.0
-# Few backups take long only while their kernels compile, or for a slow policy, so such work stays quiet for longer.
+# A backup updates one state's value. Few backups take long only while their kernels compile, or for a slow policy, so
+# such work stays quiet for longer.
 FEW_BACKUPS = 2e7
 QUIET_SECONDS_FOR_FEW = 15.0
 

@@ -11,7 +11,10 @@ WIDTH_OF_A_LOG = 120  # the characters in a line when the output is no terminal
 
 
 def print_results(results: Results, as_json: bool) -> None:
-    """Print the tables, the notes and last the headline. An unfinished study says so first."""
+    """Print the tables, the notes and last the headline. An unfinished study says so first.
+
+    With `as_json`, print only the JSON document. Otherwise a study with no tables prints nothing.
+    """
     if as_json:
         print(to_json(results.document))
         return
@@ -29,7 +32,7 @@ def print_results(results: Results, as_json: bool) -> None:
 
 
 def _print_tables(results: Results, width: int) -> bool:
-    """Print the tables, and return whether any was too wide. Then a table loses columns, and a matrix is left out."""
+    """Print the tables, and return whether any was too wide. Those lose columns, or are left out if matrices."""
     is_cut = False
     for table in results.tables:
         columns = output.columns_within(table.rows, width)

@@ -13,7 +13,7 @@ from rodeo_env.heuristics import WEIGHTS, Estimate, LowerBound, Terms
 from rodeo_env.solver import Progress, Solution, cached_solution, solve
 from rodeo_env.utils import require_memory
 
-POSITIONS_LISTED = 24  # of each kind; the counts are always whole
+POSITIONS_LISTED = 24  # of deadlocks, and of the bull's wins; the counts include those not listed
 BYTES_PER_STATE = 1000
 TAIL_END = 1e-9  # the tail is listed while its chance is above this
 MOST_STATES_FITTED = 100_000
@@ -45,6 +45,7 @@ def termination(solution: Solution) -> dict[str, Any]:
 
     From every state with a finite T*, best play pens the bull within `k` rounds with a chance of at least `p`. `k` is
     the least for which `p` is a half or more. `tail` is the chance, round by round, that play from the start goes on.
+    `k` and `p` are None if no unfinished state has a finite T*, and `tail` is empty if the start has none.
     """
     game = solution.game
     k = None
@@ -123,7 +124,7 @@ def optimum(solution: Solution, progress: Progress | None) -> dict[str, Any]:
 
 
 def duel_verdict(game: Game, free_bull: bool) -> dict[str, Any]:
-    """Solve the duel. Return who wins from the start and when, each side's count of states, and some of the bull's."""
+    """Solve the duel. Return who wins the start and when, how many states each side wins, and some of the bull's."""
     solution = duel.solve(game, free_bull)
     bull = game.corral.bull
     robot = game.corral.robot
@@ -178,7 +179,10 @@ def heuristics(solution: Solution) -> dict[str, Any]:
 
 
 def _rounds_to_pen_half(solution: Solution, states: np.ndarray) -> tuple[int, float]:
-    """Return the fewest rounds that pen the bull half the time from every state, and the least chance in that many."""
+    """Return the fewest rounds in which best play pens the bull at least half the time from each of `states`.
+
+    The second result is the least chance of penning it within those rounds.
+    """
     chain = Chain.of_actions(solution.game, solution.policy, states).long_run()
     rounds = 0
     chance_unpenned = np.ones(len(chain.states))
@@ -210,12 +214,13 @@ def _fit_weights(terms: np.ndarray, exact: np.ndarray) -> np.ndarray:
         scaled_terms = terms[:, columns] * row_scales[:, None]
         weights[columns] = np.linalg.lstsq(scaled_terms, exact * row_scales)[0]
         residuals = np.abs(exact - terms @ weights)
+        # Squared, this weighs each row by 1 / residual, which turns its squared error into an absolute one.
         row_scales = np.maximum(residuals, SMALLEST_RESIDUAL) ** -0.5
     return weights.round(2) + 0.0  # which turns -0.0 into 0.0
 
 
 def _independent_columns(terms: np.ndarray) -> list[int]:
-    """Return the terms that do not follow from earlier ones. On a small corral some do, or are constant."""
+    """Return the columns that do not follow from earlier ones. On a small corral some do, or are constant."""
     columns: list[int] = []
     for column in range(terms.shape[1]):
         if np.linalg.matrix_rank(terms[:, [*columns, column]]) > len(columns):

@@ -78,4 +78,4 @@ def _zoom_to(axes: Axes, bull: tuple[int, int], robot: tuple[int, int], shape: t
 def _window_edge(middle: int, side: int, length: int) -> float:
     """Return the lower edge of `side` cells around a middle cell, moved to lie within `length` cells."""
     first_cell = np.clip(middle - side // 2, 0, max(0, length - side))
-    return first_cell - 0.5
+    return first_cell - 0.5  # a cell's centre is at its index

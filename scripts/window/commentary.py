@@ -27,7 +27,7 @@ def comment(match: Match, time: float, solution: Solution | None, placeholder: s
         match: The episode.
         time: The rounds played, with a fraction in mid-move. A mistake shows once the robot has made its move.
         solution: The exact solution, or None while there is none.
-        placeholder: What to show in T*'s place until then.
+        placeholder: What to show in T*'s place while there is no solution.
 
     Returns:
         The header's readouts, and the marks of the latest mistakes with the cells that they are on.
@@ -46,7 +46,7 @@ def comment(match: Match, time: float, solution: Solution | None, placeholder: s
     else:
         rounds_lost = Readout("ROUNDS LOST", "0")
     recent = [mistake for mistake in mistakes[-MARKED_ROUNDS:] if mistake.at >= moves - MARKED_ROUNDS]
-    cells = [match.cells(mistake.at)[1] for mistake in recent]
+    cells = [match.cells(mistake.at)[1] for mistake in recent]  # where the robot stood
     marks = []
     if recent:
         marks.append(overlays.crosses(cells))
@@ -55,7 +55,7 @@ def comment(match: Match, time: float, solution: Solution | None, placeholder: s
 
 
 def verdict(match: Match, solution: Solution) -> str:
-    """Return a sentence that says what the latest move cost, and which move was best."""
+    """Return what the latest move cost and any better move or, from a hopeless position, how the move turned out."""
     last = match.rounds - 1
     if match.value(solution, last) == math.inf:
         return "That position was hopeless." if match.value(solution) == math.inf else "The gamble came off."

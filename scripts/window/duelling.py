@@ -48,7 +48,11 @@ class Duelling(Screen):
             self._try_move(event)
 
     def advance(self, seconds: float) -> None:
-        """Advance the animation, and let the opponent move once it has ended."""
+        """Advance the animation, and let the opponent move once the animation has ended.
+
+        Raises:
+            TooLargeError: The duel is too large to solve.
+        """
         if self.solving.too_large:
             raise self.solving.too_large
         self.progress = min(1.0, self.progress + seconds * TURNS_PER_SECOND)
@@ -93,9 +97,10 @@ class Duelling(Screen):
         self.solving.close()
 
     def message(self) -> str:
-        """Return the footer's text: why a move was refused, a hint, or the person's goal."""
+        """Return the footer's text: why a move was refused, that the person must pass, a hint, or their goal."""
         if self._refusal:
             return f"{self._refusal} That cost no turn."
+        # `moves` is a bitmask with one bit for each action, so this asks whether staying is the only open move.
         if self._is_persons_turn and self.history[-1].moves == 1 << rules.STAY:
             return "You cannot move: any direction passes the turn."
         if self._is_persons_turn and self.hinting:
@@ -161,7 +166,7 @@ class Duelling(Screen):
         self._refusal = None
 
     def _forecast(self) -> str:
-        """Return how the duel ends if both sides play perfectly from here."""
+        """Return how the duel has ended, or ends with perfect play from here, or a placeholder until it is solved."""
         position = self.history[-1]
         solution = self.solving.result
         if position.winner:

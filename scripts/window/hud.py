@@ -81,7 +81,7 @@ def _paint_key(surface: pygame.Surface, key: Key, x: int, y: int) -> None:
 
 @lru_cache(maxsize=16)
 def _wrap_message(message: str, room: int) -> list[str]:
-    """Return a message as one line if that fits, or else as two.
+    """Return a message as one line if it fits or has no space, or else as two.
 
     The break comes after a sentence if both lines then fit, and otherwise where they are most even.
     """

@@ -68,13 +68,16 @@ class Players:
         self._processes = processes
         self.needs_solution = any(choice.agent == OPTIMAL for choice in chosen)
         self.titles = ["The optimal agent" if choice.agent == OPTIMAL else choice.title for choice in chosen]
-        # An agent of the user's is bound now, so that its errors come before any window. It may need the limit.
+        # An agent of the user's is built now, so that its errors come before any window. It may need the limit.
         has_user_agent = any(isinstance(choice.agent, UserAgent) for choice in chosen)
         self._limit = episode_limit(game) if has_user_agent else SHORTEST_LIMIT
         self._players = [None if choice.agent == OPTIMAL else self._make_player(choice) for choice in chosen]
 
     def ready(self, solution: Solution | None) -> Sequence[AnyPlayer] | None:
-        """Return the players, or None while the optimal agent still waits for the solution."""
+        """Return the players, or None while the optimal agent still waits for the solution.
+
+        The first call with a solution makes the optimal agent's player.
+        """
         if solution and None in self._players:
             self._players = [player or Player(self._game, solution, self._limit) for player in self._players]
         players = [player for player in self._players if player]
@@ -104,7 +107,10 @@ def _serve(game: Game, limit: int, program: Program, child: Child) -> None:
 
 
 def episode_limit(game: Game, progress: Progress | None = None) -> int:
-    """Return the game's `time_limit` or, where that is out of quick reach, a generous multiple of the mean."""
+    """Return the game's `time_limit` or, for a large game, a generous multiple of T* or of its estimate.
+
+    This solves the game if it can. A hopeless start gets `SHORTEST_LIMIT`.
+    """
     mean = Estimate(game)(game.corral.bull, game.corral.robot)
     with suppress(TooLargeError):
         mean = cached_solution(game, progress).t_star

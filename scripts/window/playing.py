@@ -143,7 +143,7 @@ class Playing(Screen):
         best_play = ("Best play (T*)", f"{breakdown.t_star:.2f}")
         if breakdown.mistakes == math.inf:
             return [best_play, ("You risked never penning it", "+∞"), ("You got away with it", "−∞")]
-        # Luck takes the rounding, so that the scores shown add up.
+        # Luck absorbs the rounding errors, so that the scores shown add up.
         remainder = breakdown.rounds - round(breakdown.t_star, 2) - round(breakdown.mistakes, 2)
         luck = round(remainder, 2) + 0.0  # the addition turns -0.0 into 0.0
         return [

@@ -1,4 +1,7 @@
-"""A person's keys and clicks, read as moves."""
+"""A person's keys and clicks, read as moves.
+
+`moves` is always a bitmask of the open moves: bit n is set if action n is open.
+"""
 
 import numpy as np
 import pygame
@@ -58,24 +61,24 @@ def action_from_event(
 
 
 def refusal(game: Game, side: str, cells: tuple[Cell, Cell], action: int, moves: int) -> str | None:
-    """Explain why a person's move cannot be made.
+    """Explain why a person's move cannot be made, if it cannot.
 
     Args:
         game: The rules.
         side: "bull" or "robot", whichever is to move.
         cells: The bull's cell and the robot's.
         action: The move that was asked for.
-        moves: The open moves, with one bit for each action. With none open, any key passes the turn.
+        moves: The open moves. With none open, or only the stay, any key passes the turn.
 
     Returns:
-        A sentence, or None if the move is made.
+        A sentence, or None if the move is allowed.
     """
     is_boxed_in = moves in (0, 1 << rules.STAY)
     if _is_open(action, moves) or is_boxed_in:
         return None
     if action == rules.STAY:
         return "You must move: waiting is not allowed."
-    if side == "bull" and action % 2:
+    if side == "bull" and action % 2:  # the odd actions are the diagonals
         return "The bull cannot move diagonally."
     bull, robot = cells
     mover = robot if side == "robot" else bull
@@ -90,7 +93,7 @@ def refusal(game: Game, side: str, cells: tuple[Cell, Cell], action: int, moves:
 
 
 def choices(game: Game, mover: int, moves: int, hint: int | None) -> Overlay:
-    """Return an overlay of the open `moves` from the cell numbered `mover`, with an arrow for the action `hint`."""
+    """Return an overlay of the open `moves` from the cell numbered `mover`, with an arrow for `hint` if open."""
 
     def destination(action: int) -> Cell:
         return game.cell(game.rules.cells["next"][mover, action])

@@ -76,7 +76,11 @@ class Watching(Screen):
             self.active_overlays ^= {key}
 
     def advance(self, seconds: float) -> None:
-        """Advance the animation and, once it has ended, play the next round or start the next episode."""
+        """Advance the animation and then, unless paused, play the next round or, after a rest, the next episode.
+
+        Raises:
+            TooLargeError: The optimal agent is playing, and the game is too large to solve.
+        """
         if self.solving.too_large and self.players.needs_solution:
             raise self.solving.too_large
         self.progress = min(1.0, self.progress + seconds * self.speed)
@@ -176,7 +180,10 @@ class Watching(Screen):
         self.progress = 0.0
 
     def _overlays(self, seat: int, at: int, solution: Solution | None, marked_cells: list[Cell]) -> list[Overlay]:
-        """Return the active overlays of one panel, from the bottom up, for the position after `at` rounds."""
+        """Return the active overlays of one panel, from the bottom up, for the position after `at` rounds.
+
+        This may play the agent's next round ahead, and updates the scale in the heat map's legend.
+        """
         agents = self._agents()
         bull, _ = self.matches[seat].cells(at)
         taken = set(marked_cells)
@@ -203,7 +210,10 @@ class Watching(Screen):
         return layers + top_layers
 
     def _next_robot_cell(self, seat: int, agent: AnyPlayer, at: int) -> Cell | None:
-        """Return where the robot moves from the position after `at` rounds, or None if the episode is cut off."""
+        """Return where the robot moves from the position after `at` rounds, or None if the episode is cut off.
+
+        From the latest position, this plays the agent's next round ahead.
+        """
         match = self.matches[seat]
         if at < match.rounds:
             _, robot = match.cells(at + 1)
@@ -212,12 +222,15 @@ class Watching(Screen):
         return self.game.cell(upcoming.moved) if upcoming else None
 
     def _policy_arrows(self, seat: int, agent: AnyPlayer, bull: Cell) -> dict[Cell, _Step]:
-        """Return the agent's likely step from each cell, as far as the frames so far have had time to ask."""
+        """Return the agent's likely step from each cell, as far as the frames so far have had time to ask.
+
+        An agent that has memory or samples gets no steps, and this sets `_cannot_preview` for the legend.
+        """
         game = self.game
         if len(self._arrows) > 64:
             self._arrows.clear()
         steps = self._arrows.setdefault((seat, bull), {})
-        # Nearest the bull first, where the moves matter most. The very nearest is the bull's own cell.
+        # Nearest the bull first, where the moves matter most. The slice drops the very nearest, the bull's own cell.
         distances = np.abs(game.coordinates - bull).max(axis=1)
         all_robots = np.argsort(distances, kind="stable")[1:MOST_ARROWS]
         deadline = time.monotonic() + ARROW_SECONDS

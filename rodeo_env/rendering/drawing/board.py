@@ -138,6 +138,7 @@ class Board:
         for row, column in camera.visible(area, self.game.corral.shape):
             square = camera.square((row, column))
             if self._walls[row + 1, column + 1]:
+                # Every other step is straight: north, east, south and west.
                 joins = tuple(bool(self._walls[row + 1 + down, column + 1 + right]) for down, right in STEPS[:8:2])
                 surface.blit(sprites.fence(square.w, joins), square)
             elif self._pens[row, column]:
@@ -153,7 +154,7 @@ class Board:
         scene: Scene,
         overlays: Sequence[Overlay],
     ) -> None:
-        """Paint the bull's field of view, the overlays and the players, as one camera sees them."""
+        """Paint the overlays, the players and any field of view that the bull's mood has, through one camera."""
         surface.set_clip(area)
         shows_view = scene.mood in (WANDERING, RESTLESS, CHARGING)
         if shows_view:
@@ -204,7 +205,7 @@ class Board:
     def _place_close_up(self, scene: Scene, side: int) -> pygame.Rect:
         """Return the corner of the board where the close-up hides the fewest of the players and the first pen."""
         inner = self.field.inflate(-16, -16)
-        # The last corner comes first, so that the close-up stays there until it would cover something.
+        # The last frame's corner comes first, so that the close-up stays there until it would cover something.
         corners = [self._close_up[0]] if self._close_up else []
         for x in (inner.right - side, inner.left):
             for y in (inner.top, inner.bottom - side):
@@ -247,7 +248,7 @@ def _tint_view(surface: pygame.Surface, view: pygame.Rect, charging: bool) -> No
 
 
 def _outline_view(surface: pygame.Surface, view: pygame.Rect, charging: bool, thickness: int) -> None:
-    """Outline the bull's field of view: dashed while it wanders, and solid while it charges."""
+    """Outline the bull's field of view: solid while it is sure to charge, and dashed otherwise."""
     if charging:
         pygame.draw.rect(surface, palette.ALARM, view, thickness)
         return

@@ -40,7 +40,7 @@ def as_gif(
 def _fit_palette(samples: list[Image.Image]) -> Image.Image:
     """Return an image whose palette suits all of the sample frames."""
     width, height = samples[0].size
-    # A strip of red is left over, since the samples may miss every mistake.
+    # The last 16 rows stay red, so that the palette has the colour of mistakes even if no sample shows one.
     sheet = Image.new("RGB", (width, height * len(samples) + 16), palette.ALARM)
     for index, sample in enumerate(samples):
         sheet.paste(sample, (0, index * height))

@@ -1,6 +1,6 @@
-"""Extra layers on the ground: the heat map, a policy's arrows, the bull's chances and an agent's mistakes.
+"""Overlays on the board: the heat map, a policy's arrows, the bull's chances and an agent's mistakes.
 
-A cell has room for one number, so the lower layers are told which cells are `taken`, and write nothing there.
+A cell has room for one number, so lower overlays are told which cells are `taken`, and write nothing there.
 """
 
 import math
@@ -74,7 +74,7 @@ def _heat_image(rounds: np.ndarray) -> pygame.Surface:
 def arrows(steps: Mapping[Cell, tuple[int, int]], above_numbers: bool = False, taken: Container[Cell] = ()) -> Overlay:
     """Return an overlay with an arrow on each cell along its (row, column) step, except on the `taken` cells.
 
-    With `above_numbers`, the arrows leave room for the heat map's numbers.
+    With `above_numbers`, the arrows leave room for the heat map's numbers. Where cells are small, only some get one.
     """
 
     def paint(surface: pygame.Surface, camera: Camera) -> None:
@@ -92,7 +92,7 @@ def arrows(steps: Mapping[Cell, tuple[int, int]], above_numbers: bool = False, t
 
 
 def bull_chances(replies: Mapping[Cell, float]) -> Overlay:
-    """Return an overlay that writes a probability on each cell that the bull may move to."""
+    """Return an overlay that marks each cell that the bull may move to, with the probability where there is room."""
 
     def paint(surface: pygame.Surface, camera: Camera) -> None:
         for cell, probability in replies.items():
@@ -121,7 +121,7 @@ def destination(cell: Cell) -> Overlay:
 
 
 def crosses(cells: Sequence[Cell]) -> Overlay:
-    """Return an overlay with a cross on each cell where a mistake was made. The last sits low, under its tag."""
+    """Return an overlay with a cross on each cell where a mistake was made. The last sits low, under its `tag`."""
 
     def paint(surface: pygame.Surface, camera: Camera) -> None:
         for row, column in cells:

@@ -33,7 +33,7 @@ class Readout(NamedTuple):
 def natural_size(game: Game, field: int = FIELD) -> tuple[int, int]:
     """Return a width and a height for a panel whose corral is about `field` pixels long.
 
-    Both are even, as video encoders ask.
+    Both are even, as video encoders ask. A corral of few cells comes out shorter, since a cell is at most 80 pixels.
     """
     n_rows, n_columns = game.corral.shape
     longest = max(n_rows, n_columns)
@@ -74,10 +74,10 @@ class Panel:
         """Paint what moves.
 
         Args:
-            surface: It holds the ground already.
+            surface: The surface, after `paint_ground`.
             scene: The moment to show.
             readouts: One or two more readouts for the header, from its right end inwards.
-            overlays: Extra layers on the board.
+            overlays: What else to paint on the board.
         """
         self.board.paint_play(surface, scene, overlays)
         mood = Readout("BULL", scene.mood, MOOD_COLOURS.get(scene.mood, palette.PAPER))

@@ -10,10 +10,10 @@ Spot = tuple[float, float]  # a row and a column, between cells in mid-move
 # The bull's moods, as the header shows them.
 WANDERING = "Wandering"
 CHARGING = "Charging!"
-HUNTING = "Hunting"  # a duel's free bull
+HUNTING = "Hunting"  # a duel's free bull, which may pick any open move
 PENNED = "Penned!"
 CRUSHED = "Crushed it!"
-RESTLESS = "May charge"  # it sees the robot, and its temper is neither 0 nor 1
+RESTLESS = "May charge"  # it sees the robot, and its temper (its chance of charging) is neither 0 nor 1
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,10 @@ class Viewer:
         return pixels
 
     def show(self, game: Game, bull: Cell, robot: Cell, rounds: int, seconds: float) -> None:
-        """Animate the move from the position last shown. Once the window is closed, this does nothing."""
+        """Show a position for `seconds`, animated if it is one move on from the position last shown.
+
+        The first call opens the window. Once the window is closed, this does nothing.
+        """
         if self._window is None:
             if not has_display():
                 gym.logger.warn("there is no display, so nothing will be seen; use render_mode='rgb_array'")
@@ -126,4 +129,4 @@ def _paint_backdrop(game: Game, size: tuple[int, int]) -> _Backdrop:
 
 def _as_surface(pixels: np.ndarray) -> pygame.Surface:
     """Return a surface that shares an array's memory, which saves converting each frame."""
-    return pygame.image.frombuffer(pixels.data, pixels.shape[1::-1], "RGB")
+    return pygame.image.frombuffer(pixels.data, pixels.shape[1::-1], "RGB")  # the size is (width, height)

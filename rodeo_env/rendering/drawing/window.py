@@ -1,4 +1,4 @@
-"""A window of one's own. pygame has one event queue for all of them, so events are sorted here."""
+"""Windows that can be open side by side. pygame has one event queue for all of them, so events are sorted here."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ OFF_SCREEN_DRIVERS = ("offscreen", "dummy")
 
 
 class Window:
-    """A resizable window that opens no larger than the screen, and again if another library quits pygame under it.
+    """A resizable window that opens no larger than the screen, and reopens if another library quits pygame.
 
     Args:
         title: For the title bar.
@@ -60,6 +60,7 @@ class Window:
         """Return this window's key presses and clicks since the last call.
 
         This also hands the other windows their events, and closes any that got Esc or a click on its close button.
+        It reopens this window if pygame has been quit. A request to quit the program closes every window.
         """
         Window._forget_lost()
         if self.closed:
@@ -112,7 +113,7 @@ class Window:
     def _forget_lost() -> None:
         """Stop counting as open the windows that `pygame.display.quit` has taken.
 
-        That call alone gives no notice. A window that it took has no title, or a newer window's.
+        Unlike `pygame.quit`, it gives no notice. A window that it took has no title, or a newer window's.
         """
         if not pygame.display.get_init():
             Window._destroy_all()
@@ -137,7 +138,7 @@ class Window:
 
 
 def has_display() -> bool:
-    """Return whether a window can be opened.
+    """Return whether a window can be opened. Finding out may start pygame's display.
 
     With no display SDL silently draws off screen, which counts only if the user asked for it.
     """
