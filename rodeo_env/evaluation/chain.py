@@ -1,4 +1,7 @@
-"""The Markov chain that a policy makes of a game, over the states that it can reach."""
+"""The Markov chain that a policy makes of a game, over the states that it can reach.
+
+A plane is one row of a [robot, bull] table. It is live in a round if it holds any probability that matters.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -69,7 +72,7 @@ class Chain:
     starts: np.ndarray  # equally likely
     limit: int | None
     table: PolicyTable
-    by_round: list[tuple[np.ndarray, np.ndarray]] | None = None  # states and answers, if they depend on the time
+    by_round: list[tuple[np.ndarray, np.ndarray]] | None = None  # if timed: each round's states and answers
 
     @classmethod
     def explore(
@@ -142,7 +145,7 @@ class Chain:
 
     @property
     def is_stochastic(self) -> bool:
-        """Whether the policy gave several actions a chance in any state."""
+        """Whether the policy answered with probabilities in any state, even if they were all 0 or 1."""
         return bool(len(self.table.weights))
 
     def states(self) -> np.ndarray:
@@ -195,6 +198,7 @@ class Chain:
 
     def moments_within(self, limit: int, progress: Progress | None = None) -> Iterator[Moment]:
         """Yield `moments` up to a limit, or until the chance of playing on is too small to change any score."""
+        # A dropped episode could have cost the whole limit, and 1,000 for a crush.
         negligible = NEGLIGIBLE / (self.game.n_cells * min(limit, FIRST_LOOK_FOR_TRAPS) * (limit + 1000))
         moments = self.moments(negligible, progress, "scoring")
         return (moment for _, moment in zip(range(limit), moments, strict=False))
@@ -217,7 +221,7 @@ class Chain:
         return rows
 
     def sample_visits(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw states as often as play meets them in its first rounds.
+        """Draw `count` states, as often as play meets them within the limit and the first `ROUNDS_SAMPLED` rounds.
 
         Returns:
             The states, and the rounds done before each.
@@ -280,7 +284,10 @@ class Chain:
         return self.game.join(bulls[robots], robots)
 
     def _untrapped_probability(self, moment: Moment) -> float:
-        """Return the probability of being in a state from which the game may yet end."""
+        """Return the probability of being in a state from which the game may yet end.
+
+        For a policy that depends on the time, every unfinished state counts.
+        """
         if self.by_round is not None:
             return moment.playing
         bulls, robots = self._may_finish

@@ -49,9 +49,9 @@ class Diagnosis:
         q_star_error: For Q-values, the root mean square of Q − Q* over the actions.
         gradient_cosine: For an actor-critic, the cosine between the exact policy gradient and the one that its
             critic's one-step advantages give.
-        best_move_share: The share of the visits on which it makes a move that is best for its discount.
+        best_move_share: The share of the visits on which the policy makes a move that is best for its discount.
         discount: The model's own.
-        states: The numbers of the states that it visits.
+        states: The numbers of the states that the policy visits.
         weights: Each one's share of the visits.
         critic: The model's estimate in each.
         truth: The true value in each.
@@ -156,7 +156,10 @@ def diagnosis_of(truth: GroundTruth, estimates: np.ndarray, gradient: Gradient |
 
 
 def _visit_shares(truth: GroundTruth, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the states that the policy visits, and each one's share of the visits."""
+    """Return the states that the policy visits, and each one's share of the visits.
+
+    Infinite visits are counted only within `limit` rounds. A state rarer than `RAREST` is left out.
+    """
     visits = truth.visits
     if visits.sum() == math.inf:
         _, limited_visits = costs_and_visits(replace(truth.chain, limit=limit), 1.0)
@@ -221,6 +224,6 @@ def _one_step_q_values(truth: GroundTruth, values: np.ndarray, states: np.ndarra
     game = truth.game
     costs, after = np.zeros((2, game.n_cells, game.n_cells))
     bulls, robots = game.split(np.arange(game.n_states))
-    costs[robots, bulls] = -values
+    costs[robots, bulls] = -values  # the kernels work in costs, which are minus returns
     truth.chain.sweeper().each_plane(before_replies, build_layout(game), costs, after, truth.discount)
     return -truth.by_own_action(action_costs(game, after, states), states)

@@ -36,13 +36,17 @@ def time_limit(game: Any, risk: float = RISK, progress: Progress | None = None) 
     cache = _cache_slot(game, risk)
     if not cache:
         safe = safe_limit(game, risk, progress)
+        # The factor just under 1 keeps the solver's error from adding a round.
         multiple_of_optimum = math.ceil(LIMIT_IN_OPTIMA * cached_solution(game).t_star * (1 - 1e-9))
         cache.append(max(safe, multiple_of_optimum))
     return cache[0]
 
 
 def usual_limit(game: Game, progress: Progress | None = None) -> int:
-    """Return the limit that the commands use: `time_limit`, or the shortest limit where the start is hopeless."""
+    """Return the limit that the commands use: `time_limit`, or `SHORTEST_LIMIT` where the start is hopeless.
+
+    Raises `InputError` if no policy can pen the bull within that limit, and `TooLargeError` if scoring cannot fit.
+    """
     require_room(game)
     is_hopeless = cached_solution(game, progress).t_star == math.inf
     limit = SHORTEST_LIMIT if is_hopeless else time_limit(game, progress=progress)
@@ -57,7 +61,10 @@ def _cache_slot(game: Game, risk: float) -> list[int]:
 
 
 def safe_limit(game: Game, risk: float = RISK, progress: Progress | None = None) -> int:
-    """Return the shortest limit, from 200 up, that cuts the optimal policy off with a probability below `risk`."""
+    """Return the shortest limit, from 200 up, that cuts the optimal policy off with a probability below `risk`.
+
+    Raises `InputError` if the start is hopeless.
+    """
     solution = cached_solution(game, progress)
     if solution.t_star == math.inf:
         raise InputError(f"{game.corral.name}: T* is infinite from the start: {solution.why_hopeless()}")
@@ -68,7 +75,7 @@ def safe_limit(game: Game, risk: float = RISK, progress: Progress | None = None)
 
 
 def require_gap(game: Game, limit: int) -> None:
-    """Refuse a game and a limit under which no policy can pen the bull, so that none is better than another."""
+    """Raise `InputError` if no policy can pen the bull within the limit, so that none is better than another."""
     limit = whole_number("limit", limit, 1, MAX_HORIZON)
     solution = cached_solution(game)
     starts = np.array([game.start])

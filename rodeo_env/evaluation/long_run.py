@@ -47,7 +47,7 @@ class LongRun:
         # After the columns of `states` come one that all penned states share, and one for the crush.
         column_of = np.full(game.n_states + 1, count, np.int64)
         column_of[states] = np.arange(count)
-        column_of[-1] = count + 1
+        column_of[-1] = count + 1  # the crush is the last state
         matrix = as_matrix(row_lengths, column_of[next_states], probabilities, count + 2)
         self.moves: sparse.csr_array = matrix[:, :count]
         self.penned, self.crushed = matrix[:, count:].toarray().T
@@ -61,7 +61,7 @@ class LongRun:
 
     @cached_property
     def rounds_played(self) -> float:
-        """The expected rounds until the game ends, either way."""
+        """The expected rounds until a pen or a crush. It is infinite if the game cannot end from one of `states`."""
         if not self.may_finish.all():
             return math.inf
         rounds_by_state = self.leaky(self.may_finish).total(np.ones(len(self.states)))

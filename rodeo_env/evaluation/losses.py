@@ -107,13 +107,13 @@ class LostRounds:
         """Return the positions that lose most, worst first. Among infinite losses, the most visited is first.
 
         Args:
-            count: How many, at most.
+            count: How many, at most. A loss that is only rounding is left out.
 
         Returns:
             Named tuples of `bull`, `robot`, `move`, `best_move`, `visits`, `cost` and `lost`.
         """
         states = self._losing_states()
-        order = np.lexsort((-self.visits[states], -self.lost[states]))
+        order = np.lexsort((-self.visits[states], -self.lost[states]))  # the last key sorts first
         worst_states = states[order][:count]
         return [self._mistake_in(state) for state in worst_states.tolist()]
 
@@ -173,7 +173,10 @@ class LostRounds:
 
 
 def losses_of(chain: Chain, progress: Progress | None = None) -> LostRounds:
-    """Work out where a chain's policy loses its rounds, under the chain's time limit if it has one."""
+    """Work out where a chain's policy loses its rounds, under the chain's time limit if it has one.
+
+    Raises `InputError` for a limit over `LONGEST_LIMIT`, or for a hopeless start with no limit.
+    """
     game = chain.game
     require_memory(BYTES_PER_STATE * game.n_states, f"Finding the lost rounds over {game.n_states:,} states")
     if chain.limit is None:

@@ -1,6 +1,7 @@
 """A policy's moves as a table, and the compiled kernels that carry probabilities and costs through it.
 
 Tables are laid out as the solver's are: by [robot, bull], so that each robot cell has one "plane" of bull cells.
+A plane is live in a round if it holds any probability that matters.
 """
 
 from typing import Any, NamedTuple
@@ -63,7 +64,7 @@ class PolicyTable(NamedTuple):
     def with_answers(self, game: Game, states: np.ndarray, answers: np.ndarray) -> "PolicyTable":
         """Store actions, or their probabilities, in place, and return the table to use from now on.
 
-        That is this table, except that the first probabilities make a new and larger one.
+        The same table is returned, except that the first probabilities make a new one, which has `weights`.
         """
         table = self
         if answers.ndim == 1:
@@ -216,12 +217,12 @@ def _can_lead_to(rules: Rules, table: PolicyTable, targets: np.ndarray, bull: in
 def lasting_draw(bull: int, robot: int, action: int, draw: float, lasting: np.ndarray, *rule_fields: Any) -> float:
     """Return a random number with which the bull's reply stays among the `lasting` states, or `draw` if none is found.
 
-    `draw` itself is tried first, and then others that are spread evenly between 0 and 1.
+    `lasting` is the mask from `lasting_states`. `draw` is tried first, then others spread evenly from 0 to 1.
     """
     rules = Rules(*rule_fields)  # a named tuple is slow to pass from Python
     moved = robot_step(rules, bull, robot, action)
     for attempt in range(DRAWS_TRIED):
-        candidate = (draw + attempt * 0.618) % 1
+        candidate = (draw + attempt * 0.618) % 1  # steps of the golden ratio spread evenly
         if lasting[moved, bull_step(rules, bull, moved, candidate)]:
             return candidate
     return draw
@@ -331,7 +332,7 @@ def _cost_before_reply(
         costs[pen] = 0.0
     costs[robot] = scale * CRUSH_COST
     mean_reply(layout, robot, costs, plane)
-    plane[robot] = 0.0
+    plane[robot] = 0.0  # `mean_reply` leaves infinity here, which a weight of 0 would turn to NaN
 
 
 @compiled
@@ -371,7 +372,10 @@ def add_visits(
     scale: float,
     discount: float,
 ) -> None:
-    """Set `updated` to `scale` × `start` + `discount` × where `visits` lead in a round. It may be `visits` itself."""
+    """Set `updated` to `scale` × `start` + `discount` × where `visits` lead in a round.
+
+    `updated` may be `visits` itself.
+    """
     arrived = np.empty(len(visits))
     scratch = np.empty(len(visits) + 1)
     is_live = np.ones(len(visits), np.bool_)

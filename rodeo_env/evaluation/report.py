@@ -72,7 +72,7 @@ class BaseReport:
         """Return every metric by its name.
 
         Args:
-            bounded: Give the metrics with no time limit a few seconds' work at most, and NaN where that proves none.
+            bounded: Give the metrics with no time limit a few seconds' work at most, and NaN for any left unproved.
 
         Returns:
             The attributes and the metrics with no time limit.
@@ -118,7 +118,8 @@ class Report(BaseReport):
     """A policy's exact metrics from the env's start.
 
     The metrics with no time limit are worked out when they are first read, which may take long or raise
-    `PrecisionError`. They are NaN for a policy that depends on the rounds left.
+    `PrecisionError`. They are NaN for a policy that depends on the rounds left, except that `crush_probability` is
+    always 0 in a game that is not lethal.
 
     Attributes:
         gap: `expected_return / best_return − 1`. It is NaN where no policy can pen the bull within the limit, or
@@ -171,7 +172,7 @@ class Report(BaseReport):
             progress: As for `evaluate`.
 
         Returns:
-            What the function `lost_rounds` returns, with its errors too.
+            The same as the function `lost_rounds`, and it raises the same errors.
         """
         return losses_of(self.chain, progress)
 
@@ -193,7 +194,7 @@ class Report(BaseReport):
         if name == "crush_probability" and not chain.game.lethal:
             return 0.0
         if chain.by_round is not None:
-            return math.nan
+            return math.nan  # the policy depends on the rounds left
         if name == "expected_rounds":
             optimal_rounds = cached_solution(chain.game).values[chain.states()]
             if (optimal_rounds == math.inf).any():
@@ -273,7 +274,10 @@ def conditions_html(conditions: Conditions | None) -> str:
 
 
 def gap_of(expected_return: float, best_return: float) -> float:
-    """Return the shortfall from the best return as a share of it. A gap that is only rounding becomes 0."""
+    """Return the shortfall from the best return as a share of it. A gap that is only rounding becomes 0.
+
+    Raises `AssertionError` if the return beats the best one by more than rounding.
+    """
     gap = expected_return / best_return - 1
     if gap < -ROUNDING:
         raise AssertionError(

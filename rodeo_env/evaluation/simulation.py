@@ -73,7 +73,7 @@ class Simulation:
             [f"{self.episodes:,} episodes, of at most {self.limit:,} rounds", ""],
             ["gap", f"≈ {percent(self.gap)}"],
             ["its 95% interval", f"{low} to {high}"],
-            *score_rows(self)[1:],
+            *score_rows(self)[1:],  # without its row for the gap
         ]
         return html_table(rows) + conditions_html(self.conditions)
 
@@ -111,7 +111,7 @@ class _Luck(NamedTuple):
     def is_fair(self) -> bool:
         """Return whether the total is small enough to have come by chance.
 
-        It need not be where the agent foresees the bull's draws, or a wrapper repeats them.
+        It may be larger where the agent foresees the bull's draws, or a wrapper repeats them.
         """
         # By Freedman's inequality, fair luck adds up to more than this less than once in a million times.
         bound = math.sqrt(30 * self.variance) + 10 * self.largest + 1e-6
@@ -120,6 +120,8 @@ class _Luck(NamedTuple):
 
 def estimate(episodes: list[Episode], conditions: Conditions) -> Simulation:
     """Estimate an agent's score from its episodes, which were played under the time limit in `conditions`.
+
+    The bull's luck is taken out, unless it is too large for chance or the agent may have foreseen it.
 
     Raises:
         InputError: The agent beats the optimum by more than chance allows.
@@ -175,7 +177,7 @@ def estimate(episodes: list[Episode], conditions: Conditions) -> Simulation:
 
 
 def _compare_with_optimum(episodes: list[Episode], limit: int) -> tuple[np.ndarray, _Luck, bool]:
-    """Return the optimal cost from each episode's start, the bull's luck, and whether any policy can pen it in time.
+    """Return the optimal cost from each episode's start, the bull's luck, and whether any policy can pen in time.
 
     The episodes may be of several games. Each game is dealt with in one go, so that it is solved only once.
     """

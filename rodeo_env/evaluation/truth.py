@@ -120,7 +120,7 @@ class GroundTruth:
         return (q_values * policy).sum(axis=1)
 
     def by_own_action(self, by_game_action: np.ndarray, states: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Reorder rows, one for each of `states`, from the game's actions to the wrapped env's own."""
+        """Reorder the columns from the game's actions to the wrapped env's own. There is a row for each of `states`."""
         if self._bare_actions is None:
             return by_game_action
         return np.take_along_axis(by_game_action, self._bare_actions[states], axis=1)

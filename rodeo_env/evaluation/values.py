@@ -56,6 +56,7 @@ def _within_limit(chain: Chain, limit: int, discount: float) -> tuple[np.ndarray
         rounds_that_count = 1 + int(math.log(FAINTEST * (1 - discount)) / math.log(discount or FAINTEST))
         limit = min(limit, rounds_that_count)
 
+    # `earlier` is still zeros, so this is the last round's table, in which only a crush costs anything more.
     sweeper.each_plane(before_replies, layout, earlier, after, discount)
     with sweeper.threads_kept():
         for table in islice(chain.tables(backwards=True), limit - 1):

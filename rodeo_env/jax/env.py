@@ -88,7 +88,7 @@ class JaxEnv:
         Nothing can raise under `jit`, so an action that is out of range plays the nearest one, and is paid NaN.
 
         Returns:
-            The observation, the state, the reward, `done` and the info. That has `terminated`, `truncated`, the
+            The observation, the state, the reward, `done` and the info. The info has `terminated`, `truncated`, the
             `action_mask` of the observation, and `final_observation`, which is what the step led to before any reset.
         """
         params = params or self.default_params
@@ -138,10 +138,11 @@ class JaxEnv:
             policy: A function from one observation to the probability of each action. If its answers are not
                 probabilities, the return is NaN.
             params: The env's parameters.
-            level: On a set of levels, the number of one. By default the mean over all of them.
+            level: On a set of levels, the number of one. By default the mean over all of them. A number that is a JAX
+                array is not checked.
 
         Raises:
-            ValueError: The env has no time limit, or the policy's answer has another shape.
+            ValueError: The env has no time limit or no such level, or the policy gives the wrong shape.
             TooLargeError: The corral is too large.
         """
         params = params or self.default_params
@@ -180,7 +181,10 @@ class JaxEnv:
         return module.Box(float(gym_space.low.min()), float(gym_space.high.max()), gym_space.shape, np.float32)
 
     def _over_levels(self, return_on: Callable[[Any], jax.Array], params: Params, level: Any) -> jax.Array:
-        """Call `return_on` with the index of the level numbered `level`. With None, take its mean over all levels."""
+        """Call `return_on` with the index of the level numbered `level`. With None, take its mean over all levels.
+
+        It first makes the checks of `require_room`, and refuses a wrong `level` unless that is a JAX array.
+        """
         require_room(params)
         n_levels = len(params.boards)
         if level is None:
@@ -222,6 +226,7 @@ def _index_observation(state: State, params: Params, n_cells: int) -> jax.Array:
     bull = params.numbers[state.bull]
     robot = params.numbers[state.robot]
     crush_state = n_cells * (n_cells - 1)
+    # The robot's numbers skip the bull's cell, as in `rules.state_number`.
     return jnp.where(bull == robot, crush_state, bull * (n_cells - 1) + robot - (robot > bull))
 
 
@@ -238,6 +243,7 @@ def _features_observation(cells: jax.Array, height: int, width: int) -> jax.Arra
     offsets = cells[2:] - cells[:2]
     side = 2 * Features.NEAR + 1
     is_near = abs(offsets).max() <= Features.NEAR
+    # -1 matches no entry, so a distant robot's one-hot is all zeros.
     near_index = jnp.where(is_near, (offsets[0] + Features.NEAR) * side + offsets[1] + Features.NEAR, -1)
 
     indices = [*cells, *(offsets + sizes[:2] - 1), near_index]

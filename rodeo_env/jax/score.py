@@ -39,14 +39,14 @@ def level_return(params: Params, level: Any, policy: CellPolicy | None) -> jax.A
     n_cells = math.prod(params.boards.shape[2:])
     robots, bulls = jnp.indices((n_cells, n_cells), jnp.int32)
     bull_cases = params.bull_case(level, bulls, robots)
-    is_floor = ~params.boards[level, 0].ravel()
+    is_floor = ~params.boards[level, 0].ravel()  # board 0 is the walls
     outcomes = params.outcomes[bull_cases]
     is_playing = is_floor[robots] & is_floor[bulls] & (outcomes == PLAYING)
     rewards = jnp.asarray(REWARDS)[outcomes]
     reply_probabilities = jnp.moveaxis(params.replies[bull_cases], 2, 0)
     moves = params.moves[params.robot_case(level, bulls, robots)]
     makes_move = moves == jnp.arange(len(STEPS))[:, None, None, None]  # by [move, robot, bull, action]
-    is_start = params.starts[:, 0] == level
+    is_start = params.starts[:, 0] == level  # a start is (level, bull, robot)
 
     if policy is None:
         can_make_move = makes_move.any(axis=3)
@@ -77,7 +77,7 @@ def level_return(params: Params, level: Any, policy: CellPolicy | None) -> jax.A
 
     assert params.max_steps_in_episode
     values = _apply_repeatedly(backup, jnp.zeros_like(rewards), params.max_steps_in_episode)
-    start_values = values[params.starts[:, 2], params.starts[:, 1]]
+    start_values = values[params.starts[:, 2], params.starts[:, 1]]  # by [robot, bull]
     mean = jnp.where(is_start, start_values, 0).sum() / is_start.sum()
     return mean if policy is None else jnp.where(is_valid, mean, jnp.nan)
 

@@ -28,14 +28,14 @@ class Params:
     boards: jax.Array  # by level: the walls and the pens
     numbers: jax.Array  # by cell: its number in the first level's own game
     starts: jax.Array  # equally likely rows of a level, a bull and a robot
-    robot_cases: jax.Array  # by level, the robot's cell and the bull's offset: a row of the next two
+    robot_cases: jax.Array  # by level, the robot's cell and the bull's offset: a row of `moves` and `masks`
     moves: jax.Array  # the move that each action becomes
     masks: jax.Array  # whether each action is open
-    bull_cases: jax.Array  # by level, the bull's cell and the robot's offset: a row of the next two
+    bull_cases: jax.Array  # by level, the bull's cell and the robot's offset: a row of `replies` and `outcomes`
     replies: jax.Array  # the probability of each of the bull's moves
     outcomes: jax.Array  # whether the game goes on, or the bull is penned or has crushed the robot
     reach: int = field(metadata={"static": True})  # all longer offsets are one case, which comes last
-    reply_moves: tuple[int, ...] = field(metadata={"static": True})  # those that the columns of `replies` are for
+    reply_moves: tuple[int, ...] = field(metadata={"static": True})  # the moves that the columns of `replies` are for
     max_steps_in_episode: int | None = field(metadata={"static": True})
 
     def __post_init__(self) -> None:
@@ -138,7 +138,7 @@ def params_of(first: Game, games: Iterable[Game], count: int, starts: np.ndarray
 
 
 def _pairs_of_cells(game: Game, reach: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pair each cell with every other within reach, and with one beyond it if there is any.
+    """Pair each cell with every other within reach, and with its farthest cell, which stands for all beyond reach.
 
     Returns:
         Each pair's first cell, the index of its offset, and its second cell. Cells have the game's own numbers.
@@ -161,6 +161,7 @@ def _pairs_of_cells(game: Game, reach: int) -> tuple[np.ndarray, np.ndarray, np.
 
 def _number_rows(rows: np.ndarray, numbers: dict[tuple[float, ...], int]) -> np.ndarray:
     """Return each row's number in `numbers`, to which new rows are added. Few rows differ, so each is kept once."""
+    # View each row as one opaque value, so that `np.unique` compares whole rows.
     as_bytes = np.ascontiguousarray(rows, float).view(f"V{8 * rows.shape[1]}")[:, 0]
     _, first_indices, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
     distinct_rows = rows[first_indices].tolist()

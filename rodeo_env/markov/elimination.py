@@ -44,7 +44,7 @@ class Elimination:
                 within += backward @ _solve(self._factors[-1], forward)
                 leaks[block] += backward @ _solve(self._factors[-1], leaks[previous])
             exits = leaks[block] + self._jumps[block, block.stop :].sum(axis=1)
-            factors = -within
+            factors = -within  # the system is I − jumps, and `_factor` works out its diagonal from `exits`
             _factor(factors, exits)
             self._factors.append(factors)
 
@@ -67,13 +67,13 @@ class Elimination:
         for block, factors in reversed(factored_blocks):
             from_later_blocks = jumps[block, block.stop :] @ answer[block.stop :]
             answer[block] = _solve(factors, right_side[block] + from_later_blocks, transposed)
-        return answer[np.argsort(self._order)]
+        return answer[np.argsort(self._order)]  # back in the caller's order
 
 
 def narrow_order(jumps: sparse.csr_array) -> tuple[np.ndarray, int]:
     """Return an order of the states that keeps the jumps short, and a bandwidth that no jump exceeds in that order."""
     order = reverse_cuthill_mckee(jumps)
-    positions = np.argsort(order)
+    positions = np.argsort(order)  # each state's place in the order
     sources, targets = jumps.nonzero()
     longest_jump = np.abs(positions[sources] - positions[targets]).max(initial=0)
     return order, max(SMALLEST_SPLIT, int(longest_jump))
@@ -112,7 +112,10 @@ def _factor(matrix: np.ndarray, leaks: np.ndarray) -> None:
 
 @compiled
 def _factor_small(matrix: np.ndarray, leaks: np.ndarray) -> None:
-    """Factor in place, one state at a time, by passing each jump into a state on to where that state leads."""
+    """Factor in place, one state at a time, by passing each jump into a state on to where that state leads.
+
+    `matrix` holds minus the jumps, so each subtraction adds. `leaks` is overwritten. A state with no exit gives NaN.
+    """
     n_states = len(leaks)
     for state in range(n_states):
         # The pivot is the sum of the exit probabilities: 1 minus the chance of returning would lose precision.

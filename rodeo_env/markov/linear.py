@@ -77,6 +77,8 @@ def can_reach(moves: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
 class LeakyChain:
     """A Markov chain restricted to some transient states, which ends when it leaves them.
 
+    A solve spends `effort`, and raises `PrecisionError` if that runs out or no answer can be proved.
+
     Args:
         moves: The probability of going from each state to each state.
         leaks: The probability of ending, from each state.
@@ -131,7 +133,10 @@ class LeakyChain:
 
     @cached_property
     def _lifetime(self) -> float:
-        """A proved bound on the expected jumps from any state, and so on how far a residual is magnified."""
+        """A proved bound on the expected jumps from any state, and so on how far a residual is magnified.
+
+        It is infinite if no bound can be proved. Finding it spends effort.
+        """
         ones = np.ones(len(self._leaks))
         for approximate in self._methods(transposed=False):
             for answer, _ in _refinements(approximate, self._residual, ones):
@@ -169,7 +174,7 @@ class LeakyChain:
 
     @cached_property
     def _elimination(self) -> Elimination:
-        """The direct solver, for when no iterative answer can be proved."""
+        """The direct solver, for when no iterative answer can be proved. Raises `PrecisionError` if too costly."""
         _, band = narrow_order(self._jumps)
         if band > WIDEST_BAND:
             raise _slow_loop_error()
@@ -183,7 +188,7 @@ class LeakyChain:
         return right_side - guess @ self._system
 
     def _over_all_states(self, answer: np.ndarray) -> np.ndarray:
-        """Check that an answer for the kept states is finite, and pad it with zeros for the others."""
+        """Clip the kept states' answer at 0, and pad it with zeros. Raise `PrecisionError` unless it is finite."""
         if not np.isfinite(answer).all():
             raise _slow_loop_error()
         padded = np.zeros(len(self._keep))

@@ -1,7 +1,7 @@
 """Anderson acceleration, for games in which play mixes so slowly that a sweep removes little of the error.
 
 The table jumps to the mixture of its latest few forms whose changes cancel best. A jump can only save or cost time,
-since the proof rests on the sweeps that follow the last one.
+since the proof rests on the sweeps that follow the last one. `planes` defines the table, a plane and a stale plane.
 """
 
 from functools import partial
@@ -46,7 +46,10 @@ class Accelerator:
         self._tables: np.ndarray | None = None
 
     def __call__(self, stale: np.ndarray) -> int:
-        """Jump if the sweeps are slow, and return how many plain passes to make next, or 0 for a usual round."""
+        """Jump if the sweeps are slow, and return how many plain passes to make next, or 0 for a usual round.
+
+        Once the sweeps have proved slow, every call records the table, and most jump. A jump marks planes in `stale`.
+        """
         if self._tables is None:
             if not self._is_slow() or not self._fits():
                 return 0
@@ -83,7 +86,7 @@ class Accelerator:
         self._rounds = 0
 
     def _is_slow(self) -> bool:
-        """Measure the latest round's change, and return whether the sweeps converge slowly enough to need jumps."""
+        """Record the latest round's change, and return whether the sweeps converge slowly or have run many rounds."""
         change = _update_copy(self._watched_before, self._watched)
         slow_ratio = SLOW_RATIO ** (self._sweeper.sweeps - self._last_sweeps)
         is_shrinking_slowly = change > slow_ratio * self._last_change
@@ -96,6 +99,7 @@ class Accelerator:
 
     def _fits(self) -> bool:
         """Return whether there is memory for the history."""
+        # Each kept table has a float32 change of half its size, and `_start` is one table more.
         needed = (1.5 * TABLES_KEPT + 1) * self._after.nbytes
         return needed < ALWAYS_AFFORDABLE_BYTES or needed < SHARE_OF_MEMORY * available_memory()
 

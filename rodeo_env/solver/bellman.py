@@ -3,7 +3,7 @@
     T(bull, robot)     = 1 + discount × the least after[robot′, bull] over the robot's moves
     after[robot, bull] = the mean of T(bull′, robot) over the bull's replies
 
-Only `after` is stored.
+Only `after` is stored. `planes` defines a plane and a stale plane.
 """
 
 import numpy as np
@@ -44,6 +44,7 @@ def mean_reply(layout: Layout, robot: int, rounds: np.ndarray, means: np.ndarray
     """Fill `means` with the mean of `rounds` over the bull's replies, for every bull cell.
 
     This is the bull's half of a backup. `rounds` has one extra entry, which is set to 0 for the padding to point at.
+    The mean is set to 0 for a penned bull, and to infinity for a bull on the robot's cell.
     """
     rules = layout.rules
     wander = layout.wander
@@ -108,7 +109,7 @@ def improve(
     crush: float,
     slack: float,
 ) -> int:
-    """Back up the stale planes of `order` in place, and return how many there were.
+    """Back up the stale planes of `order` in place, mark the readers of those that move, and count the backups.
 
     A plane that would move by at most `slack` is left as it is. So once no plane is stale,
     `residuals` bounds what one full backup would do to the table as it stands.

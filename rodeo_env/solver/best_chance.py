@@ -61,7 +61,10 @@ class _Moves(NamedTuple):
 
 
 def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestChances:
-    """Find the best chances in the hopeless states by policy iteration, and write the moves into `policy`."""
+    """Find the best chances in the hopeless states by policy iteration, and write the moves into `policy`.
+
+    A state with no chance keeps its move, and may be left out of the result.
+    """
     is_candidate = (values == np.inf).reshape(game.n_cells, -1)  # a row for each bull cell
     has_no_path = bull_distances(game, game.pens) == UNREACHABLE
     is_candidate[has_no_path] = False
@@ -161,7 +164,7 @@ def _improve(moves: _Moves, chances: np.ndarray, chosen: np.ndarray) -> bool:
 
 
 def _evaluate_by_iteration(moves: _Moves, chosen: np.ndarray) -> np.ndarray:
-    """Return the exact chances under the `chosen` moves, by an iterative solve. A state with no move has none."""
+    """Return the exact chances under the `chosen` moves, by an iterative solve. A state with no move gets 0."""
     # Imported late: few games get here, and scipy takes longer to load than most take to solve.
     from scipy import sparse
 

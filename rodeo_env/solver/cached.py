@@ -34,7 +34,10 @@ def cached_solution(game: Game, progress: Progress | None = None) -> Solution:
 
 @lru_cache(maxsize=1)
 def discounted_solution(game: Game, discount: float) -> Solution:
-    """Return the solution for the best returns under a discount from 0 to 1. The latest one is kept."""
+    """Return the solution for the best returns under a discount from 0 to 1. The latest one is kept.
+
+    A discount of 0 is solved as a horizon of 1. Very near 1, the tolerance is coarser than the usual 1e-9.
+    """
     if discount == 0:
         return solve(game, horizon=1)
     tolerance = 1e-9
@@ -53,7 +56,7 @@ def best_cost(
 ) -> float:
     """Return minus the best expected return within the time limit, averaged over the states `starts`.
 
-    If `capped`, a crush costs the rounds left, not its 1,000.
+    If `capped`, a crush costs the rounds left, not its 1,000; with no limit, the result is then the mean T*.
     """
     if limit is None:
         if game.lethal and not capped:
@@ -77,7 +80,7 @@ def best_cost(
 
 
 def is_hopeless(game: Game, starts: np.ndarray) -> bool:
-    """Return whether any of the states `starts` has an infinite T*."""
+    """Return whether any of the states `starts` has an infinite T*. This solves the game, unless it is cached."""
     values = cached_solution(game).values[starts]
     return bool((values == math.inf).any())
 

@@ -24,7 +24,8 @@ def read_greedy(
 ) -> None:
     """Fill `values` and `policy`, by state number, with the value and the greedy action for these robot cells.
 
-    The action is the lowest-numbered best move that is not blocked, with ties judged within `tolerance`.
+    The action is the lowest-numbered best move that is not blocked, with ties judged within `tolerance` but never
+    wider than `WIDEST_TIE`. It is 0 where every move is blocked.
     """
     rules = layout.rules
     n_cells = len(after)
@@ -58,7 +59,7 @@ def read_greedy(
                     chosen[bull] = NTH[open_moves, 0] if open_moves else 0
 
         for bull in range(n_cells):
-            is_penned = outcome(rules, bull, -1) == PENNED
+            is_penned = outcome(rules, bull, -1) == PENNED  # -1 is no cell, so there is no crush
             for index, robot in enumerate(block):
                 if bull != robot:
                     state = state_number(n_cells, bull, robot)

@@ -63,7 +63,7 @@ def _forget_paths(robots: np.ndarray, layout: Layout, status: np.ndarray) -> Non
 
 @compiled
 def _drop_unknown(robots: np.ndarray, status: np.ndarray, unsettled: np.ndarray) -> None:
-    """Mark as `DOOMED` each state that the search did not reach, and mark its plane as unsettled."""
+    """Mark as `DOOMED` each state that the search did not reach, and its plane in `unsettled`."""
     for robot in robots:
         plane = status[robot]
         for bull in range(len(plane)):
@@ -98,7 +98,10 @@ def _combine_replies(layout: Layout, robot: int, bits: np.ndarray, combined: np.
 def _propagate(
     order: np.ndarray, stale: np.ndarray, layout: Layout, status: np.ndarray, unsettled: np.ndarray, crush_bits: int
 ) -> int:
-    """Propagate `REACHES` and `DOOMED` through the stale planes of `order`, and return how many there were."""
+    """Propagate `REACHES` and `DOOMED` through the stale planes of `order`, and return how many there were.
+
+    A plane in which `REACHES` turns to `DOOMED` is marked in `unsettled`, which calls for another search.
+    """
     bits = np.empty(len(status) + 1, np.uint8)
     combined = np.empty(len(status), np.uint8)
     n_planes = 0

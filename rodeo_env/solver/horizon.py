@@ -1,4 +1,7 @@
-"""Best play with a limited number of rounds left, by backward induction."""
+"""Best play with a limited number of rounds left, by backward induction.
+
+A leap skips many rounds at once, by extrapolating the table along a straight line.
+"""
 
 import math
 from collections import OrderedDict
@@ -58,7 +61,7 @@ class Induction:
             return self.advance(after, 1, rounds_left)
 
     def step(self, after: np.ndarray, rounds_left: int, earlier: np.ndarray | None = None) -> np.ndarray:
-        """Return the table for one round more than `rounds_left`, whose table is `after`. It reuses any `earlier`."""
+        """Return the table for `rounds_left` + 1, given `after` for `rounds_left`. It overwrites any `earlier`."""
         if earlier is None:
             earlier = np.empty_like(after)
         # The backup discounts whatever follows a round, but a crush is paid within it.
@@ -67,7 +70,7 @@ class Induction:
         return earlier
 
     def advance(self, after: np.ndarray, rounds_left: int, goal: int) -> np.ndarray:
-        """Return the table for `goal` rounds left, given that for `rounds_left`, which may be overwritten."""
+        """Return the table for `goal` rounds left, given `after` for `rounds_left`. `after` may be overwritten."""
         spare = np.empty_like(after)
         anchor = None  # an earlier table, from which the slope is measured
         anchored_at = rounds_left
@@ -95,6 +98,7 @@ class Induction:
 
         Where a state is hopeless the table never repeats, but in the end it grows along a straight line.
         A backup is concave. So if it keeps to the line at both ends and in the middle, it does so all the way.
+        A leap adds to `leap_error`. If none can be verified, `after` and `rounds_left` come back unchanged.
         """
 
         def residual(ahead: int) -> float:
@@ -189,7 +193,10 @@ class HorizonOptimum:
         return block[offset]
 
     def _checkpoint(self, block_number: int) -> np.ndarray:
-        """Return a block's first table. It is computed from the nearest one below, and those just before are kept."""
+        """Return a block's first table, computed from the nearest checkpoint below if it is not kept.
+
+        Computing it keeps the checkpoints just before it, and drops all later ones.
+        """
         nearest = max(number for number in self._checkpoints if number <= block_number)
         if nearest < block_number:
             self._checkpoints = {number: table for number, table in self._checkpoints.items() if number <= nearest}

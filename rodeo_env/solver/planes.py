@@ -3,6 +3,7 @@
 A table is indexed `[robot, bull]` and describes the moment after the robot's move, before the bull's.
 A *plane* is one row of it: every bull cell for one robot cell. The robot's choice is then the
 minimum of up to nine whole planes, and the bull's reply stays within one plane.
+A plane is *stale* if a plane that its backup reads has changed since it was last backed up.
 """
 
 from typing import NamedTuple
@@ -41,7 +42,7 @@ class Layout(NamedTuple):
 
     rules: Rules
     reach: int  # the rules are asked about each bull within this many rows and columns of the robot
-    wander: np.ndarray  # the four cells that a bull beyond that may go to, padded with `n_cells`
+    wander: np.ndarray  # the four cells that a bull beyond `reach` may go to, padded with `n_cells`
     sources: np.ndarray  # the four cells from which such a bull may come, padded likewise
     share: np.ndarray  # the probability of each of a cell's `wander`
     pens: np.ndarray  # the pens' numbers
@@ -225,9 +226,9 @@ def spread_reply(layout: Layout, robot: int, before: np.ndarray, scratch: np.nda
 
 @inlined
 def mark_readers(layout: Layout, robot: int, stale: np.ndarray) -> None:
-    """Mark the planes whose `best_move` reads this one. Moves are reversible, so they are its neighbours."""
+    """Mark as stale the planes whose `best_move` reads this one: its neighbours, since moves are reversible."""
     moves = layout.rules.cells[robot].robot_open
     for nth in range(COUNT[moves]):
         stale[nth_step(layout.rules, robot, moves, nth)] = True
-    if COUNT[moves] <= 1:
+    if COUNT[moves] <= 1:  # the robot may have to stay, and then reads its own plane
         stale[robot] = True

@@ -29,7 +29,7 @@ def policy_iteration(game: Game, values: np.ndarray, discount: float, crush_ends
     """Make `values` optimal in place, and return a proved bound on their relative error.
 
     With `crush_ends` a crush costs its price, and otherwise it is never worth risking. `slack` is the Bellman residual
-    that is small enough.
+    that is small enough. Raises `InputError` if a value exceeds `MOST_ROUNDS`.
     """
     require_memory(BYTES_PER_STATE * game.n_states, "Solving a game in which play mixes this slowly")
     model = _SparseModel(game, values, discount, crush_ends)
@@ -85,7 +85,10 @@ class _SparseModel:
         return costs - self._leaks * row_values + expected_rises
 
     def solve(self, costs: np.ndarray, values: np.ndarray, slack: float) -> tuple[np.ndarray, float]:
-        """Return the optimal values for these costs, starting from `values`, and the largest residual with rounding."""
+        """Return the optimal values for these costs, starting from `values`, and the largest residual with rounding.
+
+        After `MOST_STEPS` it returns the values as they stand, and only the residual shows it.
+        """
         n_states = len(values)
         policy_rows = None
         for _ in range(MOST_STEPS):
@@ -111,6 +114,7 @@ def _factorize(moves: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
     Under one policy most states are in no loop. With each put before those that it leads to, only the loops fill in.
     """
     _, components = connected_components(moves, connection="strong")
+    # SciPy numbers a component after all those that it leads to, so the highest goes first.
     order = np.argsort(-components, kind="stable")
     inverse_order = np.argsort(order)
     system = sparse.eye_array(len(order)) * (1 + DAMPING) - moves[order][:, order]

@@ -28,7 +28,7 @@ class Solution:
 
     Attributes:
         game: The game that was solved.
-        values: The least expected rounds, by state number.
+        values: The least expected rounds, by state number. With a discount or a horizon, minus the best return.
         tolerance: The bound on each value's relative error that was asked for.
         residual: The proved bound on that error: the largest Bellman residual, with what rounding may add.
         sweeps: The backups that it took, per state.
@@ -90,7 +90,10 @@ class Solution:
         return float(self.values[self.game.encode(bull, robot)])
 
     def action(self, bull: Cell, robot: Cell) -> Action:
-        """Return the lowest-numbered best move that is not blocked; in a hopeless state, that with the best chance."""
+        """Return the lowest-numbered best move that is not blocked; in a hopeless state, the likeliest to pen.
+
+        With a discount or a horizon, no move is chosen for its chance.
+        """
         return Action(int(self.policy[self.game.encode(bull, robot)]))
 
     def action_values(self, bull: Cell, robot: Cell) -> np.ndarray:

@@ -3,6 +3,9 @@
 The robot's moves are certain and the bull's are not. So a sweep that follows the robot's route
 carries a value along all of it, whatever the bull does. Routes run to the pen or away from it, which
 gives two orders. Play near the pen goes round in circles, so those few planes are swept more often.
+
+`planes` defines a plane and a stale plane. A pass here is both orders, out and back. A round is what `settle` runs
+between two calls of `between`, and not a round of the game.
 """
 
 from collections.abc import Callable, Iterable
@@ -34,7 +37,7 @@ class Sweeper:
 
     Args:
         game: The game whose tables are swept.
-        threads: How many to use at most. By default `NUMBA_NUM_THREADS`.
+        threads: How many threads to use at most. By default `NUMBA_NUM_THREADS`.
         progress: Called with the stage's name and the sweeps done in it.
         stage: The name of the first stage.
         work: How many times as long as a Bellman backup the kernels take.
@@ -74,7 +77,7 @@ class Sweeper:
         between: Callable[[np.ndarray], int] | None = None,
         max_sweeps: float = np.inf,
     ) -> bool:
-        """Sweep with a kernel until no plane is stale.
+        """Sweep with a kernel until no plane is stale, or until `max_sweeps`.
 
         Args:
             kernel: Called as `kernel(order, stale, *arguments)`. It returns how many planes it worked on.
@@ -82,7 +85,7 @@ class Sweeper:
             focus: Whether a usual round makes extra trips near the pen.
             between: Called with `stale` after each round. It returns how many passes to make next without the trips
                 near the pen, or 0 for a usual round.
-            max_sweeps: Give up once the stage has taken this many.
+            max_sweeps: Give up once the stage has taken this many sweeps.
 
         Returns:
             Whether the table settled within `max_sweeps`.

@@ -44,7 +44,7 @@ def solve(
         game: a `Game`, or an env whose wrappers leave the game as it is; the classic game if left out.
         tolerance: a proved bound on the relative error of every finite value.
         discount: weigh round t by `discount ** t`.
-        horizon: stop after this many rounds. With either of these two, a value is minus the best
+        horizon: stop after this many rounds. With a discount or a horizon, a value is minus the best
             expected return, so a crush costs its 1,000. Only `discount=1` with no horizon leaves states
             infinite: those from which no policy is sure to end the game.
         guess: a function from arrays of bull and robot cell numbers to first values. It can change
@@ -56,7 +56,8 @@ def solve(
         The values, the policy and the bounds.
 
     Raises:
-        ValueError: An argument is out of range, or the env's wrappers change the game.
+        ValueError: An argument is out of range, floating point cannot prove the tolerance, or the env's wrappers
+            change the game.
         TooLargeError: The work cannot fit in memory.
     """
     game = Game() if game is None else game_of(game)
@@ -103,6 +104,7 @@ def _value_iteration(
     """Sweep until the table settles, and return it with a proved bound on the relative error of its finite values.
 
     Policy iteration finishes the work where the sweeps take too long, or where their rounding is too large.
+    Raises `InputError` if neither can prove `tolerance`.
     """
     crush_ends = crush < math.inf
     after = _initial_table(game, layout, sweeper, discount, crush_ends, guess)
@@ -191,6 +193,7 @@ def _greedy_values_and_policy(
 
 
 def _check_provable(tolerance: float, rounding: float) -> None:
+    """Raise `InputError` if rounding takes up too much of the tolerance."""
     if rounding > PROVABLE_SHARE * tolerance:
         raise InputError(
             f"tolerance {tolerance:g} is finer than floating point can prove here; it can prove {2 * rounding:.1e}"
