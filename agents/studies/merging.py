@@ -92,7 +92,10 @@ def merge(
 def _agents_and_runs(
     studies: list[Study], selection: Selection, baselines: bool
 ) -> tuple[dict[str, AgentSpec], list[StoredRun]]:
-    """Return all of the studies' agents by name, and the runs that the selection keeps. Refuse runs that conflict."""
+    """Return the agents that have a stored run, by name, and the runs that the selection keeps.
+
+    Refuse runs that conflict, and a selection that keeps no trained run or, without `baselines`, has an unknown name.
+    """
     all_runs: list[StoredRun] = []
     for study in studies:
         all_runs += study.runs
@@ -116,7 +119,7 @@ def _agents_and_runs(
 
 
 def _task_of_each_run(stored_runs: list[StoredRun], listener: Listener) -> list[Task]:
-    """Return each run's task, under its stored time limit. Refuse runs that cannot be in one report."""
+    """Solve the games and return each run's task, with its stored time limit. Refuse runs that cannot be merged."""
     sources = [_source_of(stored) for stored in stored_runs]
     first_by_source: dict[Game | LevelSet, StoredRun] = {}
     for source, stored in zip(sources, stored_runs, strict=True):
@@ -151,7 +154,7 @@ def _merged_run(stored: StoredRun, task: Task, spec: AgentSpec, plan: Plan) -> R
 
 
 def _accepted_edits(inputs: list[versions.RunInputs], studies: list[Study], accept_edits: bool) -> Edits:
-    """Return the edits that the merged study accepts, or refuse a new one."""
+    """Return the edits that the merged study accepts. Without `accept_edits`, refuse one that no study accepted."""
     accepted = versions.join_edits(study.accepted_edits for study in studies)
     if not accept_edits:
         edit = versions.unaccepted_edit(inputs, accepted)
@@ -197,7 +200,10 @@ def _all_commands(studies: list[Study], command: str) -> str:
 def _planned_runs(
     studies: list[Study], selection: Selection, begun: dict[str, AgentSpec], selected: dict[str, AgentSpec]
 ) -> list[RunKey]:
-    """List the runs that the studies planned for the rows that are kept, under those rows' new names."""
+    """List the runs that the studies planned for the rows that are kept, under those rows' new names.
+
+    `begun` has every agent with a stored run, and `selected` those that are kept. Both are keyed by the old names.
+    """
     planned = []
     for study in studies:
         for key in study.planned:
@@ -209,7 +215,7 @@ def _planned_runs(
 
 
 def _is_trained(stored: StoredRun) -> bool:
-    """Return whether a run has no training left to go on with."""
+    """Return whether a run has no training left to go on with: it has a score, its final checkpoint, or none at all."""
     if stored.score or not storage.holds_agent(stored.folder):
         return True
     return worker.is_trained(storage.read(stored.folder))

@@ -67,7 +67,7 @@ def published(suite: str = "core", steps: int | None = None) -> list[dict[str, A
 
 
 def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None) -> None:
-    """Refuse games or levels of which none has published runs."""
+    """Refuse games or levels of which none has published runs, or more test levels than those runs were scored on."""
     if isinstance(games, LevelSet):
         is_published = games == LevelSet.of(**UNSEEN) and (test_levels or 0) <= unseen.TEST_LEVELS
     else:
@@ -77,7 +77,10 @@ def require_baselines(games: Sequence[Game] | LevelSet, test_levels: int | None)
 
 
 def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
-    """Return the published runs on the plan's games and for its budget, without their seconds, and notes on them."""
+    """Return the published runs on the plan's games and for its budget, without their seconds, and notes on them.
+
+    The budget is the largest that an agent was given; see `_runs_of_nearest_budget`. Refuse a plan that no run fits.
+    """
     test = plan.tasks[0].test
     suite = "unseen" if test else "core"
     tasks = {_game_key(task.identity): task for task in plan.tasks}
@@ -115,7 +118,7 @@ def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
 
 
 def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
-    """Put finished studies in the package, in place of the published runs of the same agents."""
+    """Put studies in the package, in place of the published runs of the same agents. Refuse a run with no score."""
     runs: list[PublishedRun] = []
     for folder in studies:
         for stored in Study(folder).runs:
@@ -133,9 +136,9 @@ def publish(studies: Sequence[Path], suite: str, steps: int | None) -> None:
 
 
 def _runs_of_nearest_budget(suite: str, budget: int | None) -> Iterator[tuple[int | None, PublishedRun]]:
-    """Yield each agent's runs of the smallest published budget that is no smaller, each run after that budget.
+    """Yield (published budget, run) for each agent's runs of the smallest published budget that is at least `budget`.
 
-    An agent that has no such runs falls back on its default budget, which is given as None.
+    Without such runs, or without a `budget`, an agent falls back on its default budget, which is given as None.
     """
     large_enough = [steps for steps in BUDGETS[suite] if budget and steps >= budget]
     budget_by_agent: dict[str, int | None] = {}

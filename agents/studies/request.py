@@ -61,7 +61,10 @@ class Request:
             require_baselines(self.games, self.test_levels)
 
     def claimed(self) -> AbstractContextManager[Path]:
-        """Return a context manager that claims the study's folder for this process, and gives its path."""
+        """Return a context manager that claims the study's folder for this process, and gives its path.
+
+        Without `resume`, a folder that already holds a study is refused at once.
+        """
         is_begun = self.out is not None and (self.out / store.SETTINGS).exists()
         if self.out and is_begun and not self.resume:
             require_empty_folder(self.out, ", or add --resume to go on")

@@ -212,7 +212,7 @@ def run_study(
 
 
 def _open_study(request: Request, folder: Path, listener: Listener) -> Study | None:
-    """Return the study that the folder already holds, if any. Refuse one that the other command wrote."""
+    """Return the study that the folder already holds, if any. Refuse one of another job (train or compare)."""
     if not (folder / store.SETTINGS).exists():
         if request.resume:
             listener.note(f"There is nothing to resume in {folder}, so this starts from the beginning.")
@@ -247,7 +247,7 @@ def _outdated(agents: list[AgentSpec], runs: list[Run], begun: Begun) -> list[in
 
 
 def _stored_inputs(runs: list[Run], begun: Begun) -> list[RunInputs]:
-    """List what the stored runs read, as far as new runs must agree with it."""
+    """List the code and files that the kept runs read. For a run that is scored again, list only its code."""
     all_inputs = []
     for index, stored in begun.items():
         if _holds_work(stored, runs[index]):
@@ -261,7 +261,7 @@ def _files_read_by(stored: StoredRun) -> InputDigests:
 
 
 def _holds_work(stored: StoredRun, run: Run) -> bool:
-    """Return whether a stored run goes into the results. Ours go on from a checkpoint, and a user's begin again."""
+    """Return whether a stored run is kept. Without a score, ours go on from a checkpoint, but a user's begin again."""
     return bool(stored.score or run.spec.kind)
 
 
@@ -274,7 +274,10 @@ def _agents_at_work(runs: list[Run], begun: Begun) -> list[AgentSpec]:
 def _accepted_edits(
     request: Request, stored_inputs: list[RunInputs], current_inputs: list[RunInputs], study: Study | None
 ) -> Edits:
-    """Return the edits that are accepted from now on. Refuse any other now, and not after hours of training."""
+    """Return the edits that are accepted from now on, which with `retrain` are none.
+
+    Without `retrain` or `accept_edits`, refuse a new edit now, and not after hours of training.
+    """
     if request.retrain:
         return {}  # every run that is left agrees with today's files
     accepted = study.accepted_edits if study else {}

@@ -96,7 +96,7 @@ class AgentSpec:
         return False
 
     def with_setting(self, values: dict[str, Any]) -> Self:
-        """Return the arm of a sweep that has these values."""
+        """Return a copy of the agent with these swept values, which is called an arm of the sweep."""
         return replace(self, setting=values)
 
     def as_record(self) -> AgentRecord:
@@ -161,7 +161,7 @@ class UserAgentSpec(AgentSpec):
     code: str  # a digest
     defaults: dict[str, str] | None  # the fingerprint of each of a builder's further keywords; None if it is no builder
     observation: str
-    states_observation: bool  # in its own file
+    states_observation: bool  # whether its own file names the observation that it reads
     load_error: str | None = None  # what its file raised, so that it is not known what it asks for
 
     @classmethod
@@ -169,6 +169,7 @@ class UserAgentSpec(AgentSpec):
         """Describe a user's agent, running its file once to see what it asks for.
 
         An error that the file raises is only recorded: the agent's run will raise it too, and the other runs go on.
+        Only a refusal by Rodeo is raised here, as an `InputError`.
         """
         is_object = agent.path is None and agent.module is None
         load_error = None

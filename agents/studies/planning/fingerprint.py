@@ -29,8 +29,8 @@ def digest(content: bytes) -> str:
 def fingerprint(thing: Any) -> str:
     """Return a short hash of an object and of everything that it refers to.
 
-    Two objects that could behave differently never have the same fingerprint. An object that cannot be read gets a
-    random one, so that it is like nothing else.
+    Objects that could behave differently get different fingerprints, except that a library's code counts only by its
+    name. An object that cannot be read gets a random one, so that it is like nothing else.
     """
     hasher = hashlib.sha256()
     pending = [thing]

@@ -13,7 +13,7 @@ class Listener(Protocol):
         """Tell the user something that they should know, in one line."""
 
     def show(self, name: str, done: float, total: float | None, remark: str) -> None:
-        """Show how far one run has got."""
+        """Show how far a run, or another slow step, has got."""
 
     def solving(self, game: Game) -> Progress | None:
         """Return the callback for the solver's progress on this game, if one is wanted."""

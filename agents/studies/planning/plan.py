@@ -79,7 +79,7 @@ class Plan:
     def slugs(self) -> dict[str, str]:
         """A unique name that is safe for a file, by each agent's name."""
         numbered = list(enumerate(self.agents, 1))
-        numbered.sort(key=lambda pair: pair[1].name != pair[1].kind)  # our agents have first call on their own names
+        numbered.sort(key=lambda pair: pair[1].name != pair[1].kind)  # our agents first, so they keep plain slugs
         slugs: dict[str, str] = {}
         for number, spec in numbered:
             label = spec.alias or Path(spec.family).name + spec.suffix

@@ -26,7 +26,7 @@ def agent_specs_of(
     """Return a spec with a unique name for each agent, or for each of its arms if it is swept.
 
     The arguments are those of `compare`. `steps` is the budget of the learners that have none of their own, and
-    `on_levels` says whether the study trains on a set of levels.
+    `on_levels` says whether the study trains on a set of levels. A user's file is run once, to inspect it.
     """
     if steps is not None:
         steps = checked_budget(steps)
@@ -75,7 +75,10 @@ def _agent_spec(
 
 
 def _built_in_spec(name: str, kind: str, steps: int | None, on_levels: bool) -> AgentSpec:
-    """Return the spec of one of our agents, with its default settings."""
+    """Return the spec of one of our agents, with its default settings. On levels, `ppo` means `levels-ppo`.
+
+    Refuse an agent whose libraries are not installed.
+    """
     if on_levels and kind == "ppo":
         kind = "levels-ppo"
     require_installed(kind)

@@ -13,7 +13,7 @@ from rodeo_env.utils import InputError
 class Selection:
     """The options `--only` and `--rename` of a report.
 
-    They refer to a row by its name or its title, and to all the arms of a sweep by their agent's.
+    They refer to a row by its name or its title, and to all the arms of a sweep by their agent's name or title.
 
     Attributes:
         only: The rows to keep, in their order. With none, all are kept.
@@ -37,7 +37,10 @@ class Selection:
         return False
 
     def apply(self, specs: list[AgentSpec]) -> dict[str, AgentSpec]:
-        """Return the agents that are kept, renamed and in the order asked for, keyed by their old names."""
+        """Return the agents that are kept, renamed and in the order asked for, keyed by their old names.
+
+        Refuse an unknown name, or a rename that gives two rows the same name.
+        """
         self.require_known(specs)
         kept = sorted(filter(self.keeps, specs), key=lambda spec: self._position(spec) or 0)
         selected = {spec.name: self._renamed(spec) for spec in kept}

@@ -26,10 +26,10 @@ LONGEST_SLUG = 60
 class Task:
     """A game or a set of levels, with its names in a study and the time limit under which it is scored."""
 
-    game: Game  # for a set of levels, the first
+    game: Game  # for a set of levels, the first training level
     label: str  # unique in its study
     slug: str  # safe in a file's name
-    t_star: float  # for a set of levels, the mean over the test levels
+    t_star: float  # the expected rounds of the best play; for a set of levels, the mean over the test levels
     limit: int
     test: TestLevels | None = None  # only for a set of levels
 

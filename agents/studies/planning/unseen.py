@@ -102,7 +102,10 @@ def choose_test_levels(levels: LevelSet, count: int) -> TestLevels:
 
 
 def score_on_levels(policy: BoundPolicy, numbers: Sequence[int], limit: int, **keywords: Any) -> Evaluation:
-    """Score a policy on these levels, by putting them for a while inside the wrappers that it was trained under."""
+    """Score a policy on these levels, inside the wrappers that it was trained under.
+
+    The levels of the policy's env are swapped for these, and put back afterwards.
+    """
     with ExitStack() as undo:
         for base in WrappedEnv(policy.env).bases:
             undo.callback(setattr, base, "level_set", base.level_set)
@@ -138,10 +141,14 @@ def level_details(
 
 
 def on_first_levels(score: Score, test: TestLevels) -> Score:
-    """Return a score that was taken on more test levels of each kind, as it is on these fewer."""
+    """Return a score that was taken on more test levels, cut down to the first `test.count` of each kind.
+
+    Only the test gaps, `METRICS_BY_LEVEL` and the worst levels change.
+    """
     tables = {}  # for each metric, a row for each kind and a column for each level
     for metric, values in score["by_level"].items():
         tables[metric] = np.reshape(values, (len(test.by_kind), -1))[:, : test.count]
+    # Returns are negative, so the ratio is above 1 for a policy that is worse than the best.
     gaps = tables["expected_return"].sum(axis=1) / tables["best_return"].sum(axis=1) - 1
     kinds = {}
     for (kind, _), gap in zip(test.by_kind, gaps.tolist(), strict=True):
@@ -185,7 +192,7 @@ def _candidates(levels: LevelSet, kind: str) -> Iterator[int]:
 
 
 def _of_kind(levels: LevelSet, kind: str, numbers: Iterable[int]) -> Iterator[int]:
-    """Yield the numbers that are those of levels of this kind."""
+    """Yield the numbers of the levels of this kind or, for a set of given corrals, all the numbers."""
     return (level for level in numbers if levels.corrals or levels.kinds[level % len(levels.kinds)] == kind)
 
 
@@ -212,7 +219,7 @@ def _symmetries(board: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _board(levels: LevelSet, level: int) -> np.ndarray:
-    """Return a level's walls and pens, as two planes."""
+    """Return a level's grid of walls and its grid of pens, stacked in that order."""
     corral = levels.game_at(level).corral
     return np.stack([corral.walls, corral.pens])
 

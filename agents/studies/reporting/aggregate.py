@@ -39,9 +39,12 @@ def median_spread(samples: np.ndarray) -> Spread:
 
 @cache
 def _order_statistic(count: int) -> int:
-    """Return the largest k for which the k-th smallest and k-th largest sample are a 95% interval for the median."""
+    """Return the largest k for which the k-th smallest and k-th largest sample are a 95% interval for the median.
+
+    It is 0 if there are too few samples for one.
+    """
     k = 0
-    combinations = 1  # in which at most k of the samples can lie below the median
+    combinations = 1  # the number of ways in which at most k of the samples can lie below the median
     while 2 * combinations / 2**count <= 0.05:
         k += 1
         combinations += math.comb(count, k)
@@ -129,7 +132,7 @@ def improvement_interval(gaps: Gaps, rival_gaps: Gaps) -> tuple[float, float] | 
 
 
 def _resample_counts(rng: np.random.Generator, runs: int) -> np.ndarray:
-    """Draw how often each of so many runs occurs in each resample of a bootstrap."""
+    """Draw how often each run occurs in each resample of a bootstrap, as an array of shape (RESAMPLES, runs)."""
     return rng.multinomial(runs, np.full(runs, 1 / runs), RESAMPLES)
 
 

@@ -23,21 +23,24 @@ class StepRange(NamedTuple):
 
 
 def points(curve: Sequence[Mapping[str, Any]], against: str, metric: str = "gap") -> tuple[np.ndarray, np.ndarray]:
-    """Return the x and y of the points of a curve that have `metric`. The x is `against`: "steps" or "seconds"."""
+    """Return the x and y of the points of a curve that have `metric`. The x is `against`: "steps" or "seconds".
+
+    A point whose x is 0 or None is left out.
+    """
     pairs = [(point[against], point[metric]) for point in curve if metric in point and point[against]]
     x, y = np.array(pairs, float).reshape(-1, 2).T
     return x, y
 
 
 def is_off_budget(steps: int | None, budget: int | None) -> bool:
-    """Return whether a run took over 10% more or fewer steps than its budget. Uncounted steps give False."""
+    """Return whether a run took over 10% more or fewer steps than its budget. False if either is None or 0."""
     if not steps or not budget:
         return False
     return abs(steps - budget) > TOLERANCE * budget
 
 
 def shared_range(curves: Sequence[Curve], budget: int) -> StepRange | None:
-    """Return the steps that all the curves cover, leaving out the curves that can have no area."""
+    """Return the steps that all the curves cover, leaving out those that fail `_has_area`. None if all fail."""
     checkpoints = [points(curve, "steps")[0] for curve in curves if _has_area(curve, budget)]
     if not checkpoints:
         return None
@@ -47,7 +50,7 @@ def shared_range(curves: Sequence[Curve], budget: int) -> StepRange | None:
 
 
 def area(curve: Curve, budget: int | None, step_range: StepRange | None) -> float:
-    """Return the mean gap over a range of steps, by the trapezoid rule. It is NaN for a curve that has no area."""
+    """Return the mean gap over a range of steps, by the trapezoid rule. NaN if no range, or if `_has_area` fails."""
     if budget is None or step_range is None or not _has_area(curve, budget):
         return math.nan
     steps, gaps = points(curve, "steps")
@@ -66,6 +69,6 @@ def rank_among(gap: float, gaps: Sequence[float]) -> int | None:
 
 
 def _has_area(curve: Curve, budget: int) -> bool:
-    """Return whether the curve begins within the first tenth of the budget, and goes on past it."""
+    """Return whether the curve begins within the first tenth of the budget, and goes on past that tenth."""
     steps, _ = points(curve, "steps")
     return bool(len(steps) and steps[0] <= LATEST_START * budget < steps[-1])

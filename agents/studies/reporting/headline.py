@@ -99,7 +99,10 @@ def _budgets_differ(learners: list[Group]) -> bool:
 
 
 def _common_budget(learners: list[Group]) -> int:
-    """Return a budget that could be given to all these learners. Published runs cannot be given another."""
+    """Return a budget that could be given to all these learners: the smallest of the user's.
+
+    Published runs cannot be given another, so beside them it is the next published budget up, or else the largest.
+    """
     user_budgets = [group.budget for group in learners if group.budget and not group.spec.is_published]
     published_budgets = [group.budget for group in learners if group.budget and group.spec.is_published]
     if not published_budgets:

@@ -1,4 +1,4 @@
-"""Each agent's place in the plots' palettes. It is stored with a redrawn study, so that the agent keeps its colour.
+"""Each agent's place in the plots' palettes. `rodeo report` stores it, so that the agent keeps its colour.
 
 `styles` turns a place into a colour and a marker. It loads Matplotlib, which this module must not.
 """
@@ -45,6 +45,7 @@ def placed(specs: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
 
 def _choosing_order(spec: AgentSpec) -> tuple[bool, bool, bool, str]:
     """Return a sort key under which neither the order of the rows, new names nor baselines change agents' places."""
+    # False sorts first: agents with a stored place choose first, then unpublished ones, then a user's before ours.
     return spec.palette_place is None, spec.is_published, spec.kind is not None, spec.family + spec.suffix
 
 

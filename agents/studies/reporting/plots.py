@@ -30,7 +30,7 @@ X_LABELS = {"steps": "environment steps", "seconds": "seconds of training"}
 GAP_LABEL = "gap to the optimum"
 OVER_SEEDS = "the median over seeds, and their range or, from six seeds on, its 95% interval."
 GUIDE_LINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}  # at T*, or at zero
-ROOM_BELOW = 5  # times; a reference agent is drawn to scale at least so far below the best of the others
+ROOM_BELOW = 5  # a reference agent is drawn to scale down to the others' best gap divided by this
 HIGHEST_FLOOR = 0.1  # a larger gap is not near zero, however poor the other agents are
 
 
@@ -247,6 +247,7 @@ def _sweep_figure(task: Task, groups: list[Group], setting: str, styles: Styles)
         axes.vlines(x, lows, highs, color=style["color"], alpha=0.35, linewidth=4)
 
     set_title(axes, task.label)
+    # A log axis needs positive values, and is worth it if they span a factor of 8.
     is_wide_range = are_numbers and 0 < 8 * min(values) <= max(values)
     axes.set(xscale="log" if is_wide_range else "linear", yscale="log", ylabel=f"final {GAP_LABEL}")
     axes.set_xlabel(setting, parse_math=False)
@@ -270,7 +271,7 @@ def _title_without(group: Group, setting: str) -> str:
 
 
 def _critic_figure(task: Task, groups: list[Group], styles: Styles) -> Figure:
-    """Draw the critics' error and their bias against steps, above the gap."""
+    """Draw the critics' error and, if any run has it, their bias against steps, above the gap."""
     has_bias = bool(_with_curves(groups, "critic_bias", "steps"))  # runs of earlier releases have none
     figure, panels = _panels_above_gaps(task, groups, "steps", 2 if has_bias else 1, styles)
     error_axes = panels[0]
@@ -326,7 +327,8 @@ def _draw_gaps(axes: Axes, groups: list[Group], against: str, styles: Styles, ma
 def _visible_span(groups: list[Group], against: str) -> tuple[float, float]:
     """Return the steps or seconds that the user's runs cover, which published runs may go far beyond.
 
-    The span is widened to the left if its ends are less than a factor of ten apart.
+    If only published runs have curves, it is their span. It is widened to the left if its ends are less than a factor
+    of ten apart.
     """
     learners = _with_curves(groups, "gap", against)
     user_learners = [group for group in learners if not group.spec.is_published]
@@ -337,7 +339,8 @@ def _visible_span(groups: list[Group], against: str) -> tuple[float, float]:
 def _visible_curves(groups: list[Group], metric: str, against: str) -> list[Curve]:
     """Return each agent's curve, cut to the visible span.
 
-    An agent that does not learn gets a level line, apart from value iteration, which is the optimum itself.
+    An agent that does not learn gets a horizontal line, apart from value iteration, which is the optimum itself.
+    A learner is left out if it lacks the metric, or if its curve begins after the span.
     """
     first, last = _visible_span(groups, against)
     curves = []

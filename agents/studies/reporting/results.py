@@ -126,7 +126,7 @@ def write_results(
 
 
 def row_of(score: Score) -> dict[str, Any]:
-    """Return a run's row of results: its score without the bulky parts, and the steps to each milestone."""
+    """Return a run's row of results: its score without the bulky parts, and the steps to each gap of `MILESTONES`."""
     row = {key: value for key, value in score.items() if key not in BULKY_KEYS}
     return row | summary.milestones(score)
 
@@ -162,22 +162,33 @@ def _curves_csv(runs: list[dict[str, Any]]) -> str:
 
 
 def _plot_formats(folder: Path, requested: str) -> set[str]:
-    """Return the requested format and any that the folder has plots in, which must not stay behind, out of date."""
+    """Return the formats in which to write the plots: the requested one, and any in which the folder already has plots.
+
+    The existing plots are redrawn too, or they would show old results.
+    """
+    # Every game has a rounds plot, so that one stands for them all.
     return {suffix for suffix in FIGURE_FORMATS if suffix == requested or any(folder.glob(f"*-rounds.{suffix}"))}
 
 
 def _test_layouts(plan: Plan) -> dict[str, dict[str, int]]:
-    """Return the counts that say how new the test levels are, by their kind."""
+    """Count, for each kind of test level, the distinct walls and the levels that mirror a training level.
+
+    The counts are the fields of `unseen.Layouts`. The result is empty unless the study is on generated levels.
+    """
     counts = {}
     for task in plan.tasks:
         if task.test:
+            # Not strict, since given corrals have a kind but no counts.
             for (kind, _), layouts in zip(task.test.by_kind, task.test.layouts, strict=False):
                 counts[kind] = layouts._asdict()
     return counts
 
 
 def _software_versions(scored: Sequence[Scored]) -> dict[str, str]:
-    """Return the version of each package that made the runs. A grown or a merged study may have several of each."""
+    """Return the version of each package that made the runs. A grown or a merged study may have several of each.
+
+    Published runs are left out. If no other run recorded its versions, return the installed ones.
+    """
     recorded = [score["versions"] for run, score in scored if "versions" in score and not run.spec.is_published]
     by_package: dict[str, set[str]] = {}
     for run_versions in recorded or [software()]:
@@ -187,7 +198,7 @@ def _software_versions(scored: Sequence[Scored]) -> dict[str, str]:
 
 
 def _caveats(plan: Plan, scored: Sequence[Scored]) -> list[str]:
-    """Return notes on seconds that cannot be compared, and on test levels that are not unseen."""
+    """Return notes on seconds that are missing or cannot be compared, and on test levels that are not unseen."""
     notes = []
     machines = summary.machines(scored)
     if len(machines) > 1:

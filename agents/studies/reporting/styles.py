@@ -55,6 +55,7 @@ def add_legend(figure: Figure, panels: Iterable[Axes]) -> None:
     """Add one legend below the panels. The figure grows to hold it, so that they keep their size."""
     lines = _labelled_lines(panels)
     longest = max((len(text) for text in "\n".join(lines).splitlines()), default=0)
+    # The 7 is the room, in letters, for an entry's line and spacing.
     columns = int(np.clip(LETTERS_PER_COLUMN // (longest + 7), 1, 3))
     text_lines = sum(label.count("\n") + 1 for label in lines)
     rows = math.ceil(text_lines / columns)
@@ -86,7 +87,7 @@ def _labelled_lines(panels: Iterable[Axes]) -> dict[str, Line2D]:
 
 
 def format_gap_axis(axis: Axis, floor: float, max_ticks: int = 5) -> None:
-    """Label a logarithmic axis in percent. Smaller gaps than `floor` were drawn at it, and its label says so."""
+    """Label a logarithmic axis in percent. Gaps below `floor` were drawn at it, so a tick there gets a "≤"."""
     format_log_axis(axis, max_ticks)
     low, high = sorted(axis.get_view_interval())
     if low <= floor:

@@ -19,7 +19,7 @@ from rodeo_env.evaluation import REPORT_FIELDS
 
 # For each of these results, the gap that a run has to reach.
 MILESTONES = {"steps_to_10_percent": 0.1, "steps_to_1_percent": 0.01}
-MAX_RIVALS = 12  # of the agents with one budget, the best so many are compared pair by pair in the report
+MAX_RIVALS = 12  # how many of the best agents with one budget are compared pair by pair in the report
 
 Budgets = tuple[int | None, ...]  # an agent's budget on each game
 GameRecord = dict[str, Any]  # a row of `results.csv`, whose columns depend on the sweeps and the kinds of level
@@ -52,7 +52,8 @@ class Group:
         scores: A score for each seed that finished, in the order of the seeds.
         budget: The steps that the agent was given, or None if it does not learn.
         area_range: The steps that the curves of all the learners with this budget cover.
-        rank: The agent's place among the learners with this budget, by the median final gap.
+        rank: The agent's place among the learners with this budget, by the median final gap. None if it has no budget
+            or no such rival, or if the study is unfinished.
     """
 
     task: Task
@@ -108,7 +109,7 @@ class Group:
 
     @cached_property
     def areas(self) -> np.ndarray:
-        """The area under each run's learning curve, over `area_range`."""
+        """Each run's mean gap over `area_range`, which reports call the area under its curve. NaN where unknown."""
         return np.array([budgets.area(score["curve"], self.budget, self.area_range) for score in self.scores])
 
     def curves(self, metric: str, against: str) -> tuple[np.ndarray, np.ndarray]:
@@ -277,7 +278,7 @@ def gaps_by_agent(by_agent: dict[str, list[Group]]) -> dict[str, aggregate.Gaps]
 
 
 def agents_by_budget(groups: Iterable[Group]) -> dict[Budgets, list[str]]:
-    """Return the names of the agents that were given the same budget on every game. None stands for no learning."""
+    """Group the agents' names by their budgets, game by game. A budget of None stands for no learning."""
     budgets_by_agent: dict[str, list[int | None]] = {}
     for group in groups:
         budgets_by_agent.setdefault(group.spec.name, []).append(group.budget)
@@ -288,7 +289,10 @@ def agents_by_budget(groups: Iterable[Group]) -> dict[Budgets, list[str]]:
 
 
 def across_games(groups: list[Group], is_finished: bool) -> list[OverallRecord]:
-    """Return a row of results over all games for each agent that has a run on every one of several."""
+    """Return a row of results over all games for each agent that has a run on every game.
+
+    With one game there are no rows. Agents are ranked and compared only if the study is finished.
+    """
     by_agent = agents_on_every_game(groups)
     records = {name: _overall_record(agent_groups) for name, agent_groups in by_agent.items()}
     if is_finished:
@@ -324,7 +328,10 @@ def _overall_record(agent_groups: list[Group]) -> OverallRecord:
 
 
 def _compare_across_games(records: list[OverallRecord], by_agent: dict[str, list[Group]]) -> None:
-    """Fill in the ranks of agents that were given the same budgets, and their chances of beating each other."""
+    """Fill in the ranks of agents that were given the same budgets, and their chances of beating each other.
+
+    Only learners get ranks, and only the best `MAX_RIVALS` get intervals.
+    """
     gaps = gaps_by_agent(by_agent)
     for record in records:
         name = record["agent"]

@@ -49,7 +49,10 @@ class Table(NamedTuple):
 
 
 def game_tables(groups: list[Group]) -> Iterator[Table]:
-    """Yield the tables of one game: every agent's results, any by kind of level, and a ranking for each budget."""
+    """Yield the tables of one game: every agent's results, any by kind of level, and the rankings.
+
+    There is a ranking for each budget that several learners share.
+    """
     task = groups[0].task
     rows = [_results_row(group) for group in groups]
     yield Table(_game_title(task), _without_empty_columns(rows), RESULTS_LEGEND)
@@ -64,7 +67,10 @@ def game_tables(groups: list[Group]) -> Iterator[Table]:
 
 
 def overall_tables(groups: list[Group], records: list[OverallRecord]) -> Iterator[Table]:
-    """Yield the table over all games, and a comparison of each set of agents that were given the same budgets."""
+    """Yield the table over all games, and a comparison of each set of agents that were given the same budgets.
+
+    Without `records` there is nothing to yield, and an unfinished study has no comparisons.
+    """
     titles = {group.spec.name: group.title for group in groups}
     rows = [_overall_row(record, titles) for record in records]
     if rows:

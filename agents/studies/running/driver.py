@@ -48,7 +48,10 @@ class RunState:
         return bool(self.score or self.failure)
 
     def recover(self) -> None:
-        """Pick up what an earlier command left. A score that is damaged, or of another format, is made again."""
+        """Pick up what an earlier command left. A score that is damaged, or of another format, is made again.
+
+        A checkpoint that cannot be read marks the run as failed.
+        """
         try:
             checkpoint = storage.read(self.folder) if storage.holds_agent(self.folder) else None
         except InputError as error:
@@ -69,7 +72,10 @@ class RunState:
         return partial(worker.score, run, self.checkpoint)
 
     def collect(self, future: Future[Any]) -> None:
-        """Save a worker's result, or record its failure. An error in saving is the command's, and ends it."""
+        """Save a worker's result, or record its failure. An error in saving is raised, and ends the command.
+
+        A worker's death is a failure only after more than `DEATHS_ALLOWED` in a row.
+        """
         try:
             result = future.result()
         except RunFailed as error:

@@ -16,7 +16,7 @@ from rodeo_env.adapters import EnvLike, frozen_normalisers, generators_among, gl
 from rodeo_env.utils import InputError
 
 CURVE_EPISODES = 100  # for each point that must be sampled
-# A learner may finish its episode or its rollout. One that goes on past this is stopped, and scored as it stands.
+# A learner may finish its episode or its rollout. It is stopped once it is past its budget by the sum of these two.
 OVERRUN_SHARE = 0.1
 OVERRUN_STEPS_PER_ENV = 4096
 FIRST_STEPS = 1000  # within these, a normaliser may have seen almost no data
@@ -60,7 +60,10 @@ class TrainingMonitor:
             self._score_a_copy(*self._learner_and_env)
 
     def train(self, learner: Any, env: EnvLike | None) -> None:
-        """Call the learner's `learn` with the budget, and score it now and then while that runs."""
+        """Call the learner's `learn` with the budget, and score a copy now and then while that runs.
+
+        A learner that goes far past the budget is stopped, with no error.
+        """
         self._learner_and_env = (learner, env)
         with suppress(BudgetSpent):
             learner.learn(self._budget)
@@ -97,11 +100,14 @@ class TrainingMonitor:
             return self._add_point(bound_policy, seconds, critic_keywords).result
 
     def trusting_new_normalisers(self, policy: BoundPolicy) -> AbstractContextManager[None]:
-        """Accept a normaliser that has seen almost no data, for as long as the learner has seen little more."""
+        """Return a context that freezes normalisers, so scoring accepts new ones. Only before `FIRST_STEPS`."""
         return frozen_normalisers(policy.env) if self._envs.steps < FIRST_STEPS else nullcontext()
 
     def finished_curve(self, policy: BoundPolicy, evaluation: Evaluation, seconds: float) -> list[CurvePoint]:
-        """Return the curve, ending in the final policy's point. That keeps any critic that was given at its step."""
+        """Return the curve, ending in the final policy's point. On a set of levels, the policy is scored again for it.
+
+        If the user ever gave `score` a critic, the last point has that critic's metrics from the final step, or none.
+        """
         steps = self._envs.steps
         if self._task.test:  # a curve is on fewer levels than the final score
             evaluation = worker.score_for_curve(self._task, policy)
@@ -116,7 +122,7 @@ class TrainingMonitor:
         return [*earlier_points, last_point]
 
     def _score_a_copy(self, learner: Any, env: EnvLike | None) -> None:
-        """Add a point unasked. An error must not end the training, so it is kept for the report."""
+        """Add a point unasked. An error must not end the training, so the first is kept for the report."""
         try:
             with self._paused() as seconds:
                 policy = self._program.as_played(learner, env, self._envs)
@@ -139,7 +145,10 @@ class TrainingMonitor:
         return evaluation
 
     def _copy(self, policy: BoundPolicy) -> BoundPolicy:
-        """Return a copy to score, since calling a learner may disturb it, as when it notes each action it takes."""
+        """Return a copy to score, since calling a learner may disturb it, as when it notes each action it takes.
+
+        A function, or a library's own model that keeps no state (`is_stock`), is returned itself.
+        """
         if is_stock(policy.policy):
             return policy
         not_copied = {id(shared): shared for shared in [*sys.modules.values(), self._envs.make]}

@@ -97,7 +97,10 @@ class LocalPool:
 
 
 def _set_up_worker(parent_id: int, memory: int | None) -> None:
-    """Make this worker leave Ctrl-C to the command, and end when the command does, even by SIGKILL."""
+    """Make this worker leave Ctrl-C to the command, and end when the command does, even by SIGKILL.
+
+    Also send its stdout to stderr, and limit it to `memory` bytes if that is given.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)  # what a library prints must not reach the command's own output
     limit_memory(memory)

@@ -23,7 +23,7 @@ MOST_STATES_SAVED = 2_000_000  # in `policy.npy`
 def run_user_agent(
     agent: UserAgent, task: Task, seed: int | None, budget: int, arguments: dict[str, Any]
 ) -> worker.Finished:
-    """Train and score a user's agent in a new process, and wait for the result. `arguments` go to its builder."""
+    """Score a user's agent in a new process, after training it if it learns. `arguments` go to its builder."""
     work = partial(_train_and_score, task, budget, arguments)
     return run_alone(Job(agent, work, seed or 0, memory=available_memory(), records_inputs=True))
 
@@ -80,7 +80,7 @@ def _train_and_score(
 
 
 def _input_digests(agent: UserAgent, child: Child) -> InputDigests:
-    """Return the digests of the files that the run has read, apart from the agent's own, which its identity has."""
+    """Return the digests of the files that the run has read, but not of the agent's file: its identity has that."""
     assert child.inputs
     digests = child.inputs.digests()
     if agent.path:

@@ -58,7 +58,7 @@ class Finished(NamedTuple):
 
 
 def is_trained(checkpoint: Snapshot) -> bool:
-    """Return whether a checkpoint is from the end of its learner's training."""
+    """Return whether a checkpoint is from the end of its learner's training, which is step `schedule[1]`."""
     return checkpoint.header["steps"] >= checkpoint.header["schedule"][1]
 
 
@@ -158,6 +158,8 @@ def with_critic_metrics(point: CurvePoint, metrics: dict[str, Any]) -> CurvePoin
 def critic_metrics(task: Task, policy: BoundPolicy, **critic: Any) -> dict[str, float]:
     """Return what `diagnose` finds, without any metric that is infinite or cannot be worked out.
 
+    If `critic_error` is such a metric, return none at all.
+
     `critic` has the keywords of `diagnose` that describe the critic. Without them, the agent's own is read.
     """
     keywords: Any = policy.keywords | critic | {"start": task.game.start, "bounded": True, "gradient": False}
@@ -193,7 +195,7 @@ def measure(task: Task, policy: BoundPolicy, evaluation: Evaluation, curve: list
 
 
 def segment_steps(steps_done: int, budget: int, usual_budget: int) -> int:
-    """Return the length of the next segment of training."""
+    """Return the length of the next segment of training. `usual_budget` is the learner's default budget."""
     # However large the budget, a crash loses no more than a segment of the usual one.
     longest = min(budget, usual_budget) / SEGMENTS
     growing = max(budget * FIRST_SEGMENT, steps_done * GROWTH)
@@ -211,7 +213,7 @@ def software() -> dict[str, str]:
 
 
 def _early_stops(first_end: int) -> list[int]:
-    """List the steps within the first segment that get a point too: ..., a quarter of it, and a half."""
+    """List the first segment's extra points, from `EARLIEST_POINT` steps on: ..., a quarter of it, and a half."""
     stops = [first_end >> halvings for halvings in range(40, 0, -1)]
     return [stop for stop in stops if stop >= EARLIEST_POINT]
 

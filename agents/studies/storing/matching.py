@@ -66,7 +66,7 @@ def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
 
 
 def _completed_identity(stored: StoredRun, runs: list[Run]) -> RunIdentity:
-    """Return a stored run's identity, taking what an early release did not record from a run of the same agent."""
+    """Return a stored run's identity. What an early release did not record is taken from the agent's planned run."""
     planned = next((run for run in runs if run.spec.name == stored.name), None)
     if planned is None:
         return stored.identity

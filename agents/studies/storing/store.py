@@ -59,9 +59,9 @@ class StoredRun:
 
     @property
     def is_scored_again(self) -> bool:
-        """Whether resuming scores the run again, as it does for a user's policy that does not train.
+        """Whether resuming scores the run again, as for a user's policy that does not train or has no score yet.
 
-        That is cheap, and not all that such a policy reads can be seen.
+        Scoring a fixed policy is cheap, and it may read things whose edits Rodeo cannot see.
         """
         is_users = self.record["agent"]["kind"] is None
         return is_users and not (self.score and self.score["curve"])
@@ -119,7 +119,7 @@ class Study:
         return replace(task, limit=next(limits, task.limit))
 
     def _with_earlier_defaults(self, spec: AgentSpec) -> AgentSpec:
-        """Give a learner the study's earlier default for each setting that is neither given nor swept."""
+        """Give a learner the study's earlier default for each setting that is at today's default and is not swept."""
         if not isinstance(spec, LearnerSpec):
             return spec
         earlier_defaults = self.earlier_defaults.get(spec.family) or self.earlier_defaults.get(spec.kind or "", {})

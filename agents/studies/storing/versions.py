@@ -1,6 +1,7 @@
 """One rule for versions: all runs of one agent agree on every input that they share, unless an edit is accepted.
 
-An input is the agent's code, or a file that a run reads. A sweep's arms count as one agent.
+An input is the agent's code, or a file that a run reads. An edit is an input on which an agent's runs disagree.
+A sweep's arms count as one agent.
 """
 
 from collections import defaultdict
@@ -37,7 +38,7 @@ class RunInputs:
 
 
 class Lineage:
-    """The contents of a file that runs turned into one another, as with a counter. They are all one version."""
+    """The successive contents of a file that runs read and rewrote, such as a counter. They count as one version."""
 
     def __init__(self, all_inputs: Iterable[RunInputs]) -> None:
         self._predecessors: dict[tuple[str, str], str] = {}  # by a file's name and digest, its digest before
@@ -49,7 +50,7 @@ class Lineage:
                     self._predecessors[name, after] = before
 
     def origin(self, name: str, digest: str) -> str:
-        """Return the digest that stands for this version of the file."""
+        """Return the file's digest from before any run rewrote it, which stands for this version of the file."""
         while (name, digest) in self._predecessors:
             digest = self._predecessors[name, digest]
         return digest
@@ -77,7 +78,10 @@ def inputs_of_run(run: Run, identity: RunIdentity, files: InputDigests) -> RunIn
 
 
 def inputs_of_scored(scored: Iterable[Scored]) -> list[RunInputs]:
-    """List the inputs of finished runs, leaving out the published ones."""
+    """List the inputs of finished runs, leaving out the published ones.
+
+    The exact gap of a user's policy that does not train counts as one more input.
+    """
     all_inputs = []
     for run, score in scored:
         if run.spec.is_published:
@@ -85,7 +89,7 @@ def inputs_of_scored(scored: Iterable[Scored]) -> list[RunInputs]:
         inputs = inputs_of_run(run, run.identity, score.get("inputs", {}))
         is_users_fixed_policy = run.spec.kind is None and not score["curve"]
         if is_users_fixed_policy and not score.get("sampled") and "gap" in score:
-            # What it read unseen shows in its exact gap, if two studies hold the same run.
+            # If two studies hold this run, an edit to an input that was not recorded shows as a different gap.
             unseen_input = f"something on which the gap of {run.task.label} {run.name} depends"
             inputs.digests[unseen_input] = f"{score['gap']:.6f}"
         all_inputs.append(inputs)
@@ -93,7 +97,10 @@ def inputs_of_scored(scored: Iterable[Scored]) -> list[RunInputs]:
 
 
 def current_inputs(agents: Iterable[AgentSpec], earlier: Sequence[RunInputs]) -> list[RunInputs]:
-    """Return, once for each agent, its code and the files that its earlier runs read, as they are now."""
+    """Return, once for each agent, its code and the files that its earlier runs read, as they are now.
+
+    One of our own agents has only its revision.
+    """
     by_family = {spec.family: spec for spec in agents}
     current = []
     for family, spec in by_family.items():
@@ -181,7 +188,7 @@ class EditWatcher:
                 self._first_digests[inputs.agent, name] = digest
 
     def check(self, run: Run, score: Score) -> None:
-        """Compare what a run read with what those before it read, and with the files as they are now."""
+        """Warn if a user's run read a file that differs from what earlier runs read or, off a cluster, from now."""
         if not isinstance(run.spec, UserAgentSpec):
             return
         inputs = inputs_of_run(run, run.identity, score.get("inputs", {}))
@@ -205,7 +212,7 @@ class EditWatcher:
 
 
 def notes_on_inputs(scored: Iterable[Scored]) -> list[str]:
-    """Return notes that name the files in which an edit could have gone unseen. Honest learners have such files too."""
+    """Return notes that name the files in which an edit could have gone unseen. Unedited learners can have them too."""
     inputs_by_agent = defaultdict(list)
     for run, score in scored:
         if "inputs" in score:
