@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.4.0"
 
-# Each name is loaded from its layer on first use, so that registering the ids costs neither numba nor scipy.
+# Each name is loaded from its module on first use, so that registering the ids costs neither numba nor scipy.
 _NAMES_BY_MODULE = {
     "adapters": [
         "ExactAgent",

@@ -1,4 +1,4 @@
-"""Random corrals with a finite T*."""
+"""Random corrals with a finite T*, the expected rounds under optimal play."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ OPEN_DENSITY = 0.15  # the default share of walls on open ground
 SMALLEST_ROOM = 3  # the least side of a room, where the corral is large enough
 ATTEMPTS = 100  # how many corrals are tried for a finite T*
 
-_ORTHOGONAL_STEPS = STEPS[:8:2]
+_ORTHOGONAL_STEPS = STEPS[:8:2]  # north, east, south and west
 
 Item = TypeVar("Item")
 
@@ -88,7 +88,7 @@ def _open(height: int, width: int, dice: Dice) -> set[Cell]:
 
 
 def _rooms(height: int, width: int, dice: Dice) -> set[Cell]:
-    """Return a floor of rooms, made by dividing each room with a wall that has one door, until none is large enough."""
+    """Return a floor of rooms, made by dividing each room with a wall that has one door, until none can be divided."""
     floor = _all_cells(height, width)
     doors: set[Cell] = set()
     smallest = min(SMALLEST_ROOM, (max(height, width) - 1) // 2)
@@ -114,7 +114,7 @@ def _rooms(height: int, width: int, dice: Dice) -> set[Cell]:
 
 
 def _line(is_vertical: bool, place: int, along: Iterable[int]) -> list[Cell]:
-    """Return some cells of the column `place` if the line is vertical, or else of the row `place`."""
+    """Return the cells at the indices `along` of the column `place` if `is_vertical`, or else of the row `place`."""
     if is_vertical:
         return [(row, place) for row in along]
     return [(place, column) for column in along]
@@ -178,6 +178,7 @@ def _has_short_bypass(cell: Cell, floor: set[Cell]) -> bool:
     is_floor = [(row + down, column + right) in floor for down, right in STEPS[:8]]  # clockwise from north
     n_groups = 0
     for side in range(0, 8, 2):
+        # `side - 1` is the corner before this side, and `side - 2` the previous side. Both wrap round from north.
         joins_previous_side = is_floor[side - 1] and is_floor[side - 2]
         if is_floor[side] and not joins_previous_side:
             n_groups += 1

@@ -24,7 +24,7 @@ class _Heuristic:
     def __init__(self, game: Any) -> None:
         self.game = game_of(game)
         steps = bull_distances(self.game, self.game.pens)
-        self.walk = np.where(steps == UNREACHABLE, np.inf, steps)
+        self.walk = np.where(steps == UNREACHABLE, np.inf, steps)  # the bull's steps to a pen, by cell
 
     def __call__(self, bull: Cell, robot: Cell) -> float:
         """Return the heuristic's value, in rounds, for two `(row, column)` cells."""
@@ -48,7 +48,9 @@ class Terms(NamedTuple):
 
 
 class Estimate(_Heuristic):
-    """A linear estimate of T*: the sum of `WEIGHTS` × `Terms`. Call it with the bull's and the robot's cells.
+    """A linear estimate of T*: the sum of `WEIGHTS` × `Terms`, or 0 once the bull is penned.
+
+    Call it with the bull's and the robot's cells.
 
     Args:
         game: A `Game` or an env.
@@ -83,7 +85,7 @@ class LowerBound(_Heuristic):
         least_lead = influence(self.game.rules) + 2  # the least lead at which the robot's move cannot matter
         affordable_lead = min(max(self.game.corral.shape), TABLE_CELLS // n_cells)
         greatest_lead = max(least_lead, affordable_lead)
-        self._sides = np.array(STEPS[:8:2])
+        self._sides = np.array(STEPS[:8:2])  # north, east, south and west
         self._unseen = least_lead
         # Leads below the least all have the plain walking distance, so they share row 0.
         self._tables = np.empty((4, greatest_lead - least_lead + 1, n_cells))

@@ -89,13 +89,13 @@ def _apply_fonts(figure: Figure) -> Figure:
 
 
 def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
-    """Return the content of a figure's file, in the format `kind`."""
+    """Set the fonts of a figure's texts, and return the content of its file in the format `kind`."""
     with paper_style():
         return _encode(_apply_fonts(figure), kind)
 
 
 def finished_files(figure: Figure, kinds: Iterable[str]) -> dict[str, bytes]:
-    """Draw a figure that will not change again in several formats. Its layout, which is slow, is found only once."""
+    """Return a figure's file in each format of `kinds`. Its layout, which is slow, is found once and then frozen."""
     with paper_style():
         FigureCanvasAgg(_apply_fonts(figure))
         figure.set_dpi(DPI)
@@ -256,7 +256,7 @@ def values_figure(corral: Corral, title: str, name: str, grids: list[np.ndarray]
         moves: The best move from each of the robot's cells.
     """
     width = COLUMN - 0.45
-    grids = [np.where(grid == 0, np.nan, grid) for grid in grids]
+    grids = [np.where(grid == 0, np.nan, grid) for grid in grids]  # a finished state is left blank
     with paper_style():
         figure = Figure((2 * COLUMN + 0.6, board_height(corral, width) + 1.2))
         figure.suptitle(f"{corral.name}: {title}", fontsize=10, parse_math=False)

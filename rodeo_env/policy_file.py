@@ -167,7 +167,7 @@ def _write(path: Path, policy: SavedPolicy) -> None:
 
 @contextmanager
 def _opened(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
-    """Open a policy file and check its format. Whatever then goes wrong in reading it becomes one clear error."""
+    """Open a policy file and check its format. Any error in the block but a `MemoryError` becomes `InputError`."""
     path.stat()  # a missing file is reported as such
     if not is_policy_file(path):
         raise InputError(f"{name} is no policy file; write one with rodeo_env.save_policy(env, policy)")
@@ -188,7 +188,7 @@ def _opened(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
 
 
 def _read_array(archive: zipfile.ZipFile, member: str, kinds: str, largest_shape: tuple[int, ...]) -> np.ndarray:
-    """Read an array whose dtype is of one of these kinds. Its header is checked before its data is unpacked."""
+    """Read an array whose `dtype.kind` is in `kinds`. Its header is checked before its data is unpacked."""
     if member not in archive.namelist():
         raise _MalformedError(f"it has no {member}")
     # The other methods of compression cannot be unpacked a bounded piece at a time.

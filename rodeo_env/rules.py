@@ -138,9 +138,10 @@ def build_rules(walls: np.ndarray, pens: np.ndarray, options: Options) -> Rules:
     is_open = cells["next"] >= 0
     is_open[:, STAY] = options.can_wait
     if not options.cut_corners:
+        # A diagonal needs the two orthogonal moves beside it to be open.
         for diagonal in range(1, 8, 2):
             is_open[:, diagonal] &= is_open[:, diagonal - 1] & is_open[:, (diagonal + 1) % 8]
-    move_bits = 1 << np.arange(len(STEPS))
+    move_bits = 1 << np.arange(len(STEPS))  # the product below packs each cell's row of flags into a bit mask
     cells["robot_open"] = is_open @ move_bits
     cells["bull_open"] = cells["robot_open"] & ORTHOGONAL
 
@@ -243,7 +244,10 @@ def is_blocked(rules: Rules, bull: int, robot: int, action: int) -> bool:
 
 @inlined
 def robot_move(rules: Rules, bull: int, robot: int, action: int) -> int:
-    """Return the move that an action becomes. A blocked one turns clockwise, or waits if waiting is allowed."""
+    """Return the move that an action becomes.
+
+    A blocked action turns clockwise. It becomes a stay if waiting is allowed, or if every move is blocked.
+    """
     open_moves = robot_moves(rules, bull, robot)
     return TURN[uint(open_moves), uint(action)]
 
@@ -257,7 +261,7 @@ def robot_step(rules: Rules, bull: int, robot: int, action: int) -> int:
 
 @inlined
 def replies_to(rules: Rules, bull: int, down: int, right: int) -> Replies:
-    """Return how the bull moves, once the robot stands so many rows down and columns right of it."""
+    """Return how the bull moves, once the robot stands `down` rows below it and `right` columns to its right."""
     onto_robot: Any = np.int64(_by_offset(_ONTO, down, right) & ORTHOGONAL)
     if rules.lethal and onto_robot:
         return Replies(onto_robot, onto_robot, 1.0)
@@ -376,7 +380,7 @@ def state_number(n_cells: int, bull: int, robot: int) -> int:
     """Return the public number of a state. A crush comes after all the others."""
     if bull == robot:
         return n_cells * (n_cells - 1)
-    return bull * (n_cells - 1) + robot - (robot > bull)
+    return bull * (n_cells - 1) + robot - (robot > bull)  # the robot's numbering skips the bull's cell
 
 
 @inlined
@@ -409,7 +413,7 @@ def states_cells(n_cells: int, states: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 @compiled
 def action_masks(rules: Rules, bulls: np.ndarray, robots: np.ndarray, can_wait: bool) -> np.ndarray:
-    """Return the robot's action mask for each pair of cells."""
+    """Return the robot's action mask for each pair of cells. If every action is blocked, all are allowed."""
     masks = np.empty((len(bulls), STAY + can_wait), np.int8)
     for index in range(len(bulls)):
         open_moves = robot_moves(rules, bulls[index], robots[index])

@@ -1,4 +1,7 @@
-"""For Stable-Baselines3: a `VecEnv` over the native vector env, a small CNN, and a callback that logs the exact gap."""
+"""For Stable-Baselines3: a `VecEnv` over the native vector env, a small CNN, and a callback that logs the exact gap.
+
+A member is one of the sub-envs of a vector env.
+"""
 
 import time
 from contextlib import suppress
@@ -70,6 +73,7 @@ class RodeoVecEnv(VecEnv):
 
     Args:
         env_id: An id, or a native vector env that has been made already, such as `make_env(num_envs=256)`.
+            Such an env is switched to same-step autoreset, and `num_envs` and `keywords` are then ignored.
         num_envs: How many episodes to play side by side.
         **keywords: Those of `gym.make_vec`.
 
@@ -140,7 +144,10 @@ class RodeoVecEnv(VecEnv):
         return self._select(self.vector_env.get_attr(attr_name), indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        """Set an attribute of the chosen members. The others keep their value, or get None if they had none."""
+        """Set an attribute of the chosen members. The others keep their value, or get None if they had none.
+
+        A name that the env itself has raises `ValueError`.
+        """
         chosen = set(self._get_indices(indices))
         old_values = [None] * self.num_envs
         with suppress(AttributeError):
@@ -260,7 +267,7 @@ class ExactGapCallback(BaseCallback):
             return {}
 
     def _score(self) -> dict[str, float]:
-        """Return the model's exact metrics, or sampled ones from the first time that those are refused."""
+        """Return the model's exact metrics. Once `evaluate` refuses, set `_is_sampled` and simulate from then on."""
         names = ("gap", "capped_rounds", "pen_rate")
         if not self._is_sampled:
             try:

@@ -124,7 +124,7 @@ class Corral:
         Raises:
             InputError: An argument is out of range, or no such corral was found.
         """
-        # This import runs upwards: only the solver's graph search can vouch for a corral.
+        # Imported late, since the generator depends on `core`: only the solver's graph search can prove a finite T*.
         from rodeo_env.generator import generate
 
         return generate(size, seed, kind, density, **rules)

@@ -58,7 +58,7 @@ def parse_rows(text: str, source: str) -> tuple[str, ...]:
     separator = _separator([lines[index] for index in span if _marks(lines[index])])
 
     # Empty lines only space the rows out, but a spreadsheet's empty row has cells.
-    blanks = " " if separator == "\t" else None
+    blanks = " " if separator == "\t" else None  # what `strip` removes; None is all white space
     grid = {index + 1: lines[index].rstrip() for index in span if lines[index].strip(blanks)}  # by line number
     if separator in ("", " "):
         _refuse_foreign_symbols(grid, source)
@@ -156,7 +156,10 @@ def _empty_rows(lines: Sequence[str], span: range) -> list[int]:
 
 
 def _grid_span(lines: Sequence[str], source: str) -> range:
-    """Return the indices of the lines from the first row to the last. Above is a title, and below is a note."""
+    """Return the indices of the lines from the first row to the last. Above is a title, and below is a note.
+
+    No rows, or too many, raise `CorralError`.
+    """
     all_row_indices = (index for index, line in enumerate(lines) if _is_row(line))
     row_indices = list(islice(all_row_indices, MAX_SIDE + 1))
     if len(row_indices) > MAX_SIDE:
@@ -205,7 +208,7 @@ def _marks(line: str) -> str:
 
 
 def _is_row(line: str) -> bool:
-    """Return whether a line is a row of the grid: at least half of its marks are symbols of cells."""
+    """Return whether a line is a row of the grid: at least half of its `_marks` are symbols of cells."""
     marks = _marks(line)
     if not marks:
         return False
@@ -234,7 +237,7 @@ def _separator(lines: Sequence[str]) -> str:
         n_separated = sum(separator in row for row in rows)
         if 2 * n_separated > len(rows):
             return separator
-    n_spaced = sum(set(row[1::2]) == {" "} for row in rows)
+    n_spaced = sum(set(row[1::2]) == {" "} for row in rows)  # rows in which every second character is a space
     return " " if 2 * n_spaced > len(rows) else ""
 
 

@@ -175,7 +175,10 @@ class Game(r.Options):
         return r.state_numbers(self.n_cells, bulls, robots)
 
     def split(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the bull's and the robot's cell numbers for an array of state numbers."""
+        """Return the bull's and the robot's cell numbers for an array of state numbers. A crush gives 0 for both.
+
+        A number that is no state raises `ValueError`.
+        """
         _require_below("state", states, self.n_states + self.lethal)
         return r.states_cells(self.n_cells, np.asarray(states, np.int64))
 
@@ -193,7 +196,7 @@ class Game(r.Options):
         _require_below("cell", np.stack([bulls, robots]), self.n_cells)
 
     def action_masks(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
-        """Return a mask of the actions that are not blocked, for each pair of cell numbers."""
+        """Return a mask of the unblocked actions for each pair of cell numbers. If all are blocked, all are allowed."""
         self.require_cells(bulls, robots)
         return r.action_masks(self.rules, bulls, robots, self.can_wait)
 
@@ -286,7 +289,10 @@ def members_of(env: Any) -> list[Any]:
 
 
 def game_of(source: Any) -> Game:
-    """Return the game of an env, wrapped or not. A `Game` is returned as it is; a corral gets the default rules."""
+    """Return the game of an env, wrapped or not. A `Game` is returned as it is; a corral gets the default rules.
+
+    A vector of separate envs gives its first env's game. A set of levels, or anything else, raises `InputError`.
+    """
     if isinstance(source, Game):
         return source
     if isinstance(source, Corral):

@@ -21,8 +21,9 @@ class DuelEnv(AECEnv):
     """The duel, in which `"robot"` and `"bull"` move in turn, robot first. The winner gets 1 and the loser −1.
 
     Both use the numbers of `Action`. An observation is a dict of `observation`, as in `RodeoEnv`, and
-    `action_mask`, which is all zeros for the side that is not to move and all ones for a side that can
-    only stay. After `max_cycles` rounds the game is truncated, a draw.
+    `action_mask`, which is all zeros for the side that is not to move and once a side has won. Without
+    `can_wait`, it is all ones for a side that can only stay.
+    After `max_cycles` rounds the game is truncated, a draw.
 
     Args:
         corral: A built-in name, a file's path, a list of rows, a `Corral` or a whole `Game`.

@@ -20,7 +20,7 @@ BULLS_TURN = 1
 SIGN = (1, -1)  # the sign of a verdict that each side wins
 VERDICTS = {1: "robot", -1: "bull", 0: "draw"}  # by their sign
 BYTES_PER_STATE = 26
-POSITIONS_PER_CALL = 2_000_000  # the kernel returns after so many, so that progress can be reported
+POSITIONS_PER_CALL = 2_000_000  # `_induce` returns after this many positions, so that progress can be reported
 
 
 def duel_game(game: Game) -> Game:
@@ -38,7 +38,7 @@ def duel_game(game: Game) -> Game:
 
 @inlined
 def side_moves(rules: r.Rules, side: int, bull: int, robot: int, free_bull: bool) -> int:
-    """Return the set of moves of the side whose turn it is. It is never empty."""
+    """Return the set of moves of `side`. It is never empty. Even a free bull must crush a robot that is next to it."""
     if side == BULLS_TURN:
         replies = r.bull_replies(rules, bull, robot)
         return replies.wander if free_bull else r.possible(replies)
@@ -91,7 +91,7 @@ class DuelSolution:
             InputError: The cells are no position of this game, or `turn` is no side.
         """
         verdict = self._verdict(bull, robot, turn)
-        return abs(verdict) // 2 if verdict else math.inf
+        return abs(verdict) // 2 if verdict else math.inf  # its size is 1 + the turns left, and a round is two turns
 
     def robot_action(self, bull: Cell, robot: Cell) -> r.Action:
         """Return the robot's best move.
@@ -228,6 +228,7 @@ def _induce(
 ) -> tuple[int, int]:
     """Decide the positions that lead to those in `queue[head:tail]`, queue them, and return the new head and tail.
 
+    It stops after `POSITIONS_PER_CALL` positions, even if the queue is not empty.
     One winning move decides a position; so does the last of its moves to lose, which `losing_moves` counts.
     The queue runs from the nearest ends outwards, so wins are the quickest and losses the slowest.
     """
@@ -250,11 +251,11 @@ def _induce(
             can_move_here = (moves >> r.OPPOSITE[step_back]) & 1
             if not can_move_here:
                 continue
-            if verdict * SIGN[mover] < 0:
+            if verdict * SIGN[mover] < 0:  # this move loses for the mover
                 losing_moves[mover, previous_bull, previous_robot] += 1
                 if losing_moves[mover, previous_bull, previous_robot] < r.COUNT[moves]:
                     continue
-            verdicts[mover, previous_bull, previous_robot] = verdict + np.sign(verdict)
+            verdicts[mover, previous_bull, previous_robot] = verdict + np.sign(verdict)  # one turn farther from the end
             queue[tail] = (mover * n_cells + previous_bull) * n_cells + previous_robot
             tail += 1
     return head, tail

@@ -1,6 +1,7 @@
 """The hooks that a bare env offers to the code that scores through its wrappers.
 
-Each hook answers for a list of members: the sub-envs of a vector env, or the one single env.
+A bare env is one without its wrappers. Each hook answers for a list of members: the sub-envs of a vector env, or the
+one single env.
 """
 
 import os
@@ -112,8 +113,8 @@ class Hooks:
         self.note_read(is_copy=True)
         state: dict[str, Any] = vars(self) | {"_logs": {}, "pin": None, "luck": None, "on_step": None}
         if self.luck:
-            # While the bull's draws are steered the generator stands still, and a planner that draws from it would
-            # seem not to.
+            # While `luck` gives the bull's draws, the env's generator never advances. Every copy would then draw the
+            # same numbers, and a planner that samples from its copy would look deterministic.
             state["_np_random"] = np.random.default_rng()
         return state
 
@@ -132,9 +133,9 @@ class Hooks:
         raise NotImplementedError
 
     def take_log(self, reader: str, keep_logging: bool = True) -> list[Log]:
-        """Return each member's steps and resets since this reader last asked. Nothing is logged before it first asks.
+        """Return and clear each member's log of steps and resets for `reader`, a name that the caller picks.
 
-        Unless `keep_logging`, nothing more is logged for this reader.
+        Logging for a reader starts at its first call, and stops at a call with `keep_logging` false.
         """
         logs = self._logs.pop(reader, None)
         if not logs:

@@ -92,7 +92,7 @@ class LevelSet:
 
     @property
     def first_unseen(self) -> int:
-        """The first level to report on after training on this set. A list of corrals has none but its own."""
+        """The first held-out level to report on after training. For a list of corrals, the set's own first level."""
         if self.corrals:
             return self.numbers[0]
         return max(FIRST_UNSEEN, self.numbers[-1] + 1)
@@ -128,7 +128,8 @@ def _listed_game(corral: Corral, rules: RuleItems) -> Game:
 class LevelPack:
     """The levels that have been drawn, as one corral in separate parts, so that one game's kernels step them all.
 
-    Each level has a slot, and its cells are numbered from `slot * span`. Levels are only ever added.
+    Each level has a slot, and its cells are numbered from `slot * span`, where `span` is rows × columns. Levels are
+    only ever added.
     """
 
     def __init__(self, levels: LevelSet) -> None:
@@ -155,7 +156,7 @@ class LevelPack:
         first_cell = slot * self.span
         cells = game.rules.cells.copy()
         is_open = cells["next"] >= 0
-        cells["next"] += first_cell * is_open
+        cells["next"] += first_cell * is_open  # a wall stays -1
         self.rules.cells[first_cell : first_cell + len(cells)] = cells
         self.boards[slot] = (game.corral.walls, game.corral.pens)
         self.starts[slot] = np.add(game.start_cells, first_cell)

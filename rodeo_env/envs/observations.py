@@ -98,7 +98,7 @@ class Index(Observer):
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
-        self.space = spaces.Discrete(game.n_states + game.lethal)
+        self.space = spaces.Discrete(game.n_states + game.lethal)  # `lethal` adds one state, the crush
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         return self.game.join(bulls, robots)
@@ -129,7 +129,7 @@ class Features(Observer):
         self._edges = np.cumsum([0, height, width, height, width, 2 * height - 1, 2 * width - 1])
         self._last = np.array([height, width, height, width]) - 1
         square_cells = (2 * self.NEAR + 1) ** 2
-        self.size = int(self._edges[-1]) + square_cells + 6
+        self.size = int(self._edges[-1]) + square_cells + 6  # two signs and four scaled coordinates
         self.space = spaces.Box(-1.0, 1.0, (self.size,), np.float32)
 
     def batch(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
@@ -205,6 +205,7 @@ def _features(positions: np.ndarray, edges: np.ndarray, last: np.ndarray, near: 
         for part in range(4):
             row[edges[part] + position[part]] = 1.0
             row[size - 4 + part] = 2 * position[part] / max(last[part], 1) - 1
+        # Adding the last row or column shifts an offset, which may be negative, to start at 0.
         row[edges[4] + down + last[0]] = 1.0
         row[edges[5] + right + last[1]] = 1.0
         if max(abs(down), abs(right)) <= near:

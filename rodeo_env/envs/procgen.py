@@ -55,7 +55,10 @@ class RodeoProcgenEnv(RodeoEnv):
         return self.level_set.game_at(level)
 
     def choose(self, options: dict[str, Any] | None) -> tuple[int | None, np.ndarray | None]:
-        """Return the level and the start states that a reset's options ask for, or two Nones if they name no level."""
+        """Return the level and the start states that a reset's options ask for, or two Nones if they are empty.
+
+        Any other option without a `level` raises `InputError`.
+        """
         cells = dict(options or {})
         level = cells.pop("level", None)
         if level is not None:
@@ -66,7 +69,10 @@ class RodeoProcgenEnv(RodeoEnv):
         return None, None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Begin an episode on the level that `options` names, or else on one that is drawn from the set."""
+        """Begin an episode on the level that `options` names, or else on one that is drawn from the set.
+
+        While the `pin` hook is set, it chooses in place of `options`.
+        """
         level, states = self.pin(options) if self.pin else self.choose(options)
         gym.Env.reset(self, seed=seed)
         if level is None:

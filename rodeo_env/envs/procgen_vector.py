@@ -1,4 +1,4 @@
-"""The native vector environment of `RodeoProcgen-v0`."""
+"""The native vector environment of `RodeoProcgen-v0`. A member is one of its sub-envs, and a pack a `LevelPack`."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -66,7 +66,7 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
         return self.episodes[BULLS : ROBOTS + 1] % self._pack.span
 
     def put(self, chosen: np.ndarray | slice, levels: np.ndarray, cells: np.ndarray | None = None) -> None:
-        """Put members on levels: at their starts, or on these cells, by each level's own numbers."""
+        """Put the chosen members on `levels`: at the starts, or on `cells`, which are laid out as in `own_cells`."""
         slots = self._pack.slots_of(levels)
         self.level[chosen] = levels
         packed_cells = self._pack.starts[slots].T if cells is None else cells + slots * self._pack.span
@@ -104,6 +104,7 @@ class RodeoProcgenVectorEnv(RodeoVectorEnv):
         self._begin(chosen, (level, states))
 
     def _starts_for_step(self, restarts: bool) -> np.ndarray:
+        """If `restarts`, move the ended members to newly drawn levels. Return no states, so that they start there."""
         if restarts:
             ended = self.episodes[ENDED] > 0
             if ended.any():

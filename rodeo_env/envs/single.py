@@ -166,7 +166,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
             ValueError: It is no action of this game.
         """
         game = self.game
-        # The usual step is spared three calls here, which would be a tenth of its time.
+        # A plain int in range skips `action_number`, whose three calls would be a tenth of a step's time.
         if type(action) is not int or not 0 <= action < game.n_actions:
             action = action_number(action, game.n_actions)
         if self.on_step:
@@ -209,7 +209,7 @@ class RodeoEnv(Hooks, gym.Env[Any, Any]):
         return [(self.game, self.state)]
 
     def stand(self, game: Game, bull: int, robot: int, rounds: int) -> None:
-        """Take the position of a vector env's member, to answer for it."""
+        """Take on the game, cells and round count of one of a vector env's sub-envs, to answer calls in its place."""
         if game is not self.game:
             self._set_game(game, self.observer.kind, self.starts.random)
         self._cells = (bull, robot)

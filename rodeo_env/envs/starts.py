@@ -1,4 +1,4 @@
-"""The states in which episodes begin."""
+"""The states in which episodes begin. A state is hopeless if its T* is infinite."""
 
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,7 @@ from rodeo_env.utils import InputError, flag, require_memory
 class Starts:
     """A game's start states: the corral's own or, if `random`, every unfinished state that is not hopeless.
 
-    A `random_share` below 1 repeats the corral's own start among those, to make up the rest.
+    With a `random_share` below 1, `states` also repeats the corral's own start, to fill the rest of the share.
     """
 
     def __init__(self, game: Game, random: bool, random_share: float = 1.0) -> None:
@@ -28,7 +28,7 @@ class Starts:
             self.states = np.append(self.states, np.full(repeats, game.start))
 
     def choose(self, options: dict[str, Any] | None) -> np.ndarray:
-        """Return the states that a reset with these options picks among, uniformly."""
+        """Return the states that a reset with these options picks among, uniformly. Bad options raise `InputError`."""
         if options is not None and not isinstance(options, dict):
             raise InputError(f"options must be a dict, not {options!r}")
         if not options:

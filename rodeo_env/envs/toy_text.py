@@ -17,7 +17,7 @@ class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
         self._observation = observation
 
     def __len__(self) -> int:
-        return self._game.n_states + self._game.lethal
+        return self._game.n_states + self._game.lethal  # `lethal` adds one state, the crush
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(len(self)))

@@ -1,4 +1,4 @@
-"""The native vector environment behind `gym.make_vec`."""
+"""The native vector environment behind `gym.make_vec`. A member is one of its sub-envs."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -150,7 +150,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             if ended.any():
                 info = self._final_info(flags, ended)
                 self.restart(ended)
-                flags[BLOCKED:, ended] = False
+                flags[BLOCKED:, ended] = False  # their info is now a reset's; `terminated` and `truncated` stay
         info |= self._info(flags, np.ones(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
@@ -159,7 +159,8 @@ class RodeoVectorEnv(Hooks, VectorEnv):
     def advance(self, actions: Any) -> tuple[np.ndarray, np.ndarray]:
         """Play one round in each env, and return the rewards and the rows of flags.
 
-        This is the bare step, for adapters. It builds no observations and does no same-step reset.
+        This is the bare step, for adapters. It builds no observations and does no same-step reset. Under next-step
+        autoreset, an env that has ended is restarted instead of stepped.
         """
         self._require_reset()
         moves = np.asarray(actions)
@@ -193,14 +194,14 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         """Add each member's round to every reader's log, or None for a member that was reset instead."""
         bulls, robots, actions = before
         next_bulls, next_robots = self.own_cells().tolist()
-        outcomes = flags[SUCCESSES] * r.PENNED + flags[CRUSHES] * r.CRUSHED
+        outcomes = flags[SUCCESSES] * r.PENNED + flags[CRUSHES] * r.CRUSHED  # with neither flag, 0 is `PLAYING`
         for logs in self._logs.values():
             rounds = map(Round, bulls, robots, actions, next_robots, next_bulls, outcomes.tolist())
             for log, played, has_stepped in zip(logs, rounds, flags[STEPPED].tolist(), strict=True):
                 log.append(played if has_stepped else None)
 
     def restart(self, chosen: np.ndarray, choice: Any = None) -> None:
-        """Begin new episodes in the chosen envs: where a reset's options have chosen, or else as usual."""
+        """Begin new episodes in the chosen envs: at `choice`, which `_choose` returns, or else at the usual starts."""
         self._begin(chosen, choice)
         for logs in self._logs.values():
             for env in np.flatnonzero(chosen).tolist():
@@ -237,7 +238,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         return tuple(results)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """Return each member's attribute of this name, as `call` does."""
+        """Return each member's attribute of this name, as `call` does: a method is called."""
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
@@ -259,7 +260,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         return self.observer.batch(self.episodes[BULLS, chosen], self.episodes[ROBOTS, chosen])
 
     def action_masks(self) -> np.ndarray:
-        """Return which actions are not blocked, with a row for each env."""
+        """Return which actions are not blocked, with a row for each env. If every one is blocked, all are allowed."""
         self.note_read()
         self._require_reset()
         return self._masks().view(bool)
@@ -277,7 +278,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             self._single.close()
 
     def _as_singles(self) -> Iterator[RodeoEnv]:
-        """Yield the one single env that this holds once for each member, moved to that member's position."""
+        """Yield `_single`, the same env each time, after moving it to each member's position in turn."""
         self.note_read()
         if not len(self.streams):  # no member has a position before the first reset
             for _ in range(self.num_envs):

@@ -22,7 +22,10 @@ def is_partial(path: Path) -> bool:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """Open a temporary file for writing, which replaces `path` only if the block ends without an error."""
+    """Open a temporary file for writing, which replaces `path` only if the block ends without an error.
+
+    Missing parent folders are created.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rodeo_env.utils.errors import TooLargeError
 
-ALWAYS_FITS = 8 * 2**20  # work of up to so many bytes is not checked
+ALWAYS_FITS = 8 * 2**20  # work of up to this many bytes is not checked
 # Address space for what the work brings along: threads' stacks and heaps, the compiler and late imports.
 ADDRESS_RESERVE = 256 * 2**20
 OWN_CGROUPS = Path("/proc/self/cgroup")  # lists the groups that this process is in
@@ -35,13 +35,16 @@ _share: int | None = None
 
 
 def limit_memory(share: int | None) -> None:
-    """Hold this process to so many bytes in all. Workers need this, or each would count the same memory as free."""
+    """Make `available_memory` allow this process `share` bytes in all, or None for no cap. The system is not told.
+
+    Workers need this, or each would count the same memory as free.
+    """
     global _share
     _share = share
 
 
 def available_memory() -> int:
-    """Return the bytes that this process can still take, within its cgroups' limits, its `ulimit -v` and its share."""
+    """Return the bytes that this process can still take, within its cgroups, `ulimit -v` and `limit_memory`."""
     import psutil
 
     process = psutil.Process()
@@ -57,7 +60,7 @@ def available_memory() -> int:
 
 
 def require_memory(needed: int, work: str) -> None:
-    """Raise `TooLargeError` unless `needed` bytes are free. The message starts with `work`."""
+    """Raise `TooLargeError` if `needed` bytes are over `ALWAYS_FITS` and not free. The message starts with `work`."""
     if needed <= ALWAYS_FITS:
         return
     free = available_memory()
@@ -80,7 +83,7 @@ def _room_in_cgroups() -> Iterator[int]:
 
 
 def _room_in_cgroup(group: Path, layout: _CgroupLayout) -> int:
-    """Return the bytes that are left under one group's limit. File cache counts, since it can be given back."""
+    """Return the bytes that are left under one group's limit. File cache counts as free: it can be given back."""
     folder = CGROUPS / layout.folder / group
     stat_lines = (folder / "memory.stat").read_text().splitlines()
     statistics = dict(line.split() for line in stat_lines)

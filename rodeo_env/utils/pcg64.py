@@ -1,4 +1,7 @@
-"""NumPy's PCG64 for compiled code, so that a vector env's member draws what a single env would."""
+"""NumPy's PCG64 for compiled code, so that a vector env's member draws what a single env would.
+
+A stream is the state of one generator, as a row of four 64-bit words.
+"""
 
 from collections.abc import Sequence
 from typing import Any

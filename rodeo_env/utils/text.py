@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def to_json(document: Any, indent: int | None = 2) -> str:
-    """Return a document as strict JSON, with null for infinity and "unknown" for a result that was not proved."""
+    """Return a document as strict JSON, with null for infinity and "unknown" for NaN."""
     return json.dumps(_replace_non_finite(document), indent=indent, allow_nan=False)
 
 
@@ -58,7 +58,10 @@ def rounds(value: float, digits: int = 4) -> str:
 
 
 def percent(share: float) -> str:
-    """Format a share as a percentage with three decimals, or one above 100%. It never rounds to 0% or to 100%."""
+    """Format a share as a percentage: with three decimals, or with one decimal if it is above 100%.
+
+    A share between 0 and 1 shows as 0% or 100% only if it is within 1e-12 of that. Infinity and NaN are as in `rounds`.
+    """
     if not math.isfinite(share):
         return rounds(share)
     if 1e-12 < share < 5e-6:

@@ -15,7 +15,8 @@ LEAST_GAIN = 1.15  # the pieces' processor time over the time that passed, below
 class Crew:
     """A thread pool that runs a batch's pieces side by side while that pays, and in turn while it does not.
 
-    Threads do not pay while another program holds a core. They last as long as the outermost `with`.
+    Threads pay when they save time, which they do not while another program holds a core.
+    They last as long as the outermost `with`.
     """
 
     def __init__(self, threads: int) -> None:
@@ -24,7 +25,7 @@ class Crew:
         self._in_turn = 0  # how many more batches will run without threads
         self._pause = 0  # the length of the latest such pause, in batches
         self._pool: ThreadPoolExecutor | None = None
-        # Since the last verdict: the batches, their pieces' processor time, and the time that passed.
+        # Since the last decision on threads: the batches, their pieces' processor time, and the time that passed.
         self._batches = 0
         self._worked = 0.0
         self._waited = 0.0
@@ -55,7 +56,7 @@ class Crew:
         return list(results)
 
     def _decide_on_threads(self) -> None:
-        """Pause the threads if they have not paid since the last verdict, and for longer each time."""
+        """Pause the threads if they have not paid since the last call, for longer each time. Restart the timing."""
         if self._worked >= LEAST_GAIN * self._waited:
             self._pause = 0
         elif self._pause == 0:
