@@ -84,7 +84,8 @@ class CallOptions:
 class ExactAgent(Protocol):
     """An agent that has no memory, and can say with what probability it takes each action. Ours all follow it.
 
-    It is taken at its word. Any other policy is played, to find out whether it can be scored exactly.
+    It is taken at its word, unless a subclass replaces `predict` alone. A policy that may have memory or sample is
+    played, to find out whether it can be scored exactly.
     """
 
     def observer_for(self, game: Game) -> Observer:

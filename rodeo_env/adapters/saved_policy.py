@@ -30,7 +30,7 @@ class SavedPolicy:
         states = np.sort(chain.states()).astype(np.int64)
         moves = chain.table.rows(game, states)
         probabilities = moves[:, : game.n_actions].copy()
-        # A robot that cannot wait stays only when every action is blocked, so any action stands for that.
+        # A robot that cannot wait stays only when every action is blocked, so any action stands for the stay.
         probabilities[:, 0] += moves[:, game.n_actions :].sum(axis=1)
         is_deterministic = np.count_nonzero(probabilities) == len(states)
         if is_deterministic:

@@ -1,4 +1,7 @@
-"""The actor: a policy together with its env and all else that is needed to call it."""
+"""The actor: a policy together with its env and all else that is needed to call it.
+
+The terms are defined in the docstrings of `calling` and `reading`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -105,7 +108,10 @@ class Actor:
         return env.for_all(actions)
 
     def _answer_by_state(self, policy: ByState, observation: Observation, rounds_left: int | None) -> Answers:
-        """Return the answer for each member's present state, with one call for each game that is being played."""
+        """Return the answer for each member's present state, with one call for each game that is being played.
+
+        Raises `NotExactError` if the policy may be meant for what the wrappers show, and not for state numbers.
+        """
         positions = self.env.positions()
         if not self.env.is_bare:
             self._require_unchanged_observation(policy, observation, *positions[0])

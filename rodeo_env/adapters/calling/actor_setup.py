@@ -26,6 +26,8 @@ STATES_TRIED = 50  # the states in which every action is tried, to see whether t
 def make_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions) -> Actor:
     """Return an actor for a user's policy on a borrowed env. An untrusted policy is first tried in plain play.
 
+    The trial resets and steps the env. The env's normalisers may also be changed, by `match_normalisers`.
+
     Raises:
         InputError: The policy cannot be called, or its answers cannot be read.
         NotExactError: The user must say more about how it is called, or it does not fit the env's normalisers.
@@ -66,7 +68,7 @@ def make_seeded_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions,
     env_sequence, wrappers_sequence, draws_sequence = np.random.SeedSequence(seed).spawn(3)
     env.seed_wrappers(wrappers_sequence)
     seeded_actor = replace(actor, rng=np.random.default_rng(draws_sequence))
-    env_seed = int(env_sequence.generate_state(1)[0] >> 1)
+    env_seed = int(env_sequence.generate_state(1)[0] >> 1)  # 31 bits, to fit a signed 32-bit integer
     return seeded_actor, env_seed
 
 
@@ -94,7 +96,10 @@ def takes_tensors(function: object, error: Exception) -> bool:
 
 
 def _require_unchanged_actions(env: BorrowedEnv) -> None:
-    """Refuse wrappers that renumber actions. A policy file holds the game's own, and would become another policy."""
+    """Refuse wrappers that renumber actions. A policy file holds the game's own, and would become another policy.
+
+    An env in other processes cannot be probed, and is let through.
+    """
     if not env.changes_actions or env.wrapped.is_remote:
         return
     with probing(env, allows_cuts=True) as probe:
@@ -106,7 +111,10 @@ def _require_unchanged_actions(env: BorrowedEnv) -> None:
 
 
 def _passes_actions_on(probe: Probe) -> bool:
-    """Return whether each action reaches the base env unchanged, as far as a sample of states can show."""
+    """Return whether each action reaches the base env unchanged, as far as a sample of states can show.
+
+    The env is reset and stepped. The result is also True if the probe refuses the env for changing the game.
+    """
     n_actions = probe.game.n_actions
     if probe.reader.count != n_actions or probe.reader.first != 0:
         return False

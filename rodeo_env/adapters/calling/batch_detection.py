@@ -1,7 +1,8 @@
 """Trials that find out whether a function takes batches of observations.
 
 They settle two things. `takes_batches` decides the form in which plain play calls the function, which is part of what
-a score means. `fastest_query_mode` decides the query mode, which only saves time. `queries` then carries the queries out.
+a score means. `fastest_query_mode` decides the query mode, which only saves time. `queries.py` then carries the
+queries out.
 """
 
 from collections.abc import Callable, Mapping
@@ -28,8 +29,14 @@ PROBABILITY_TOLERANCE = 1e-4  # probabilities that are closer than this differ o
 def takes_batches(actor: Actor, stated: bool | None) -> bool:
     """Return whether plain play should hand the policy a batch, which is found by playing a round.
 
-    The form that the env returns is tried first, and the other is taken only if the policy does not accept that.
-    `stated` is the user's `batched=`. If it was given, only that form is tried.
+    The form that the env returns is tried first, and the other is taken only if the policy rejects the first.
+    `stated` is the user's `batched=`. If it was given, only that form is tried; otherwise a dict is tried only on one
+    observation. A trusted policy is not tried at all, and gives True.
+
+    The trials reset and step the env. If no form works, the policy's error is raised.
+
+    Raises:
+        NotExactError: The policy accepts both forms on a vector env, and plays differently on them.
     """
     if actor.policy.is_trusted:
         return True
@@ -51,7 +58,8 @@ def takes_batches(actor: Actor, stated: bool | None) -> bool:
 def first_accepted(forms: list[bool], attempt: Callable[[bool], object]) -> bool:
     """Call `attempt` with each value of `batched` in `forms`, and return the first for which it does not raise.
 
-    If every attempt fails, the error that is likeliest to show the user's mistake is raised.
+    If every attempt fails, the error that is likeliest to show the user's mistake is raised. A `NotExactError` is
+    raised at once.
     """
     errors: dict[bool, Exception] = {}
     for batched in forms:
@@ -85,8 +93,9 @@ def one_state_mode(actor: Actor) -> QueryMode:
 def fastest_query_mode(actor: Actor, probe: Probe, states: np.ndarray, stated: bool | None) -> QueryMode:
     """Return the fastest query mode that gives the policy's true answers.
 
-    Large batches are used if the policy answers a batch of `states` as it answers each of them alone. `stated` is the
-    user's `batched=`.
+    Large batches are used if the policy answers a batch of `states` as it answers each of them alone. That trial
+    calls the policy, and may reset the env. A trusted policy gets large batches with no trial. One that takes single
+    observations is tried only if it is no dict, will be queried often, and `stated` (the user's `batched=`) is None.
 
     Raises:
         NotExactError: The policy takes only batches, and its answer depends on the rest of the batch.
@@ -134,7 +143,7 @@ def _are_alike(left: Answers, right: Answers) -> bool:
 
 
 def _play_trial(actor: Actor, batched: bool, n_rounds: int) -> list[Round]:
-    """Play up to `n_rounds` steps, always with the same seeds, and return the first member's rounds."""
+    """Reset the env, play up to `n_rounds` steps, always with the same seeds, and return the first member's rounds."""
     trial_actor = replace(actor, batched=batched, rng=np.random.default_rng(0))
     for _ in islice(play(trial_actor, seed=0), n_rounds):
         if actor.env.episodes[0].is_over:

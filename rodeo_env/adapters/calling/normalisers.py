@@ -38,13 +38,15 @@ def match_normalisers(env: BorrowedEnv, agent: Any) -> Callable[[Observation], O
     """Set a borrowed env up so that a model's observations are normalised as they were in training.
 
     If the env has the same kinds of normaliser as the model, they are given the model's statistics. Otherwise they
-    are bypassed, and the model's own are applied in their place.
+    are bypassed, and the model's own are applied in their place. Nothing is changed if the agent is not a
+    Stable-Baselines3 model that holds a trained normaliser, or if the env's normaliser is in another process.
 
     Returns:
         The function that must still be applied to the env's observations, or None if they are ready for the agent.
 
     Raises:
-        NotExactError: The statistics from training are lost, or the env's observations are not those of the model.
+        NotExactError: The statistics from training are lost, the env's normaliser is new and still updating, or the
+            env's observations are not those of the model.
     """
     if not sb3_models.is_model(agent):
         _require_data_seen(env)
@@ -75,7 +77,10 @@ def match_normalisers(env: BorrowedEnv, agent: Any) -> Callable[[Observation], O
 
 @contextmanager
 def frozen_normalisers(env: EnvLike) -> Iterator[None]:
-    """Freeze an env's normalisers inside a `with` block. Scoring then takes their statistics to be the ones meant."""
+    """Freeze an env's normalisers inside a `with` block. Scoring then takes their statistics to be the ones meant.
+
+    Only normalisers of observations that are in this process are frozen.
+    """
     with ExitStack() as undo:
         for layer in filter(is_normaliser, WrappedEnv(env).layers):
             undo.callback(set_updating, layer, is_updating(layer))
@@ -143,7 +148,10 @@ def _has_learned(layer: Any, model: Any) -> bool:
 
 
 def _require_data_seen(env: BorrowedEnv) -> None:
-    """Refuse a normaliser that is new. Freezing it would show the policy other numbers than it was trained on."""
+    """Refuse a normaliser that is new and still updating.
+
+    Freezing it would show the policy other numbers than it was trained on.
+    """
     fewest = max(ALMOST_NO_OBSERVATIONS, 2 * env.wrapped.size)  # a reset alone shows it one for each member
     for layer in env.updating_normalisers:
         seen = _observations_seen(layer)
@@ -165,8 +173,8 @@ def _require_data_seen(env: BorrowedEnv) -> None:
 def _is_applied_already(env: BorrowedEnv, training_env: WrappedEnv | None, model_normalisers: list[Any]) -> bool:
     """Return whether the env's own wrappers already do what the model's normalisers do.
 
-    The env's observation at the start is compared with the input and with the output of the model's normalisers. An
-    env that shows neither is refused.
+    The env is reset to the start, and its observation is compared with the input and with the output of the model's
+    normalisers. An env that shows neither is refused. One in other processes cannot be probed, and gives False.
     """
     if env.wrapped.is_remote:
         return False
@@ -208,7 +216,7 @@ def _unnormalised_start(training_env: WrappedEnv, game: Game, default: Observati
 
 
 def _require_none_lost(env: BorrowedEnv, model: Any, holds_untrained: bool) -> None:
-    """Refuse a model that seems to have been trained under a normaliser, if neither it nor the env has that one.
+    """Refuse a model that seems to have been trained under a normaliser, which neither it nor the env has now.
 
     `holds_untrained` says whether the model holds a normaliser that has seen too little to be the one from training.
     """
@@ -237,7 +245,7 @@ def _require_none_lost(env: BorrowedEnv, model: Any, holds_untrained: bool) -> N
 def _shows_only_raw(env: BorrowedEnv, raw_batch: Observation, normalised_batch: Observation) -> bool:
     """Return whether the env shows the numbers that went into a model's normaliser, and not those that came out.
 
-    The nonzero numbers of both batches are looked for in the env's observations of every state.
+    The nonzero numbers of both batches are looked for in the env's observations of every state, which may reset it.
     """
     if normalised_batch is None:
         normalised_batch = [np.inf]  # a number that no env shows
@@ -264,7 +272,10 @@ def _distinct_numbers(batch: Observation) -> np.ndarray:
 
 
 def _require_same_space(model: Any, env_space: gym.Space[Any]) -> None:
-    """Refuse an env whose observation space is not the one that the model was trained on."""
+    """Refuse an env whose observation space is not the one that the model was trained on.
+
+    A model of images, whose space is a `Box` of uint8, is allowed any `Box`.
+    """
     model_space = model.observation_space
     if isinstance(model_space, gym.spaces.Box) and isinstance(env_space, gym.spaces.Box):
         is_image = model_space.dtype == np.uint8  # which Stable-Baselines3 transposes by itself

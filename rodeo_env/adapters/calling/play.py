@@ -8,7 +8,9 @@ from rodeo_env.adapters.reading.answers import Answers
 
 
 def play(actor: Actor, seed: int | None = None) -> Iterator[tuple[Answers, EnvAction, Observation]]:
-    """Play one episode in each counted member of the actor's env, and leave the record in `actor.env.episodes`.
+    """Reset the actor's env, and play one episode in each of its first `actor.width` members.
+
+    The agent is reset too, if `actor.reset` is set. The record is left in `actor.env.episodes`.
 
     Yields:
         After each step: the policy's answers, the action that the env was given, and the next observation.

@@ -194,7 +194,10 @@ def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None)
 
 
 def _solution_actions(solution: Solution, game: Game, states: np.ndarray, rounds_left: int | None) -> np.ndarray:
-    """Return a solution's actions. Under a time limit, one for a horizon takes the best for the rounds left."""
+    """Return a solution's actions. Another game than the solution's is refused.
+
+    A solution for a finite horizon takes the best actions for the rounds left, if those are fewer than its horizon.
+    """
     if solution.game != game:
         solution.game.require_same(game)
     if solution.horizon and rounds_left and rounds_left < solution.horizon:
@@ -225,6 +228,7 @@ def _from_table(agent: object, game: Game, reader: ActionReader, limit: int | No
         )
 
     def answers(_: Game, states: np.ndarray, rounds_left: int | None) -> Answers:
+        # A timed table has `limit` rows, so this row is number `limit - rounds_left`, the rounds done.
         by_state = table[-rounds_left] if is_timed and rounds_left else table
         try:
             return reader.many(by_state[states], len(states))
@@ -242,7 +246,7 @@ def _look_up(table: Mapping[Any, object], observation: Observation) -> object:
 
 
 def _overrides_predict(agent: ExactAgent) -> bool:
-    """Return whether a subclass has replaced `predict` alone. That may then do anything, whatever the probabilities."""
+    """Return whether a subclass has replaced `predict` alone, which then need not follow the probabilities."""
     return _definition_depth(agent, "predict") < _definition_depth(agent, "action_probabilities")
 
 

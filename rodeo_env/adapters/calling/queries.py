@@ -23,7 +23,7 @@ def ask(actor: Actor, probe: Probe, states: np.ndarray, rounds_left: int | None 
     """Return the policy's answer in each of these states, using the actor's query mode.
 
     The plain mode takes over if a faster one fails, or if the policy looks at the env. Only the plain mode keeps the
-    env in the state that is being asked about.
+    env in the state that is being asked about, but any mode may reset it. A `ByState` policy is asked directly.
     """
     policy = actor.policy
     if isinstance(policy, ByState):
@@ -56,7 +56,10 @@ def ask_in_batches(
 
 
 def policy_inputs(actor: Actor, probe: Probe, states: np.ndarray) -> tuple[Observation, np.ndarray | None]:
-    """Return the batch of observations that the policy is given in these states, and the masks if it takes any."""
+    """Return the batch of observations that the policy is given in these states, and the masks if it takes any.
+
+    An env that is not bare is reset to each state, unless the policy makes its own observations.
+    """
     observer_for = actor.policy.observer_for
     if observer_for:
         return observer_for(probe.game).batch(*probe.game.split(states)), None
@@ -102,7 +105,10 @@ def _ask_in_rows(
 
 
 def _batch_sizes(actor: Actor) -> list[int]:
-    """Return the batch sizes that are small enough for this env's observations, in increasing order."""
+    """Return the batch sizes that are small enough for this env's observations, in increasing order.
+
+    If none is, the only size is 2.
+    """
     observation_size = math.prod(actor.env.wrapped.observation_space.shape or (1,))
     sizes = [size for size in BATCH_SIZES if size * observation_size <= NUMBERS_PER_BATCH]
     return sizes or [2]

@@ -45,7 +45,11 @@ def require_reset_stated(agent: object, reset: Reset) -> None:
 
 
 def episode_starter(agent: object, reset: Reset) -> Callable[[], object] | None:
-    """Return the function to call as each episode begins, according to the user's `reset=`."""
+    """Return the function to call as each episode begins, according to the user's `reset=`.
+
+    The result is None if nothing is to be called. An error is raised if `reset=` is needed and was left out, or is
+    True for an agent with no `reset` that can be called without arguments.
+    """
     require_reset_stated(agent, reset)
     if callable(reset):
         return reset

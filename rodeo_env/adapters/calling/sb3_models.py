@@ -62,7 +62,7 @@ def traces_of_normaliser(agent: Any) -> tuple[Observation, Observation]:
     raw_batch = agent._last_original_obs
     normalised_batch = agent._last_obs
     if normalised_batch is None and hasattr(agent, "replay_buffer"):
-        # An off-policy model keeps the raw batch even if it has no normaliser, so alone that shows nothing.
+        # An off-policy model keeps the raw batch even if it has no normaliser, so that batch alone shows nothing.
         return None, None
     return raw_batch, normalised_batch
 
@@ -155,7 +155,10 @@ def critic_of(
 
 
 def _logits(network: Any, observations: Observation, masks: np.ndarray | None) -> Any:
-    """Return the action logits of a model's policy network as a torch tensor, even if the network is SBX's."""
+    """Return the action logits of a model's policy network as a torch tensor, even if the network is SBX's.
+
+    A torch network is taken out of training mode, and is left so.
+    """
     import torch
 
     if hasattr(network, "actor_state"):

@@ -107,7 +107,8 @@ def checked_chain(
         opening: The opening that came with the actor.
         level_index: The place of the game in its set of levels. Only the first few levels are checked by play.
         everywhere: Whether to ask about every unfinished state, and not only those that the policy can reach.
-        on_answers: Called with each batch of states and the policy's answers in them, as for the first round.
+        on_answers: Called with each batch of states and the policy's answers in them. For a timed policy, only
+            the first round's are passed.
         progress: Called now and then with a stage's name and the sweeps done in it.
 
     Raises:

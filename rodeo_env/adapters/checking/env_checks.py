@@ -17,7 +17,7 @@ from rodeo_env.utils import NotExactError
 USUAL_STEPS = 200  # the number of steps that a check usually takes
 LONGEST_EPISODE = 1000  # rounds, after which a check stops playing an episode
 MEMBERS_COMPARED = 4  # of a vector env, whose observations are compared with the probe's
-TRIES = 3  # a generator must move in each before the env is blamed, since another thread may draw from it
+TRIES = 3  # a generator must change in every try before the env is blamed, since another thread may draw from it
 
 
 class Step(NamedTuple):
@@ -89,7 +89,7 @@ def play_checked(
 
 
 def require_like_members(probe: Probe) -> None:
-    """Refuse a vector env whose members give different observations for the same state."""
+    """Reset a vector env to the start, and refuse it if its members show different observations there."""
     size = probe.env.wrapped.size
     if size == 1 or probe.env.is_bare:
         return

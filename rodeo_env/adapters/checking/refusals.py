@@ -18,8 +18,8 @@ SIMULATE_IT = "call `simulate` with the same arguments"
 def mismatch_error(actor: Actor, probe: Probe, state: int, watcher: DrawWatcher, played: list[Step]) -> NotExactError:
     """Return the error to raise for a policy that made two different moves in one state.
 
-    The policy is refused in any case, and what is inspected here only chooses the message. If the env's wrappers turn
-    out to draw random numbers, an error that blames them is raised at once.
+    The policy is refused in any case, and what is inspected here only chooses the message. The env is reset, and may be
+    stepped. If its wrappers turn out to draw random numbers, an error that blames them is raised at once.
 
     Args:
         actor: The actor whose policy is refused.

@@ -2,6 +2,9 @@
 
 A policy that has memory or samples has no true chain, and these tests are how that is found out. Such a test can only
 look for a mismatch, so a policy that is seen to draw random numbers is asked many more times.
+
+The tests reset and step the env, and call the agent's `reset` if the user asked for that. The terms are defined in the
+docstrings of `checking`, `calling` and `reading`.
 """
 
 from collections.abc import Callable
@@ -34,15 +37,15 @@ from rodeo_env.utils import NotExactError
 OPENING_ROUNDS = 10  # the length of an episode in the opening
 OPENINGS_IF_DRAWING = 50  # the number of such episodes, for a policy that draws random numbers
 # The calls that check any untrusted policy. A draw with a chance of 1% that changes the action only half the time
-# escapes so many once in 1,100.
+# goes unseen in all of these calls in one check out of 1,100.
 CALLS = 1400
-# The further calls for a policy that is seen to draw. A draw that changes the action once in 10,000 calls escapes so
-# many once in 22,000.
+# The further calls for a policy that is seen to draw. A draw that changes the action once in 10,000 calls goes unseen
+# in all of these calls in one check out of 22,000.
 CALLS_IF_DRAWING = 100_000
-CALLS_FOR_RARE_STATES = 30_000  # and these are spread evenly over all of the states that it can reach
+CALLS_FOR_RARE_STATES = 30_000  # yet more calls for such a policy, spread evenly over the states that it can reach
 CALLS_AT_ONCE = 2000  # between reports of progress
 CALLS_PER_RESET = 50  # for an agent that has a `reset`
-LEVELS_PLAYED = 8  # of a set of levels, only so many are checked by plain play
+LEVELS_PLAYED = 8  # of a set of levels, only this many, the first, are checked by plain play
 
 
 class Opening(NamedTuple):
@@ -66,6 +69,8 @@ class Opening(NamedTuple):
 
 def play_opening(actor: Actor, probe: Probe) -> Opening:
     """Play a few rounds and ask about their states again, so that a policy which samples is refused after few calls.
+
+    A trusted policy is played but not asked again. One that is read by state number on a bare env is not even played.
 
     Raises:
         NotExactError: The policy or the env has already shown that it does not depend on the present state alone.
@@ -98,7 +103,8 @@ def find_mismatch(
 ) -> int | None:
     """Test a chain, and return a state in which the policy does not make the chain's move, or None if none is found.
 
-    The levels of a set share the budget of calls. `level_index` is the place of the chain's game in its set.
+    The levels of a set share the budget of calls. `level_index` is the place of the chain's game in its set, of which
+    only the first `LEVELS_PLAYED` are played. A policy that is read by state number on a bare env is not tested.
 
     Raises:
         NotExactError: The env's wrappers fail a check, or the policy's answers depend on the dtype of its masks.
@@ -111,7 +117,7 @@ def find_mismatch(
 
     if is_played:
         if chain.limit:
-            chain.endings(progress)  # now, since the checks would work them out with no word of progress
+            chain.endings(progress)  # cached now, since the checks would compute them without reporting progress
         n_calls = CALLS // min(n_levels, LEVELS_PLAYED)
         mismatch = _mismatch_in_play(chain, actor, probe, opening, n_calls)
         if mismatch is not None:
@@ -135,7 +141,14 @@ def _needs_no_checks(actor: Actor) -> bool:
 
 
 def _mismatch_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Opening, n_calls: int) -> int | None:
-    """Look for a mismatch in usual episodes and in long ones, and then spend what is left of `n_calls` on queries."""
+    """Play episodes, and return a state in which the policy's move is not the chain's, or None if none is found.
+
+    Long episodes are played too, unless the policy is trusted and the env is bare. A policy that is neither trusted
+    nor timed is then queried with what is left of `n_calls`, or at least `CALLS` times if the actor has a `reset`.
+
+    Raises:
+        NotExactError: The env's wrappers fail a check, or seed the base env.
+    """
     env = actor.env
     generators_before = [base.np_random for base in env.wrapped.bases]
     steps = play_checked(actor, probe, chain.starts, fewest_steps=USUAL_STEPS)
@@ -162,7 +175,11 @@ def _mismatch_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Opening
 
 
 def _play_long_episodes(chain: Chain, actor: Actor, probe: Probe) -> list[Step]:
-    """Play against a bull that stays free if it can, from the start and from the states where the chain lingers."""
+    """Play against a bull that stays free if it can, and return the steps.
+
+    Episodes begin at the chain's starts and, unless the policy is timed, at the *lingering* states: the few in which
+    an episode is likeliest to be in its last round before the time limit.
+    """
     lasting_draws = chain.lasting_draws()
 
     def keep_bull_free(draw: Callable[[], float], bull: int, robot: int, action: int) -> float:
@@ -174,7 +191,7 @@ def _play_long_episodes(chain: Chain, actor: Actor, probe: Probe) -> list[Step]:
     circling = partial(keep_bull_free, lambda: 0.0)  # it always picks the same, so that states come round again
     steps = play_checked(actor, probe, chain.starts, luck=roaming)
     steps += play_checked(actor, probe, chain.starts, luck=circling)
-    if chain.by_round is None:  # otherwise a lingering state has no move for the first round
+    if chain.by_round is None:  # not timed; a timed chain has no first-round move for a lingering state
         limited_chain = chain if chain.limit else replace(chain, limit=SHORTEST_LIMIT)
         for state in limited_chain.endings().lingering:
             steps += play_checked(actor, probe, np.array([state]), luck=roaming)
@@ -184,12 +201,13 @@ def _play_long_episodes(chain: Chain, actor: Actor, probe: Probe) -> list[Step]:
 def _mismatch_in_many_queries(
     chain: Chain, actor: Actor, probe: Probe, share: float, progress: Progress | None
 ) -> int | None:
-    """Look for a rare random action of a policy that is seen to draw, with `share` of the budget of calls.
+    """Query a policy that is seen to draw, and return a state in which its move is not the chain's, or None.
 
-    The policy is asked about the states that play meets, as often as play meets them, and then about every state.
+    The policy is asked about the states that play meets, as often as play meets them, and then, unless it is timed,
+    about every state of the chain. `share` is the fraction of the budget of calls that this chain gets.
     """
     states, rounds_done = chain.sample_visits(round(share * CALLS_IF_DRAWING), probe.rng)
-    if chain.by_round is None:
+    if chain.by_round is None:  # the policy is not timed
         all_states = chain.states()
         n_calls = max(len(all_states), round(share * CALLS_FOR_RARE_STATES))
         states = np.append(probe.rng.permutation(states), np.resize(all_states, n_calls))
@@ -207,7 +225,11 @@ def _mismatch_in_many_queries(
 def _mismatch_in_queries(
     chain: Chain, actor: Actor, probe: Probe, states: np.ndarray, rounds_done: np.ndarray | None = None
 ) -> int | None:
-    """Ask about these states, never in large batches, and return the first whose move is not the chain's, if any."""
+    """Ask about these states, never in large batches, and return the first whose move is not the chain's, if any.
+
+    `rounds_done` is the time at which to ask about each state, by default 0. If the actor has a `reset`, the env and
+    the agent are reset before every `CALLS_PER_RESET` states.
+    """
     if rounds_done is None:
         rounds_done = np.zeros_like(states)
     if actor.query_mode is QueryMode.BATCHES:
@@ -263,7 +285,7 @@ def _played_moves(probe: Probe, steps: list[Step]) -> tuple[np.ndarray, np.ndarr
 
 
 def _queried_moves(actor: Actor, probe: Probe, states: np.ndarray, rounds_done: np.ndarray) -> np.ndarray:
-    """Ask the policy about each state after so many rounds, and return the probability that it gives each move."""
+    """Ask the policy about each state at its time in `rounds_done`, and return the probability of each move."""
     limit = actor.env.limit
     if not actor.policy.is_timed or limit is None:
         return probe.moves(states, ask(actor, probe, states))
@@ -274,7 +296,7 @@ def _queried_moves(actor: Actor, probe: Probe, states: np.ndarray, rounds_done: 
         answers = ask(actor, probe, group, limit - rounds)
         parts.append(probe.moves(group, answers))
     order_asked = np.argsort(rounds_done, kind="stable")
-    return np.concatenate(parts)[np.argsort(order_asked)]
+    return np.concatenate(parts)[np.argsort(order_asked)]  # the argsort of a permutation is its inverse
 
 
 def _first_mismatch(states: np.ndarray, moves: np.ndarray, other_moves: np.ndarray) -> int | None:

@@ -46,7 +46,8 @@ _SKIPPED_PACKAGES = {
 def reachable(roots: Iterable[object], stops: Iterable[object] = (), through_code: bool = True) -> list[Any]:
     """Return the roots and the objects that they refer to, directly or not, nearest first.
 
-    Numbers, strings, the libraries' code and Rodeo's own games and solutions are left out.
+    Numbers, strings, the libraries' code and Rodeo's own games and solutions are left out. The search stops at
+    `MOST_OBJECTS` objects, and skips the items of a container that has more than `MOST_ITEMS`.
 
     Args:
         roots: The objects that the search starts from.
@@ -131,7 +132,7 @@ def _is_skipped(candidate: object) -> bool:
 
 
 def _referents(holder: object) -> Iterable[object]:
-    """Return the objects that an object refers to directly."""
+    """Return the objects that an object refers to directly, or none for a container longer than `MOST_ITEMS`."""
     if isinstance(holder, FunctionType):
         return [*held_by_code(holder), vars(holder)]
     if isinstance(holder, type | ModuleType):

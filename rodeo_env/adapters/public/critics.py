@@ -56,7 +56,7 @@ class _Source:
 
     @contextmanager
     def opened(self) -> Iterator[_Opened]:
-        """Borrow the env, and check that the policy can be scored exactly and that the work fits in memory."""
+        """Borrow the env, play the opening (the first checks of the policy), and check that the work fits in memory."""
         with exact_actor(self.env, self.policy, self.start, self.limit, self.calling) as (actor, opening):
             game = game_of(self.env)
             require_memory(BYTES_PER_STATE * game.n_states, f"The ground truth of {game.n_states:,} states")
@@ -248,7 +248,7 @@ def _count_actions(probe: Probe) -> int:
 
 
 def _critic_of_model(model: Any, is_needed: bool) -> Critic | None:
-    """Return the critic that a model has built in. If it has none, raise where one is needed, and else return None."""
+    """Return the critic that a model has built in. If it has none, raise if `is_needed`, and else return None."""
     try:
         if sb3_models.is_model(model):
             return sb3_models.critic_of(model)

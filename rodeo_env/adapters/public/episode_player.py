@@ -38,7 +38,7 @@ class Player:
         starts = np.array([self.game.start])
         with borrowed(wrapped, limit) as lent:
             is_timed = read_policy(agent_of(policy), lent, True).is_timed
-        # Unless the policy needs it, whoever shows the episode decides when it has gone on too long.
+        # Unless the policy needs the limit, whoever shows the episode decides when it has gone on too long.
         self._limit = limit if is_timed else None
         lent = self._borrowing.enter_context(borrowed(wrapped, self._limit, policy, starts))
         self._actor, _ = make_seeded_actor(lent, policy, calling or CallOptions(), seed)
@@ -59,6 +59,7 @@ class Player:
     def preview(self, states: np.ndarray, rounds_done: int) -> np.ndarray | None:
         """Return the probability of each action in other states, or None for an agent that has memory or samples.
 
+        The result is also None for an agent that is reset between episodes, and for an env that fails the checks.
         A state that a policy file does not cover has a row of zeros.
         """
         if isinstance(self._actor.agent, SavedPolicy):

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 def gradient_of(actor: Actor, probe: Probe, model_critic: Critic | None, truth: GroundTruth) -> Gradient | None:
-    """Return the policy's gradient function, or None unless it is a table or a torch network of probabilities."""
+    """Return the policy's gradient function, or None unless it is a table or a torch network of probabilities.
+
+    Unless `model_critic` supplies the probabilities, a network is called once as a trial, which may reset the env. It
+    then gives None unless it takes an array, with at most masks besides, and returns probabilities alone.
+    """
     if is_table(actor.agent):
         return lambda states, weights: (truth.policy[states] * weights).ravel()
     held_objects = reachable([actor.agent], actor.env.parts)
@@ -44,7 +48,7 @@ def gradient_of(actor: Actor, probe: Probe, model_critic: Critic | None, truth: 
 
 
 def in_batches(rows: np.ndarray) -> list[np.ndarray]:
-    """Split an array into equal batches, none larger than the largest that a policy is given."""
+    """Split an array into nearly equal batches, none larger than the largest that a policy is given."""
     n_batches = math.ceil(len(rows) / BATCH_SIZES[-1])
     return np.array_split(rows, n_batches)
 

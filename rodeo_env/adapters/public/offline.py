@@ -214,7 +214,7 @@ def _dataset_spec(wrapped: WrappedEnv) -> EnvSpec:
     wrappers = tuple(wrapper for wrapper in all_wrappers if wrapper.name in kept_names)
 
     env_id, keywords = _standard_spelling(wrapped)
-    if spec is None or spec.entry_point == gym.spec(env_id).entry_point:  # and not a subclass of the user's
+    if spec is None or spec.entry_point == gym.spec(env_id).entry_point:  # a user's subclass keeps its own spec
         spec = replace(gym.spec(env_id), kwargs=keywords, reward_threshold=None)
     kwargs = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
     return replace(spec, kwargs=kwargs, max_episode_steps=wrapped.limit, additional_wrappers=wrappers)
@@ -223,7 +223,7 @@ def _dataset_spec(wrapped: WrappedEnv) -> EnvSpec:
 def _standard_spelling(wrapped: WrappedEnv) -> tuple[str, dict[str, Any]]:
     """Return the id and the keywords that make this bare env.
 
-    Each env has one spelling, since Minari combines only datasets whose specs are equal.
+    Each env has just one such pair, since Minari combines only datasets whose specs are equal.
     """
     setup = wrapped.setup
     if setup.level_set:
@@ -261,6 +261,7 @@ def _record_episode(actor: Actor, dataset_env: Any, seed: int) -> dict[str, Any]
     """Play one episode, and return the fields of its `EpisodeBuffer`.
 
     The policy plays on the user's env. The dataset's own env is given the same seed and actions, and is recorded.
+    An `InputError` is raised if its rewards are not the game's, or if the two envs pass through different states.
     """
     user_env = actor.env
     bare_env = dataset_env.unwrapped
@@ -277,7 +278,7 @@ def _record_episode(actor: Actor, dataset_env: Any, seed: int) -> dict[str, Any]
         infos[-1]["action_probabilities"] = as_probabilities(np.array(answers[:1]), action_space.n)[0]
         [action] = user_env.members(action_space, chosen, 1)
         observation, reward, terminated, truncated, info = dataset_env.step(action)
-        is_crushed = bare_env.state == bare_env.game.n_states
+        is_crushed = bare_env.state == bare_env.game.n_states  # the crush is numbered after all the others
         if reward != -1 - CRUSH_COST * is_crushed:
             raise InputError("a wrapper changes the rewards, and the reference scores are in the game's own")
         observations.append(copy.deepcopy(observation))

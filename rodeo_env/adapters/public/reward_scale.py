@@ -1,4 +1,4 @@
-"""The factor by which a critic's rewards were scaled. Where that is not plain to see, the user is asked for it."""
+"""The factor by which a critic's rewards were scaled. Where it cannot be measured, the user is asked for it."""
 
 import math
 from typing import Any
@@ -13,13 +13,15 @@ from rodeo_env.rules import REWARDS
 from rodeo_env.utils import InputError
 
 STATES_DRAWN = 20_000  # from which the states to step from are picked
-STEPS_TRIED = 200  # anywhere, beside a pen, and beside the bull
+STEPS_TRIED = 200  # from each of three groups of states: any, the bull beside a pen, and the robot beside the bull
 
 
 def reward_scale_of_model(model: Any, env: WrappedEnv) -> float:
     """Return the factor by which a Stable-Baselines3 model's rewards were scaled in training.
 
-    A model that has lost its training env is believed only if the env that it is given scales rewards.
+    The factor is measured on the training env, if the model still holds it. Otherwise it is measured on the env that
+    the model holds now, and then on `env`, and the first result other than 1 is returned. A result of 1 there says
+    nothing about training. An env in other processes, or with a `VecNormalize` that has seen no reward, is skipped.
 
     Raises:
         InputError: The factor cannot be seen, so the user must give it.
@@ -40,7 +42,8 @@ def reward_scale_of_plain_critic(env: WrappedEnv) -> float:
     """Return 1 for a critic that is a table or a function, unless the env may have scaled its rewards.
 
     Raises:
-        InputError: The env may have scaled them, so the user must give the factor.
+        InputError: The env has a `VecNormalize` or changes the rewards. The critic may then have learned either the
+            game's rewards or the changed ones, so the user must give the factor.
     """
     is_normalised = any(is_vec_normalize(layer) for layer in env.layers)
     if is_normalised or not math.isclose(_measure_scale(env), 1):
@@ -49,7 +52,12 @@ def reward_scale_of_plain_critic(env: WrappedEnv) -> float:
 
 
 def _scale_in_training(model: Any, training_env: WrappedEnv | None) -> float:
-    """Measure the scale on the env that the model trained on, unless that may have changed since."""
+    """Measure the reward scale on the env that the model trained on.
+
+    Raises:
+        InputError: That env cannot be probed, or clips or shapes rewards; or its `VecNormalize` may have stopped
+            scaling rewards since training, and the model's latest rollout does not confirm the measured scale.
+    """
     if training_env is None or training_env.is_remote:
         raise _unknown_scale("its training env cannot be looked into")
     scale = _measure_scale(training_env)
@@ -57,6 +65,7 @@ def _scale_in_training(model: Any, training_env: WrappedEnv | None) -> float:
     may_be_switched_off = any(not layer.norm_reward and layer.ret_rms.count > 1 for layer in normalisers)
     if may_be_switched_off:
         usual_reward = sb3_models.usual_reward(model) or 0
+        # An ordinary round pays -1, so the usual reward was `-scale` if training had this scale.
         if not math.isclose(usual_reward, -scale, rel_tol=1e-5):
             raise _unknown_scale("its VecNormalize does not scale rewards now, and may have in training")
     return scale
@@ -68,7 +77,13 @@ def _has_fresh_normaliser(env: WrappedEnv) -> bool:
 
 
 def _measure_scale(wrapped: WrappedEnv) -> float:
-    """Step the env into each kind of outcome, and return the ratio of what it pays to the game's own rewards."""
+    """Step the env into each kind of outcome, and return the ratio of what it pays to the game's own rewards.
+
+    The env is restored afterwards. If no layer could change the rewards, the ratio is 1 and no step is taken.
+
+    Raises:
+        InputError: The ratio is not one positive number for every step.
+    """
     if not wrapped.active(rewards=True):
         return 1.0
     with borrowed(wrapped, None) as env, probing(env) as probe:

@@ -240,7 +240,7 @@ def play_episodes(
     calling: CallOptions,
     progress: Callable[[int], None] | None = None,
 ) -> tuple[list[Episode], Conditions]:
-    """Play the episodes that `simulate` scores, and return them with what was scored."""
+    """Play the episodes that `simulate` scores, and return them with the conditions that they were played under."""
     seed = whole_number("seed", seed)
     wrapped = WrappedEnv(env)
     game = wrapped.setup.observer.game

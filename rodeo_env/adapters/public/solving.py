@@ -24,7 +24,7 @@ Solving = TypeVar("Solving", bound=Callable[..., Any])
 
 
 def _taking_envs(function: Solving) -> Solving:
-    """Wrap a function of the solver's so that it first checks any env that it is given."""
+    """Wrap a function of the solver's so that it refuses an env, as its first argument, that changes the game."""
 
     # The closure is part of these functions' fingerprint in stored studies, so it must hold `function` alone.
     @wraps(function)
@@ -41,7 +41,10 @@ transition_matrices = _taking_envs(solver.transition_matrices)
 
 
 def _require_game_unchanged(env: EnvLike) -> None:
-    """Play the env at random, and raise `NotExactError` if its wrappers change the rules of its game."""
+    """Play the env at random, and raise `NotExactError` if its wrappers change the rules of its game.
+
+    The env is restored afterwards. It is not played if no layer could change the actions or the rules.
+    """
     game = game_of(env)
     wrapped = WrappedEnv(env)
     if not wrapped.active(observations=False):
@@ -65,9 +68,10 @@ def _require_game_unchanged(env: EnvLike) -> None:
 
 
 def _require_every_move(probe: Probe) -> None:
-    """Refuse an env in which some open move cannot be made.
+    """Refuse an env in which the robot cannot make some move that the game allows.
 
-    There is no policy to follow, so states all over the corral are tried.
+    There is no policy to follow, so states all over the corral are tried. Unless the actions are `Discrete`, the
+    only check is that each step plays one round of the game.
     """
     game = probe.game
     n_actions = probe.reader.count

@@ -13,7 +13,10 @@ from rodeo_env.utils import InputError, NotExactError
 
 
 def tabulate(env: EnvLike, policy: PolicyLike, calling: CallOptions) -> tuple[SavedPolicy, Conditions]:
-    """Return the policy's moves from the corral's own start, checked against play, and what was scored."""
+    """Return the policy's moves from the corral's own start, checked against play, and their `Conditions`.
+
+    A set of levels is refused, and so is a policy that depends on the rounds left or cannot be scored exactly.
+    """
     setup = WrappedEnv(env).setup
     if setup.level_set:
         raise InputError("a policy file is for one game, not a set of levels; pass an env of one corral")

@@ -4,6 +4,7 @@ Terms:
     layer: One wrapper, vector env or base env in the stack that makes up the user's env.
     base env: The Rodeo env under all of the wrappers. It has hooks that report what happened in each round.
     member: One sub-environment of a vector env. A single env is treated as having one member.
+    counted member: One whose episode is recorded. These are the first few, as many as the last reset asked for.
     remote env: A vector env whose members run in other processes.
     active layer: A layer that may change observations, actions or the rules, unlike one that only records.
     bare env: An env that has no active layer, so that it shows just what the base env does.

@@ -132,7 +132,7 @@ class ActionReader:
                 raise BadNumbers(f"gave the action {rows[is_bad][0, 0]}; actions run from {self.first} to {last}")
             return actions.astype(np.int64)
         probabilities = np.asarray(rows, np.float64)
-        totals = probabilities @ np.ones(self.count)
+        totals = probabilities @ np.ones(self.count)  # the sum of each row
         are_probabilities = probabilities.min() >= 0 and np.abs(totals - 1).max() < 1e-4
         if not are_probabilities:
             raise BadNumbers(

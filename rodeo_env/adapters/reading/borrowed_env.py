@@ -1,6 +1,7 @@
 """Play on a user's env, and record what really happens in the game under its wrappers.
 
 The env is borrowed and not copied, since the user's closures may refer to it. It is restored afterwards.
+The terms are defined in the docstring of `reading`.
 """
 
 import copy
@@ -161,7 +162,10 @@ class BorrowedEnv:
         return np.array(wrapped.call_members("action_masks"), bool)
 
     def members(self, space: Space[Any], batch: Observation, count: int = 0) -> list[Observation]:
-        """Split the env's observation or action into one for each counted member, or for each of the first `count`."""
+        """Split the env's observation or action into one for each counted member, or for each of the first `count`.
+
+        A single env's is returned as a list of one, whatever `count` is.
+        """
         if self.wrapped.is_single:
             return [batch]
         return [member(space, batch, index) for index in range(count or len(self.episodes))]
@@ -177,7 +181,7 @@ class BorrowedEnv:
         """Record that the policy has looked at a base env, or has copied it.
 
         Raises:
-            NotExactError: That env has not been reset since this one was borrowed, so it tells the policy nothing.
+            NotExactError: `base` has not been reset since this env was borrowed, so it tells the policy nothing.
         """
         self.reads += 1
         self.copies += is_copy
@@ -227,7 +231,10 @@ class BorrowedEnv:
                 self._note_flaw(_MOVES_PLAYERS)
 
     def _record_forced_ending(self, index: int, episode: Episode) -> None:
-        """Take the outcome from where the players stand, for an episode that something other than a round ended."""
+        """Take the outcome from where the players stand, for an episode that something other than a round ended.
+
+        If the game is not over in that position, `cut_at` is set.
+        """
         game, state = self.positions()[index]
         bull, robot = rules.state_cells(game.n_cells, state)
         episode.outcome = rules.outcome(game.rules, bull, robot)

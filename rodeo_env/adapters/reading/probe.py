@@ -1,4 +1,7 @@
-"""A probe, which learns what an env's wrappers do by putting the base env in a state and trying the whole env."""
+"""A probe, which learns what an env's wrappers do by putting the base env in a state and trying the whole env.
+
+The *pinned* states are those at which the probe makes each reset begin. The docstring of `reading` has the other terms.
+"""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -71,14 +74,20 @@ class Probe:
         self._n_resets = 0
 
     def reset_to(self, states: np.ndarray) -> Observation:
-        """Reset the env to these states, of which there is at most one for each member, and return its observation."""
+        """Reset the env to these states, of which there is at most one for each member, and return its observation.
+
+        The states stay pinned for later resets. An env whose wrappers choose or change the start is refused.
+        """
         self.pin_starts(states)
         observation = self.env.reset(len(states))[0]
         self.require_pinned_starts()
         return observation
 
     def require_pinned_starts(self) -> None:
-        """Refuse the env if its present episodes did not begin at the pinned states."""
+        """Refuse the env if its present episodes did not begin at the pinned states.
+
+        This also restarts the count of resets, by which `_on_base_reset` finds a wrapper that resets repeatedly.
+        """
         self._n_resets = 0
         for episode, state in zip(self.env.episodes, self._pinned_states.tolist(), strict=False):
             if episode.start != state:
@@ -90,9 +99,9 @@ class Probe:
             base.luck = luck or self._random_luck
 
     def member_observations(self, observation: Observation, count: int = 0) -> list[Observation]:
-        """Split the env's observation into one for each counted member, or for each of the first `count`.
+        """Split the env's observation into one for each member that is being recorded, or each of the first `count`.
 
-        They are copies, since an env may use its buffer again.
+        A single env gives a list of one, whatever `count` is. The items are copies, since an env may reuse its buffer.
         """
         return self.env.members(self.env.wrapped.observation_space, copy.deepcopy(observation), count)
 
@@ -123,7 +132,10 @@ class Probe:
         return rows, list(masks)
 
     def observe_batch(self, states: np.ndarray, with_masks: bool = False) -> tuple[Observation, np.ndarray | None]:
-        """Return the env's observations in these states as one batch, and its masks there (None unless asked)."""
+        """Return the env's observations in these states as one batch, and its masks there (None unless asked).
+
+        Unless the env is bare, it is reset to each state.
+        """
         if self.env.is_bare:
             cells = self.game.split(states)
             batch = self.observer.batch(*cells)
@@ -136,6 +148,8 @@ class Probe:
 
     def step(self, states: np.ndarray, actions: Sequence[EnvAction]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Reset the env to each state, and take one step with the matching action.
+
+        The env is refused if `require_plain_rounds` fails after a step.
 
         Returns:
             Three arrays: the actions that reached the base env, the rewards that the wrappers returned, and the
@@ -157,6 +171,8 @@ class Probe:
 
     def bare_answers(self, states: np.ndarray, answers: Answers) -> np.ndarray:
         """Translate a policy's answers in these states into the game's own actions, as the wrappers would.
+
+        If a wrapper may change actions, they are tried by `step`, which resets the env and may refuse it.
 
         Returns:
             An action for each state or, if any answer is a real choice among actions, a row of probabilities for each.
@@ -180,7 +196,10 @@ class Probe:
         return probabilities
 
     def moves(self, states: np.ndarray, answers: Answers) -> np.ndarray:
-        """Return the probability of each move that the robot really makes, given a policy's answers in these states."""
+        """Return the probability of each move that the robot really makes, given a policy's answers in these states.
+
+        Like `bare_answers`, this may reset, step or refuse the env.
+        """
         return moves_of(self.game, states, self.bare_answers(states, answers))
 
     def generators(self, agent: object = None) -> list[Generator]:
@@ -200,7 +219,10 @@ class Probe:
         return states[~self.game.is_finished(states)]
 
     def require_plain_rounds(self) -> None:
-        """Refuse the env if, since the last reset, a step was not one round of the game or an episode was cut off."""
+        """Refuse the env if, since the last reset, a step was not one round of the game or an episode was cut off.
+
+        A cut is tolerated if the probe was made with `allows_cuts`.
+        """
         cut_at = self.env.cut_at
         if cut_at and not self._allows_cuts:
             self.refuse(f"cuts an episode off after {cut_at} rounds", f"pass `limit={cut_at}` if that is a time limit")
@@ -248,6 +270,7 @@ class Probe:
     def _bare_actions(self, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Return the action that reaches the base env for each state and action number. Each pair is tried once."""
         cache = self._bare_action_cache
+        # Each pair of a state and an action is packed into one integer, which `divmod` unpacks below.
         pairs, inverse = np.unique(states * self.reader.count + numbers, return_inverse=True)
         new_pairs = [pair for pair in pairs.tolist() if pair not in cache]
         if new_pairs:
@@ -258,7 +281,11 @@ class Probe:
         return np.array([cache[pair] for pair in pairs.tolist()])[inverse]
 
     def _on_base_reset(self, members: slice, options: dict[str, Any] | None) -> tuple[int | None, np.ndarray]:
-        """Return the level and the states that a base env must reset to. Refuse a wrapper that tries to choose them."""
+        """Return the level and the states that a base env must reset to, and count the reset.
+
+        The env is refused if a wrapper seems to choose the start: by resetting many times over or, unless the probe
+        was made with `any_start`, by passing reset options. `members` are the members that this base env plays.
+        """
         self._n_resets += 1
         has_start_options = bool(set(options or ()) - {"reset_mask"})
         resets_repeatedly = self._n_resets > MOST_RESETS_PER_BASE * len(self.env.wrapped.bases)

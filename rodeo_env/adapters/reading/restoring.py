@@ -28,7 +28,8 @@ def parts_of_env(wrapped: WrappedEnv, agent: object) -> list[object]:
 def restore_on_exit(part: object, undo: ExitStack) -> None:
     """Save the contents of a random generator, a container or an array, and restore them in place when `undo` closes.
 
-    Any other object is ignored. Its attributes are restored through its `__dict__`, which is a part too.
+    An array that is read-only or larger than `LARGEST_SAVED_ARRAY` is ignored. So is any other object, whose attributes
+    are restored through its `__dict__`, which is a part too.
     """
     for generator in generators_among([part]):
         undo.callback(generator.set, generator.get())

@@ -15,7 +15,7 @@ from rodeo_env.rules import OPTIONS
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
 from rodeo_env.utils import InputError, whole_number
 
-SHORTEST_INHERITED_LIMIT = 2  # times T*
+SHORTEST_INHERITED_LIMIT = 2  # times T*, the best policy's expected rounds
 STEPPING_METHODS = ("reset", "step", "step_async", "step_wait")  # the methods through which a layer takes part in play
 
 # The sets below name classes of these libraries. They only save time: code of any other class is judged by what it
@@ -139,7 +139,8 @@ class WrappedEnv:
     def require_fair_limit(self, game: Game, starts: np.ndarray, progress: Progress | None = None) -> None:
         """Raise an `InputError` if the env has inherited a time limit that is too short for this game.
 
-        Under such a limit, a policy that never pens the bull would seem nearly as good as the best.
+        Under such a limit, a policy that never pens the bull would seem nearly as good as the best. If the limit is
+        inherited (see `inherits_limit`), the game is solved to find out.
         """
         if not self.inherits_limit or not self.limit:
             return
@@ -169,7 +170,7 @@ class WrappedEnv:
         return self.setup.starts.choose({"bull": bull, "robot": robot})
 
     def active(self, *, observations: bool = True, rewards: bool = False) -> list[Any]:
-        """Return the layers that may change the actions or the rules of the game, outermost first.
+        """Return the layers that may change the actions, the rules or, by default, the observations, outermost first.
 
         Args:
             observations: Whether to include layers that change only the observations or the action masks.

@@ -60,6 +60,7 @@ def set_up_remote_layers(wrapped: WrappedEnv, limit: int | None, undo: ExitStack
     """Freeze the normaliser and raise the time limit of members in other processes, until `undo` closes.
 
     In another process an attribute is set on the outermost wrapper that has it, so that wrapper must be a library's.
+    If the limit has to be raised under a user's own wrappers, the env is refused with an `InputError`.
     """
     if can_freeze_remote_normaliser(wrapped):
         _set_remote_attribute(wrapped, "update_running_mean", False, undo)
