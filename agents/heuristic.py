@@ -1,4 +1,8 @@
-"""An agent that needs no solve and no training: a short look ahead, then the estimate of T*."""
+"""An agent that needs no solve and no training: a short look ahead, then the estimate of T*.
+
+`walk` has the bull's steps to a pen, by cell. A set of moves is a bitmask, of which `r.COUNT` gives the size, and
+`r.NTH` the nth move.
+"""
 
 from contextlib import suppress
 from typing import Any
@@ -17,8 +21,8 @@ from rodeo_env.utils.jit import compiled, inlined
 DEFAULT_DEPTH = 6  # six rounds see the way round the classic pen
 MAX_DEPTH = 12
 MAX_REMEMBERED = 1_000_000  # the size of the cache of actions, in states
-BYTES_PER_PAIR = 17  # of cells, while the whole table is worked out: two values and an action
-STATES_PER_LOOK = 1000  # looking ahead from one position takes as long as for so many states of a whole table
+BYTES_PER_PAIR = 17  # two values and an action for each pair of cells, while the whole table is worked out
+STATES_PER_LOOK = 1000  # looking ahead from one position takes as long as this many states of a whole table
 LOST = 1e9  # the cost of losing; finite, so that a smaller risk of losing is still the better one
 
 
@@ -85,7 +89,7 @@ def _node_index(
 
 @inlined
 def _leaf_value(rules: r.Rules, walk: np.ndarray, bull: int, robot: int) -> float:
-    """Estimate the rounds that are left from a position at which the search stops."""
+    """Estimate the rounds that are left from a position at which the search stops. A deadlock is `LOST`."""
     if r.is_deadlocked(rules, bull, robot):
         return LOST
     return min(estimate(rules, walk, bull, robot), LOST)
@@ -96,6 +100,7 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
     """Return the best action in one position, by an expectimax search of `depth` rounds.
 
     It lists the positions within reach, round by round, and then values them from the last round back.
+    If the game is over, or no move is open, the action is 0.
     """
     if r.outcome(rules, bull, robot) != r.PLAYING or not r.robot_moves(rules, bull, robot):
         return 0
@@ -148,9 +153,10 @@ def _look_ahead(rules: r.Rules, walk: np.ndarray, bull: int, robot: int, depth: 
 def _look_ahead_everywhere(game: Game, walk: np.ndarray, depth: int) -> np.ndarray:
     """Return the action of `_look_ahead` in every position, by [robot, bull].
 
-    The sums are taken in the same order as there, so ties fall the same way.
+    The sums are taken in the same order as in `_look_ahead`, so ties fall the same way. It raises `TooLargeError` if
+    the table does not fit in memory.
     """
-    # Twice its size, to leave room for scoring it.
+    # Twice the table's size, to leave room for scoring the agent.
     require_memory(2 * BYTES_PER_PAIR * game.n_cells**2, "The heuristic's table")
     sweeper = Sweeper(game, work=10)
     shape = (game.n_cells, game.n_cells)

@@ -89,7 +89,7 @@ class LevelsPPOAgent(PPOAgent):
 
         def probabilities(grids: Any, masks: np.ndarray | None) -> Any:
             assert unmasked.probabilities
-            is_open = self._network_input(grids)[:, :, 0] > 0
+            is_open = self._network_input(grids)[:, :, 0] > 0  # the first feature is 1 if open, and 0 if blocked
             return unmasked.probabilities(grids, is_open)
 
         return unmasked._replace(probabilities=probabilities)
@@ -114,7 +114,7 @@ class LevelsPPOAgent(PPOAgent):
         for _ in range(count // env.num_envs):
             grids = env.grids()
             masks = env.action_masks()
-            actions = (rng.random(masks.shape) + masks).argmax(axis=1)
+            actions = (rng.random(masks.shape) + masks).argmax(axis=1)  # the mask lifts open moves above the rest
             rewards, _ = env.advance(actions)
             bull.watch(grids, masks.astype(int), rewards, env.grids())
             env.restart(env.episodes[ENDED] > 0)
@@ -144,6 +144,7 @@ class LevelsPPOAgent(PPOAgent):
     def _arrays(self) -> dict[str, np.ndarray]:
         env: Any = self._env.vector_env
         arrays = super()._arrays()
+        # The rows of the bulls and the robots come first, and are saved by each level's own cell numbers.
         arrays["episodes"] = np.vstack([env.own_cells(), env.episodes[ROBOTS + 1 :]])
         arrays["level"] = env.level
         arrays["spares"] = env.spares

@@ -67,9 +67,13 @@ class PlannerAgent(Learner):
                 grids, _ = envs.reset(options={"reset_mask": terminated})
 
     def _explore(self, grids: np.ndarray, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw an open move in each env, favouring those that lead to a seldom seen case and stay near the bull."""
+        """Draw an open move in each env, favouring those that lead to a seldom seen case and stay near the bull.
+
+        `bull_model` defines a case.
+        """
         times_seen, distances = self.bull.cases_after_moves(grids, masks.shape[1])
         distance_penalty = 0.5 * distances * (distances > 3)
+        # The noise makes taking the least cost a random draw.
         costs = np.log1p(times_seen) + distance_penalty + rng.gumbel(size=masks.shape)
         return np.where(masks, costs, np.inf).argmin(axis=1)
 

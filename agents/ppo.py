@@ -42,7 +42,7 @@ class PPOAgent(NetworkLearner):
         """Return the network's value estimates, in the form that `diagnose` reads.
 
         Raises:
-            ValueError: The agent learned with a `crush_cost`, so its values are not in the env's rewards.
+            ValueError: The game is lethal and `crush_cost` is set, so the values are not in the env's rewards.
         """
         if self._env.price_crush:
             raise InputError(
@@ -106,7 +106,11 @@ class MaskablePPOAgent(PPOAgent):
     algorithm = MaskablePPO
 
     def critic(self) -> Critic:
-        """Return the network's estimates in the form that `diagnose` reads, with blocked actions always masked."""
+        """Return the network's estimates in the form that `diagnose` reads, with blocked actions always masked.
+
+        Raises:
+            ValueError: The game is lethal and `crush_cost` is set, so the values are not in the env's rewards.
+        """
         unmasked = super().critic()
 
         def probabilities(observations: Any, masks: np.ndarray | None) -> Any:

@@ -51,7 +51,7 @@ class QLearningAgent(Learner):
         self._stream = seed_streams([self.seed])
 
     def start_from(self, rounds: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
-        """Fill the table from an estimate of the rounds left.
+        """Fill the table from an estimate of the rounds left, which is capped so that no value is infinite.
 
         Args:
             rounds: A function that takes arrays of the bull's and the robot's cell numbers, and returns the estimates.
@@ -160,7 +160,7 @@ def _learn(
             state = -1
         if state < 0:
             state = r.state_number(n_cells, bull, robot)
-            moves = r.robot_moves(rules, bull, robot) or 1  # with no open move, action 0 stands for them all
+            moves = r.robot_moves(rules, bull, robot) or 1  # a bitmask; with no open move, 1 allows just action 0
             greedy_action = _greedy(table, state, moves)[0]
 
         # One draw decides both whether to explore and, scaled up again, which open move to take.

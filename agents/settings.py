@@ -75,7 +75,10 @@ class Settings:
     """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
 
     def for_game(self, game: "Game") -> Self:
-        """Return a copy in which each setting that is None has its default for this game and budget."""
+        """Return a copy in which each setting that is None has its default for this game and budget.
+
+        `episode_steps` may stay None. The copy's `follow_budget` is always True, since its defaults are now chosen.
+        """
         defaults = self._defaults(game)
         if self.follow_budget and self.steps and self.steps < defaults["steps"]:
             defaults |= self._defaults_for_budget(game, self.steps, defaults)
@@ -100,7 +103,7 @@ class Settings:
 
         Each goes from its value in `SMALL` to its usual one as the budget does, on logarithmic scales.
         """
-        share = 0.0
+        share = 0.0  # how far the budget is on the way from the small one to the usual one
         if steps > SMALL_BUDGET:
             share = math.log(steps / SMALL_BUDGET) / math.log(usual["steps"] / SMALL_BUDGET)
         powers_of_two = [2**power for power in range(20)]
@@ -109,7 +112,7 @@ class Settings:
             value = small ** (1 - share) * usual[name] ** share
             if name in RANGES:
                 defaults[name] = float(f"{value:.3g}")
-            else:
+            else:  # a whole number
                 defaults[name] = _nearest_by_ratio(value, [small, usual[name], *powers_of_two])
         return defaults
 
@@ -230,7 +233,7 @@ class NetworkSettings(Settings):
         }
 
     def _defaults_for_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
-        """Adjust the rollout's length to a given `envs`, so that it keeps its samples, up to the usual length."""
+        """If `envs` is given, also set `rollout_steps` to keep a rollout's number of samples, up to the usual value."""
         defaults = super()._defaults_for_budget(game, steps, usual)
         if self.envs:
             samples = defaults["envs"] * defaults["rollout_steps"]

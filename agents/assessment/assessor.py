@@ -30,7 +30,7 @@ class Assessment(NamedTuple):
         game: The game on which it was scored.
         metrics: The results that `--json` prints.
         why_sampled: The reason why the score is not exact, if it is not.
-        mistakes: The worst mistakes, if they were asked for and could be found.
+        mistakes: The worst mistakes, if `wants_losses` was set and they could be found.
         label: A name to show in place of the corral's.
     """
 
@@ -93,10 +93,10 @@ class Assessor:
     def assess(
         self, game: Game, chosen: Chosen, program: Program | None = None, progress: Progress | None = None
     ) -> Assessment:
-        """Score an agent on a game, and draw the plot if one was asked for.
+        """Score an agent on a game, and draw the plot if one was asked for and the lost rounds can be found.
 
         A user's agent needs its `program`. An agent that was trained on a set of levels is scored on unseen levels,
-        unless the rules name a corral.
+        unless the rules name a corral. On levels, a request for losses or a diagnosis raises `InputError`.
         """
         levels = getattr(chosen.agent, "level_set", None)
         if levels and "corral" not in self.rules:

@@ -71,7 +71,7 @@ class Runner:
         assessor: The settings with which every agent is scored.
         timeout: The seconds that each agent may take.
         memory: Each run's share of the memory, in bytes.
-        stop: An event that ends the runs that are under way.
+        stop: An event that ends the calls of `run` that are under way. `run_all` makes its own.
     """
 
     assessor: Assessor
@@ -88,6 +88,7 @@ class Runner:
         """Run several agents at a time, and yield the index and the outcome of each as it finishes.
 
         `run` scores one agent. It is given the agent's name, and a copy of this runner with a share of the memory.
+        Closing the iterator stops the runs that are under way.
         """
         _compile_scoring()
         free_bytes = available_memory()
@@ -128,7 +129,7 @@ class Runner:
 
     def _job_for_our_agent(self, name: str) -> Job:
         work = partial(_assess_our_agent, self.assessor)
-        return Job(UserAgent(name), work, memory=self.memory)  # which has no file to run, and only carries the name
+        return Job(UserAgent(name), work, memory=self.memory)  # this `UserAgent` has no file, only the name
 
 
 def _assess_user_agent(assessor: Assessor, game: Game, program: Program, child: Child) -> Assessment:
@@ -142,7 +143,7 @@ def _assess_our_agent(assessor: Assessor, program: Program, child: Child) -> Ass
 
 
 def _compile_scoring() -> None:
-    """Fill the compiler's cache, so that no run spends its own time on that."""
+    """Fill the compiler's cache, so that no run spends its own time on compiling."""
     policies = (lambda _: 0, lambda _: np.full(8, 1 / 8))  # one gives an action, and one probabilities
     for kind in KINDS:
         env = RodeoEnv("classic-5", observation=kind)

@@ -29,7 +29,7 @@ class Agent(ABC):
             raise InputError(
                 "this agent needs one game, not a set of levels; LevelsPPOAgent and PlannerAgent train on a set"
             )
-        # On a set of levels, it reads the corral off each observation.
+        # On a set of levels, the agent reads the corral off each observation.
         self.follows_levels = wrapped.setup.level_set is not None
         self.observer: Observer = wrapped.setup.observer
         self.time_limit = wrapped.limit
@@ -45,7 +45,7 @@ class Agent(ABC):
         """Return the observer that turns the positions of `game` into observations that this agent can read.
 
         Raises:
-            ValueError: The agent was made for another game.
+            ValueError: The agent was made for another game or, if it plays a set of levels, for other rules.
         """
         if game == self.game:
             return self.observer
@@ -75,6 +75,7 @@ class Agent(ABC):
             ValueError: An observation is no position of the agent's game.
         """
         probabilities = self.action_probabilities(observation, deterministic)
+        # There are more nonzero entries than rows only if some row spreads over several actions.
         is_stochastic = np.count_nonzero(probabilities) * self.game.n_actions > probabilities.size
         if is_stochastic:
             probabilities = self._sampler.multinomial(1, probabilities)
@@ -96,7 +97,7 @@ class Agent(ABC):
         agent = self
         if self.follows_levels and np.size(observation) and np.ndim(observation) in (3, 4):
             grids = np.reshape(observation, (-1, *np.shape(observation)[-3:]))
-            corrals_differ = (grids[:, :2] != grids[0, :2]).any()  # the planes of walls and of pens
+            corrals_differ = (grids[:, :2] != grids[0, :2]).any()  # the first two channels: walls and pens
             if corrals_differ:
                 return np.array([self.action_probabilities(grid, deterministic) for grid in grids])
             agent = self._for_level(grids[0])
@@ -110,7 +111,7 @@ class Agent(ABC):
 
     def _for_level(self, grid: np.ndarray) -> "Agent":
         """Return this agent's counterpart for the corral that a `"grid"` observation shows. It is cached."""
-        key = (grid.shape, (grid[:2] > 0).tobytes())
+        key = (grid.shape, (grid[:2] > 0).tobytes())  # the walls and the pens
         if key not in self._by_level:
             if len(self._by_level) >= MAX_CACHED_LEVELS:
                 self._by_level.clear()

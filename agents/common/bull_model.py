@@ -4,7 +4,8 @@ A *case* is where the robot stands, as seen from the bull, and which of the bull
 counts the bull's moves in each case. All of it comes from observations, rewards and masks: nothing here reads the
 rules, `P` or a solution.
 
-In a plan, a cell is its index in a flat copy of the grid that has a margin of one wall.
+In a plan, a cell is its index in a flat copy of the grid that has a margin of one wall. A *plane* is one channel of
+a `"grid"` observation, and a *board* is the planes of walls and of pens.
 """
 
 from collections.abc import Iterator
@@ -26,7 +27,8 @@ SIDE = 2 * REACH + 1  # of the square of cells within reach
 FAR_AWAY = SIDE * SIDE  # the offset number of a robot that is out of reach
 N_WALL_PATTERNS = 16  # one bit for each of the bull's four neighbours
 N_PLAN_FEATURES = 3
-# The weight, in moves, that similar cases get in a case's own counts. Some that decide a plan are seen no more often.
+# The weight, in moves, that similar cases get in a case's own counts. Some cases that decide a plan are seen no more
+# often than this.
 BORROWED_MOVES = 20
 _STEPS = np.array(STEPS)
 _BULL_STEPS = _STEPS[::2]  # north, east, south, west and the stay
@@ -61,7 +63,10 @@ class BullModel:
         self._plan = lru_cache(state["_plan"])(self._make_plan)
 
     def watch(self, grids: np.ndarray, masks: np.ndarray, rewards: np.ndarray, next_grids: np.ndarray) -> None:
-        """Update the counts from one step of each member of a vector env. `masks` are integers, and go with `grids`."""
+        """Update the counts from one step of each env of a vector env, and drop the cached plans.
+
+        `masks` are integers, and go with `grids`.
+        """
         bulls = _coordinates(grids, BULL)
         moves = _bull_move_numbers(_coordinates(next_grids, BULL) - bulls)
         # The robot moves first, so the bull replies to where it stands in the next grid.
@@ -74,7 +79,7 @@ class BullModel:
     def _count_corners(self, grids: np.ndarray, masks: np.ndarray, bulls: np.ndarray) -> None:
         """Count how often the mask allows a diagonal step that passes a wall's corner and ends on a free cell."""
         robots = _coordinates(grids, ROBOT)
-        for action in range(1, 8, 2):
+        for action in range(1, 8, 2):  # the diagonal moves
             targets = robots + _STEPS[action]
             wall_on_left = _is_wall(grids, robots + _STEPS[action - 1])
             wall_on_right = _is_wall(grids, robots + _STEPS[(action + 1) % 8])
@@ -102,7 +107,7 @@ class BullModel:
 
         `board` has the boolean planes of walls and of pens. `bulls` and `robots` have a (row, column) per position.
         """
-        can_wait = n_actions > 8
+        can_wait = n_actions > 8  # the ninth action is to wait
         plan = self._plan(board.tobytes(), board.shape[1:], can_wait)
         strides = (board.shape[2] + 2, 1)  # of the grid with its margin
         robot_cells = (robots[:, None] + 1 + _STEPS[:n_actions]) @ strides
@@ -127,7 +132,7 @@ class BullModel:
     def features(self, grids: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """Return the plan's features of each move, by [grid, action, feature]. Those of a blocked move are zero.
 
-        They are how much worse than the best move it is, on a fine and on a coarse scale, and the rounds to come.
+        They are how much worse a move is than the best one, on a fine and on a coarse scale, and the rounds to come.
         """
         bulls = _coordinates(grids, BULL)
         robots = _coordinates(grids, ROBOT)
@@ -226,7 +231,7 @@ def _symmetry_indices() -> np.ndarray:
         for signs in product((1, -1), repeat=2):
             mapped_moves = _bull_move_numbers(_BULL_STEPS[:, axes] * signs)
             mapped_offsets = np.append(_offset_numbers(offsets[:, axes] * signs), FAR_AWAY)
-            mapped_patterns = _IS_WALL @ (1 << mapped_moves[:4])
+            mapped_patterns = _IS_WALL @ (1 << mapped_moves[:4])  # each side's bit moves to the mapped side
             rows.append(flat_indices[np.ix_(mapped_offsets, mapped_patterns, mapped_moves)].ravel())
     return np.array(rows)
 
@@ -242,7 +247,7 @@ def _chances_by_case(counts: np.ndarray, borrows: bool) -> np.ndarray:
         totals = steps.sum(axis=2, keepdims=True).clip(min=1)
         counts[:, :, :4] += BORROWED_MOVES * steps / totals
     is_unseen = counts.sum(axis=2) == 0
-    counts[:, :, -1] += is_unseen
+    counts[:, :, -1] += is_unseen  # the last move is the stay
     return (counts / counts.sum(axis=2, keepdims=True)).astype(np.float32)
 
 
@@ -252,6 +257,7 @@ def _chances_by_cell(walls: np.ndarray, width: int, chances: np.ndarray) -> np.n
     floor = np.flatnonzero(~walls)
     by_cell = np.zeros((len(walls), 5, len(walls)), np.float32)
     for bull in floor:
+        # The bits are north, east, south and west, as in `_wall_patterns`.
         wall_pattern = walls[bull - width] + 2 * walls[bull + 1] + 4 * walls[bull + width] + 8 * walls[bull - 1]
         for robot in floor:
             down = robot // width - bull // width

@@ -103,7 +103,8 @@ class Learner(Agent):
 
         Args:
             path: A folder.
-            overwrite: Replace another agent that is saved there.
+            overwrite: Replace another agent that is saved there. A folder that this agent was saved to, or loaded
+                from, is replaced without it.
 
         Raises:
             FileExistsError: The folder holds another agent, and `overwrite` is False.

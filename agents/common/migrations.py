@@ -6,6 +6,9 @@
 | 2 | 0.2.0 | `model_share`, and the `run.json` that says what each run is. Its unseen levels were other ones |
 | 3 | 0.3.0 | `initial_rounds`, defaults that follow the budget, and accepted edits. Its PPO on levels planned |
 | 4 | 0.4.0 | The list of a study's planned runs, and the inputs that a run wrote back |
+
+A run's *identity* is the game, the agent and the seed by which it is told from other runs. An agent's *family* is its
+name before any sweep. A *fingerprint* is the hash of a Python object, from `studies.planning.fingerprint`.
 """
 
 import hashlib
@@ -83,7 +86,8 @@ def saved_settings(settings_class: Any, saved: Document) -> Settings:
 def upgrade_curve(curve: list[Document], game: Game) -> None:
     """Bring the points of a learning curve up to date, in place.
 
-    Format 1 took the gap on capped rounds. Only without `lethal` is that the gap on returns too.
+    Format 1 took the gap on capped rounds. That equals the gap on returns only without `lethal`, so in a lethal game it
+    is renamed `capped_gap`.
     """
     for point in curve:
         if "expected_return" in point:
@@ -142,7 +146,7 @@ def upgraded_study(study: Document, records: list[Document], classes: dict[str, 
 
 
 def _planned_runs(study: Document, records: list[Document]) -> list[Document]:
-    """List every agent on every game, with every seed unless it is known not to learn."""
+    """List every agent on every game, with every seed unless it is known not to learn. A merged study gives none."""
     if study["command"].splitlines()[-1].startswith("rodeo report"):
         return []  # a merged study need not have every combination, so only the runs that it holds are known
     non_learners = {name for name, settings in study["agents"].items() if not settings}
@@ -208,7 +212,7 @@ def described_run(
     else:
         game = Game(**keywords)
         game_identity = game.keywords
-    # Format 1 stored no limits, and its own had no floor of 4 × T*.
+    # Format 1 stored no limits, and the limit that it used had no floor of 4 × T*.
     limit = study["limits"][slug] if "limits" in study else safe_limit(game)
 
     given = study["agents"][name]

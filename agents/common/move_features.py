@@ -17,7 +17,7 @@ from rodeo_env.rules import STEPS
 from rodeo_env.utils import InputError
 from rodeo_env.utils.jit import compiled, inlined
 
-WALLS, PENS, BULL, ROBOT = range(4)  # the planes of a grid
+WALLS, PENS, BULL, ROBOT = range(4)  # the channels of a grid
 FAR = 2**20  # the distance to a wall, or to a cell with no way there
 MARGIN = 3  # wide enough for `_WINDOW` to stay inside the grid
 NEAR = 4  # offsets up to this long are told apart
@@ -169,7 +169,10 @@ def _search(maps: _Maps, distance: np.ndarray, n_sources: int, stride: int, bloc
 
 @inlined
 def _walk_towards_pen(maps: _Maps, cell: int, steps: int) -> int:
-    """Return the cell that the bull reaches in `steps` along a shortest way to a pen. It stops at the pen."""
+    """Return the cell that the bull reaches in `steps` along a shortest way to a pen. It stops at the pen.
+
+    With no way to a pen, it stays on `cell`.
+    """
     to_pen = maps.bull_to_pen
     n_steps = min(steps, to_pen[cell]) if to_pen[cell] < FAR else 0
     for _ in range(n_steps):
@@ -205,7 +208,7 @@ def _offset(maps: _Maps, frame: _Frame, origin: int, other: int) -> tuple[int, i
     """Return how far south and east of `origin` the other cell is, in this frame."""
     down = other // maps.width - origin // maps.width
     right = other % maps.width - origin % maps.width
-    if abs(frame.south) == 1:
+    if abs(frame.south) == 1:  # the frame swaps rows and columns
         down, right = right, down
     return down * np.sign(frame.south), right * np.sign(frame.east)
 
@@ -229,7 +232,7 @@ def _fill_row(row: np.ndarray, maps: _Maps, bull: int, robot: int, waypoint: int
         cell = robot + _RING[step, 0] * maps.width + _RING[step, 1]
         exits += not maps.wall[cell] and cell != bull
     scalars = (
-        1.0,
+        1.0,  # marks the move as open
         _squash(down),
         _squash(right),
         _squash(to_pen[bull]),

@@ -25,7 +25,7 @@ class MoveRater(nn.Module):
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Return the moves' logits and the positions' values, for features of shape (positions, actions × features)."""
         rows = features.reshape(-1, self.n_features)
-        is_open = rows[:, 0] > 0
+        is_open = rows[:, 0] > 0  # `move_features` begins an open move's row with 1, and leaves a blocked one's zero
         # Only the open moves go through the network, so that blocked ones cost no arithmetic.
         open_indices = is_open.nonzero()[:, 0]
         open_ratings = self.layers(rows.index_select(0, open_indices))
@@ -40,7 +40,7 @@ class MoveRater(nn.Module):
         return logits, position_values
 
     def forward_actor(self, features: Tensor) -> Tensor:
-        """Return the logit of each move."""
+        """Return the logit of each move. A blocked move's is 0, and is left for the caller to mask."""
         return self.forward(features)[0]
 
     def forward_critic(self, features: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class _TrainingEnv(RodeoVecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         previous_observations = self.vector_env.observe() if self.price_crush else None
         observations, rewards, dones, infos = super().step_wait()
-        is_crushed = rewards < -1
+        is_crushed = rewards < -1  # only a crush costs more than one round
         rewards = rewards * self.reward_scale
         if self.price_crush and previous_observations is not None and is_crushed.any():
             rewards[is_crushed] = self.price_crush(previous_observations[is_crushed])
@@ -209,7 +209,7 @@ class NetworkLearner(Learner):
         policy.optimizer.load_state_dict(optimizer_state)
 
     def _restore_cells(self, arrays: dict[str, np.ndarray]) -> None:
-        """Put the bull and the robot of each training env where they were saved, if that is inside the corral."""
+        """Put each training env's bull and robot where they were saved. A cell outside the corral is refused."""
         saved_cells = arrays["episodes"][BULLS : ROBOTS + 1]
         fill(self._env.vector_env.own_cells(), saved_cells, self.game.n_cells)
 

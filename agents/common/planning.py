@@ -11,7 +11,7 @@ import numpy as np
 from rodeo_env.rules import STEPS
 from rodeo_env.utils.jit import compiled
 
-BYTES_PER_PAIR = 28  # of cells: five chances, the plan, and its last copy
+BYTES_PER_PAIR = 28  # for each pair of cells: five chances, the plan, and its last copy
 NEVER = np.float32(1e9)  # the value of a move onto the bull
 MOST_ROUNDS = np.float32(10_000)  # what a state counts as if it takes longer, or is hopeless
 TOLERANCE = 1e-4  # rounds
@@ -73,7 +73,7 @@ def _sweep(
 ) -> None:
     """Run sweeps of value iteration on the plan, in place, going up and down the corral by turns.
 
-    No value exceeds `most_rounds`. The arguments after that one are the fields of `Planning`.
+    No value exceeds `most_rounds`. The arguments from `walls` on are the fields of `Planning`.
     """
     n_cells = len(walls)
     n_inner = n_cells - 2 * width  # all but the top and the bottom margin
@@ -111,6 +111,7 @@ def _sweep(
             expected[:n_inner] = 0
             for move in range(5):
                 move_chances = chances[robot, move, width:]
+                # Shifted by the bull's step: every second one of `steps` is north, east, south, west or the stay.
                 next_values = values[width + steps[2 * move] :]
                 for index in range(n_inner):
                     expected[index] += move_chances[index] * next_values[index]

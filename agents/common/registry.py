@@ -61,7 +61,10 @@ def require_installed(kind: str) -> None:
 
 
 def agent_class(kind: str) -> Any:
-    """Import and return the class of the agent that is called `kind`, such as `"ppo"`."""
+    """Import and return the class of the agent that is called `kind`, such as `"ppo"`.
+
+    It raises an error if the name is unknown, or the agent's packages are not installed.
+    """
     require_installed(kind)
     entry = AGENTS[kind]
     module = import_module(f"rodeo_agents.{entry.module}")
@@ -89,7 +92,7 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
 
 
 def revive(snapshot: Snapshot, env: Any = None, source: str = "the saved agent") -> "Learner":
-    """Rebuild a learner from a snapshot.
+    """Rebuild a learner from a snapshot. A damaged snapshot, or an env of another game, is refused.
 
     Args:
         snapshot: The learner's saved state.

@@ -65,7 +65,8 @@ def holds_agent(folder: Path) -> bool:
 def write(folder: Path, snapshot: Snapshot) -> None:
     """Save a snapshot in a folder, replacing any that is there.
 
-    The arrays go in under a new name first, so replacing the header switches both at once.
+    The arrays go in under a new name first, so replacing the header switches both at once. Older arrays and
+    half-written files in the folder are then deleted.
     """
     checksum = snapshot.checksum()
     arrays_path = folder / _arrays_name(checksum)
@@ -125,6 +126,7 @@ def fill(target: np.ndarray, saved: np.ndarray, below: int | None = None) -> Non
     """Copy a saved array into `target`, which must have the same shape.
 
     Compiled code trusts its indices, so for an array of them pass `below`: each must be from 0 to `below - 1`.
+    Otherwise `InputError` is raised, after `target` has been overwritten.
     """
     if saved.shape != target.shape:
         raise InputError(f"an array has the shape {saved.shape}, not {target.shape}")

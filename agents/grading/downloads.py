@@ -19,7 +19,7 @@ CANVAS_FILE = (
     r"(?:\d+_(?P<file>(?P<stem>.+?)-(?:\d+|\w{8}(?:-\w{4}){3}-\w{12})(?P<suffix>\..*|)|.+)|(?:text|link)\.html)"
 )
 # By platform, the names of the entries at the top of a download. Entries with the same `owner` are one submission.
-# `file` is the name that the student gave, and is empty for their whole folder. Without it, the entry is the
+# `file` is the name that the student gave, and is empty for their whole folder. An entry with no `file` is the
 # platform's own.
 PATTERNS = {
     "Moodle": r"(?P<owner>(?P<student>.+?)(?:_(?P<id>\d+))?)"
@@ -73,7 +73,10 @@ class _Entry(NamedTuple):
 
 
 def read_download(path: Path) -> Download:
-    """Group the files of a download, which is a folder or a zip, by student. No student's file is opened."""
+    """Group the files of a download, which is a folder or a zip, by student. No student's file is opened.
+
+    A download in which nobody handed in a file raises `InputError`.
+    """
     entries = _top_entries(path)
     submissions = _named_by_platform([entry for entry in entries if entry.parts])
     submissions += _named_by_students([entry.source for entry in entries if not entry.parts])
@@ -97,7 +100,10 @@ def name_order(student: Student) -> tuple[str, Student]:
 
 
 def _top_entries(path: Path) -> list[_Entry]:
-    """List a download's entries, looking inside one enclosing folder if there is one."""
+    """List a download's entries, or those of the lone folder that it holds.
+
+    That folder is entered only if the download is a zip, or if a platform has named an entry in the folder.
+    """
     if not path.exists():
         raise InputError(f"{path}: no such folder or zip")
     root = path if path.is_dir() else zipfile.Path(open_zip(path))
@@ -154,7 +160,7 @@ def _read_students(record: _Entry) -> dict[str, list[Student]]:
     students_by_owner: dict[str, list[Student]] = {}
     if not record.source.name.endswith((".txt", ".yml")):
         return students_by_owner
-    with suppress(Exception):  # a damaged record costs only the names, and `_make_submission` notes that
+    with suppress(Exception):  # a damaged record costs only the names, whose lack `_make_submission` notes
         text = record.source.read_bytes().decode("utf-8-sig", errors="replace")
         if "owner" in record.parts:
             receipt = RECEIPT.match(text)

@@ -139,7 +139,7 @@ def _read_code(path: Path) -> str:
 
 
 def _prepare_run(folder: Path, uploads: list[Upload]) -> None:
-    """Remove the policy files, and copy each file that the platform has numbered to its original name."""
+    """Remove the policy files, and copy each file that the platform numbered to its original name, if unique."""
     for path in _policy_paths(folder):
         path.unlink()
     name_counts = Counter(upload.original_name or upload.name for upload in uploads)

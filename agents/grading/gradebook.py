@@ -114,7 +114,7 @@ class Gradebook:
         self._page_names: set[str] = set()
 
     def add(self, submission: Submission, mark: Mark) -> None:
-        """Give each student of a submission a row, and write their page of feedback."""
+        """Give each student of a submission a row, and write their page of feedback or note why that failed."""
         for student in submission.students:
             page = f"feedback/{self._claim_page_name(student)}.html"
             row = Row(student, mark, submission.notes, page)

@@ -81,7 +81,7 @@ def _mark(findings: Findings, game: Game) -> Mark:
 
 
 def _score_or_error(files: PolicyFiles, game: Game) -> tuple[Score | None, str | None]:
-    """Return `(score, None)` if just one policy could be meant, and otherwise `(None, error)`, which lists them."""
+    """Return `(score, None)` if just one policy could be meant, and otherwise `(None, error)`, which says why."""
     scores = []
     errors = list(files.errors)
     for policy, name in files.policies.items():
@@ -104,7 +104,7 @@ def _score_or_error(files: PolicyFiles, game: Game) -> tuple[Score | None, str |
 
 
 def _score_policy(policy: SavedPolicy, file_name: str, game: Game) -> Score:
-    """Score a policy exactly from the game's start, and find its worst mistakes if there is memory for that."""
+    """Score a policy exactly from the game's start, and find its worst mistakes if they fit in memory."""
     report = score_from_start(game, policy)
     mistakes = []
     with suppress(TooLargeError):  # mistakes take more memory than the gap, which must not be lost with them

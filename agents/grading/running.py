@@ -28,7 +28,8 @@ class Command(NamedTuple):
     def run(self, tree: ProcessTree, folder: Path, stop: Event) -> tuple[str | None, str]:
         """Run the command on the submission in `folder`, until it ends, it times out or `stop` is set.
 
-        The command is started in `tree`, whose owner ends whatever still runs afterwards.
+        The command is started in `tree`, whose owner ends whatever still runs afterwards. A stop gives the same error
+        as a timeout. Nobody sees it, since `mark_each` sets `stop` only once it has stopped reading results.
 
         Returns:
             An error message, or None if the command succeeded, and the text that it printed.

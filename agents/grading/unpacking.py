@@ -19,7 +19,7 @@ CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "site-packages
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
-    """Open a zip, and spell its members' names as relative paths with forward slashes."""
+    """Open a zip, and spell its members' names as relative paths with forward slashes. A damaged zip is refused."""
     try:
         try:
             archive = zipfile.ZipFile(path, metadata_encoding="utf-8")  # macOS writes UTF-8 and does not say so
@@ -112,7 +112,10 @@ class SubmissionCopy:
             self.add(child, target / child.name, ancestors)
 
     def _add_file(self, source: Traversable, target: Path) -> None:
-        """Copy a file, and unpack it if it is a zip. A failure is recorded in `errors`."""
+        """Copy a file, and unpack it if it is a zip other than a policy file.
+
+        A file that cannot be copied is recorded in `errors`. Passing the limits raises `InputError`.
+        """
         if isinstance(source, zipfile.Path):
             size = source.root.getinfo(source.at).file_size  # no more than this is ever read
         else:
@@ -135,7 +138,10 @@ class SubmissionCopy:
                 self._unpack(target)
 
     def _unpack(self, path: Path) -> None:
-        """Replace a zip by a folder of the same name, unless it holds only data, as a saved model does."""
+        """Replace a zip by a folder of the same name, unless it holds only data, as a saved model does.
+
+        A zip that cannot be opened is removed from the copy, and recorded in `errors`.
+        """
         with tempfile.TemporaryDirectory(dir=self.folder.parent) as temporary_folder:
             moved_zip = path.rename(Path(temporary_folder, path.name))
             try:

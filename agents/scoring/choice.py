@@ -77,7 +77,7 @@ def choose(
             )
     for agent in saved_agents:
         agent.observer_for(game)  # which refuses a game that the agent cannot read
-        # It meets another bull than its own only where the user asked for that one.
+        # An agent plays against another bull than the one it trained with only if the user's rules ask for that bull.
         requested_game = game_with(agent.game, rules | {"corral": game.corral})
         requested_game.require_same(game, bull_too=True)
     return game, chosen
@@ -94,7 +94,7 @@ def open_agent(
 ) -> Agent | SavedPolicy | UserAgent | str:
     """Return the agent that a name stands for. One of our `NAMES` is returned as a string, and is not built yet.
 
-    A policy file is known by its content, whatever it is called.
+    A policy file is known by its content, whatever it is called. A name that stands for no agent raises `InputError`.
     """
     if name == "optimal":
         name = "value-iteration"
@@ -126,7 +126,10 @@ class UserTable(NamedTuple):
 
 
 def user_table_in(folder: Path) -> UserTable | None:
-    """Find the table in the folder of a user's own run. Return None for any other path."""
+    """Find the table in the folder of a user's own run. Return None for any other path.
+
+    A run that has no table, or a damaged `run.json`, raises `InputError`.
+    """
     record_file = folder / "run.json"
     if not record_file.is_file() or holds_agent(folder):
         return None

@@ -62,9 +62,10 @@ def score_policy(
     episodes: int = EPISODES,
     progress: Progress | None = None,
 ) -> Evaluation:
-    """Score a policy exactly or, if that is refused, by playing this many episodes.
+    """Score a policy exactly or, if that is refused, by playing `episodes` episodes.
 
-    It is scored from this start and under this limit, whatever its env's are. A set of levels has no start.
+    It is scored from `start` and under `limit`, whatever its env's are. A set of levels has no start. Sampling raises
+    `InputError` if the user's file has a function `reset`, and does not say whether to call it.
     """
     keywords: dict[str, Any] = built.keywords | {"start": start, "limit": limit, "deterministic": deterministic}
     report_progress = progress or _ignore_progress
@@ -100,6 +101,7 @@ def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any)
     if uncertainties.skipped_main and score.result.gap > UNTRAINED_GAP:
         raise InputError(f"it plays as if untrained, and {MAIN_SKIPPED}")
 
+    # 1 + gap is the cost of play as a multiple of the optimum's.
     far_better_gap = CLEARLY_BETTER * (1 + score.result.gap) - 1
     better_kind = _kind_with_gap_under(far_better_gap, built, uncertainties.other_kinds, limit)
     if better_kind:
@@ -116,14 +118,17 @@ def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any)
 
 
 def require_watchable(built: BoundPolicy, start: int, limit: int) -> None:
-    """Refuse to show a policy whose `reset` is in doubt, or whose training may have been skipped."""
+    """Refuse to show a policy whose `reset` is in doubt, or whose training may have been skipped.
+
+    One whose main block was skipped is scored first, and refused only if `score_or_refuse` refuses it.
+    """
     built.uncertainties.require_reset_stated()
     if built.uncertainties.skipped_main:
         score_or_refuse(built, start, limit, episodes=TRIAL_EPISODES)
 
 
 def _kind_with_gap_under(gap: float, built: BoundPolicy, envs: Sequence[EnvLike], limit: int) -> str | None:
-    """Try the policy briefly on each env. If its best gap is clearly under this one, return that env's observation."""
+    """Try the policy briefly on each env. If its best gap is clearly under `gap`, return that env's observation."""
     if gap <= 0:
         return None
     keywords = {"reset": False} | built.keywords

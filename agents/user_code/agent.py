@@ -1,4 +1,7 @@
-"""A user's own agent, as it was named or given. None of its code is run here."""
+"""A user's own agent, as it was named or given. None of its code is run here.
+
+A *builder* is a user's function or class that makes a policy. A *table* is a policy as an array, by state number.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -50,7 +53,10 @@ class UserAgent:
 
     @classmethod
     def named(cls, name: str, observation: str | None = None, main: bool | None = None) -> "UserAgent | None":
-        """Return the agent that a command names, or None if the name has none of the `FORMS`."""
+        """Return the agent that a command names, or None if the name has none of the `FORMS`.
+
+        A notebook, or a file that does not exist, raises `InputError`.
+        """
         source, attribute = _split_name(name)
         if source.lower().endswith(".ipynb"):
             raise InputError(
@@ -96,7 +102,7 @@ class UserAgent:
 def statements(module: ModuleType) -> dict[str, Any]:
     """Return the variables `observation`, `batched` and `reset`, with which a file says how its policy is called.
 
-    A variable of another type only happens to have such a name, and is left out.
+    A variable of another type only happens to have such a name, and is left out. So is a `def reset`.
     """
     stated = {}
     for name, value in vars(module).items():

@@ -44,7 +44,8 @@ class Job:
         work: The function that is called once that file has run. Its result goes back to the supervisor.
         seed: The seed of the global random generators, and of the envs that the user's code makes.
         prepare: Work of ours that is done before the clock starts.
-        memory: The bytes that the process may take, if it shares the machine with others.
+        memory: The bytes that the process may take, if it shares the machine with others. Giving it also holds the
+            process to one OpenMP thread.
         records_inputs: Whether to note the files that the user's code reads.
     """
 
@@ -108,7 +109,7 @@ class Child:
 
 def main() -> None:
     """Run the user's file in this process, then run the job on its policy."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a worker that ignores it has passed that on
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a worker's children inherit its ignoring of Ctrl-C
     child = Child(Path(sys.argv[1]))
     job = child.job
     try:

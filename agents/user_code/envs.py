@@ -1,4 +1,8 @@
-"""The envs that a user's code is given, and the wrappers that it puts round them."""
+"""The envs that a user's code is given, and the wrappers that it puts round them.
+
+An env's *layers* are the env and its wrappers. The *active* ones may change what a policy sees or does. A *kind* is a
+kind of observation, and a *builder* is a user's function or class that makes a policy.
+"""
 
 import gc
 import os
@@ -61,13 +65,13 @@ class Envs(StepCounter):
         self._is_paused = False
         self._made: list[Any] = []
         self._stepped: dict[int, object] = {}  # each outermost env that has taken steps, by its id
-        self._steps_through: Counter[int] = Counter()  # by that id
-        self._env_of_episode: dict[int, int] = {}  # that id, for each recent episode
-        self._false_wrapper: object = None  # what was seen to step an env as a wrapper does, and is none
+        self._steps_through: Counter[int] = Counter()  # by the outermost env's id
+        self._env_of_episode: dict[int, int] = {}  # the outermost env's id, for each recent episode
+        self._false_wrapper: object = None  # an object that stepped an env as a wrapper does, but is no wrapper
         self.make = _Maker(self)
 
     def __call__(self, count: int, episode: int) -> None:
-        """Count the steps that an env is about to take in this episode."""
+        """Count the steps that an env is about to take in this episode, unless paused or in a forked process."""
         if self._is_paused or os.getpid() != self._process_id:
             return
         env_id = self._env_of_episode.get(episode) or self._note_episode(episode)
@@ -100,7 +104,7 @@ class Envs(StepCounter):
         return self.observation != self._default_observation
 
     def warm_up(self) -> None:
-        """Load the kernels, so that the first run in a process is not charged for them."""
+        """Load the kernels, so that the first run in a process is not charged for them, and call `gc.freeze`."""
         keywords: dict[str, Any] = self._keywords | {"observation": self._default_observation}
         for env in (self.plain(), gym.make_vec(self._id, 1, **keywords)):
             env.reset(seed=0)
@@ -193,7 +197,7 @@ class Envs(StepCounter):
         return outermost
 
     def _new(self, num_envs: int | None, observation: str | None, random_start: bool) -> Any:
-        """Make and seed an env for the user's code. Its steps are reported here."""
+        """Make and seed an env for the user's code, which reports its steps to this object. It sets `observation`."""
         if os.getpid() != self._process_id:
             _refuse_another_process()
         self.observation = observation or self._default_observation
@@ -210,7 +214,7 @@ class Envs(StepCounter):
         return env
 
     def _note_episode(self, episode: int) -> int:
-        """Find the outermost env of an episode at its first step, and return that env's id."""
+        """Find the outermost env of an episode at its first step, record it, and return its id."""
         if len(self._env_of_episode) > MOST_EPISODES_KEPT:
             self._env_of_episode.clear()
         env = self._outermost_env()
@@ -234,7 +238,7 @@ class Envs(StepCounter):
                 if is_env(owner):
                     outermost = owner
                     false_wrapper = None
-                elif code.co_argcount == 2 and hasattr(type(owner), "reset"):
+                elif code.co_argcount == 2 and hasattr(type(owner), "reset"):  # as in `step(self, action)`
                     false_wrapper = owner
             frame = frame.f_back
         if false_wrapper is not None:

@@ -37,7 +37,7 @@ class Inputs:
         self._folder = folder
         self._start_time = time.time()
         self._is_busy = False
-        # A project may itself lie in one of these.
+        # Files in these folders are ignored, unless the agent's own folder lies in the same one.
         candidates = (*SYSTEM_FOLDERS, *_cache_folders())
         self._ignored_folders = [Path(candidate) for candidate in candidates if not folder.is_relative_to(candidate)]
         self._ignored_folders.append(scratch)
@@ -53,7 +53,7 @@ class Inputs:
         A file that the run read and then wrote to has two: as it was read, and as it is now. A file that the run
         created, or wrote to before it read it, is no input.
         """
-        for module in list(sys.modules.values()):  # compiled ones, and those that were loaded before this listened
+        for module in list(sys.modules.values()):  # compiled ones, and those that were loaded before the hook was added
             variables = getattr(module, "__dict__", {})
             self._note_module(variables.get("__file__"))
         inputs: dict[str, str | list[str]] = {}

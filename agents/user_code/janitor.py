@@ -28,7 +28,7 @@ def marked_processes(mark: str, since: float) -> list[psutil.Process]:
 
 def main(mark: str, scratch: str) -> None:
     """Wait until standard input closes, then kill the marked processes and remove the scratch folder."""
-    since = psutil.Process().create_time() - 1
+    since = psutil.Process().create_time() - 1  # a second's margin, since start times are coarse
     sys.stdin.buffer.read()
     for _ in range(MOST_ATTEMPTS):
         processes = marked_processes(mark, since)

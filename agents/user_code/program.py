@@ -81,7 +81,7 @@ class Program:
     def is_builder(self) -> bool:
         """Whether the user's object must be called to make the policy, and is not the policy itself.
 
-        `policy(observation, env=None)` is no builder: it needs what no builder is given, and nothing that one is.
+        `policy(observation, env=None)` is no builder: it requires arguments, and none is in `BUILDER_PARAMETERS`.
         """
         required = set(self._required_parameters)
         if required and required.isdisjoint(BUILDER_PARAMETERS):
@@ -100,7 +100,7 @@ class Program:
     def stated(self) -> dict[str, Any]:
         """The variables `observation`, `batched` and `reset`, with which the user says how the policy is called.
 
-        A file that imports its policy may leave it to the other file to say that.
+        A file that imports its policy inherits those that it does not set from the file that defines the policy.
         """
         if not self.module:
             return self.agent.stated
@@ -111,7 +111,7 @@ class Program:
 
     @property
     def stated_observation(self) -> str | None:
-        """The kind of observation that the file states, by the env that it names or else by a line."""
+        """The kind of observation that the file states, by the env that it names or else by `observation = ...`."""
         if self._named_env is not None:
             return WrappedEnv(self._named_env).setup.observer.kind
         return self.stated.get("observation")
@@ -144,7 +144,7 @@ class Program:
     def call(self, envs: Envs, **arguments: Any) -> tuple[Any, EnvLike | None]:
         """Return the policy, calling its builder if it has one, and the env that is named with it, if any.
 
-        PyTorch is seeded first, if it has been imported.
+        PyTorch is seeded first, if it has been imported. A class that is no builder is called with no arguments.
 
         Args:
             envs: The maker of the builder's envs.
@@ -163,7 +163,10 @@ class Program:
         return split_env(policy_or_builder(**keywords))
 
     def as_played(self, policy: Any, named_env: EnvLike | None, envs: Envs) -> BoundPolicy:
-        """Put a policy on the env that was named with it, or else on one like those that it has played on."""
+        """Put a policy on the env that was named with it, or else on one like those that it has played on.
+
+        It raises `InputError` if the named env is of another game, or if it is unclear which env the policy reads.
+        """
         keywords = {name: value for name, value in self.stated.items() if name != "observation"}
         skipped_main = not self.is_builder and self.agent.main is None and sources.has_main_block(self.agent)
         unstated_reset = "reset" not in keywords and _needs_no_arguments(getattr(self.module, "reset", None))
@@ -188,7 +191,8 @@ class Program:
     def require_trained(self, policy: Any, envs: Envs) -> None:
         """Raise `InputError` for a policy that has a method `learn`, and has evidently not learned.
 
-        One that stepped an env as it was built may have learned, and so may a ready one that keeps no count of steps.
+        One that stepped an env as it was built may have learned. So may one that needed no building, if it keeps no
+        count of steps or was given as an object.
         """
         trained_steps = None
         if is_model(policy):

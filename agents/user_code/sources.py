@@ -36,7 +36,7 @@ def has_main_block(agent: UserAgent) -> bool:
 
 
 def unload_shadowed_modules(folder: Path) -> None:
-    """Forget each loaded module that has the name of a module or a package in this folder.
+    """Forget each loaded module that has the name of a module or a package in this folder, apart from Rodeo's own.
 
     A user's neighbour such as statistics.py is then imported in place of the module that we happen to have loaded.
     """
@@ -52,6 +52,7 @@ def run(agent: UserAgent) -> ModuleType | None:
     """Run the agent's script or module and return the module, or return None for a table or an object.
 
     The module is also registered as `__main__`, since a pickle looks there for a class that was saved under that name.
+    `sys.argv` is always replaced, and for a script or a module the working directory goes first on `sys.path`.
     """
     sys.argv[:] = [agent.path or ""]
     if agent.module:

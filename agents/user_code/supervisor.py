@@ -57,7 +57,7 @@ class Supervisor(ProcessTree):
         instructions = (self._key, str(folder), import_path, job.records_inputs, pickled_job)
         (self.scratch / child.JOB).write_bytes(pickle.dumps(instructions))
         variables = environment_for(self.scratch) | {"PYTHONHASHSEED": str(job.seed)}
-        if job.memory:
+        if job.memory:  # a job with a share of the memory may run beside others, and so shares the processors too
             variables["OMP_NUM_THREADS"] = "1"  # one run's threads must not take another's time
         self._timeout = timeout or math.inf
         command = [*PYTHON, "-c", START_CHILD, str(self.scratch)]
