@@ -3,6 +3,7 @@
 import io
 import random
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium as gym
@@ -83,13 +84,21 @@ def test_a_saved_policy_is_simulated_and_replayed():
         (Game(ROWS, temper=0.5), {}, "another game: it has temper=1"),
         (Game("small"), {}, "its corral is not small"),
         (indexed(random_start=True), {}, "no move for the bull on"),
-        (turned(indexed()), {}, "wrappers change them"),
+        (turned(indexed()), {}, "wrappers may change"),
     ],
 )
 def test_a_saved_policy_is_refused_where_it_would_be_another(env, keywords, words):
     save_policy(TINY, BEST)
     with pytest.raises(InputError, match=words):
         evaluate(env, load_policy(), **keywords)
+
+
+@pytest.mark.slow
+def test_a_saved_policy_is_refused_under_wrappers_in_another_process():
+    save_policy(TINY, BEST)
+    envs = gym.vector.AsyncVectorEnv([lambda: turned(indexed())])
+    with closing(envs), pytest.raises(InputError, match="wrappers may change"):
+        simulate(envs, load_policy())
 
 
 def counting():

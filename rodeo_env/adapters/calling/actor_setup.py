@@ -98,15 +98,18 @@ def takes_tensors(function: object, error: Exception) -> bool:
 def _require_unchanged_actions(env: BorrowedEnv) -> None:
     """Refuse wrappers that renumber actions. A policy file holds the game's own, and would become another policy.
 
-    An env in other processes cannot be probed, and is let through.
+    An env in other processes cannot be probed, so any wrapper there that could change actions is refused.
     """
-    if not env.changes_actions or env.wrapped.is_remote:
+    if not env.changes_actions:
         return
-    with probing(env, allows_cuts=True) as probe:
-        is_unchanged = _passes_actions_on(probe)
+    if env.wrapped.is_remote:
+        is_unchanged = not env.wrapper_names
+    else:
+        with probing(env, allows_cuts=True) as probe:
+            is_unchanged = _passes_actions_on(probe)
     if not is_unchanged:
         raise InputError(
-            "a policy file holds the game's own actions, and this env's wrappers change them; pass `env.unwrapped`"
+            "a policy file holds the game's own actions, which this env's wrappers may change; pass an env without them"
         )
 
 
