@@ -191,7 +191,10 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         return rewards, flags
 
     def _log_rounds(self, before: Sequence[list[int]], flags: np.ndarray) -> None:
-        """Add each member's round to every reader's log, or None for a member that was reset instead."""
+        """Append each member's round, or None if it was reset, to each log that `take_log` has opened.
+
+        `before` holds the bulls' cells and the robots' cells before the step, and the actions.
+        """
         bulls, robots, actions = before
         next_bulls, next_robots = self.own_cells().tolist()
         outcomes = flags[SUCCESSES] * r.PENNED + flags[CRUSHES] * r.CRUSHED  # with neither flag, 0 is `PLAYING`
@@ -217,7 +220,7 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         return self.episodes[BULLS : ROBOTS + 1]
 
     def member_infos(self) -> dict[str, np.ndarray]:
-        """Return the parts of `info` that describe where each member now stands."""
+        """Return the entries of `info` that depend only on each member's position. Here that is `action_mask`."""
         return {"action_mask": self._masks()}
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
@@ -303,13 +306,17 @@ class RodeoVectorEnv(Hooks, VectorEnv):
         self.episodes[BULLS : ROBOTS + 1, chosen] = self.game.split(states[chosen])
 
     def _starts_for_step(self, restarts: bool) -> np.ndarray:
-        """Return the states among which a step restarts the ended members; none if they are in place already."""
+        """Return the states from which a step restarts ended members.
+
+        If `restarts` is set, a subclass may place those members itself, and return an empty array.
+        """
         return self.starts.states
 
     def _reseed(self, members: Any, seeds: list[Any]) -> None:
         self.streams[members] = seed_streams(seeds)
 
     def _masks(self) -> np.ndarray:
+        """Return the action masks as `info` holds them. Unlike `action_masks`, this is not noted as a policy's read."""
         return r.action_masks(self.rules, self.episodes[BULLS], self.episodes[ROBOTS], self.game.can_wait)
 
     def _info(self, flags: np.ndarray, present: np.ndarray) -> dict[str, Any]:

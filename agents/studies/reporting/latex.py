@@ -45,7 +45,7 @@ class Cell(NamedTuple):
 
 
 class Column(NamedTuple):
-    """The results on one game, or the mean over all games. Its dictionaries are by the agent's name."""
+    """The results on one game, or the IQM over all games. Its dictionaries are by the agent's name."""
 
     label: str
     cells: dict[str, Cell]
@@ -59,7 +59,7 @@ def as_latex(groups: list[Group], across: list[OverallRecord], notes: Sequence[s
     """
     columns = [_game_column(task.label, game_groups) for task, game_groups in by_game(groups).items()]
     if across:
-        columns.append(_mean_column(across, groups))
+        columns.append(_iqm_column(across, groups))
     titles = {group.spec.name: group.title for group in groups}
 
     lines = [f"% {printable(note)}" for note in notes]
@@ -79,7 +79,8 @@ def _game_column(label: str, groups: list[Group]) -> Column:
     return Column(label, cells, by_name)
 
 
-def _mean_column(across: list[OverallRecord], groups: list[Group]) -> Column:
+def _iqm_column(across: list[OverallRecord], groups: list[Group]) -> Column:
+    """Return the column of each agent's interquartile mean gap over all games."""
     cells = {}
     for record in across:
         agent_groups = [group for group in groups if group.spec.name == record["agent"]]

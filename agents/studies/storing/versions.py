@@ -212,7 +212,10 @@ class EditWatcher:
 
 
 def notes_on_inputs(scored: Iterable[Scored]) -> list[str]:
-    """Return notes that name the files in which an edit could have gone unseen. Unedited learners can have them too."""
+    """Return notes on the files in which an edit could have gone unseen. A note does not prove an edit.
+
+    They are the files that only some of an agent's runs read, and those that its runs read and rewrote.
+    """
     inputs_by_agent = defaultdict(list)
     for run, score in scored:
         if "inputs" in score:
@@ -224,6 +227,7 @@ def notes_on_inputs(scored: Iterable[Scored]) -> list[str]:
 
 
 def _notes_on_agent(agent: str, all_inputs: list[RunInputs]) -> list[str]:
+    """Return a note on files that only some runs read, and one on rewritten files whose contents differed."""
     digests_by_input = defaultdict(list)
     written_back: set[str] = set()
     for inputs in all_inputs:
