@@ -90,7 +90,7 @@ def save_policy(
     """
     path = Path(path)
     if os.path.lexists(path) and not is_policy_file(path):
-        raise InputError(f"{path} exists and is no policy file, so it is not replaced; give another path")
+        raise InputError(f"{path} exists and is not a policy file, so it is not replaced; give another path")
     try:
         saved, conditions = tabulate(env, policy, CallOptions(deterministic, batched, reset))
     except NotExactError as refusal:
@@ -170,7 +170,7 @@ def _opened(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
     """Open a policy file and check its format. Any error in the block but a `MemoryError` becomes `InputError`."""
     path.stat()  # a missing file is reported as such
     if not is_policy_file(path):
-        raise InputError(f"{name} is no policy file; write one with rodeo_env.save_policy(env, policy)")
+        raise InputError(f"{name} is not a policy file; write one with rodeo_env.save_policy(env, policy)")
     try:
         with zipfile.ZipFile(path) as archive:
             version = int(_read_array(archive, MARKER, "iu", ()))

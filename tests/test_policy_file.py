@@ -163,7 +163,7 @@ def save_altered_file(**changes):
     ("changes", "words"),
     [
         ({"rodeo_policy_format": np.array(2)}, "newer format 2"),
-        ({"rodeo_policy_format": None}, "no policy file"),
+        ({"rodeo_policy_format": None}, "not a policy file"),
         ({"actions": None}, "no probabilities"),
         ({"actions": np.array([print], object)}, "wrong kind"),
         ({"states": np.zeros(10**6, int)}, "does not fit its game"),

@@ -95,7 +95,7 @@ class Corral:
             if source in cls.names():
                 source = _SHIPPED_FOLDER / f"{source}.txt"
             elif "\n" in source:
-                raise CorralError("corral is a name or a path here; read text with Corral.parse")
+                raise CorralError("corral must be a name or a path here; use Corral.parse for a corral's text")
             elif not source or not os.path.lexists(source):
                 raise CorralError(
                     f"{source or repr(source)}: no such corral file or name; the built-in corrals are "

@@ -194,7 +194,7 @@ def _refuse_foreign_symbols(grid: dict[int, str], source: str) -> None:
         has_several_words = re.search(r"\S\s+[^\W_]", line)
         advice = _LEGEND
         if is_first_or_last and has_several_words:
-            advice += ". If this line is a title or a note, add words until under half of it is those symbols"
+            advice += ". If this line is a title or a note, add words until those symbols are less than half of it"
         raise CorralError(f"{source}, line {number}: stray character {stray[0]!r}; {advice}")
 
 

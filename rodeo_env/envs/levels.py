@@ -57,7 +57,9 @@ class LevelSet:
         else:
             is_list = isinstance(corrals, list | tuple) and len(corrals) > 0
             if not is_list or (size, kinds, density) != (7, ("open",), None):
-                raise InputError("corrals must be a list of one or more, given without size, kind or density")
+                raise InputError(
+                    "corrals must be a list of one or more corrals, and cannot be combined with size, kind or density"
+                )
             listed_corrals = _load_corrals_of_one_shape(corrals)
             whole_number("start_level", first, 0, len(listed_corrals) - 1)
             available = len(listed_corrals) - first

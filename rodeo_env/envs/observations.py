@@ -57,7 +57,7 @@ class Observer(ABC):
         is_on_wall = (bulls < 0).any() or (robots < 0).any()
         # Whatever is read must give the same observation again, which catches those of other corrals.
         if is_on_wall or not np.allclose(self.batch(bulls, robots), array, rtol=0, atol=1e-5):
-            raise InputError(f"this observation is no position of {self.game}")
+            raise InputError(f"this observation does not match any position of {self.game}")
         return bulls, robots, is_single
 
     @abstractmethod

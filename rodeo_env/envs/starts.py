@@ -50,7 +50,7 @@ class Starts:
         player_cells = robots if player == "robot" else bulls
         matching = self.states[player_cells == game.cell_number(cell, player)]
         if not len(matching):
-            raise InputError(f"no random start has the {player} on {cell!r}; give both cells")
+            raise InputError(f"no random start has the {player} on {cell!r}; give both the 'bull' and 'robot' options")
         return matching
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
     def __getitem__(self, state: int) -> dict[int, list[Outcome]]:
         if not isinstance(state, Integral) and self._observation != "index":
             raise KeyError(
-                f"P is by state number, and this env's observations are {self._observation!r}; "
+                f"P is indexed by state number, and this env's observations are {self._observation!r}; "
                 'make it with observation="index", or use env.unwrapped.state'
             )
         if not isinstance(state, Integral) or not 0 <= state < len(self):

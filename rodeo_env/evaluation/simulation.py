@@ -24,7 +24,7 @@ from rodeo_env.utils import InputError, html_table, percent
 
 RESAMPLES = 2000  # of the bootstrap
 # The advice for an agent that plans on copies of the env.
-RESEED_COPY = "give each copy luck of its own, with `copied.np_random = np.random.default_rng()`"
+RESEED_COPY = "give each copy its own random generator, with `copied.np_random = np.random.default_rng()`"
 
 
 @dataclass(frozen=True, repr=False)

@@ -198,8 +198,8 @@ class LeakyChain:
 
 def _slow_loop_error() -> PrecisionError:
     return PrecisionError(
-        "this policy leaves some loop so rarely that floating point cannot solve for its long-run figures; "
-        "the gap and the other figures under a time limit do not need them"
+        "this policy leaves some loop so rarely that floating point cannot compute its long-run metrics; "
+        "use the gap and the other metrics under a time limit, which do not need them"
     )
 
 

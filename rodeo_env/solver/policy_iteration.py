@@ -31,12 +31,12 @@ def policy_iteration(game: Game, values: np.ndarray, discount: float, crush_ends
     With `crush_ends` a crush costs its price, and otherwise it is never worth risking. `slack` is the Bellman residual
     that is small enough. Raises `InputError` if a value exceeds `MOST_ROUNDS`.
     """
-    require_memory(BYTES_PER_STATE * game.n_states, "Solving a game in which play mixes this slowly")
+    require_memory(BYTES_PER_STATE * game.n_states, "Solving this game by policy iteration")
     model = _SparseModel(game, values, discount, crush_ends)
     estimate, _ = model.solve(model.costs, values[model.states], slack)
     if estimate.max() > MOST_ROUNDS:
         raise InputError(
-            f"some states take over {MOST_ROUNDS:.0e} rounds, where floating point can prove no tolerance; "
+            f"some states take over {MOST_ROUNDS:.0e} rounds, too many for floating point to guarantee any tolerance; "
             "give a discount or a horizon, or a temper that is further from 0 and 1"
         )
 

@@ -115,7 +115,7 @@ class Solution:
             ValueError: Both are given, or neither.
         """
         if (bull is None) == (robot is None):
-            raise InputError("give either the bull's cell or the robot's")
+            raise InputError("give exactly one of `bull=` and `robot=`")
         return self._on_grid(self.values, bull, robot)
 
     def _on_grid(self, by_state: np.ndarray, bull: Cell | None, robot: Cell | None) -> np.ndarray:
@@ -151,7 +151,7 @@ class Solution:
         """
         _, chances = self._with_chances
         if chances is None:
-            raise InputError("the best chance comes from a solve with no discount and no horizon")
+            raise InputError("best_chance needs a solution with no discount and no horizon; solve again without them")
         state = self.game.encode(bull, robot)
         return 1.0 if self.values[state] < math.inf else chances.of(state)
 

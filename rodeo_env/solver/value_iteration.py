@@ -72,7 +72,9 @@ def solve(
     if horizon is not None:
         _check_provable(tolerance, ROUNDING * horizon)
     elif tolerance < 4 * ROUNDING:
-        raise InputError(f"tolerance {tolerance:g} is finer than floating point can prove on any corral")
+        raise InputError(
+            f"tolerance {tolerance:g} is finer than floating point can prove on any corral; give a larger one"
+        )
     require_memory(BYTES_PER_STATE * game.n_cells**2, f"Solving {game.n_states:,} states")
 
     layout = build_layout(game)

@@ -207,7 +207,7 @@ def test_a_policy_that_seldom_samples_is_refused_too(seed):
     env = gym.make("RodeoSmall-v0", observation="index")
     rng = np.random.default_rng(seed)
     best = solve(env).policy
-    with pytest.raises(ValueError, match=r"samples.*probability of each action"):
+    with pytest.raises(ValueError, match=r"samples.*probabilities of the actions"):
         evaluate(env, lambda states: (best[states] + (rng.random(len(states)) < 0.002)) % 8)
 
 
@@ -246,9 +246,9 @@ def sampling_policy(cells, rng=np.random.default_rng(0)):  # noqa: B008
         (np.random.default_rng(0).normal(size=(1722, 8)), "argmax"),
         (np.zeros((5, 1722), int), "limit=5"),
         (lambda cells, rounds_left: 0, "limit="),
-        (lambda cells: np.ones((len(cells), 8)), "8 numbers that are no probabilities"),
-        (lambda cells: np.full((len(cells), 8), np.nan), "8 numbers that are no probabilities"),
-        (sampling_policy, "samples.*probability of each action"),
+        (lambda cells: np.ones((len(cells), 8)), "8 numbers that are not probabilities"),
+        (lambda cells: np.full((len(cells), 8), np.nan), "8 numbers that are not probabilities"),
+        (sampling_policy, "samples.*probabilities of the actions"),
         (np.zeros(5, int), "rows"),
         ("north", "predict"),
     ],

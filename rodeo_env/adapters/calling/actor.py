@@ -137,8 +137,8 @@ class Actor:
         if policy.is_table and _is_one_integer(observed) and not are_same(np.ravel(observed), [state]):
             raise NotExactError(
                 f"a table is read by state number, and the env's wrappers show state {state} as {shortened(observed)}",
-                "pass `lambda obs: table[obs]` if it is by what they show, or `lambda _: table[env.unwrapped.state]` "
-                "if it is by state number",
+                "pass `lambda obs: table[obs]` if it is indexed by observation, "
+                "or `lambda _: table[env.unwrapped.state]` if it is indexed by state number",
             )
         if policy.observer_for:
             cells = game.split(np.array([state]))

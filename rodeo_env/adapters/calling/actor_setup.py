@@ -46,7 +46,8 @@ def make_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions) -> Act
     except BadNumbers as error:
         if isinstance(agent, Mapping):
             raise InputError(
-                f"{error}; for a dict, pass `lambda obs: Q[tuple(obs)].argmax()`, or `Q[obs]` on numbers"
+                f"{error}; for a dict, pass `lambda obs: Q[tuple(obs)].argmax()`, "
+                "with `Q[obs]` if observations are integers"
             ) from None
         raise
     except InputError:

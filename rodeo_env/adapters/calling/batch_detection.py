@@ -81,7 +81,9 @@ def first_accepted(forms: list[bool], attempt: Callable[[bool], object]) -> bool
         and not isinstance(batch_error, TypeError)
     )
     if may_take_only_batches:
-        single_error.add_note(f"If it takes only batches, `batched=True` shows its error there: {batch_error!r:.150}")
+        single_error.add_note(
+            f"If it takes only batches, pass `batched=True`. On a batch it raised: {batch_error!r:.150}"
+        )
     raise single_error
 
 

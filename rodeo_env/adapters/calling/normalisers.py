@@ -191,14 +191,14 @@ def _is_applied_already(env: BorrowedEnv, training_env: WrappedEnv | None, model
         try:
             _normalise(model_normalisers, observed)
         except (ValueError, KeyError, IndexError):
-            raise _other_observations_error("its normaliser does not fit this env's") from None
+            raise _other_observations_error("its normaliser does not fit this env's observations") from None
         return False
     if np.shape(observed) != np.shape(unnormalised):
-        raise _other_observations_error("its normaliser does not fit this env's")
+        raise _other_observations_error("its normaliser does not fit this env's observations")
     if are_same(observed, _normalise(model_normalisers, unnormalised)):
         return True
     raise NotExactError(
-        "this model holds a normaliser, and the env shows neither what went into that nor what came out of it",
+        "this model holds a normaliser, and the env's observations match neither its input nor its output",
         "put the normaliser on the env where it belongs, or pass `lambda obs: model.predict(obs, deterministic=True)` "
         "to show the model just what the env returns",
     )

@@ -334,7 +334,7 @@ def _require_usable_function(agent: object, function: Any) -> None:
         raise InputError(f"a policy cannot be the class {agent.__name__}; pass an instance")
     forward = getattr(function, "forward", function)
     if getattr(forward, "__name__", "") == "_forward_unimplemented":
-        raise InputError(f"a torch module is no policy, since it takes tensors; {TORCH_ADVICE}")
+        raise InputError(f"a torch module is not a policy, since it takes tensors; {TORCH_ADVICE}")
     if not callable(function):
         message = f"a policy must have `predict`, or be a function, a table or a Solution, not {shortened(agent)}"
         methods = inspect.getmembers(type(agent), inspect.isfunction)

@@ -156,7 +156,7 @@ def _mismatch_in_play(chain: Chain, actor: Actor, probe: Probe, opening: Opening
         steps += _play_long_episodes(chain, actor, probe)
     for base, generator in zip(env.wrapped.bases, generators_before, strict=True):
         if base.np_random is not generator:
-            probe.refuse(f"{CHANGES_GAME}: it seeds the bull's luck")
+            probe.refuse(f"{CHANGES_GAME}: it reseeds the env's random generator")
 
     if opening.game == chain.game:
         steps = opening.steps + steps  # memory may fade after the first calls

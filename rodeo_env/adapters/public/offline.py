@@ -196,7 +196,7 @@ def _make_dataset_env(wrapped: WrappedEnv) -> gym.Env[Any, Any]:
         return gym.make(EnvSpec.from_json(spec.to_json()))
     except (TypeError, ValueError, AttributeError, ImportError) as error:
         raise InputError(
-            f"a dataset could not give this env back ({error}); each wrapper must be importable, and record plain "
+            f"a dataset could not recreate this env ({error}); each wrapper must be importable, and record plain "
             "arguments with `gym.utils.RecordConstructorArgs`. Or do the wrapper's work inside the policy"
         ) from error
 
@@ -207,9 +207,7 @@ def _dataset_spec(wrapped: WrappedEnv) -> EnvSpec:
     kept_names = [type(layer).__name__ for layer in kept_layers]
     spec = wrapped.env.spec if wrapped.is_single else None
     if spec is None and (kept_names or wrapped.setup.level_set):
-        raise InputError(
-            "this env has no spec from which a dataset could give it back; pass a single one from gym.make"
-        )
+        raise InputError("this env has no spec from which a dataset could recreate it; pass a single env from gym.make")
     all_wrappers = spec.additional_wrappers if spec else ()
     wrappers = tuple(wrapper for wrapper in all_wrappers if wrapper.name in kept_names)
 
@@ -280,7 +278,9 @@ def _record_episode(actor: Actor, dataset_env: Any, seed: int) -> dict[str, Any]
         observation, reward, terminated, truncated, info = dataset_env.step(action)
         is_crushed = bare_env.state == bare_env.game.n_states  # the crush is numbered after all the others
         if reward != -1 - CRUSH_COST * is_crushed:
-            raise InputError("a wrapper changes the rewards, and the reference scores are in the game's own")
+            raise InputError(
+                "a wrapper changes the rewards, but the reference scores use the game's own; pass the env without it"
+            )
         observations.append(copy.deepcopy(observation))
         infos.append(info | {"state": bare_env.state, "action_probabilities": np.zeros(action_space.n)})
         actions.append(action)
@@ -292,7 +292,9 @@ def _record_episode(actor: Actor, dataset_env: Any, seed: int) -> dict[str, Any]
 
     recorded_states = [info["state"] for info in infos[:-1]]
     if recorded_states != user_env.episodes[0].states():
-        raise InputError("the env that a dataset would give back plays otherwise than this one; pass one from gym.make")
+        raise InputError(
+            "the env that a dataset would recreate behaves differently from this one; pass an env from gym.make"
+        )
     return {
         "seed": seed,
         "observations": stacked(dataset_env.observation_space, observations),

@@ -47,7 +47,9 @@ def reward_scale_of_plain_critic(env: WrappedEnv) -> float:
     """
     is_normalised = any(is_vec_normalize(layer) for layer in env.layers)
     if is_normalised or not math.isclose(_measure_scale(env), 1):
-        raise _unknown_scale("this env's wrappers may change the rewards, and it may have learned either kind")
+        raise _unknown_scale(
+            "this env's wrappers may change the rewards, and the critic may have been trained with or without them"
+        )
     return 1.0
 
 
@@ -59,7 +61,7 @@ def _scale_in_training(model: Any, training_env: WrappedEnv | None) -> float:
             scaling rewards since training, and the model's latest rollout does not confirm the measured scale.
     """
     if training_env is None or training_env.is_remote:
-        raise _unknown_scale("its training env cannot be looked into")
+        raise _unknown_scale("its training env cannot be inspected")
     scale = _measure_scale(training_env)
     normalisers = [layer for layer in training_env.layers if is_vec_normalize(layer)]
     may_be_switched_off = any(not layer.norm_reward and layer.ret_rms.count > 1 for layer in normalisers)
@@ -67,7 +69,7 @@ def _scale_in_training(model: Any, training_env: WrappedEnv | None) -> float:
         usual_reward = sb3_models.usual_reward(model) or 0
         # An ordinary round pays -1, so the usual reward was `-scale` if training had this scale.
         if not math.isclose(usual_reward, -scale, rel_tol=1e-5):
-            raise _unknown_scale("its VecNormalize does not scale rewards now, and may have in training")
+            raise _unknown_scale("its VecNormalize does not scale rewards now, but may have done so in training")
     return scale
 
 
@@ -104,6 +106,6 @@ def _measure_scale(wrapped: WrappedEnv) -> float:
 
 def _unknown_scale(cause: str) -> InputError:
     return InputError(
-        f"this critic cannot be put in the game's own rewards, since {cause}; if its rewards were the game's times "
-        "some number, pass that as `reward_scale=`, which is 1 if they were not scaled"
+        f"this critic's values cannot be converted to the game's own rewards, since {cause}; "
+        "if its training rewards were multiplied by a constant, pass that as `reward_scale=` (1 if unscaled)"
     )

@@ -70,7 +70,7 @@ class ActionReader:
             return AsGiven(array if is_tensor else answer)
         message = f"must return an action or {self.count} probabilities, not {shortened(answer)}"
         if isinstance(answer, tuple) and len(answer) > 1:
-            message += "; pass on the action alone, as in `lambda obs: policy(obs)[0]`"
+            message += "; return only the action, as in `lambda obs: policy(obs)[0]`"
         raise BadAnswer(message)
 
     def many(self, answer: object, batch_size: int) -> Answers:
@@ -136,9 +136,9 @@ class ActionReader:
         are_probabilities = probabilities.min() >= 0 and np.abs(totals - 1).max() < 1e-4
         if not are_probabilities:
             raise BadNumbers(
-                f"gave {self.count} numbers that are no probabilities, which are at least 0 with a sum of 1. "
+                f"gave {self.count} numbers that are not probabilities (each at least 0, with a sum of 1). "
                 "If they are Q-values on which it acts greedily, "
-                "give `q.argmax(axis=-1)`; if logits that it samples by, `scipy.special.softmax(logits, axis=-1)`"
+                "give `q.argmax(axis=-1)`; if logits that it samples from, `scipy.special.softmax(logits, axis=-1)`"
             )
         return np.ascontiguousarray(probabilities / totals[:, None])
 

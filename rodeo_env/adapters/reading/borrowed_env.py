@@ -201,7 +201,7 @@ class BorrowedEnv:
         # None marks a reset, so any rounds after it belong to the next episode.
         rounds: Any = log[: log.index(None)] if None in log else log
         if len(rounds) != 1:
-            self._note_flaw(f"one of its steps plays {len(rounds)} rounds of it")
+            self._note_flaw(f"one of its steps plays {len(rounds)} rounds of the game")
             if not rounds:
                 episode.rounds += 1  # a step that plays no round still costs one
         for played in rounds:

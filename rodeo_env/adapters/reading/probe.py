@@ -179,7 +179,7 @@ class Probe:
         """
         if isinstance(answers, list):
             if any(isinstance(answer, np.ndarray) for answer in answers):
-                raise NotExactError("the policy gives probabilities, and actions that are not of the env's space too")
+                raise NotExactError("the policy mixes probabilities with actions outside the env's action space")
             env_actions = [self.reader.action(answer, 0) for answer in answers]
             return self.step(states, env_actions)[0]
         is_one_hot = answers.ndim == 2 and np.count_nonzero(answers) == len(answers)

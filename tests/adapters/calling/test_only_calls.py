@@ -264,7 +264,7 @@ def test_the_advice_for_a_policy_that_samples_keeps_the_agent(probabilities):
 def test_the_advice_for_logits_keeps_an_agent_that_samples_by_them():
     rng = np.random.default_rng(0)
     rows = softmax(Q / 0.5, axis=1)
-    line = lines_in_refusal(indexed(), Q / 0.5, "no probabilities")[1]
+    line = lines_in_refusal(indexed(), Q / 0.5, "not probabilities")[1]
     report = evaluate(indexed(), eval(line, {"scipy": scipy, "logits": Q / 0.5}))
     assert_as_played(report, indexed(), lambda state: rng.choice(8, p=rows[state]))
 

@@ -246,7 +246,7 @@ def test_a_policys_own_error_is_the_one_shown():
 
     with pytest.raises(NameError, match=r"for the observation array\(\[0, 0, 6, 6"):
         evaluate(GAME, one_at_a_time)
-    with pytest.raises(IndexError, match=r"`batched=True` shows its error there: NameError"):
+    with pytest.raises(IndexError, match=r"`batched=True`\. On a batch it raised: NameError"):
         evaluate(GAME, batched)
     with pytest.raises(NameError):
         evaluate(GAME, batched, batched=True)

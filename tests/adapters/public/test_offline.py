@@ -193,7 +193,7 @@ def test_a_model_under_a_normaliser_is_recorded_with_raw_observations():
         ({"autor": "me"}, "autor"),
         ({"author": 3}, "author"),
         ({"env": Game(ROWS)}, "time limit"),
-        ({"env": gym.wrappers.TransformObservation(yard(), lambda cells: cells, None)}, "give this env back"),
+        ({"env": gym.wrappers.TransformObservation(yard(), lambda cells: cells, None)}, "recreate this env"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(changes, words):
