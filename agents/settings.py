@@ -66,13 +66,15 @@ class Settings:
     SMALL: ClassVar[dict[str, float]] = {}  # the defaults that are different at `SMALL_BUDGET`
 
     steps: int | None = None
-    """The budget in env steps. By default by size: on the classic 300 million for Q-learning, 3 million otherwise."""
+    """The training budget in env steps. By default it depends on the corral's size: on the classic corral, 300 million
+    for Q-learning and 3 million for PPO and DQN."""
     follow_budget: bool = True
-    """Choose the defaults for the budget. Otherwise they are those of the default budget, whatever steps is."""
+    """Adapt the other settings' defaults to a small budget. When this is off, they are those of the default budget."""
     random_starts: float | None = None
-    """The share of training episodes that start anywhere, not at the corral's own start. Usually 0.8."""
+    """The share of training episodes that start from a random position instead of the corral's start. By default 0.8;
+    on a small budget, less for Q-learning and DQN."""
     episode_steps: int | None = None
-    """Cut training episodes off here, with bootstrapping. By default, the env's time limit."""
+    """Truncate training episodes after this many steps, with bootstrapping. By default, the env's time limit."""
 
     def for_game(self, game: "Game") -> Self:
         """Return a copy in which each setting that is None has its default for this game and budget.
@@ -142,11 +144,13 @@ class QLearningSettings(Settings):
     epsilon: float = 0.2
     """The chance of a random move."""
     patience: float | None = None
-    """The step size is patience / (patience + earlier visits). By default 10, and more where steps are plentiful."""
+    """The step size is patience / (patience + earlier visits). By default 10, or more if the default budget is large
+    for the table's size."""
     gamma: float = 1.0
-    """The discount."""
+    """The discount factor."""
     initial_rounds: float | None = None
-    """The table starts at minus this. By default 0, which makes it try everything, or 40 or more if steps are few."""
+    """Every Q-value starts at minus this number. By default 0, which is optimistic and so explores every action; on a
+    small budget, 40 or more."""
 
     def _defaults_for_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
         """Start the table low if steps are too few to try everything, so that it keeps to what it has seen to work."""
@@ -166,19 +170,20 @@ class QLearningSettings(Settings):
 
 @dataclass(frozen=True)
 class PlannerSettings(Settings):
-    """An agent that counts the bull's moves, and plans with them."""
+    """An agent that learns a model of the bull's moves by counting them, and plans with it."""
 
     BUDGET = 100_000
     REVISION = 2
 
     steps: int | None = None
-    """The budget in env steps. By default 100,000."""
+    """The training budget in env steps. By default 100 thousand."""
     random_starts: float | None = 1.0
-    """The share of training episodes that start anywhere. On a set of levels, all start at the level's own start."""
+    """The share of training episodes that start from a random position. On a set of levels, all use the level's
+    start."""
     episode_steps: int | None = 25
-    """Cut training episodes off here. Short ones meet more kinds of place."""
+    """Truncate training episodes after this many steps. Short episodes visit more varied positions."""
     envs: int | None = None
-    """Episodes played side by side. By default one for every 1,250 steps of the budget, and at most 800."""
+    """The number of parallel envs. By default one for every 1250 steps of the budget, and at most 800."""
 
     @property
     def plans(self) -> bool:
@@ -198,27 +203,30 @@ class NetworkSettings(Settings):
     BUDGET = 3_000_000
 
     episode_steps: int | None = None
-    """Cut training episodes off here, with bootstrapping. By default, episode_share of the env's time limit."""
+    """Truncate training episodes after this many steps, with bootstrapping. By default, episode_share times the env's
+    time limit."""
     episode_share: float | None = None
-    """Without episode_steps, the share of the limit at which they are cut off. By default 0.25, or more by size."""
+    """The share of the time limit after which training episodes are truncated, unless episode_steps is set. By default
+    0.25, and more on a corral larger than the classic one."""
     envs: int | None = None
-    """Episodes played side by side. By default it follows the budget, as do the next two."""
+    """The number of parallel envs. By default 256 for PPO and 64 for DQN, and fewer on a small budget."""
     rollout_steps: int | None = None
-    """Steps of each env between updates."""
+    """Steps of each env between updates. By default 16 for PPO and 4 for DQN, and fewer on a small budget."""
     batch_size: int | None = None
-    """Samples for each gradient step."""
+    """Samples for each gradient step. By default 512, and fewer on a small budget."""
     learning_rate: float | None = None
-    """Adam's step size at first; it falls linearly to zero. By default 0.003, or for DQN 0.002 or less by budget."""
+    """Adam's initial step size, which falls linearly to zero. By default 0.003 for PPO; for DQN 0.002, and less on a
+    small budget."""
     gamma: float | None = None
-    """The discount. By default 0.995; on a small budget it may be less."""
+    """The discount factor. By default 0.995; on a small budget it may be less."""
     reward_scale: float | None = None
-    """Rewards are multiplied by this, to keep values near 1. By default 0.05, but it follows the budget."""
+    """Rewards are multiplied by this, to keep values near 1. By default 0.05; on a small budget it may differ."""
     width: int = 128
     """Units in each hidden layer."""
     layers: int = 2
     """Hidden layers."""
     max_grad_norm: float = 0.5
-    """Gradients are clipped to this length."""
+    """Gradients are clipped to this norm."""
 
     def _defaults(self, game: "Game") -> dict[str, Any]:
         return super()._defaults(game) | {
@@ -262,21 +270,23 @@ class PPOSettings(NetworkSettings):
     epochs: int | None = None
     """Passes over each rollout. By default 3, and more on a small budget."""
     gae_lambda: float = 0.0
-    """Zero, because the bull's luck swamps an advantage that is summed over many rounds."""
+    """The lambda of generalised advantage estimation. Above 0, the bull's random moves make the advantages noisy."""
     clip_range: float = 0.2
     """PPO's bound on the change in an action's probability."""
     entropy: float | None = None
-    """The entropy bonus at first; it falls to zero. By default 0.25; more on a wide corral or a small budget."""
+    """The initial weight of the entropy bonus, which falls to zero. By default 0.25, and more on a large corral or a
+    small budget."""
     crush_cost: float = 5.0
-    """A crush is learned as this many rounds lost from the position before it. With 0, as the env's own reward."""
+    """In training, being crushed counts as losing this many rounds from the position before it. With 0, the env's own
+    reward is used."""
     value_weight: float | None = None
-    """The weight of the value loss. By default 0.5, and less on a small budget."""
+    """The weight of the value loss. By default 0.5; on a small budget it may be less."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         samples = (self.envs or 0) * (self.rollout_steps or 0)
         if self.batch_size and (self.batch_size < 2 or samples % self.batch_size == 1):
-            raise InputError("batch_size must leave no batch of one sample in a rollout of envs × rollout_steps")
+            raise InputError("batch_size must be at least 2, and envs × rollout_steps must not leave a last batch of 1")
 
     def _defaults(self, game: "Game") -> dict[str, Any]:
         entropy = 0.25 * max(1, _relative_width(game))
@@ -290,19 +300,19 @@ class MaskablePPOSettings(PPOSettings):
 
 @dataclass(frozen=True)
 class LevelsPPOSettings(PPOSettings):
-    """Masked PPO for corrals that it never saw, trained on a set of levels."""
+    """Masked PPO that trains on a set of generated levels, to play corrals that it never saw."""
 
     BUDGET = 6_000_000
     SMALL: ClassVar[dict[str, float]] = {"envs": 32, "rollout_steps": 8, "batch_size": 128}
 
     steps: int | None = None
-    """The budget in env steps. By default 6 million."""
+    """The training budget in env steps. By default 6 million."""
     random_starts: float | None = 0.0
-    """Always 0, since each level starts at its own B and C."""
+    """Must be 0, since each level has its own start."""
     episode_steps: int | None = 100
-    """Cut training episodes off here, with bootstrapping."""
+    """Truncate training episodes after this many steps, with bootstrapping."""
     model_share: float = 0.0
-    """This share of the budget goes on watching the bull, to plan with. With 0 the agent is model-free."""
+    """The share of the budget spent learning a model of the bull, for planning. With 0 the agent is model-free."""
     width: int = 64
     """Units in each hidden layer."""
     layers: int = 3
@@ -310,9 +320,9 @@ class LevelsPPOSettings(PPOSettings):
     epochs: int | None = 1
     """Passes over each rollout."""
     gae_lambda: float = 0.6
-    """How far ahead an advantage looks."""
+    """The lambda of generalised advantage estimation."""
     entropy: float | None = 0.4
-    """The entropy bonus at first; it falls to zero."""
+    """The initial weight of the entropy bonus, which falls to zero."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -347,17 +357,17 @@ class DQNSettings(NetworkSettings):
     }
 
     max_grad_norm: float = 10.0
-    """Gradients are clipped to this length."""
+    """Gradients are clipped to this norm."""
     gradient_steps: int = 2
     """Gradient steps in each update."""
     buffer_size: int = 200_000
     """Steps kept for replay."""
     warm_up: int | None = None
-    """Random steps before the first update. By default it follows the budget, up to 10,000."""
+    """Random steps before the first update. By default 10000, and fewer on a small budget."""
     target_interval: int | None = None
-    """Steps between copies to the target network. By default it follows the budget, up to 8,192."""
+    """Steps between copies to the target network. By default 8192, and fewer on a small budget."""
     epsilon: float | None = None
-    """The chance of a random move at first; it falls linearly. By default 0.5, and more on a small budget."""
+    """The initial chance of a random move, which falls linearly. By default 0.5, and more on a small budget."""
     final_epsilon: float | None = None
     """The chance of a random move at the end. By default 0.05, and more on a small budget."""
 

@@ -32,12 +32,17 @@ MEANINGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Options(GameOptions):
-    """Answer the problem's seven questions for a corral and its rules."""
+    """Answer the problem's seven questions for a corral and its rules.
+
+    They ask why the game ends, how many states it has, what recurrence T* obeys, how to compute it, what its value is,
+    who wins the duel, and how to estimate T* cheaply.
+    """
 
     plots: Path | None = None
-    """Draw the exact tail, and the positions that the bull wins, into this new or empty folder."""
+    """Save two plots in this new or empty folder: the chance that the bull is still free after each round, and the
+    positions from which it wins the duel. By default there are no plots."""
     json: Switch = False
-    """Print one JSON document."""
+    """Print the result as JSON."""
 
 
 def run(options: Options) -> None:
@@ -80,12 +85,12 @@ def _save_plots(game: Game, answers: dict[str, Answer], folder: Path) -> None:
     if termination["tail"]:
         saved(tail_figure(game, termination), folder / "tail.png")
     else:
-        output.note("No tail is drawn: the start is hopeless.")
+        output.note("tail.png is not drawn, since no policy is sure to pen the bull from the start.")
     verdict = answers["duel"]["free_bull"]
     if verdict["bull"]:
         saved(duel_figure(game, verdict), folder / "duel.png")
     else:
-        output.note("No duel is drawn: the bull wins from no position.")
+        output.note("duel.png is not drawn, since the bull cannot win the duel from any position.")
 
 
 def _game_arguments(options: Options) -> list[str]:
@@ -164,7 +169,7 @@ def _describe_optimum(answer: Answer) -> Iterator[str]:
         yield f"No: {answer['why_hopeless']}."
     else:
         yield f"Yes: T* = {answer['t_star']:.6f} rounds."
-    yield "With one rule read otherwise:"
+    yield "With one rule changed:"
     for variant in answer["readings"]:
         [(name, value)] = variant["change"].items()
         change = f"{name}={value}"

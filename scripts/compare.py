@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import tyro
 
@@ -30,25 +30,31 @@ from rodeo_scripts.cli.options import Main, Observation, RuleOptions, Switch
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(FolderOptions, RuleOptions):
-    """Solve, train the learners, score every agent exactly against T*, print a table and draw the plots."""
+class OwnOptions(FolderOptions, RuleOptions):
+    """Train the learners, score every agent exactly against optimal play, print a table and draw the plots.
 
-    corral: tuple[str, ...] | None = None
-    """One or more built-in names or files. By default classic."""
+    A learner's settings are options too: `rodeo train ppo --help` lists PPO's, and `--ppo.learning-rate 0.001` sets one
+    here.
+    """
+
+    corral: Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="CORRAL [CORRAL ...]")] = None
+    """One or more boards, each a built-in name or a file. By default classic."""
     suite: str | None = None
-    """In place of --corral: core is ten games, and unseen trains on generated levels and scores on others."""
+    """Use a fixed set of games: core is ten games, and unseen trains on generated levels and scores on others. By
+    default --corral is used."""
     levels: int | None = None
-    """In place of --corral: train on this many generated levels, and score on others."""
+    """Train on this many generated levels, and score on others. By default --corral is used."""
     size: int | None = None
-    """With --levels, the side of each. By default 7."""
-    kind: tuple[str, ...] | None = None
+    """With --levels, the number of rows and of columns in each level. By default 7."""
+    kind: Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="KIND [KIND ...]")] = None
     """With --levels, one or more of open, rooms and maze. By default open."""
     test_levels: int | None = None
-    """How many levels of each kind are scored. By default 1,000, or fewer for a budget of under a million steps."""
+    """How many unseen levels of each kind to score on. By default 1000, or fewer if the budget is under a million
+    steps."""
     agents: tuple[str, ...] = USUAL_AGENTS
     """Any of value-iteration, q-learning, ppo, maskable-ppo, dqn, planner, heuristic and random, a saved agent's
-    folder, a file from save_policy, or your own as file.py, file.py:name, package.module:name or table.npy.
-    Your files run with your rights."""
+    folder, a file from save_policy, or your own agent as file.py, file.py:name, package.module:name or table.npy.
+    Python files are run with your permissions."""
     observation: Observation = None
     main: Main = None
     seeds: int = 1
@@ -56,15 +62,35 @@ class Options(FolderOptions, RuleOptions):
     seed: int = 0
     """The first seed."""
     steps: int | None = None
-    """The budget for every learner that is not given its own, as by --ppo.steps. Yours get a million by default."""
+    """The training budget in env steps, for every learner that is not given one by an option such as --ppo.steps. By
+    default each built-in learner has its own budget, and yours get a million steps."""
     sweep: tyro.conf.UseAppendAction[tuple[str, ...]] = ()
-    """NAME=V1,V2 tries each value of a setting of ours or a keyword of your builder. Give it once for each name."""
+    """NAME=V1,V2 trains with each value of a built-in learner's setting, or of a keyword of the function or class that
+    builds your agent. Repeat --sweep for each name."""
     baselines: Switch = False
-    """Put our published runs on the same games, and for the same budget, in the report."""
+    """Add Rodeo's published results for the same games and budget to the report."""
     jobs: int | None = None
-    """How many runs at a time. By default one for each core, or all of them on a cluster."""
+    """How many runs to train at once. By default one for each core, or all the runs with --scheduler."""
     scheduler: str | None = None
-    """The address of a Dask scheduler to send the runs to."""
+    """The address of a Dask scheduler to send the runs to. By default they run on this machine."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnLevelsOptions(OwnOptions):
+    """Train on a set of generated levels, score every agent exactly on others, print a table and draw the plots.
+
+    A learner's settings are options too: `rodeo train ppo --levels N --help` lists PPO's,
+    and `--ppo.learning-rate 0.001` sets one here.
+    """
+
+    agents: tuple[str, ...] = USUAL_AGENTS_ON_LEVELS
+    """Any of ppo, planner, value-iteration, heuristic and random, a saved agent's folder, or your own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(OwnOptions):
+    """The command's own options, with every learner's settings."""
+
     q_learning: QLearningSettings = field(default_factory=QLearningSettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)
     maskable_ppo: MaskablePPOSettings = field(default_factory=MaskablePPOSettings)
@@ -79,11 +105,9 @@ class Options(FolderOptions, RuleOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LevelsOptions(Options):
-    """Train on a set of generated levels, score every agent exactly on others, print a table and draw the plots."""
+class LevelsOptions(OwnLevelsOptions, Options):
+    """The options on a set of levels, with every learner's settings."""
 
-    agents: tuple[str, ...] = USUAL_AGENTS_ON_LEVELS
-    """Any of ppo, planner, value-iteration, heuristic and random, a saved agent's folder, or your own."""
     ppo: LevelsPPOSettings = field(default_factory=LevelsPPOSettings)
 
 
@@ -128,7 +152,7 @@ def _refuse_unused_settings(options: Options, names: list[str]) -> None:
     defaults = type(options)()
     for kind in AGENTS.keys() - names:
         if options.settings(kind) != defaults.settings(kind):
-            raise InputError(f"a --{kind} option is given, but {kind} is not among the --agents")
+            raise InputError(f"a --{kind} option is given, but {kind} is not among the --agents; add it there")
 
 
 def _parse_sweep(assignments: Sequence[str]) -> dict[str, list[Any]]:
@@ -163,7 +187,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         arguments = sys.argv[1:]
     on_levels = re.search(r"(^| )--(levels[ =]|suite[ =]unseen)", " ".join(arguments))
-    options_class = LevelsOptions if on_levels else Options
+    options_class: type[OwnOptions]
+    if "--help" in arguments or "-h" in arguments:  # the learners' settings would bury the command's own options
+        options_class = OwnLevelsOptions if on_levels else OwnOptions
+    else:
+        options_class = LevelsOptions if on_levels else Options
     run_command("compare", options_class, run, arguments)
 
 

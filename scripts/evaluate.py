@@ -36,31 +36,34 @@ from rodeo_scripts.cli.progress import bars
 
 @dataclass(frozen=True, kw_only=True)
 class Options(AgentGameOptions):
-    """Score agents from the corral's own start: exactly, or else by playing them.
+    """Score agents from the corral's start: exactly where possible, and otherwise by sampling episodes.
 
-    Python files are run with your own rights, and can do whatever you can. Run those of others in a container or a
-    spare account. A policy file, a saved agent's folder and a table run no code.
+    The main score is the gap: how much worse an agent's expected return is than the best one, as a share of the best.
+
+    Python files are run with your permissions, so run other people's in a container or a spare account. A policy file,
+    a saved agent's folder and a table run no code.
     """
 
     agents: Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="AGENT")]
     """One or more of: value-iteration, heuristic, random, the folder of a saved agent or a run, a file from
     save_policy, file.py, file.py:name, package.module:name and table.npy."""
     limit: int | None = None
-    """The time limit. By default at least 4 × T*, and one that cuts off best play less than once in a million."""
+    """The time limit in rounds. By default it is at least 200 and 4 × T*, and cuts off optimal play in under one
+    episode in a million."""
     sampled: Switch = False
-    """Score the distribution that the agent samples from, and not its greedy moves."""
+    """Score the distribution that the agent samples its moves from, instead of its greedy moves."""
     worst: int = 0
-    """List this many of the positions where it loses most rounds."""
+    """List this many of the positions where the agent loses most rounds."""
     plot: Path | None = None
-    """Draw where it loses its rounds into this .png, .pdf or .svg file."""
+    """Plot where the agent loses rounds, in this new .png, .pdf or .svg file. By default there is no plot."""
     diagnose: Switch = False
-    """Compare a learner's critic with the truth, too."""
+    """Also compare a learner's value estimates (its critic) with the exact values."""
     csv: Path | None = None
-    """Write a row for each agent to this new file."""
+    """Write a row for each agent to this new CSV file. By default no file is written."""
     timeout: float | None = None
-    """The seconds on the wall that each agent may take. With several agents, 300 by default."""
+    """The time allowed for each agent, in seconds. By default 300 with several agents, and no limit with one."""
     json: Switch = False
-    """Print one JSON document."""
+    """Print the result as JSON."""
 
 
 def run(options: Options) -> None:
@@ -100,7 +103,7 @@ def _run_for_one(name: str, assessor: Assessor, options: Options) -> None:
     if assessment.why_sampled:
         output.note(f"These scores are sampled, and no mistakes can be listed, since {assessment.why_sampled}.")
     if options.plot and assessment.mistakes is None:
-        output.note("No plot is drawn: the lost rounds need an exact score, and room in memory.")
+        output.note("No plot is drawn: it needs an exact score, and enough memory to find the lost rounds.")
     if options.json:
         print(to_json(assessment.metrics))
     else:

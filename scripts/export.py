@@ -12,12 +12,12 @@ from rodeo_scripts.cli.options import SolveOptions, Switch
 
 @dataclass(frozen=True, kw_only=True)
 class Options(SolveOptions):
-    """Write the game for Storm and for scipy, and its solution for numpy, so that you can check us."""
+    """Write the game for the Storm model checker and for scipy, and its solution for numpy."""
 
     out: Path | None = None
-    """A new or empty folder. By default, a new one under runs/."""
+    """A new or empty folder for the files. By default, a new one under runs/."""
     json: Switch = False
-    """Print one JSON document."""
+    """Print the result as JSON."""
 
 
 def run(options: Options) -> None:

@@ -17,24 +17,25 @@ class Options(RuleOptions):
     """Print a random corral whose T* is finite under the given rules. A seed always gives the same one."""
 
     size: tuple[int, ...] = (13,)
-    """The side, or the rows and the columns; each from 4 to 101."""
+    """One number for a square corral, or two for its rows and columns. Each is from 4 to 101."""
     seed: int = 0
-    """Which corral."""
+    """The random seed."""
     kind: Literal["open", "rooms", "maze"] = "open"
     """Open ground with scattered walls, rooms joined by doors, or a maze."""
     density: float | None = None
-    """The share of cells that are wall, up to 0.6. By default 0.15 for open, and as built for the others."""
+    """The share of cells that are walls, up to 0.6. By default 0.15 for open; rooms and mazes keep the walls of their
+    layout."""
     out: Path | None = None
-    """Write it to this new file too."""
+    """Also write the corral to this new file. By default it is only printed."""
     json: Switch = False
-    """Print one JSON document."""
+    """Print the result as JSON."""
 
 
 def run(options: Options) -> None:
     """Generate a corral and print it, and write it to --out if that is given."""
     output.require_new_file(options.out)
     if len(options.size) not in (1, 2):
-        raise InputError("--size takes the side, or the rows and the columns")
+        raise InputError("--size takes one number for a square, or two for the rows and the columns")
     shape = (options.size[0], options.size[-1])
     rules = options.game_on("classic").options  # making a game checks them, and any corral will do for that
     corral = generate(shape, options.seed, options.kind, options.density, **rules)

@@ -24,20 +24,21 @@ from rodeo_scripts.cli.progress import bars
 class Options(GameOptions):
     """Mark a course: a row of grades.csv and a page of feedback for each student, and a page for the class.
 
-    A student's mark is the gap of the policy file that they saved with rodeo_env.save_policy. None of their code is
-    run, unless you give --run.
+    A student's mark is the gap of the policy file that they saved with rodeo_env.save_policy: how much worse its
+    expected return is than the best one, as a share of the best. None of their code is run, unless you give --run.
     """
 
     download: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DOWNLOAD")]
-    """The zip or the folder from Moodle, Canvas, Blackboard or Gradescope, or one with a folder or a file for each
-    student."""
+    """The zip file or folder downloaded from Moodle, Canvas, Blackboard or Gradescope, or any that holds a folder or a
+    file for each student."""
     out: Path | None = None
     """A new or empty folder for the results. By default, a new one under runs/."""
     run: Annotated[str | None, tyro.conf.arg(metavar="COMMAND")] = None
-    """Also run this shell command in a fresh copy of each submission, and score the policy file that it saves as
-    run_gap. Students' code then has your own rights, so use a container or a spare account."""
+    """Also run this shell command in a fresh copy of each submission, and score the policy file that it saves, in the
+    column run_gap. Students' code then has your permissions, so use a container or a spare account. By default no code
+    is run."""
     timeout: float = USUAL_TIMEOUT
-    """The seconds on the wall that --run may take for each submission."""
+    """The time that --run may take for each submission, in seconds."""
 
 
 def run(options: Options) -> None:
@@ -51,7 +52,7 @@ def run(options: Options) -> None:
     download = read_download(options.download)
     destination = options.out or Path("runs")
     if destination.resolve().is_relative_to(options.download.resolve()):
-        raise InputError(f"the results would lie among the submissions; give --out a folder beside {options.download}")
+        raise InputError(f"the results would be among the submissions; give --out a folder outside {options.download}")
 
     with claimed_folder(options.out, "grade") as out, bars() as progress_bars:
         _require_markable(game, progress_bars.solving(game))
@@ -75,7 +76,7 @@ def run(options: Options) -> None:
                 book.write_class_page()
 
     if download.without_files:
-        output.note(f"These handed in no file, and have no row: {'; '.join(download.without_files)}.")
+        output.note(f"These students handed in no file, and have no row: {'; '.join(download.without_files)}.")
     print(printable(f"The grades are in {out / 'grades.csv'}. Open {out / 'class.html'} for the class."))
     _warn_of_wrong_game(book, game)
     unmarked = [row.student.name for row in book.rows if row.gap is None]

@@ -7,17 +7,17 @@ from itertools import takewhile
 import rodeo_env
 
 COMMANDS = {
-    "compare": "solve, train the learners and score them all against T*",
-    "report": "merge studies, and draw them again",
-    "solve": "T*, its proved bounds and the counts",
+    "compare": "train several agents, and score them against optimal play",
+    "report": "merge the results of earlier studies into one report",
+    "solve": "find T*, the least expected number of rounds to pen the bull",
     "train": "train one agent",
-    "evaluate": "the exact report for an agent",
+    "evaluate": "score one or more agents against optimal play",
     "grade": "mark a folder of students' work, with a page of feedback for each",
-    "watch": "an agent plays in a window, or into a GIF",
-    "play": "you play in a window, with a coach",
-    "answers": "the seven questions, answered for a corral",
-    "generate": "a random corral with a finite T*",
-    "export": "the game and its solution, for other tools",
+    "watch": "watch an agent play in a window, or record a GIF",
+    "play": "play the game yourself in a window, with a coach",
+    "answers": "answer the problem's seven questions for a corral (a board)",
+    "generate": "make a random corral with a finite T*",
+    "export": "write the game and its solution to files for other tools",
 }
 
 

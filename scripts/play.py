@@ -15,14 +15,15 @@ from rodeo_scripts.window.screen import require_display
 
 @dataclass(frozen=True, kw_only=True)
 class Options(GameOptions):
-    """Play in a window, with the exact solution as your coach. The keys are on screen."""
+    """Play in a window, with the exact solution as your coach. The window lists its keys."""
 
     seed: int | None = None
-    """The bull's luck. By default, new each time."""
+    """The seed of the bull's random moves. By default a new one each time."""
     duel: Literal["robot", "bull"] | None = None
-    """Play this side of the duel against the perfect opponent."""
+    """Play this side of the duel, a two-player version of the game, against a perfect opponent. By default you are the
+    robot, and the bull moves at random by the usual rules."""
     free_bull: bool = True
-    """In the duel, the bull may make any open move; a bound one must charge when it sees the robot."""
+    """In the duel, let the bull make any open move. With --no-free-bull it must charge when it sees the robot."""
 
 
 def run(options: Options) -> None:

@@ -19,20 +19,21 @@ from rodeo_scripts.cli.results import print_results
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ReportOptions):
-    """Merge studies into one, and draw its report. Nothing is trained, and the studies are left as they are."""
+    """Merge studies into one, and write its report. Nothing is trained, and the studies are left as they are."""
 
     studies: Annotated[tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="STUDY")]
     """One or more folders that rodeo compare, train or report wrote."""
     only: Annotated[
         tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]], tyro.conf.arg(metavar="NAME [NAME ...]")
     ] = ()
-    """The rows to keep, in this order. An agent's name stands for all the arms of its sweep."""
+    """Keep only these rows, in this order. An agent's name selects all the rows of its sweep. By default all are
+    kept."""
     rename: Annotated[
         tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]], tyro.conf.arg(metavar="OLD=NEW [...]")
     ] = ()
-    """Other names for rows."""
+    """Rename rows of the report."""
     baselines: Switch = False
-    """Put our published runs on the same games in the report."""
+    """Add Rodeo's published results for the same games to the report."""
 
 
 def run(options: Options) -> None:

@@ -14,12 +14,12 @@ from rodeo_scripts.cli.options import SolveOptions, Switch
 
 @dataclass(frozen=True, kw_only=True)
 class Options(SolveOptions):
-    """Find T*, the least expected number of rounds from the corral's start, with proved bounds."""
+    """Find T*, the least expected number of rounds to pen the bull from the corral's start, with proved bounds."""
 
     plot: Path | None = None
-    """Draw the values and the policy into this .png, .pdf or .svg file."""
+    """Plot the values and the optimal policy in this new .png, .pdf or .svg file. By default there is no plot."""
     json: Switch = False
-    """Print one JSON document."""
+    """Print the result as JSON."""
 
 
 def run(options: Options) -> None:

@@ -22,8 +22,9 @@ from rodeo_scripts.cli.experiment import FolderOptions, run_and_print
 from rodeo_scripts.cli.options import GameOptions, Main, Observation, RuleOptions
 
 DESCRIPTION = (
-    "Train one of these agents. `rodeo train ppo --levels N --help` is for corrals that it never saw, and "
-    "`rodeo train file.py:name --help` for a learner of your own."
+    "Train one agent, save it and score it. `rodeo train ppo --help` lists an agent's options.\n\n"
+    "To train on generated levels and score on unseen ones, see `rodeo train ppo --levels N --help`.\n\n"
+    "To train a learner of your own, see `rodeo train file.py:name --help`."
 )
 AnySettings = TypeVar("AnySettings", bound=Settings)
 # The name of each learner that trains on a corral, by the class of its settings.
@@ -41,17 +42,17 @@ class Options(FolderOptions, GameOptions, Generic[AnySettings]):
 
     settings: Annotated[AnySettings, tyro.conf.arg(name="")]
     seed: int = 0
-    """The same seed gives the same agent."""
+    """The random seed. The same seed gives the same agent."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class UserAgentOptions(FolderOptions, GameOptions):
-    """Train a learner of your own, save its policy in --out, and score it. Its file is run with your rights."""
+    """Train a learner of your own, save its policy in --out, and score it. Its file is run with your permissions."""
 
     steps: int = DEFAULT_STEPS
-    """The budget in env steps, which is passed to its `learn`."""
+    """The training budget in env steps, which is passed to your learner's `learn`."""
     seed: int = 0
-    """It is passed to your function, and seeds the envs and the global random generators."""
+    """The random seed. It is passed to your function, and seeds the envs and the global random generators."""
     observation: Observation = None
     main: Main = None
 
@@ -61,18 +62,20 @@ class LevelsOptions(FolderOptions, RuleOptions, Generic[AnySettings]):
     """Train on a set of generated levels, save the agent in --out, and score it exactly on others that it never saw."""
 
     levels: int
-    """It trains on this many of RodeoProcgen-v0's levels, from level 0."""
+    """Train on this many of RodeoProcgen-v0's levels, starting from level 0."""
     size: int = 7
-    """The side of each level."""
+    """The number of rows and of columns in each level."""
     kind: tuple[str, ...] = ("open",)
-    """One or more of open, rooms and maze, which the levels take in turn."""
+    """One or more of open, rooms and maze. The levels cycle through the kinds that you give."""
     test_levels: int | None = None
-    """How many levels of each kind are scored. By default 1,000, or fewer for a budget of under a million steps."""
+    """How many unseen levels of each kind to score on. By default 1000, or fewer if the budget is under a million
+    steps."""
     corral: str | None = None
-    """Not with --levels. To play it on a corral afterwards, give this to rodeo evaluate or rodeo watch."""
+    """Not allowed with --levels. By default the agent plays only generated levels; to try it on a corral afterwards,
+    give --corral to rodeo evaluate or rodeo watch."""
     settings: Annotated[AnySettings, tyro.conf.arg(name="")]
     seed: int = 0
-    """The same seed gives the same agent."""
+    """The random seed. The same seed gives the same agent."""
 
 
 def run(options: Options[Any]) -> None:

@@ -25,20 +25,20 @@ from rodeo_scripts.window.watching import FASTEST, SLOWEST, Watching
 
 @dataclass(frozen=True, kw_only=True)
 class Options(AgentGameOptions):
-    """An agent plays in a window, or into a GIF, with its mistakes marked. The keys are on screen."""
+    """Watch an agent play in a window, or record a GIF. Its mistakes are marked, and the window lists its keys."""
 
     agent: Annotated[tuple[str, ...], tyro.conf.arg(metavar="AGENT [AGENT]")] = ("value-iteration",)
-    """value-iteration, heuristic, random, a saved agent's folder, a file from save_policy, or your own as file.py,
-    file.py:name, package.module:name or table.npy. Two play side by side, on the same luck.
-    Your files are run with your rights."""
+    """value-iteration, heuristic, random, a saved agent's folder, a file from save_policy, or your own agent as
+    file.py, file.py:name, package.module:name or table.npy. Two agents play side by side, with the same seed. Python
+    files are run with your permissions."""
     seed: int = 0
-    """The bull's luck in the first episode."""
+    """The seed of the bull's random moves in the first episode."""
     speed: float = 3.0
-    """Rounds a second."""
+    """Rounds per second."""
     episodes: int | None = None
-    """Stop after this many. By default the window goes on, and a recording has one."""
+    """Stop after this many episodes. By default the window plays until you close it, and a GIF has one episode."""
     record: Path | None = None
-    """Write this .gif file, and open no window."""
+    """Record the play in this new .gif file. By default it is shown in a window instead."""
 
 
 def run(options: Options) -> None:

@@ -13,9 +13,11 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import tyro
 
@@ -49,6 +51,7 @@ _ASCII_REPLACEMENTS = {
 }
 _command_words: list[str] = []  # the words of the command that is running
 _REGISTRY = tyro.constructors.ConstructorRegistry()
+_USUAL_RULE = object()  # marks a dataclass that `_dataclass_rule` has passed on to tyro's own rule
 
 
 @_REGISTRY.primitive_rule
@@ -69,6 +72,34 @@ def _parse_int(word: str) -> int:
     if re.fullmatch(r"[0-9.]+[eE][0-9]{1,2}", word) and float(word).is_integer():
         return int(float(word))
     return int(word)
+
+
+@_REGISTRY.struct_rule
+def _dataclass_rule(info: tyro.constructors.StructTypeInfo) -> tyro.constructors.StructConstructorSpec | None:
+    """Read a dataclass as tyro usually does, but keep "(default: None)" and "(default: )" out of --help.
+
+    The help text of an option whose default is None must say in words what happens without it.
+    """
+    if not is_dataclass(info.type) or _USUAL_RULE in info.markers:
+        return None
+    spec = _REGISTRY.get_struct_spec(replace(info, markers=(*info.markers, _USUAL_RULE)))
+    assert isinstance(spec, tyro.constructors.StructConstructorSpec)
+    fields = [_without_empty_default(field) for field in spec.fields]
+    rewrapped = [replace(field, helptext=partial(_on_one_line, field.helptext)) for field in fields]
+    return replace(spec, fields=tuple(rewrapped))
+
+
+def _on_one_line(help_text: str | Callable[[], str | None] | None) -> str:
+    """Return an option's help text without its docstring's line breaks, which tyro would keep."""
+    text = help_text() if callable(help_text) else help_text
+    return " ".join((text or "").split())
+
+
+def _without_empty_default(field: tyro.constructors.StructFieldSpec) -> tyro.constructors.StructFieldSpec:
+    if field.default is not None and field.default is not tyro.constructors.MISSING_NONPROP:
+        return field
+    annotation: Any = Annotated[field.type, tyro.conf.arg(help_behavior_hint="")]
+    return replace(field, type=annotation)
 
 
 class Stopped(KeyboardInterrupt):
@@ -232,7 +263,7 @@ def _cause_in(tyro_message: str) -> str:
     first_section = next((section for section in sections if section.strip()), "")
     cause = " ".join(first_section.split())
     cause = re.sub(r"Error parsing \w+: ", "", cause)
-    return re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is no \1", cause)
+    return re.sub(r"no type matching (\S+) could be instantiated from \[(.*?)\].*", r"\2 is not a valid \1", cause)
 
 
 def _is_corral(word: str) -> bool:

@@ -20,11 +20,11 @@ class ReportOptions:
     out: Path | None = None
     """A new or empty folder for the results. By default, a new one under runs/."""
     accept_edits: Switch = False
-    """Keep the stored runs of an agent that has been edited. The report says which came from which version."""
+    """Keep an agent's stored runs although its code has been edited. The report says which version each run used."""
     format: str = "png"
-    """That of the figures: png, pdf or svg."""
+    """File format of the plots: png, pdf or svg."""
     json: Switch = False
-    """Print one JSON document."""
+    """Print the result as JSON."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class FolderOptions(ReportOptions):
     """The options of the commands that train, and so can resume."""
 
     resume: Switch = False
-    """Go on from the checkpoints in --out. There may be more seeds, agents and games than before."""
+    """Continue from the checkpoints in --out. With rodeo compare, you can also add seeds, agents and games."""
     retrain: Switch = False
     """With --resume, train again every run whose code or data have been edited. The old runs move to replaced/."""
 

@@ -17,13 +17,16 @@ Observation = Annotated[
     str | None,
     tyro.conf.arg(
         metavar="KIND",
-        help="What agents of your own are shown, unless their file says: cells, index, features or grid. "
-        "By default cells.",
+        help="The observation that your own agents get: cells, index, features or grid. "
+        "By default the one that the agent's file names, or else cells.",
     ),
 ]
 Main = Annotated[
     bool | None,
-    tyro.conf.arg(help="Whether a script's `if __name__ == '__main__'` block is run before its policy is taken."),
+    tyro.conf.arg(
+        help="Whether to run your script's `if __name__ == '__main__'` block before using its policy. "
+        "By default the block is skipped, and the policy is then refused if its gap is over 100%."
+    ),
 ]
 
 
@@ -39,7 +42,7 @@ def _rule_options(from_agent: bool) -> Any:
         default = option.default
         if from_agent:
             field_type = field_type | None
-            help_text = f"{help_text} By default the saved agent's or policy's, or {default}."
+            help_text = f"{help_text} By default as saved with the agent or policy file, or else {default}."
             default = None
         elif default is False:
             field_type = Switch
@@ -71,7 +74,7 @@ class GameOptions(RuleOptions):
     """A corral and the game's rules."""
 
     corral: str = "classic"
-    """A built-in name, classic-N for odd N, or a file."""
+    """The board: a built-in name such as classic, classic-N for an odd size N, or a file."""
 
     def game(self) -> Game:
         """Return the game that these options describe."""
@@ -83,11 +86,11 @@ class SolveOptions(GameOptions):
     """A game, and the solver's settings."""
 
     tolerance: float = 1e-9
-    """The proved bound on every finite value's relative error."""
+    """The largest relative error allowed in any finite value. The solver proves this bound."""
     discount: float | None = None
-    """Weigh round t by discount ** t, as a discounted learner does."""
+    """Weight round t by discount ** t, as a discounted learner does. By default there is no discount."""
     horizon: int | None = None
-    """Stop after this many rounds, as a time-limited learner does."""
+    """Count only this many rounds, as a time-limited learner does. By default there is no limit."""
 
     def solve(self, game: Game) -> Solution:
         """Solve a game with these settings, and show the progress."""
@@ -101,7 +104,8 @@ class AgentGameOptions(_RulesOrAgents):
     """The game's options for a command that takes a saved agent. Any that is left out comes from that agent's game."""
 
     corral: str | None = None
-    """A built-in name, classic-N for odd N, or a file. By default the saved agent's or policy's, or classic."""
+    """The board: a built-in name such as classic, classic-N for an odd size N, or a file. By default as saved with the
+    agent or policy file, or else classic."""
 
     observation: Observation = None
     main: Main = None

@@ -84,7 +84,7 @@ def require_new_file(path: Path | None, suffixes: Sequence[str] = ()) -> None:
         raise InputError(f"{path} already exists; remove it or choose another name")
     nearest_parent = next(parent for parent in path.absolute().parents if parent.exists())
     if not nearest_parent.is_dir():
-        raise InputError(f"{path}: a file is in the way of its folder")
+        raise InputError(f"{path}: {nearest_parent} is a file, not a folder; choose another path")
 
 
 def _column_widths(rows: Sequence[Sequence[str]]) -> list[int]:

@@ -58,7 +58,7 @@ def verdict(match: Match, solution: Solution) -> str:
     """Return what the latest move cost and any better move or, from a hopeless position, how the move turned out."""
     last = match.rounds - 1
     if match.value(solution, last) == math.inf:
-        return "That position was hopeless." if match.value(solution) == math.inf else "The gamble came off."
+        return "That position was hopeless." if match.value(solution) == math.inf else "That risky move worked out."
     regret = match.regret(solution, last)
     if regret == 0:
         return "A best move: it cost nothing."

@@ -106,7 +106,7 @@ class Duelling(Screen):
         if self._is_persons_turn and self.hinting:
             solution = self.solving.result
             if solution is None:
-                return "The hint waits for the solve."
+                return "No hint yet: still solving."
             return f"Hint: {steering.ACTION_NAMES[self._best_action(solution)]}."
         return GOALS[self.side]
 

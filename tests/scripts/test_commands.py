@@ -88,7 +88,7 @@ def test_an_agent_is_scored_from_a_hopeless_start(rodeo):
         ("solve --tolerance 1e-16", "floating point"),
         ("solve --plot values.doc", ".png"),
         ("train sarsa --steps 5", "maskable-ppo"),
-        ("train ppo --steps 1.5", "'1.5' is no INT"),
+        ("train ppo --steps 1.5", "'1.5' is not a valid INT"),
         ("compare --agents random --ppo.gamma 0.5", "not among"),
         ("train q-learning --steps 0", "steps"),
         ("train q-learning --epsilon 7", "epsilon"),
