@@ -25,7 +25,7 @@ MODULES = [
 # The sidebar: the pages under each heading.
 GROUPS = {
     "Tutorials": ["tutorial", "lesson/exercises", "lesson/solution"],
-    "How-tos": ["own-agents", "wrappers", "studies", "unseen", "teaching", "jax", "offline", "window"],
+    "How-tos": ["own-agents", "wrappers", "studies", "baselines", "unseen", "teaching", "jax", "offline", "window"],
     "Reference": [
         "environment",
         "corrals",
@@ -34,6 +34,7 @@ GROUPS = {
         "ground-truth",
         "agents",
         "commands",
+        "statistics",
         "glossary",
         "reference/index",
     ],
