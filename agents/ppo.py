@@ -46,8 +46,8 @@ class PPOAgent(NetworkLearner):
         """
         if self._env.price_crush:
             raise InputError(
-                "this agent's critic cannot be put in the env's rewards, since it learned a crush at another price; "
-                "train it with crush_cost=0 to diagnose it"
+                "this agent's critic does not estimate the env's returns, since it was trained with a different cost "
+                "for a crush; train it with crush_cost=0 to diagnose it"
             )
         return super().critic()
 

@@ -102,8 +102,8 @@ class Assessor:
         if levels and "corral" not in self.rules:
             if self.wants_losses or self.wants_diagnosis:
                 raise InputError(
-                    "this agent is scored on a set of levels, and its mistakes, its diagnosis and a row in a table "
-                    "need one corral; add --corral"
+                    "this agent is scored on a set of levels, but listing mistakes, diagnosing and writing a table "
+                    "row need one corral; add --corral"
                 )
             return self._on_unseen_levels(levels, game, chosen, progress)
 

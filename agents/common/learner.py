@@ -38,7 +38,10 @@ class Learner(Agent):
         wrapper = next(iter(wrapped.active(rewards=True)), None)
         if wrapper:
             wrapper_name = type(wrapper).__name__
-            raise InputError(f"this learner steps its own copy of the game, so {wrapper_name} would do nothing")
+            raise InputError(
+                f"this learner steps its own copy of the game, so {wrapper_name} would do nothing; pass the env "
+                "without that wrapper"
+            )
         setting_names = [field.name for field in dataclasses.fields(self.settings_class)]
         refuse_keywords(settings, setting_names)
         self.settings: Any = self.settings_class(**settings).for_game(self.game)

@@ -60,7 +60,9 @@ class MovePolicy(MaskableActorCriticPolicy):
 
     def _build(self, lr_schedule: Schedule) -> None:
         if not isinstance(self.net_arch, list):
-            raise ValueError(f"the actor and the critic share their layers, so net_arch is a list, not {self.net_arch}")
+            raise ValueError(
+                f"the actor and the critic share their layers, so net_arch must be a list, not {self.net_arch}"
+            )
         assert self.observation_space.shape is not None
         n_features = self.observation_space.shape[1]
         self.mlp_extractor = MoveRater(n_features, self.net_arch, self.activation_fn)

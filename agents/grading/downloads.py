@@ -208,8 +208,8 @@ def _require_one_student(entries: list[_Entry]) -> None:
     for entry in entries:
         if entry.parts.get("student") != first.get("student"):
             raise InputError(
-                f"{first['name']} and {entry.parts['name']} are named as a platform names its files, but give one id "
-                "to two students; if they are from no platform, put each student's files in a folder of their own"
+                f"{first['name']} and {entry.parts['name']} look like a course platform's file names, but give one id "
+                "to two students; if they are not from a platform, put each student's files in a folder of their own"
             )
 
 

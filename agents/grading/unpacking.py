@@ -88,7 +88,7 @@ class SubmissionCopy:
             InputError: If `target` lies outside the copy, or the copy grows past its limits.
         """
         if target.name == ".." or not target.is_relative_to(self.folder):
-            raise InputError("it has a file whose name points outside its folder")
+            raise InputError("the submission has a file whose name points outside its folder")
         if source.is_file():
             self._add_file(source, target)
         elif source.is_dir():
@@ -161,4 +161,6 @@ class SubmissionCopy:
         self._total_bytes += size
         self._total_files += 1
         if self._total_bytes > MAX_BYTES or self._total_files > MAX_FILES:
-            raise InputError(f"it holds more than {MAX_BYTES // 2**30} GiB, or more than {MAX_FILES:,} files")
+            raise InputError(
+                f"the submission holds more than {MAX_BYTES // 2**30} GiB, or more than {MAX_FILES:,} files"
+            )

@@ -72,7 +72,7 @@ def choose(
     for name, file_game in file_games.items():
         if file_game != game:
             raise InputError(
-                f"{name} holds a policy for another game ({file_game.describe()}) than this one ({game.describe()}); "
+                f"{name} holds a policy for another game ({file_game.describe()}), not this one ({game.describe()}); "
                 "give it by itself, and leave out the game's options"
             )
     for agent in saved_agents:

@@ -16,7 +16,7 @@ TRIAL_EPISODES = 20  # for a quick check of how a policy plays
 MOST_LEVELS_WITH_NO_LIMIT = 100  # the metrics with no time limit take a linear solve on each level
 CLEARLY_BETTER = 0.85  # play is clearly better if it takes at most this share of the rounds
 UNTRAINED_GAP = 1.0  # a policy with a larger gap plays as if it had not been trained
-MAIN_SKIPPED = "what stands under `if __name__ == '__main__'` was not run; pass --main to run it, or else --no-main"
+MAIN_SKIPPED = "the code under `if __name__ == '__main__'` was not run; pass --main to run it, or --no-main to skip it"
 
 
 class Evaluation(NamedTuple):
@@ -94,12 +94,15 @@ def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any)
     except Exception as error:
         better_kind = _kind_with_gap_under(UNTRAINED_GAP, built, uncertainties.other_kinds, limit)
         if better_kind:
-            error.add_note(f"It was shown 'cells', and plays well on {better_kind!r}; {_how_to_state(better_kind)}.")
+            error.add_note(
+                f"The policy was given the observation 'cells', and plays well on {better_kind!r}; "
+                f"{_how_to_state(better_kind)}."
+            )
         if uncertainties.skipped_main:
             error.add_note(f"Note that {MAIN_SKIPPED}.")
         raise
     if uncertainties.skipped_main and score.result.gap > UNTRAINED_GAP:
-        raise InputError(f"it plays as if untrained, and {MAIN_SKIPPED}")
+        raise InputError(f"the policy plays as if untrained, and {MAIN_SKIPPED}")
 
     # 1 + gap is the cost of play as a multiple of the optimum's.
     far_better_gap = CLEARLY_BETTER * (1 + score.result.gap) - 1
@@ -111,8 +114,8 @@ def score_or_refuse(built: BoundPolicy, start: int, limit: int, **keywords: Any)
         )
     if uncertainties.bare_env and _kind_with_gap_under(far_better_gap, built, [uncertainties.bare_env], limit):
         raise InputError(
-            "it is scored through the wrappers that it trained under, and plays far better without them; let the "
-            "policy take what the wrapped env returns, and not apply the wrappers again"
+            "the policy is scored through its training wrappers, but plays far better without them; make it take the "
+            "wrapped env's observations as they are, and not apply the wrappers again"
         )
     return score
 

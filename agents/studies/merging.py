@@ -81,7 +81,7 @@ def merge(
         notes += versions.notes_on_inputs(scored)
         notes += [f"{state.title} is left out, since its saved agent is damaged." for state in states if state.failure]
         if len(states) < len(stored_runs) and versions.edits_among(inputs):
-            notes.append("Where two studies hold the same run in different versions, that of the first is kept.")
+            notes.append("Where two studies hold the same run in different versions, the first study's run is kept.")
         for run, score in published:
             if run.spec.name in selected:
                 scored.append((replace(run, spec=selected[run.spec.name]), score))
@@ -112,7 +112,7 @@ def _agents_and_runs(
         raise InputError(f"--only must keep at least one of the studies' own rows: {', '.join(specs)}")
     if not any(map(_is_trained, kept_runs)):
         folders = " and ".join(str(study.folder) for study in studies)
-        raise InputError(f"{folders}: no run has finished; go on with --resume first")
+        raise InputError(f"{folders}: no run has finished; continue with --resume first")
     for stored in kept_runs:
         _require_same_agent(first_by_name[stored.name], stored)
     return specs, kept_runs
@@ -124,7 +124,9 @@ def _task_of_each_run(stored_runs: list[StoredRun], listener: Listener) -> list[
     first_by_source: dict[Game | LevelSet, StoredRun] = {}
     for source, stored in zip(sources, stored_runs, strict=True):
         first = first_by_source.setdefault(source, stored)
-        _require_equal(first, stored, "they were not scored alike", first.identity["game"], stored.identity["game"])
+        _require_equal(
+            first, stored, "they were scored with different settings", first.identity["game"], stored.identity["game"]
+        )
 
     games = [source for source in first_by_source if isinstance(source, Game)]
     if len(games) == len(first_by_source):
@@ -160,8 +162,8 @@ def _accepted_edits(inputs: list[versions.RunInputs], studies: list[Study], acce
         edit = versions.unaccepted_edit(inputs, accepted)
         if edit:
             raise InputError(
-                f"{edit}; first bring each study up to date, by running its command with --resume --retrain, "
-                "or pass --accept-edits to keep them all"
+                f"{edit}; first bring each study up to date, by running its command with --resume --retrain, or pass "
+                "--accept-edits to keep all the runs"
             )
     return versions.join_edits([accepted, versions.edits_among(inputs)])
 
@@ -234,7 +236,7 @@ def _require_same_agent(first: StoredRun, other: StoredRun) -> None:
     states_observation = any(stored.record["agent"].get("states_observation") for stored in (first, other))
     first_agent = apart_from_code(first_spec.identity(game), states_observation)
     other_agent = apart_from_code(other.identity["agent"], states_observation)
-    _require_equal(first, other, f"they are other agents, and both are called {first.name}", first_agent, other_agent)
+    _require_equal(first, other, f"two different agents are both called {first.name}", first_agent, other_agent)
 
 
 def _require_equal(

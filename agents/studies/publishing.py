@@ -14,6 +14,7 @@ from rodeo_agents.studies.planning.agent_specs import AgentSpec, agent_spec_in
 from rodeo_agents.studies.planning.plan import Plan, Run, RunKey, Scored
 from rodeo_agents.studies.planning.suites import CORE, PUBLISHED_BUDGETS, SUITE_NAMES, UNSEEN
 from rodeo_agents.studies.records import GameIdentity, RunRecord, Score
+from rodeo_agents.studies.reporting.digits import counted
 from rodeo_agents.studies.reporting.results import row_of
 from rodeo_agents.studies.storing.matching import key_of
 from rodeo_agents.studies.storing.store import Study, decoded_score
@@ -24,8 +25,8 @@ from rodeo_env.utils import InputError, one_of, to_json, write_atomically
 FOLDER = Path(__file__).with_name("published_runs")
 BUDGETS = {"core": PUBLISHED_BUDGETS, "unseen": ()}  # by suite, beside each learner's default
 NONE_PUBLISHED = (
-    "there are no published baselines for these games; they are for those of --suite core, and for --suite unseen "
-    f"with up to {unseen.TEST_LEVELS:,} test levels"
+    "there are no published baselines for these games; they exist for the games of --suite core, and for --suite "
+    f"unseen with up to {unseen.TEST_LEVELS:,} test levels"
 )
 
 
@@ -106,13 +107,14 @@ def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
     for other_budget, names in agents_by_other_budget.items():
         made_for = f"the nearest larger budget, {other_budget:,} steps" if other_budget else "the default budget"
         notes.append(
-            f"Where {' or '.join(sorted(names))} has no published runs for {budget:,} steps, "
-            f"these are the ones made for {made_for}."
+            f"Where {' or '.join(sorted(names))} has no published runs for a {budget:,}-step budget, the report uses "
+            f"the runs made for {made_for}."
         )
     if test and test.count < unseen.TEST_LEVELS:
         notes.append(
-            f"The published gaps are on this study's {test.count:,} test levels of each kind. Their curves are on the "
-            f"first {unseen.CURVE_LEVELS}, and their distributions of rounds on {unseen.TEST_LEVELS:,}."
+            f"The published gaps are on this study's {counted(test.count, 'test level')} of each kind. The published "
+            f"curves are on the first {unseen.CURVE_LEVELS}, and the distributions of rounds on "
+            f"{unseen.TEST_LEVELS:,}."
         )
     return scored, notes
 

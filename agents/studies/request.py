@@ -49,11 +49,11 @@ class Request:
         if self.scheduler is not None and not self.scheduler.strip():
             raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
         if self.resume and self.out is None:
-            raise InputError("--resume needs the folder to go on from, as --out DIR")
+            raise InputError("--resume needs the folder of the study to continue, as --out DIR")
         if self.accept_edits and not self.resume:
-            raise InputError("--accept-edits is for a study that goes on, so it needs --resume")
+            raise InputError("--accept-edits applies only when you continue a study, so it needs --resume")
         if self.retrain and not self.resume:
-            raise InputError("--retrain is for a study that goes on, so it needs --resume")
+            raise InputError("--retrain applies only when you continue a study, so it needs --resume")
         if self.retrain and self.accept_edits:
             raise InputError("--retrain replaces the runs of an edited agent, and --accept-edits keeps them; give one")
         one_of("format", self.figure_format, FIGURE_FORMATS)
@@ -67,5 +67,5 @@ class Request:
         """
         is_begun = self.out is not None and (self.out / store.SETTINGS).exists()
         if self.out and is_begun and not self.resume:
-            require_empty_folder(self.out, ", or add --resume to go on")
+            require_empty_folder(self.out, ", or add --resume to continue the study")
         return claimed_folder(self.out, self.job, may_hold_work=is_begun)

@@ -290,8 +290,8 @@ def _accepted_edits(
         can_be_undone = not versions.unaccepted_edit(fixed, accepted)
         undo = "undo that, or " if can_be_undone else ""
         raise InputError(
-            f"{edit}; {undo}add --retrain to train again the runs that differ from today's files, "
-            "or --accept-edits to keep them all"
+            f"{edit}; {undo}add --retrain to retrain the runs made with other versions of the files, or "
+            "--accept-edits to keep all the runs"
         )
     return versions.join_edits([accepted, versions.edits_among(all_inputs)])
 

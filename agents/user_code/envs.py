@@ -122,8 +122,8 @@ class Envs(StepCounter):
         if not self._is_of_this_game(wrapped):
             other_game = "a set of levels" if wrapped.setup.level_set else wrapped.setup.observer.game.describe()
             raise InputError(
-                f"the env that it names is of another game ({other_game}); give that game's options or, in a builder, "
-                "wrap an env from `env` or `make_env`"
+                f"the env named for the policy is of another game ({other_game}); give that game's options or, in a "
+                "builder, wrap an env from `env` or `make_env`"
             )
         return env
 
@@ -159,16 +159,18 @@ class Envs(StepCounter):
             used = self._held_by(policy)
             is_plain = not any(wrapped.active() for wrapped in used)
             if is_plain and not is_model(policy) and not is_table(policy) and _names_a_wrapper(builder):
-                raise InputError(f"it may wrap its env, and takes no step that would show how; {NAME_THE_ENV}")
+                raise InputError(
+                    f"the builder may wrap its env, but never steps it, so its wrappers are unknown; {NAME_THE_ENV}"
+                )
 
         stacks = sorted({describe_stack(wrapped) for wrapped in used})
         if len(stacks) > 1:
-            raise InputError(f"it has used two kinds of env, {stacks[0]} and {stacks[1]}; {NAME_THE_ENV}")
+            raise InputError(f"your code has used two kinds of env, {stacks[0]} and {stacks[1]}; {NAME_THE_ENV}")
 
         played = next((wrapped for wrapped in used if self._is_of_this_game(wrapped)), None)
         if played is None:
             if used and used[0].active():
-                raise InputError(f"it has used its wrappers only on another game; {NAME_THE_ENV}")
+                raise InputError(f"your code has used its wrappers only on another game; {NAME_THE_ENV}")
             return self.plain()
         # A model of Stable-Baselines3 brings its normaliser along, and is scored faster on a bare env.
         if is_model(policy) and all(is_normaliser(layer) or is_vec_normalize(layer) for layer in played.active()):
@@ -182,7 +184,7 @@ class Envs(StepCounter):
         agent = getattr(policy, "__self__", policy)
         if self._false_wrapper is not agent:
             raise InputError(
-                f"it trained through {type(self._false_wrapper).__name__}, which is no wrapper of Gymnasium's; derive "
+                f"it trained through {type(self._false_wrapper).__name__}, which is not a Gymnasium wrapper; derive "
                 f"that class from gymnasium.Wrapper or, if it changes no observation and no action, {NAME_THE_ENV}"
             )
 

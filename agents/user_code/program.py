@@ -245,8 +245,8 @@ class Program:
     def _untrained_error(self, cause: str) -> InputError:
         first_step = "" if self.is_builder else "give it a parameter `env` and "
         return InputError(
-            f"{self.agent.name} would be scored untrained, since {cause}; {first_step}train it with `rodeo train`, or, "
-            "if it has loaded what it learned, let the policy be its `predict`"
+            f"{self.agent.name} would be scored untrained, since {cause}; {first_step}train it with `rodeo train`, "
+            "or, if it is already trained, give its `predict` method as the policy"
         )
 
     @property
@@ -280,7 +280,7 @@ class Program:
             return getattr(self.module, agent.attribute)
         advice = _suggest_a_policy(self.module)
         if not agent.main and sources.has_main_block(agent):
-            advice += "; what stands under `if __name__ == '__main__'` is not run without --main"
+            advice += "; the code under `if __name__ == '__main__'` is not run without --main"
         raise InputError(f"{agent.name} defines nothing called {agent.attribute!r}{advice}")
 
 

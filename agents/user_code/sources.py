@@ -21,7 +21,7 @@ def read_table(name: str, content: bytes) -> np.ndarray:
     try:
         return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     except (ValueError, EOFError):
-        raise InputError(f"{name} is no array of numbers; write it with numpy.save") from None
+        raise InputError(f"{name} is not an array of numbers; write it with numpy.save") from None
 
 
 def has_main_block(agent: UserAgent) -> bool:

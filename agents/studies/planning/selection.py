@@ -63,7 +63,7 @@ class Selection:
                 raise InputError(f"--rename needs OLD=NEW, where OLD is one of {names}; not {rename}{hint}")
         for name in self.only:
             if name not in old_names | new_names:
-                raise InputError(f"--only: there is no row called {name}, but only {names}{hint}")
+                raise InputError(f"--only: there is no row called {name}; the rows are {names}{hint}")
 
     def _position(self, spec: AgentSpec) -> int | None:
         """Return where `only` first lists the agent, under an old name or a new one, or None if it does not."""

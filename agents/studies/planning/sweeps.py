@@ -21,7 +21,9 @@ def arms_of(agents: list[AgentSpec], sweep: Mapping[str, Sequence[Any]]) -> list
     grids = _grids(agents, sweep)
     arm_count = sum(math.prod(map(len, grid.values())) for grid in grids)
     if arm_count > MOST_ARMS:
-        raise InputError(f"a study can have at most {MOST_ARMS:,} arms")
+        raise InputError(
+            f"a study can have at most {MOST_ARMS:,} arms (combinations of swept values); sweep fewer values"
+        )
     arms = []
     for agent, grid in zip(agents, grids, strict=True):
         for combination in itertools.product(*grid.values()):

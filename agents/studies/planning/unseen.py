@@ -88,7 +88,7 @@ def choose_test_levels(levels: LevelSet, count: int) -> TestLevels:
     if levels.corrals:
         return TestLevels(levels, len(levels.numbers), (("given", tuple(levels.numbers)),), ("given",))
     if len(levels.numbers) > MOST_TRAINING_LEVELS:
-        raise InputError(f"test levels can be told from at most {MOST_TRAINING_LEVELS:,} training levels")
+        raise InputError(f"a study can have at most {MOST_TRAINING_LEVELS:,} training levels; give a smaller --levels")
     by_kind = []
     repeating = []
     for kind in dict.fromkeys(levels.kinds):

@@ -38,3 +38,9 @@ def rounded_probability(probability: float) -> str:
     if text == "100%" and 1 - probability > ROUNDING_ERROR:
         return ">99.9%"
     return text
+
+
+def counted(number: float, noun: str) -> str:
+    """Return a number, rounded to a whole one, with its noun, such as "1 step" or "2,000 steps"."""
+    digits = f"{number:,.0f}"
+    return f"{digits} {noun}" if digits == "1" else f"{digits} {noun}s"

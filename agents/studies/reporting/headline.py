@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rodeo_agents.studies.planning.suites import PUBLISHED_BUDGETS
-from rodeo_agents.studies.reporting.digits import rounded, rounded_percent
+from rodeo_agents.studies.reporting.digits import counted, rounded, rounded_percent
 from rodeo_agents.studies.reporting.summary import Group, OverallRecord, agents_by_budget, by_game
 from rodeo_env.utils import rounds
 
@@ -66,13 +66,13 @@ def _agent_line(agent_groups: list[Group], record: Mapping[str, Any]) -> str:
     if not agent_groups[0].learns:
         return line
     if record["steps"]:
-        line += f" after {record['steps']:,.0f} steps"
+        line += f" after {counted(record['steps'], 'step')}"
     else:
-        line += " after steps that were not counted"
+        line += " after an unknown number of steps"
     if record["seconds"]:
         line += f" and {rounded(record['seconds'])} seconds"
     if is_across_games:
-        line += " a game"
+        line += " per game"
     elif record["seeds"] > 1:
         line += f" (median of {record['seeds']} seeds)"
     if record["is_off_budget"]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rodeo_agents.studies.reporting.aggregate import INTERVAL, RANGE
-from rodeo_agents.studies.reporting.digits import rounded_percent
+from rodeo_agents.studies.reporting.digits import counted, rounded_percent
 from rodeo_agents.studies.reporting.latex_text import DEFINITIONS, escaped
 from rodeo_agents.studies.reporting.summary import Group, OverallRecord, by_game
 from rodeo_env.utils import printable
@@ -183,7 +183,7 @@ def _budget_heading(groups: list[Group]) -> str:
     budgets = {}
     for group in groups:
         steps = group.record["budget"]
-        budgets[group.task.label] = f"{steps:,} steps" if steps else "none"
+        budgets[group.task.label] = counted(steps, "step") if steps else "none"
     distinct_budgets = set(budgets.values())
     if len(distinct_budgets) == 1:
         return f"Budget: {distinct_budgets.pop()}"

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from rodeo_agents.studies.planning.tasks import Task, slug_of
 from rodeo_agents.studies.planning.unseen import CURVE_LEVELS
 from rodeo_agents.studies.reporting import aggregate
-from rodeo_agents.studies.reporting.digits import rounded_percent
+from rodeo_agents.studies.reporting.digits import counted, rounded_percent
 from rodeo_agents.studies.reporting.palette import is_reference
 from rodeo_agents.studies.reporting.styles import (
     SMALLEST_GAP,
@@ -28,7 +28,9 @@ from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set
 
 X_LABELS = {"steps": "environment steps", "seconds": "seconds of training"}
 GAP_LABEL = "gap to the optimum"
-OVER_SEEDS = "the median over seeds, and their range or, from six seeds on, its 95% interval."
+OVER_SEEDS = (
+    "the median over seeds, with the range over seeds or, with six seeds or more, a 95% interval for the median."
+)
 GUIDE_LINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}  # at T*, or at zero
 ROOM_BELOW = 5  # a reference agent is drawn to scale down to the others' best gap divided by this
 HIGHEST_FLOOR = 0.1  # a larger gap is not near zero, however poor the other agents are
@@ -64,9 +66,14 @@ def plots(groups: list[Group]) -> Iterator[Plot]:
 def _overall_plots(groups: list[Group], styles: Styles) -> Iterator[Plot]:
     by_agent = agents_on_every_game(groups)
     if by_agent:
-        caption = "The interquartile mean of the final gap over all games, with the range or interval of the table."
+        caption = (
+            "The interquartile mean of the final gap over all games, with the same range or interval as in the table."
+        )
         yield Plot("all-games-gap", caption, _interquartile_means_figure(by_agent, styles))
-        caption = "Performance profiles: the share of the runs, over all games, that end within each gap."
+        caption = (
+            "Performance profiles: the share of the runs, over all games, whose final gap is at most the gap on the "
+            "x axis."
+        )
         yield Plot("all-games-profiles", caption, _profiles_figure(by_agent, styles))
 
     games_with_curves = {}
@@ -91,15 +98,15 @@ def _game_plots(task: Task, groups: list[Group], styles: Styles) -> Iterator[Plo
             caption = f"Learning curves against {against}: {OVER_SEEDS}"
             if task.test:
                 levels = min(CURVE_LEVELS, task.test.count)
-                caption += f" They are taken on the first {levels} test levels of each kind."
+                caption += f" The curves are measured on the first {counted(levels, 'test level')} of each kind."
             figure = _learning_curves_figure(task, groups, against, styles)
             yield Plot(f"{task.slug}-learning-{against}", caption, figure, task)
 
     groups_with_critics = _with_curves(groups, "critic_error", "steps")
     if groups_with_critics:
         caption = (
-            "The critic's error and its bias, in rewards, beside the gap. A bias above zero is overestimation. They "
-            "are left out where they are infinite, or not in the env's rewards."
+            "The critic's error and bias, in units of reward, beside the gap. A positive bias means overestimation. "
+            "Values that are infinite, or not on the scale of the env's rewards, are left out."
         )
         yield Plot(f"{task.slug}-critic", caption, _critic_figure(task, groups_with_critics, styles), task)
 
@@ -118,7 +125,10 @@ def _lost_rounds_plot(task: Task, group: Group) -> Plot:
     infinite = np.array(lost["infinite"])
     title = f"Rounds lost by {group.median_run_title}"
     figure = lost_rounds_figure(task.game.corral, finite, infinite, lost["limit"], title)
-    caption = "Expected visits times the cost of the move made over the best one."
+    caption = (
+        "Rounds lost in each cell: the expected visits times the extra rounds that the agent's move costs, compared "
+        "with the best move."
+    )
     if len(group.scores) > 1:
         caption += " This is the seed with the median gap."
     return Plot(f"{task.slug}-lost-{group.slug}", caption, figure, task, group)
@@ -180,7 +190,7 @@ def _agent_label(agent_groups: list[Group], with_budget: bool) -> str:
     if not with_budget or not budgets:
         return label
     prefix = "up to " if len(set(budgets)) > 1 else ""
-    return f"{label}\n{prefix}{max(budgets):,} steps"
+    return f"{label}\n{prefix}{counted(max(budgets), 'step')}"
 
 
 def _profiles_figure(by_agent: dict[str, list[Group]], styles: Styles) -> Figure:
@@ -196,7 +206,7 @@ def _profiles_figure(by_agent: dict[str, list[Group]], styles: Styles) -> Figure
     for name, gaps in gaps_by_agent(by_agent).items():
         profile = aggregate.performance_profile(gaps, thresholds)
         axes.plot(thresholds, profile, label=by_agent[name][0].title, **styles[name])
-    axes.set(xscale="log", xlabel="gap", ylabel="share of runs within it", ylim=(-0.03, 1.03))
+    axes.set(xscale="log", xlabel="gap", ylabel="share of runs within the gap", ylim=(-0.03, 1.03))
     format_gap_axis(axes.xaxis, SMALLEST_GAP)
     add_legend(figure, [axes])
     return figure

@@ -9,6 +9,7 @@ from typing import Any
 from rodeo_agents.studies.planning.plan import Plan, Scored
 from rodeo_agents.studies.records import Failure, Score
 from rodeo_agents.studies.reporting import summary, tables
+from rodeo_agents.studies.reporting.digits import counted
 from rodeo_agents.studies.reporting.headline import headline, unfinished_notice
 from rodeo_agents.studies.reporting.latex import as_latex
 from rodeo_agents.studies.reporting.summary import Group
@@ -220,11 +221,11 @@ def _budget_notes(groups: list[Group]) -> list[str]:
     """Return a note for each learner whose runs took over 10% more or fewer steps than its budget."""
     notes = []
     for group in groups:
-        if group.off_budget_scores:
+        if group.budget and group.off_budget_scores:
             steps_taken = [f"seed {score['seed']} took {score['steps']:,}" for score in group.off_budget_scores]
             notes.append(
-                f"{group.title} on {group.task.label} is off its budget of {group.budget:,} steps "
-                f"by over 10%: {'; '.join(steps_taken)}."
+                f"{group.title} on {group.task.label} is off its budget of {counted(group.budget, 'step')} by over "
+                f"10%: {'; '.join(steps_taken)}."
             )
     return notes
 

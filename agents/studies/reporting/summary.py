@@ -218,7 +218,7 @@ def milestones(score: Score) -> dict[str, float | None]:
 
 def machines(scored: Sequence[Scored]) -> list[str]:
     """Return the machines on which the timed runs were made. Seconds can be compared only if there is one."""
-    return sorted({score.get("machine", "one that was not recorded") for _, score in scored if score["seconds"]})
+    return sorted({score.get("machine", "an unrecorded machine") for _, score in scored if score["seconds"]})
 
 
 def group_scores(tasks: list[Task], specs: list[AgentSpec], scored: Sequence[Scored], is_finished: bool) -> list[Group]:

@@ -10,27 +10,27 @@ import numpy as np
 from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.planning.unseen import CURVE_LEVELS, TRAINING_LEVELS_SCORED, TestLevels
 from rodeo_agents.studies.reporting import aggregate
-from rodeo_agents.studies.reporting.digits import rounded, rounded_percent, rounded_probability
+from rodeo_agents.studies.reporting.digits import counted, rounded, rounded_percent, rounded_probability
 from rodeo_agents.studies.reporting.summary import MAX_RIVALS, MILESTONES, Group, OverallRecord, agents_by_budget
 from rodeo_env.utils import rounds
 
 RESULTS_LEGEND = (
     "Results are from the corral's own start, and exact unless the gap is marked ≈, which means that it is sampled. "
-    "For a learner they are medians over its seeds. The range runs from the best seed to the worst, and six seeds "
-    "or more give a 95% interval for the median instead. The gap is how far the return is below the best possible, "
-    "and a crush costs its 1,000. Capped rounds count an episode that does not pen the bull as the whole time "
-    "limit. Expected rounds have no limit, so they are ∞ for an agent with any chance of never finishing. The last "
-    "columns give the steps after which the gap was first seen to be that small."
+    "A learner's results are medians over its seeds. The range runs from the best seed to the worst; with six seeds "
+    "or more, a 95% interval for the median is shown instead. The gap is how far the return is below the best "
+    "possible return, as a share of the best; a crush costs 1,000. Capped rounds count an episode that does not pen "
+    "the bull as the whole time limit. Expected rounds have no limit, so they are ∞ for an agent with any chance of "
+    "never finishing. Each 'steps to' column gives the training steps at the first checkpoint with that gap or less."
 )
 OVERALL_LEGEND = (
-    "The interquartile mean of the final gaps drops the best and the worst quarter of the runs, and every game weighs "
-    "the same. Its range runs from each game's best seed to each game's worst, and ten seeds or more give a 95% "
-    "bootstrap interval instead. Steps and seconds are means over the games."
+    "The interquartile mean of the final gaps drops the best and the worst quarter of the runs, and every game "
+    "weighs the same. Its range runs from each game's best seed to each game's worst; with ten seeds or more, a 95% "
+    "bootstrap interval is shown instead. Steps and seconds are means over the games."
 )
 BEATS_LEGEND = (
-    "The share of pairs of runs in which the row's final gap is smaller than the column's, averaged over the games. A "
-    "tie counts a half. In brackets is its 95% bootstrap interval. That is left out where it would not hold: with "
-    "fewer than ten seeds, or where it would reach 0% or 100%."
+    "The share of pairs of runs in which the row's final gap is smaller than the column's, averaged over the games. "
+    "A tie counts as half. The 95% bootstrap interval is in brackets. It is left out where it would be unreliable: "
+    "with fewer than ten seeds, or where it would reach 0% or 100%."
 )
 RANKING_LEGEND = (
     "Only learners that were given the same budget are ranked, by their final gaps. The area under a learning curve "
@@ -157,9 +157,10 @@ def _kinds_table(groups: list[Group], test: TestLevels) -> Table:
             }
             rows.append(row)
     legend = (
-        f"Each kind has {test.count:,} test levels. The gap on training levels is that on the first "
-        f"{min(test.count, TRAINING_LEVELS_SCORED):,} of the kind, or as many as there are. The curves, and so the "
-        f"areas under them, are on the first {min(test.count, CURVE_LEVELS)} test levels of each kind."
+        f"Each kind has {counted(test.count, 'test level')}. The gap on training levels is measured on the first "
+        f"{counted(min(test.count, TRAINING_LEVELS_SCORED), 'training level')} of each kind, or on all if there are "
+        "fewer. The learning curves and their areas are measured on the first "
+        f"{counted(min(test.count, CURVE_LEVELS), 'test level')} of each kind."
     )
     if not test.repeating:
         legend += " No test level has the walls of a training level."
@@ -172,7 +173,10 @@ def _layouts_table(test: TestLevels) -> Table:
     for (kind, _), layouts in zip(test.by_kind, test.layouts, strict=True):
         counts = [f"{count:,}" for count in (test.count, *layouts)]
         rows.append([kind, *counts])
-    legend = "A layout is a level's walls. It mirrors a training level's if it is the same when mirrored or turned."
+    legend = (
+        "A layout is a level's walls. A test level mirrors a training level if their layouts are the same after a "
+        "reflection or a rotation."
+    )
     return Table("How new the test levels are", rows, legend)
 
 
@@ -186,7 +190,11 @@ def _game_ranking_table(peers: list[Group]) -> Table:
             heading = f"area from {area_range.first:,} to {area_range.last:,} steps"
             row[heading] = rounded_percent(group.record["area"])
         rows.append(row)
-    return Table(f"Learners with a budget of {peers[0].budget:,} steps", _without_empty_columns(rows), RANKING_LEGEND)
+    return Table(
+        f"Learners with a budget of {counted(peers[0].budget or 0, 'step')}",
+        _without_empty_columns(rows),
+        RANKING_LEGEND,
+    )
 
 
 def _overall_row(record: OverallRecord, titles: dict[str, str]) -> dict[str, str]:
@@ -213,7 +221,7 @@ def _overall_ranking_table(ranked: list[OverallRecord], titles: dict[str, str]) 
         }
         rows.append(row)
     steps = ranked[0]["budget"]
-    budget = f"a budget of {steps:,} steps" if steps else "the same budget on each game"
+    budget = f"a budget of {counted(steps, 'step')}" if steps else "the same budget on each game"
     return Table(f"Learners with {budget}, by the interquartile mean", _without_empty_columns(rows), RANKING_LEGEND)
 
 

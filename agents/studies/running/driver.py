@@ -55,7 +55,7 @@ class RunState:
         try:
             checkpoint = storage.read(self.folder) if storage.holds_agent(self.folder) else None
         except InputError as error:
-            self.failure = f"{error}; remove that folder to run it anew"
+            self.failure = f"{error}; remove that folder to repeat the run"
             return
         self.score = None if self._is_scored_again else store.read_score(self.folder, self.run.identity)
         self.checkpoint = None if self.score else checkpoint

@@ -92,7 +92,10 @@ class TrainingMonitor:
         keywords = {"critic": critic, "discount": discount, "reward_scale": reward_scale}
         critic_keywords = {name: value for name, value in keywords.items() if value is not None}
         if critic_keywords and self._task.test:
-            raise InputError("a critic can be compared with the truth on one game, and not on a set of levels")
+            raise InputError(
+                "a critic can be diagnosed only on one game, not on a set of levels; call `score` without critic=, "
+                "discount= or reward_scale="
+            )
         with self._paused() as seconds:
             bound_policy = self._program.as_played(policy, env, self._envs)
             with suppress(Exception):  # a policy that cannot be copied is scored itself, since that was asked for

@@ -139,7 +139,7 @@ class ClusterPool:
     def require_alive(self) -> None:
         """Raise `SchedulerLost` if the client is reconnecting or closing: it would accept work, and never end it."""
         if self._client.status != "running":
-            raise SchedulerLost(f"the Dask scheduler at {self._address} is gone")
+            raise SchedulerLost(f"the connection to the Dask scheduler at {self._address} was lost")
 
     def close(self) -> None:
         with suppress(OSError, TimeoutError):

@@ -42,10 +42,10 @@ def _train_and_score(
             policy, env = program.call(envs, **training_arguments, **arguments)
         except BudgetSpent:
             raise InputError(
-                f"it went far past its {budget:,} steps before it returned a policy; give it more --steps"
+                f"your code went far past its {budget:,}-step budget before it returned a policy; give it more --steps"
             ) from None
         if policy is None:
-            raise InputError("it returned None; it must return its policy")
+            raise InputError("your code returned None; it must return its policy")
         learns = program.trains_itself or (program.is_builder and hasattr(policy, "learn"))
         require_reset_stated(policy, program.stated.get("reset"))  # now, and not after it has been trained
         if not learns:

@@ -89,7 +89,7 @@ def _explain_mismatch(study_folder: Path, stored: StoredRun, identity: RunIdenti
     seed = identity["seed"]
     advice = "a study can only grow, so keep it in the command"
     if any(run.identity == identity for run in runs):
-        return f"{stored.folder} holds the files of another run (seed {seed}); move them away to run it anew"
+        return f"{stored.folder} holds the files of another run (seed {seed}); move them away to repeat the run"
 
     for run in runs:
         spec = run.spec

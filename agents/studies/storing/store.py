@@ -156,7 +156,7 @@ def _read_record(folder: Path, study_folder: Path, settings: dict[str, Any]) -> 
     elif documents:
         record = migrations.described_run(settings, study_folder, task_slug, documents[0], _SETTINGS_CLASSES)
     if record is None or any(document.get("seed") != record["identity"]["seed"] for document in documents):
-        raise InputError(f"{folder} holds the files of another run; move them away to run it anew")
+        raise InputError(f"{folder} holds the files of another run; move them away to repeat the run")
     return cast(RunRecord, record)
 
 

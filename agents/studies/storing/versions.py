@@ -167,8 +167,8 @@ def join_edits(several: Iterable[Edits]) -> Edits:
 def advice_after_an_edit(folder: Path) -> str:
     """Say what to do about an edit made while a study ran. It holds whether or not the edit is undone."""
     return (
-        f"go on from {folder} with --resume --retrain to train again the runs that differ from the files as they "
-        "then are, or with --resume --accept-edits to keep them all"
+        f"continue {folder} with --resume --retrain to retrain the runs made with other versions of the files, or "
+        "with --resume --accept-edits to keep all the runs"
     )
 
 
@@ -243,14 +243,14 @@ def _notes_on_agent(agent: str, all_inputs: list[RunInputs]) -> list[str]:
     ]
     if read_by_some:
         notes.append(
-            f"Only some runs of {agent} were seen to read {', '.join(sorted(read_by_some))}. "
-            "If such a file was added or edited between runs, they are of different versions."
+            f"Only some runs of {agent} were seen to read {', '.join(sorted(read_by_some))}. If such a file was added "
+            "or edited between runs, the runs are of different versions."
         )
     changing = [name for name in written_back if len(set(digests_by_input[name])) > 1]
     if changing:
         notes.append(
-            f"The runs of {agent} write to {', '.join(sorted(changing))}, and did not all read the same content there. "
-            "If you edited such a file while they ran, they are of different versions."
+            f"The runs of {agent} write to {', '.join(sorted(changing))}, and did not all read the same content "
+            "there. If you edited such a file during the study, the runs are of different versions."
         )
     return notes
 

@@ -176,4 +176,4 @@ def test_the_page_of_a_policy_that_samples_says_that_its_mistakes_are_drawn(grad
     game = Game("small")
     save_policy(game, np.full((game.n_states, 8), 1 / 8), tmp_path / "p.npz")
     grade({"jo/p.npz": (tmp_path / "p.npz").read_bytes()})
-    assert "draws its moves from probabilities" in Path("out/feedback/jo.html").read_text("utf-8")
+    assert "chooses its moves at random" in Path("out/feedback/jo.html").read_text("utf-8")

@@ -128,7 +128,7 @@ def test_what_samples_is_simulated_and_shown_with_its_interval(rodeo):
         ("nameless.py", ["'policy'", ":my_policy"]),
         ("absent.py", ["no such file"]),
         ("absent:policy", ["no module"]),
-        ("objects.npy", ["no array of numbers"]),
+        ("objects.npy", ["not an array of numbers"]),
     ],
 )
 def test_a_name_with_no_policy_behind_it_is_refused(rodeo, name, words):

@@ -12,7 +12,7 @@ import rodeo_agents
 from rodeo_agents.settings import QLearningSettings
 from rodeo_agents.studies import study as experiment
 from rodeo_agents.studies.reporting import plots
-from rodeo_agents.studies.reporting.digits import rounded_percent
+from rodeo_agents.studies.reporting.digits import counted, rounded_percent
 from rodeo_env import Game
 
 TINY = ["B...", ".#X.", "...C"]
@@ -31,8 +31,13 @@ def study(tmp_path_factory):
 
 def test_the_headline_gives_each_learners_own_final_gap_with_its_steps_and_seconds(study):
     [long] = [record for record in study.across_games if record["agent"] == "long"]
-    line = rf"  long: gap {re.escape(rounded_percent(long['iqm_gap']))} after 200,000 steps and [\d.]+ seconds a game"
+    line = rf"  long: gap {re.escape(rounded_percent(long['iqm_gap']))} after 200,000 steps and [\d.]+ seconds per game"
     assert any(re.fullmatch(line, each) for each in study.document["headline"].splitlines())
+
+
+@pytest.mark.parametrize(("steps", "text"), [(1, "1 step"), (1.2, "1 step"), (2, "2 steps"), (1001, "1,001 steps")])
+def test_a_count_agrees_with_its_noun(steps, text):
+    assert counted(steps, "step") == text
 
 
 def test_the_headline_says_which_budget_would_allow_a_ranking(study):
