@@ -27,7 +27,7 @@ def pixels_of(picture, colour, slack=12):
     "corral", ["classic-5", "classic", "two-pens", "classic-101", "classic-501", ["BXC"], list("B.X..C")], ids=str
 )
 def test_both_players_and_the_pen_can_be_seen(corral, monkeypatch):
-    monkeypatch.delattr("rodeo_env.solver.value_iteration._iterate")  # a frame never waits for a solve
+    monkeypatch.delattr("rodeo_env.solver.value_iteration._value_iteration")  # a frame never waits for a solve
     picture = frame(corral=corral)
     height, width, channels = picture.shape
     assert picture.dtype == np.uint8
