@@ -9,7 +9,7 @@ compare: install
 	$(BIN)/rodeo compare $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: install build/typed
 	$(BIN)/ruff check .

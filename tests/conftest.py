@@ -12,6 +12,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# On Arm, torch hands even tiny matrices to oneDNN, which makes our small layers many times slower.
+os.environ.setdefault("TORCH_MKLDNN_MATMUL_MIN_SIZE", str(10**9))
 
 
 @pytest.fixture
