@@ -59,7 +59,7 @@ def run_and_print(options: FolderOptions, make_specs: Callable[[], list[AgentSpe
         **request_fields,
     )
     with request.claimed() as folder, bars() as progress_bars:
-        advice = f"; to go on, run the same command with --out {for_shell(str(folder))} --resume"
+        advice = f"; to continue, run the same command with --out {for_shell(str(folder))} --resume"
         try:
             results = run_study(request, make_specs(), folder, progress_bars, progress_bars.note)
         except Stopped as stopped:

@@ -237,7 +237,7 @@ def test_a_failed_write_names_resume(rodeo, tiny, monkeypatch, no_pictures):
 
     monkeypatch.setattr("rodeo_agents.common.storage.write", full)
     assert rodeo("compare", *tiny, *Q, "--out", "out").err.endswith(
-        "too large; to go on, run the same command with --out out --resume\n"
+        "too large; to continue, run the same command with --out out --resume\n"
     )
 
 
