@@ -40,10 +40,11 @@ class OwnOptions(FolderOptions, RuleOptions):
     corral: Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="CORRAL [CORRAL ...]")] = None
     """One or more boards, each a built-in name or a file. By default classic."""
     suite: str | None = None
-    """Use a fixed set of games: core is ten games, and unseen trains on generated levels and scores on others. By
-    default --corral is used."""
+    """Use a fixed set of games instead of --corral. `--suite core` runs on ten standard games. `--suite unseen` trains
+    on generated levels, and scores on levels that were not used in training. By default no suite is used."""
     levels: int | None = None
-    """Train on this many generated levels, and score on others. By default --corral is used."""
+    """Train on this many generated levels, and score on levels that were not used in training. By default --corral is
+    used instead."""
     size: int | None = None
     """With --levels, the number of rows and of columns in each level. By default 7."""
     kind: Annotated[tuple[str, ...] | None, tyro.conf.arg(metavar="KIND [KIND ...]")] = None

@@ -22,7 +22,7 @@ from rodeo_scripts.cli.progress import bars
 
 @dataclass(frozen=True, kw_only=True)
 class Options(GameOptions):
-    """Mark a course: a row of grades.csv and a page of feedback for each student, and a page for the class.
+    """Mark students' submissions, and write grades.csv, a feedback page for each student and a class summary.
 
     A student's mark is the gap of the policy file that they saved with rodeo_env.save_policy: how much worse its
     expected return is than the best one, as a share of the best. None of their code is run, unless you give --run.
