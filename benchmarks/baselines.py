@@ -25,6 +25,7 @@ class Study(NamedTuple):
     seeds: int
 
 
+TEST_LEVELS = 1000  # of each kind
 STUDIES = {
     "core": Study("core", None, ["q-learning", "ppo", "heuristic"], 5),
     "core-100000": Study("core", 100_000, ["q-learning", "ppo", "dqn", "planner"], 5),
@@ -92,7 +93,17 @@ def main(arguments: list[str]) -> None:
         if not agents:
             continue
         folder = Path("build", "baselines", "-".join([name, *named_agents]))
-        rodeo_agents.compare(agents, suite=study.suite, seeds=study.seeds, steps=study.steps, out=folder, resume=True)
+        # The default number of test levels follows the budget, so it would depend on which agents are made.
+        test_levels = TEST_LEVELS if study.suite == "unseen" else None
+        rodeo_agents.compare(
+            agents,
+            suite=study.suite,
+            seeds=study.seeds,
+            steps=study.steps,
+            test_levels=test_levels,
+            out=folder,
+            resume=True,
+        )
         publish([folder], study.suite, study.steps)
     print(*rows(), sep="\n")
 

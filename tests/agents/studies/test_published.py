@@ -1,5 +1,7 @@
 """The baselines that the package carries."""
 
+import json
+import lzma
 from collections import Counter
 from itertools import product
 from pathlib import Path
@@ -84,3 +86,8 @@ def test_a_small_budget_on_unseen_levels_gets_them_on_its_own_levels(tmp_path, n
 
 def test_a_game_without_any_is_refused(rodeo, tiny):
     assert rodeo("compare", *tiny, "--agents", "random", "--baselines").is_refusal("no published baselines")
+
+
+def test_every_run_on_unseen_levels_was_scored_on_all_the_test_levels():
+    runs = json.loads(lzma.decompress((FOLDER / "unseen.json.xz").read_bytes()))
+    assert {len(run["score"]["by_level"]["expected_return"]) for run in runs} == {3000}
