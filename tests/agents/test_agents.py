@@ -60,7 +60,11 @@ def test_an_observation_of_no_position_is_refused(observation):
 def test_q_learning_learns_without_the_model(monkeypatch):
     env = gym.make("RodeoSmall-v0")
     with monkeypatch.context() as patch:
-        for name in ("envs.single.RodeoEnv.P", "solver.value_iteration._value_iteration", "core.transitions._successors"):
+        for name in (
+            "envs.single.RodeoEnv.P",
+            "solver.value_iteration._value_iteration",
+            "core.transitions._successors",
+        ):
             patch.delattr(f"rodeo_env.{name}")
         agent = QLearningAgent(env, seed=0).learn(10_000_000)
     report = evaluate(env, agent)
