@@ -108,6 +108,7 @@ class Measurements(TypedDict):
 
     # Only for a score that is estimated from episodes.
     sampled: NotRequired[bool]
+    why_sampled: NotRequired[str]
     gap_low: NotRequired[float]
     gap_high: NotRequired[float]
     episodes: NotRequired[int]

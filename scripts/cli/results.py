@@ -27,7 +27,7 @@ def print_results(results: Results, as_json: bool) -> None:
     if results.document["notes"]:
         _print_wrapped([*results.document["notes"], ""], width)
     _print_wrapped(results.document["headline"].splitlines(), width)
-    rest = "the plots, and what does not fit here" if is_cut else "the plots"
+    rest = "the plots and the full tables" if is_cut else "the plots"
     print(printable(f"Open {results.folder / 'report.html'} for {rest}."))
 
 

@@ -94,7 +94,7 @@ def write_results(
     unfinished = unfinished_notice(finished_runs, missing_runs)
     summary_lines = [unfinished] if unfinished else []
     summary_lines += headline(groups, across)
-    all_notes = [*version_notes, *notes, *_caveats(plan, scored), *_budget_notes(groups), *_lost_work_notes(groups)]
+    all_notes = [*version_notes, *notes, *_caveats(plan, scored), *_budget_notes(groups), *_run_notes(groups)]
     run_rows = _run_rows(groups)
     document = {
         "format": FORMAT,
@@ -230,15 +230,17 @@ def _budget_notes(groups: list[Group]) -> list[str]:
     return notes
 
 
-def _lost_work_notes(groups: list[Group]) -> list[str]:
-    """Return a note for each cause of a model that was not saved, or of a curve that lacks points."""
+def _run_notes(groups: list[Group]) -> list[str]:
+    """Return a note for each cause of a sampled score, of a model that was not saved, or of a missing curve point."""
     counts: Counter[tuple[str, str]] = Counter()
     for group in groups:
         for score in group.scores:
-            for error in [*score.get("save_errors", ()), *score.get("curve_errors", ())]:
-                counts[group.title, error] += 1
+            remarks = [*score.get("save_errors", ()), *score.get("curve_errors", ())]
+            if "why_sampled" in score:
+                remarks.append(f"the score was sampled, since {score['why_sampled']}.")
+            for remark in remarks:
+                counts[group.title, remark] += 1
     notes = []
-    for (title, error), count in counts.items():
-        noun = "run" if count == 1 else "runs"
-        notes.append(f"In {count} {noun} of {title}, {printable(error)}")
+    for (title, remark), count in counts.items():
+        notes.append(f"In {counted(count, 'run')} of {title}, {printable(remark)}")
     return notes

@@ -17,10 +17,11 @@ from rodeo_env.utils import rounds
 RESULTS_LEGEND = (
     "Results are from the corral's own start, and exact unless the gap is marked ≈, which means that it is sampled. "
     "A learner's results are medians over its seeds. The range runs from the best seed to the worst; with six seeds "
-    "or more, a 95% interval for the median is shown instead. The gap is how far the return is below the best "
-    "possible return, as a share of the best; a crush costs 1,000. Capped rounds count an episode that does not pen "
-    "the bull as the whole time limit. Expected rounds have no limit, so they are ∞ for an agent with any chance of "
-    "never finishing. Each 'steps to' column gives the training steps at the first checkpoint with that gap or less."
+    "or more, a 95% interval for the median is shown instead. A sampled gap's range also allows for the sampling "
+    "error. The gap is how far the return is below the best possible return, as a share of the best; a crush "
+    "costs 1,000. Capped rounds count an episode that does not pen the bull as the whole time limit. Expected rounds "
+    "have no limit, so they are ∞ for an agent with any chance of never finishing. Each 'steps to' column gives the "
+    "training steps at the first checkpoint with that gap or less."
 )
 OVERALL_LEGEND = (
     "The interquartile mean of the final gaps drops the best and the worst quarter of the runs, and every game "

@@ -2,7 +2,7 @@
 
 import math
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from functools import partial
 from pathlib import Path
@@ -113,15 +113,20 @@ class RunState:
         if self.failure:
             listener.show(self.title, 1, 1, "failed")
         elif self.score:
-            listener.show(self.title, 1, 1, f"gap {percent(self.score['gap'])}")
+            listener.show(self.title, 1, 1, _gap_text(self.score))
         elif self.checkpoint:
             last_point = self.checkpoint.header["curve"][-1]
             final_step = self.checkpoint.header["schedule"][1]
             share_done = min(last_point["steps"] / final_step, 0.99)  # the scoring is still to come
-            gap = last_point.get("gap", math.nan)
-            listener.show(self.title, share_done, 1, f"gap {percent(gap)}")
+            listener.show(self.title, share_done, 1, _gap_text(last_point))
         else:
             listener.show(self.title, 0, 1, "running")
+
+
+def _gap_text(measured: Mapping[str, Any]) -> str:
+    """Describe the gap of a score or of a curve's point, marked if it is sampled."""
+    gap = percent(measured.get("gap", math.nan))
+    return f"gap ≈ {gap}" if measured.get("sampled") else f"gap {gap}"
 
 
 def finish_runs(

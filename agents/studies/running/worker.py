@@ -181,6 +181,8 @@ def measure(task: Task, policy: BoundPolicy, evaluation: Evaluation, curve: list
         "seconds": curve[-1]["seconds"] if curve else None,
         **evaluation.metrics(),
     }
+    if evaluation.why_sampled:
+        measurements["why_sampled"] = evaluation.why_sampled
     if task.test:
         score_on = partial(unseen.score_on_levels, policy, limit=task.limit)
         measurements.update(unseen.level_details(task.test, evaluation, score_on))

@@ -95,6 +95,8 @@ def policy(make_env, seed):
     assert plain["sampled"] is False
     assert stacked["steps"] == 250  # A2C finishes its rollout, of 5 steps in 50 envs
     assert stacked["sampled"] is True
+    [reason] = [note for note in results["notes"] if "the score was sampled, since" in note]
+    assert "stacked" in reason
     assert stacked["best_return"] == pytest.approx(plain["best_return"])
     assert Path("out/agents/tiny/stacked-py-seed0/model.zip").exists()
     assert Path("out/tiny-critic.png").exists()
