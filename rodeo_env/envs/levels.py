@@ -87,7 +87,8 @@ class LevelSet:
         """Return the game of any level, whether or not it is among `numbers`."""
         if self.corrals:
             level = whole_number("level", level, 0, len(self.corrals) - 1)
-            return _listed_game(self.corrals[level], self.rules)
+            corral = self.corrals[level]
+            return _listed_game(corral, corral.name, self.rules)
         level = whole_number("level", level)
         kind = self.kinds[level % len(self.kinds)]
         return _generated_game(level, self.size, kind, self.density, self.rules)
@@ -123,7 +124,8 @@ def _generated_game(level: int, size: int | Cell, kind: str, density: float | No
 
 
 @lru_cache(maxsize=4096)
-def _listed_game(corral: Corral, rules: RuleItems) -> Game:
+def _listed_game(corral: Corral, name: str, rules: RuleItems) -> Game:
+    """Return a corral's game. The name is part of the cache's key, since corrals that differ only in it are equal."""
     return Game(corral, **dict(rules))
 
 

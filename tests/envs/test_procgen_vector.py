@@ -59,6 +59,11 @@ def test_a_list_of_corrals_gives_one_level_each():
     assert gym.make("RodeoProcgen-v0", corrals=CORRALS).unwrapped.levels == range(3)
 
 
+def test_equal_corrals_keep_their_own_names():
+    env = gym.make("RodeoProcgen-v0", corrals=[Corral(CORRALS[0], name=name) for name in "ab"]).unwrapped
+    assert [env.game_at(level).corral.name for level in env.levels] == ["a", "b"]
+
+
 def test_corrals_of_different_shapes_are_refused():
     with pytest.raises(ValueError, match="one shape"):
         gym.make("RodeoProcgen-v0", corrals=[*CORRALS, "small"])
