@@ -86,6 +86,7 @@ class RodeoVecEnv(VecEnv):
         if not isinstance(vector_env, RodeoVectorEnv):
             raise InputError(f"{env_id} has no native Rodeo vector env; use Stable-Baselines3's make_vec_env")
         vector_env.autoreset_mode = AutoresetMode.SAME_STEP
+        vector_env.metadata = vector_env.metadata | {"autoreset_mode": AutoresetMode.SAME_STEP}
         self.vector_env = vector_env
         self._begun = time.time()
         super().__init__(vector_env.num_envs, vector_env.single_observation_space, vector_env.single_action_space)

@@ -100,6 +100,12 @@ def test_models_train_on_the_adapter(algorithm):
     assert {episode["l"] for episode in model.ep_info_buffer} == {5}
 
 
+def test_a_vector_env_that_is_switched_to_same_step_autoreset_says_so():
+    envs = gym.make_vec("RodeoSmall-v0", 2)
+    RodeoVecEnv(envs)
+    assert envs.metadata["autoreset_mode"] is gym.vector.AutoresetMode.SAME_STEP
+
+
 def test_an_env_that_is_not_ours_is_sent_to_make_vec_env():
     with pytest.raises(ValueError, match="make_vec_env"):
         RodeoVecEnv("CartPole-v1", 2)
