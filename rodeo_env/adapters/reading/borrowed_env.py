@@ -74,10 +74,10 @@ class BorrowedEnv:
         normalisers = [layer for layer in wrapped.layers if is_normaliser(layer)]
         self.normaliser_names = class_names(normalisers)
         self.updating_normalisers: list[Any] = [layer for layer in normalisers if is_updating(layer)]
-        if wrapper_setup.can_freeze_remote_normaliser(wrapped):
+        if remote_normaliser := wrapper_setup.remote_normaliser(wrapped):
             self.normaliser_names.append("NormalizeObservation")
             if wrapper_setup.remote_attribute(wrapped, "update_running_mean"):
-                self.updating_normalisers.append(wrapper_setup.remote_normaliser(wrapped))
+                self.updating_normalisers.append(remote_normaliser)
 
         self.is_bare = not wrapped.active() and not wrapped.is_remote
         self.changes_actions = bool(wrapped.active(observations=False)) or wrapped.is_remote

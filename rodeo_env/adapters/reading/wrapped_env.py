@@ -217,6 +217,15 @@ class WrappedEnv:
         call = vector_env.env_method if self.is_sb3 else vector_env.call
         return list(call(name, *arguments))
 
+    def set_on_members(self, name: str, values: list[Any]) -> None:
+        """Give each member its own value of an attribute, on the outermost of its layers that has that attribute."""
+        vector_env = self.outer[-1]
+        if self.is_sb3:
+            for index, value in enumerate(values):
+                vector_env.env_method("set_wrapper_attr", name, value, indices=index)
+        else:
+            vector_env.set_attr(name, values)
+
     @cached_property
     def remote_wrappers(self) -> list[str]:
         """The class names of the first member's wrappers, outermost first, if it is in another process."""

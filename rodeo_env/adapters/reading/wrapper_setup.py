@@ -4,6 +4,7 @@ Only the libraries' wrappers are changed, which are known by their classes. A us
 """
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any
@@ -21,6 +22,16 @@ from rodeo_env.adapters.reading.wrapped_env import (
 from rodeo_env.core import layers_of
 from rodeo_env.envs import RodeoVectorEnv
 from rodeo_env.utils import InputError
+
+
+class _FrozenStatistics:
+    """A copy of a normaliser's running mean and variance that ignores new data."""
+
+    def __init__(self, statistics: Any) -> None:
+        vars(self).update(vars(statistics))
+
+    def update(self, batch: Any) -> None:
+        """Leave the statistics as they are."""
 
 
 def set_up_local_layers(wrapped: WrappedEnv, limit: int | None) -> None:
@@ -57,13 +68,16 @@ def bypass(layer: object) -> None:
 
 
 def set_up_remote_layers(wrapped: WrappedEnv, limit: int | None, undo: ExitStack) -> None:
-    """Freeze the normaliser and raise the time limit of members in other processes, until `undo` closes.
+    """Freeze the normalisers and raise the time limit of members in other processes, until `undo` closes.
 
     In another process an attribute is set on the outermost wrapper that has it, so that wrapper must be a library's.
     If the limit has to be raised under a user's own wrappers, the env is refused with an `InputError`.
     """
-    if can_freeze_remote_normaliser(wrapped):
-        _set_remote_attribute(wrapped, "update_running_mean", False, undo)
+    # Both normalisers have a flag of the same name, and only the outer one's can be reached. So the statistics are
+    # frozen instead.
+    for class_name, attribute in (("NormalizeObservation", "obs_rms"), ("NormalizeReward", "return_rms")):
+        if class_name in wrapped.remote_wrappers:
+            _replace_remote_attribute(wrapped, attribute, _FrozenStatistics, undo)
     steps = limit or sys.maxsize
     if wrapped.limit is not None and steps > wrapped.limit:
         if not all(name in PASSES_ALL_ON or hasattr(gym.wrappers, name) for name in wrapped.remote_wrappers):
@@ -71,15 +85,7 @@ def set_up_remote_layers(wrapped: WrappedEnv, limit: int | None, undo: ExitStack
                 f"the time limit of {wrapped.limit} cannot be raised in another process, under wrappers of your own; "
                 "make the envs with a larger `max_episode_steps=`, or pass a single env"
             )
-        _set_remote_attribute(wrapped, "_max_episode_steps", steps, undo)
-
-
-def can_freeze_remote_normaliser(wrapped: WrappedEnv) -> bool:
-    """Return whether the outermost remote wrapper that has `update_running_mean` is a `NormalizeObservation`."""
-    for name in wrapped.remote_wrappers:
-        if name in ("NormalizeObservation", "NormalizeReward"):
-            return name == "NormalizeObservation"
-    return False
+        _replace_remote_attribute(wrapped, "_max_episode_steps", lambda _: steps, undo)
 
 
 def remote_normaliser(wrapped: WrappedEnv) -> SimpleNamespace | None:
@@ -94,7 +100,8 @@ def remote_attribute(wrapped: WrappedEnv, name: str) -> Any:
     return wrapped.call_members("get_wrapper_attr", name)[0]
 
 
-def _set_remote_attribute(wrapped: WrappedEnv, name: str, value: object, undo: ExitStack) -> None:
-    """Set an attribute on every member, until `undo` closes."""
-    undo.callback(wrapped.call_members, "set_wrapper_attr", name, remote_attribute(wrapped, name))
-    wrapped.call_members("set_wrapper_attr", name, value)
+def _replace_remote_attribute(wrapped: WrappedEnv, name: str, replace: Callable[[Any], Any], undo: ExitStack) -> None:
+    """Set an attribute of each member to `replace(its value)`, until `undo` closes."""
+    originals = wrapped.call_members("get_wrapper_attr", name)
+    undo.callback(wrapped.set_on_members, name, originals)
+    wrapped.set_on_members(name, [replace(original) for original in originals])

@@ -1,6 +1,7 @@
 """No agent gets another agent's score, and each score says what was scored."""
 
 import random
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from rodeo_agents import HeuristicAgent, RandomAgent
 from rodeo_env import Game, NotExactError, evaluate, simulate, solve
 
-from helpers import needs_train
+from helpers import needs_posix, needs_train
 
 GAME = Game("small")
 BEST = solve(GAME).policy.astype(int)
@@ -140,6 +141,47 @@ def test_a_new_normaliser_is_refused_with_advice_that_works(trained, score):
         score(env, policy)
     exec(refusal.value.advice.split("`")[1], {"env": env, "trained": training_env})
     assert evaluate(env, policy).gap < 1e-8
+
+
+def trained_normalisers(wrappers, seed):
+    env = gym.make("rodeo_env:RodeoSmall-v0", random_start=True)
+    for wrapper in wrappers:
+        env = wrapper(env)
+    for episode in range(30):
+        env.reset(seed=100 * seed + episode)
+        env.step(0)
+    return env
+
+
+def subprocess_envs(makers):
+    vec_env = pytest.importorskip("stable_baselines3.common.vec_env")
+    return vec_env.SubprocVecEnv(makers, start_method="fork")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("vectorise", [gym.vector.AsyncVectorEnv, pytest.param(subprocess_envs, marks=needs_posix)])
+def test_stacked_normalisers_in_other_processes_are_frozen_and_keep_their_statistics(vectorise, order):
+    wrappers = [gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward][::order]
+    makers = [partial(trained_normalisers, wrappers, seed) for seed in (0, 1)]
+    seen = set()
+
+    def policy(observation):
+        seen.update(np.atleast_2d(observation)[:, 0].tolist())
+        return 2
+
+    envs = vectorise(makers)
+    call = envs.call if isinstance(envs, gym.vector.VectorEnv) else envs.env_method
+    try:
+        simulate(envs, policy, 10)
+        for name in ("obs_rms", "return_rms"):
+            for make, kept in zip(makers, call("get_wrapper_attr", name), strict=True):
+                original = make().get_wrapper_attr(name)
+                assert type(kept) is type(original)
+                np.testing.assert_equal(vars(kept), vars(original))
+    finally:
+        envs.close()
+    assert 1 < len(seen) <= 2 * 7  # each member shows one number for each of the bull's rows
 
 
 def test_a_new_normaliser_that_the_user_froze_is_used():
