@@ -20,6 +20,7 @@ from rodeo_env.adapters import (
     EnvLike,
     WrappedEnv,
     globals_named,
+    is_env,
     is_model,
     is_normaliser,
     is_table,
@@ -275,11 +276,6 @@ class _Maker:
 
 def _refuse_another_process() -> NoReturn:
     raise InputError("steps in another process cannot be counted; use make_env(num_envs=...) or DummyVecEnv")
-
-
-def is_env(value: object) -> bool:
-    """Return whether a value is an env or a vector env of Gymnasium, or a vector env of Stable-Baselines3."""
-    return isinstance(value, gym.Env | gym.vector.VectorEnv) or hasattr(type(value), "env_method")
 
 
 def split_env(value: Any) -> tuple[Any, EnvLike | None]:

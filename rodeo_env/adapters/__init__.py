@@ -48,5 +48,5 @@ from rodeo_env.adapters.public.scoring import (
 )
 from rodeo_env.adapters.public.solving import solve, transition_matrices
 from rodeo_env.adapters.public.tabulation import score_from_start, tabulate
-from rodeo_env.adapters.reading.wrapped_env import WrappedEnv, is_normaliser, is_vec_normalize
+from rodeo_env.adapters.reading.wrapped_env import WrappedEnv, is_env, is_normaliser, is_vec_normalize
 from rodeo_env.adapters.saved_policy import SavedPolicy, difference

@@ -8,10 +8,9 @@ from functools import partial
 from types import FunctionType
 from weakref import ProxyTypes
 
-import gymnasium as gym
-
 from rodeo_env.adapters.inspection.references import globals_named
 from rodeo_env.adapters.protocol import Reset
+from rodeo_env.adapters.reading.wrapped_env import is_env
 from rodeo_env.utils import InputError, NotExactError, is_users
 
 # The usual names of what is called between episodes, such as `reset_hidden`, `new_episode` and `on_episode_end`.
@@ -33,7 +32,7 @@ def require_reset_stated(agent: object, reset: Reset) -> None:
         )
     named_objects = [("agent", owner_of(agent)), *_objects_used_by(agent).items()]
     for name, used in named_objects:
-        if not is_users(type(used)) or _is_env(used):
+        if not is_users(type(used)) or is_env(used):
             continue
         for method in filter(BEGINS_EPISODE.fullmatch, dir(type(used))):
             if callable(getattr(type(used), method)):
@@ -113,7 +112,3 @@ def _variables_of(function: FunctionType) -> dict[str, object]:
         with suppress(ValueError):  # the variable has no value yet
             variables[name] = cell.cell_contents
     return variables
-
-
-def _is_env(value: object) -> bool:
-    return isinstance(value, gym.Env | gym.vector.VectorEnv) or hasattr(type(value), "env_method")

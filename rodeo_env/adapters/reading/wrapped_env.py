@@ -263,6 +263,11 @@ def library_classes(layer: object) -> set[str]:
     return {base.__name__ for base in type(layer).__mro__ if _is_from_library(base)}
 
 
+def is_env(value: object) -> bool:
+    """Return whether a value is an env or a vector env of Gymnasium, or a vector env of Stable-Baselines3."""
+    return isinstance(value, gym.Env | gym.vector.VectorEnv) or hasattr(type(value), "env_method")
+
+
 def is_normaliser(layer: Any) -> bool:
     """Return whether a layer is a library's wrapper that scales observations by their running statistics."""
     return "NormalizeObservation" in library_classes(layer) or (is_vec_normalize(layer) and layer.norm_obs)
