@@ -8,6 +8,7 @@ from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError,
 from rodeo_env.utils.files import atomic_file, claimed_folder, is_partial, require_empty_folder, write_atomically
 from rodeo_env.utils.installed import is_installed, is_users
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
+from rodeo_env.utils.objects import is_instance_of, is_tensor, is_torch_module, signature_of
 from rodeo_env.utils.status import status_line
 from rodeo_env.utils.text import UNKNOWN, csv_text, html_image, html_table, percent, printable, rounds, to_json
 from rodeo_env.utils.threads import Crew

@@ -1,5 +1,6 @@
 """One line that says how far a library call has got, where someone is there to read it."""
 
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +25,8 @@ def status_line(quiet_seconds: float) -> Iterator[Callable[[str], None]]:
         nonlocal due, width
         if is_watched and time.monotonic() >= due:
             due = time.monotonic() + SECONDS_BETWEEN_LINES
+            if not is_notebook:  # a line that wraps cannot be written over
+                message = message[: shutil.get_terminal_size().columns - 1]
             width = max(width, len(message))
             print(f"\r{message:{width}}", end="", file=stream, flush=True)
 

@@ -16,7 +16,7 @@ from rodeo_agents.common.learner import Learner
 from rodeo_agents.common.migrations import VERSION_IN_FINGERPRINTS, names_in_fingerprints
 from rodeo_env.adapters import held_by_code
 from rodeo_env.core import Corral, Game
-from rodeo_env.utils import is_users
+from rodeo_env.utils import is_tensor, is_users
 
 DIGEST_LENGTH = 16  # hexadecimal digits
 
@@ -65,7 +65,7 @@ def _parts(thing: Any) -> Iterator[Any]:
         yield from thing
     elif isinstance(thing, set | frozenset):
         yield from sorted(map(fingerprint, thing))
-    elif hasattr(thing, "detach"):  # a tensor
+    elif is_tensor(thing):
         yield from _parts_of_array(np.asarray(thing.detach().cpu().double()))
     elif isinstance(thing, np.ndarray) and thing.dtype != object:
         yield from _parts_of_array(np.asarray(thing))
@@ -128,4 +128,4 @@ def _is_a_librarys_decorator(thing: object) -> bool:
 
     A `partial` is not one, since it has arguments of its own.
     """
-    return hasattr(thing, "__wrapped__") and not isinstance(thing, partial) and not is_users(type(thing))
+    return not is_users(type(thing)) and not isinstance(thing, partial) and hasattr(thing, "__wrapped__")

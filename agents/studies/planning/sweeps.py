@@ -5,8 +5,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from rodeo_agents.studies.planning.agent_specs import AgentSpec
-from rodeo_env.utils import InputError
+from rodeo_env.utils import InputError, is_tensor
 
 MOST_ARMS = 1000
 
@@ -57,7 +59,9 @@ def _distinct_values(key: str, given: Any) -> list[Any]:
     """Return the values of one swept setting as plain Python values, without repeats, or refuse them."""
     values = []
     if isinstance(given, Iterable) and not isinstance(given, str):
-        values = [value.item() if hasattr(value, "item") else value for value in given]
+        values = [
+            value.item() if isinstance(value, np.generic | np.ndarray) or is_tensor(value) else value for value in given
+        ]
     if not values or not all(isinstance(value, int | float | str | None) for value in values):
         raise InputError(f"the sweep of {key} needs a list of numbers or words, not {given!r:.60}")
     return list(dict.fromkeys(values))

@@ -3,15 +3,14 @@
 import inspect
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from types import FunctionType
 from weakref import ProxyTypes
 
-from rodeo_env.adapters.inspection.references import globals_named
+from rodeo_env.adapters.inspection.references import variables_of
 from rodeo_env.adapters.protocol import Reset
 from rodeo_env.adapters.reading.wrapped_env import is_env
-from rodeo_env.utils import InputError, NotExactError, is_users
+from rodeo_env.utils import InputError, NotExactError, is_users, signature_of
 
 # The usual names of what is called between episodes, such as `reset_hidden`, `new_episode` and `on_episode_end`.
 _VERB = "(new|start|begin|init|end|finish)"
@@ -26,21 +25,23 @@ def require_reset_stated(agent: object, reset: Reset) -> None:
     if reset is not None:
         return
     if reset_method(agent):
-        raise NotExactError(
-            "the agent has a `reset`, which is called only if you say so",
-            "pass `reset=True` if that begins an episode, or `reset=False` if it must not be called",
-        )
+        raise _unstated_reset_error("the agent has a `reset`, which", "True")
     named_objects = [("agent", owner_of(agent)), *_objects_used_by(agent).items()]
     for name, used in named_objects:
         if not is_users(type(used)) or is_env(used):
             continue
         for method in filter(BEGINS_EPISODE.fullmatch, dir(type(used))):
             if callable(getattr(type(used), method)):
-                raise NotExactError(
-                    f"the policy uses `{name}`, whose `{method}` is called only if you say so",
-                    f"pass `reset={name}.{method}` if that begins an episode, "
-                    "or `reset=False` if it must not be called",
-                )
+                raise _unstated_reset_error(f"the policy uses `{name}`, whose `{method}`", f"{name}.{method}")
+
+
+def _unstated_reset_error(subject: str, value: str) -> NotExactError:
+    advice = f"pass `reset={value}` if that begins an episode, or `reset=False` if it must not be called"
+    return NotExactError(
+        f"{subject} is called only if you say so",
+        f"{advice}. An agent with memory also needs `simulate`, since it has no exact score",
+        f"{advice}; and {NotExactError.BY_POSITION}",
+    )
 
 
 def episode_starter(agent: object, reset: Reset) -> Callable[[], object] | None:
@@ -60,7 +61,7 @@ def episode_starter(agent: object, reset: Reset) -> Callable[[], object] | None:
             "reset=True needs an agent with a method `reset`; pass the function, as in `reset=agent.begin`"
         )
     try:
-        inspect.signature(method).bind()
+        signature_of(method).bind()
     except TypeError:
         raise InputError("the agent's `reset` needs arguments; pass `reset=lambda: agent.reset(...)`") from None
     return method
@@ -93,22 +94,9 @@ def _objects_used_by(policy: object) -> dict[str, object]:
             pending += [("agent", part) for part in (value.func, *value.args)]
             pending += value.keywords.items()
         elif isinstance(value, FunctionType):
-            pending += _variables_of(value).items()
+            pending += variables_of(value).items()
         elif inspect.ismethod(value):
             objects[f"{name}.__self__"] = value.__self__
         else:
             objects[name] = value
     return objects
-
-
-def _variables_of(function: FunctionType) -> dict[str, object]:
-    """Return a function's default arguments, the variables of its closure, and the globals that it names."""
-    code = function.__code__
-    parameters = code.co_varnames[: code.co_argcount]
-    variables = globals_named(function) | (function.__kwdefaults__ or {})
-    defaults = function.__defaults__ or ()  # which belong to the last parameters
-    variables.update(zip(reversed(parameters), reversed(defaults), strict=False))
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # the variable has no value yet
-            variables[name] = cell.cell_contents
-    return variables

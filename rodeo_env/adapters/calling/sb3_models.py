@@ -8,21 +8,23 @@ import numpy as np
 
 from rodeo_env.adapters.protocol import Critic, Observation
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
-from rodeo_env.utils import InputError
+from rodeo_env.utils import InputError, is_instance_of
 
 
 def is_model(agent: Any) -> bool:
     """Return whether an agent is a Stable-Baselines3 model, without importing that library."""
-    return hasattr(type(agent), "get_vec_normalize_env")
+    return is_instance_of(agent, "stable_baselines3.common.base_class", "BaseAlgorithm")
 
 
 def is_stock(agent: Any) -> bool:
     """Return whether an agent's `predict` is the library's own, and keeps no state between calls."""
     predict = getattr(agent, "predict", None)
     module = str(getattr(predict, "__module__", ""))
+    if not module.startswith(("stable_baselines3.", "sb3_contrib.", "sbx.")):
+        return False
     network = getattr(agent, "policy", agent)
     is_recurrent = hasattr(network, "lstm_actor")
-    return module.startswith(("stable_baselines3.", "sb3_contrib.", "sbx.")) and not is_recurrent
+    return not is_recurrent
 
 
 def steps_trained(agent: Any) -> int:

@@ -1,9 +1,9 @@
 """A search for the objects that a user's object refers to. It changes nothing, and serves to record or refuse a run."""
 
 import gc
-import sys
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -15,7 +15,7 @@ from rodeo_env.core import Game
 from rodeo_env.envs import LevelPack, LevelSet, Observer, Starts
 from rodeo_env.rendering import Renderer
 from rodeo_env.solver import Solution
-from rodeo_env.utils import is_users
+from rodeo_env.utils import is_torch_module, is_users
 
 MOST_OBJECTS = 50_000  # the search stops when it has found this many
 MOST_ITEMS = 4096  # a longer container is data, and its items are not searched
@@ -106,12 +106,22 @@ def globals_named(function: FunctionType) -> dict[str, object]:
     return variables
 
 
-def layers_in_training(objects: Iterable[object], base_class: str) -> list[Any]:
+def variables_of(function: FunctionType) -> dict[str, object]:
+    """Return by name a function's default arguments, the variables of its closure, and the globals that it names."""
+    code = function.__code__
+    parameters = code.co_varnames[: code.co_argcount]
+    variables = globals_named(function) | (function.__kwdefaults__ or {})
+    defaults = function.__defaults__ or ()  # which belong to the last parameters
+    variables.update(zip(reversed(parameters), reversed(defaults), strict=False))
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # the variable has no value yet
+            variables[name] = cell.cell_contents
+    return variables
+
+
+def layers_in_training(objects: Iterable[Any], base_class: str) -> list[Any]:
     """Return the torch modules among `objects` that are in training mode and derive from a class, e.g. `_BatchNorm`."""
-    torch = sys.modules.get("torch")
-    if not torch:
-        return []
-    modules = [module for module in objects if isinstance(module, torch.nn.Module) and module.training]
+    modules = [module for module in objects if is_torch_module(module) and module.training]
     return [module for module in modules if _derives_from(module, base_class)]
 
 
@@ -134,9 +144,11 @@ def _is_skipped(candidate: object) -> bool:
 def _referents(holder: object) -> Iterable[object]:
     """Return the objects that an object refers to directly, or none for a container longer than `MOST_ITEMS`."""
     if isinstance(holder, FunctionType):
-        return [*held_by_code(holder), vars(holder)]
+        return [*variables_of(holder).values(), vars(holder)]
     if isinstance(holder, type | ModuleType):
         return held_by_code(holder)
     if isinstance(holder, dict | list | tuple | set | deque) and len(holder) > MOST_ITEMS:
         return ()
-    return [getattr(holder, "__dict__", None), *gc.get_referents(holder)]
+    # Asking an object for a `__dict__` that it lacks would run its `__getattr__`.
+    attributes = vars(holder) if type(holder).__dictoffset__ else None
+    return [attributes, *gc.get_referents(holder)]

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rodeo_env.adapters.protocol import EnvAction
 from rodeo_env.adapters.reading.batches import member, shortened
-from rodeo_env.utils import InputError
+from rodeo_env.utils import InputError, is_tensor
 
 
 class BadAnswer(InputError):
@@ -66,8 +66,7 @@ class ActionReader:
             if is_one_row:
                 return self._read_rows(array.reshape(1, -1))[0]
         if self._is_wrapped and answer is not None:
-            is_tensor = hasattr(answer, "detach")
-            return AsGiven(array if is_tensor else answer)
+            return AsGiven(array if is_tensor(answer) else answer)
         message = f"must return an action or {self.count} probabilities, not {shortened(answer)}"
         if isinstance(answer, tuple) and len(answer) > 1:
             message += "; return only the action, as in `lambda obs: policy(obs)[0]`"
@@ -82,8 +81,7 @@ class ActionReader:
             if batch_size == 1 and array.shape in ((), (self.count,)):  # the policy squeezed the batch axis out
                 return self._read_rows(array.reshape(1, -1))
         elif self._is_wrapped:
-            is_tensor = hasattr(answer, "detach")
-            batch: Any = array if is_tensor else answer
+            batch: Any = array if is_tensor(answer) else answer
             if isinstance(self.space, spaces.Dict | spaces.Tuple) or len(batch) == batch_size:
                 return [AsGiven(member(self.space, batch, index)) for index in range(batch_size)]
         raise BadAnswer(
@@ -182,7 +180,7 @@ def as_numbers(answer: Any) -> np.ndarray | None:
     A torch `Categorical` is converted to its probabilities.
     """
     answer = getattr(answer, "probs", answer)
-    if hasattr(answer, "detach"):
+    if is_tensor(answer):
         answer = answer.detach().cpu()
         if answer.is_floating_point() and answer.element_size() < 4:  # NumPy has no bfloat16
             answer = answer.float()

@@ -13,10 +13,11 @@ from rodeo_env.core import Corral, Game, game_of, layers_of, members_of
 from rodeo_env.envs import Hooks, RodeoEnv, RodeoVectorEnv, Setup
 from rodeo_env.rules import OPTIONS
 from rodeo_env.solver import MAX_HORIZON, Progress, cached_solution
-from rodeo_env.utils import InputError, whole_number
+from rodeo_env.utils import InputError, is_instance_of, whole_number
 
 SHORTEST_INHERITED_LIMIT = 2  # times T*, the best policy's expected rounds
 STEPPING_METHODS = ("reset", "step", "step_async", "step_wait")  # the methods through which a layer takes part in play
+USERS_CLASS = "?"  # stands for any class that is no library's, among the names of classes
 
 # The sets below name classes of these libraries. They only save time: code of any other class is judged by what it
 # does.
@@ -79,8 +80,8 @@ class WrappedEnv:
         # An env that holds no separate envs has one member, with no layers of its own.
         self._member_layers = [layers_of(member) for member in members_of(innermost)] or [[]]
         self.is_single = isinstance(env, gym.Env)
-        self.is_sb3 = hasattr(type(env), "env_method")
-        self.is_remote = hasattr(innermost, "parent_pipes") or hasattr(innermost, "remotes")
+        self.is_sb3 = _is_sb3_env(env)
+        self.is_remote = isinstance(innermost, gym.vector.AsyncVectorEnv) or _is_sb3_env(innermost, "SubprocVecEnv")
 
         self.bases: list[Any] = []
         if self.is_remote:
@@ -194,6 +195,11 @@ class WrappedEnv:
 
         return [layer for layer in self.layers if is_active(layer)]
 
+    @property
+    def has_own_stepping(self) -> bool:
+        """Whether a user has written some layer's `step` or `reset`, so that the two may show a state differently."""
+        return any(USERS_CLASS in implementing_classes(layer) for layer in self.layers)
+
     def normalisers(self) -> list[list[Any]]:
         """Return a list for each member, of the layers that normalise its observations, innermost first."""
         normalisers = []
@@ -249,12 +255,12 @@ class WrappedEnv:
 
 
 def implementing_classes(layer: object) -> set[str]:
-    """Return the names of the classes whose code runs when a layer is reset or stepped, with "?" for a user's."""
+    """Return the names of the classes whose code runs when a layer is reset or stepped. See `USERS_CLASS`."""
     names = set()
     for method_name in STEPPING_METHODS:
         if hasattr(type(layer), method_name):
             method = getattr(layer, method_name)
-            names.add(method.__qualname__.partition(".")[0] if _is_from_library(method) else "?")
+            names.add(method.__qualname__.partition(".")[0] if _is_from_library(method) else USERS_CLASS)
     return names
 
 
@@ -265,7 +271,7 @@ def library_classes(layer: object) -> set[str]:
 
 def is_env(value: object) -> bool:
     """Return whether a value is an env or a vector env of Gymnasium, or a vector env of Stable-Baselines3."""
-    return isinstance(value, gym.Env | gym.vector.VectorEnv) or hasattr(type(value), "env_method")
+    return isinstance(value, gym.Env | gym.vector.VectorEnv) or _is_sb3_env(value)
 
 
 def is_normaliser(layer: Any) -> bool:
@@ -289,6 +295,10 @@ def set_updating(normaliser: Any, updates: bool) -> None:
         normaliser.training = updates
     else:
         normaliser.update_running_mean = updates
+
+
+def _is_sb3_env(value: object, class_name: str = "VecEnv") -> bool:
+    return is_instance_of(value, "stable_baselines3.common.vec_env", class_name)
 
 
 def _is_from_library(code: object) -> bool:
