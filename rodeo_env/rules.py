@@ -354,6 +354,16 @@ def bull_step(rules: Rules, bull: int, robot: int, draw: float) -> int:
 
 
 @inlined
+def draw_for(replies: Replies, move: int) -> float:
+    """Return a draw for which `bull_step` makes a move, which must be one that has a chance."""
+    charge, wander, charging = replies
+    moves_before = (1 << move) - 1
+    if charging > 0 and (charge >> move) & 1:
+        return charging * (COUNT[uint(charge & moves_before)] + 0.5) / COUNT[uint(charge)]
+    return charging + (1 - charging) * (COUNT[uint(wander & moves_before)] + 0.5) / COUNT[uint(wander)]
+
+
+@inlined
 def outcome(rules: Rules, bull: int, robot: int) -> int:
     """Return `PLAYING`, `PENNED` or `CRUSHED` for the position at the end of a round."""
     if bull == robot:

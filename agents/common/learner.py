@@ -15,14 +15,14 @@ import rodeo_env
 from rodeo_agents.common import storage
 from rodeo_agents.common.base import Agent
 from rodeo_agents.common.storage import Snapshot
-from rodeo_env.adapters import Critic, WrappedEnv
+from rodeo_env.adapters import Critic, HasCritic, WrappedEnv
 from rodeo_env.core import Game
 from rodeo_env.envs import Grid, Starts
 from rodeo_env.evaluation import SHORTEST_LIMIT
 from rodeo_env.utils import InputError, refuse_keywords, whole_number
 
 
-class Learner(Agent):
+class Learner(Agent, HasCritic):
     """An agent that learns from sampled steps of its own copy of the env's game.
 
     Keywords are the fields of its settings class, in `rodeo_agents.settings`.

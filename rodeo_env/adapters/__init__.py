@@ -29,6 +29,7 @@ from rodeo_env.adapters.protocol import (
     Critic,
     EnvLike,
     ExactAgent,
+    HasCritic,
     Limit,
     PolicyLike,
     Reset,

@@ -1,5 +1,6 @@
 """The types that scoring takes: an env, a policy, and the options that say how the policy is called."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -63,7 +64,7 @@ class CallOptions:
 
     Attributes:
         deterministic: The value to pass to a policy that takes this keyword.
-        batched: Whether the policy takes a batch of observations, rather than one.
+        batched: True if the policy takes batches and answers each row by itself, and False if it takes one observation.
         reset: Whether to call the agent's `reset` as each episode begins, or another function to call then.
     """
 
@@ -119,3 +120,11 @@ class Critic(NamedTuple):
     estimates: Callable[[Observation], object]
     is_greedy: bool
     probabilities: Callable[[Observation, np.ndarray | None], Any] | None = None
+
+
+class HasCritic(ABC):
+    """The base of an agent that can describe its own critic, as Rodeo's learners do."""
+
+    @abstractmethod
+    def critic(self) -> Critic:
+        """Return the agent's value estimates, or raise `InputError` if it has none."""

@@ -41,6 +41,9 @@ class Actor:
         reset: The function to call as each episode begins, if there is one.
         normalise: A model's own normalisation of observations, if the env does not apply it.
         batched: Whether plain play hands the policy a batch, rather than one observation.
+        is_rowwise: Whether each row's answer is known to depend on that row alone, so that states may share a batch.
+        takes_both: Whether the policy accepts one observation as well as the batches of its vector env, and the user
+            has not said which it is written for.
         query_mode: The mode in which the policy is queried about chosen states.
     """
 
@@ -51,6 +54,8 @@ class Actor:
     reset: Callable[[], object] | None = None
     normalise: Callable[[Observation], Observation] | None = None
     batched: bool = True
+    is_rowwise: bool = False
+    takes_both: bool = False
     query_mode: QueryMode = QueryMode.PLAIN
 
     @cached_property

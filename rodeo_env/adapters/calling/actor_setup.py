@@ -3,22 +3,25 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from numbers import Number
+from typing import Any
 
 import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor
-from rodeo_env.adapters.calling.batch_detection import takes_batches
+from rodeo_env.adapters.calling.batch_detection import with_its_form
 from rodeo_env.adapters.calling.normalisers import match_normalisers
-from rodeo_env.adapters.calling.policies import TORCH_ADVICE, agent_of, read_policy
+from rodeo_env.adapters.calling.policies import TORCH_ADVICE, agent_of, key_of, read_policy
 from rodeo_env.adapters.calling.resets import episode_starter, owner_of
 from rodeo_env.adapters.inspection.references import layers_in_training, reachable
 from rodeo_env.adapters.protocol import CallOptions, PolicyLike
 from rodeo_env.adapters.reading.answers import BadNumbers
+from rodeo_env.adapters.reading.batches import shortened
 from rodeo_env.adapters.reading.borrowed_env import BorrowedEnv
 from rodeo_env.adapters.reading.probe import Probe, probing
 from rodeo_env.adapters.saved_policy import SavedPolicy
 from rodeo_env.evaluation import Actions, Conditions
-from rodeo_env.utils import InputError, NotExactError
+from rodeo_env.utils import InputError, NotExactError, is_torch_module
 
 STATES_TRIED = 50  # the states in which every action is tried, to see whether the wrappers change any
 
@@ -35,14 +38,16 @@ def make_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions) -> Act
     agent = agent_of(given)
     reset = episode_starter(agent, options.reset)
     normalise = match_normalisers(env, agent)
-    policy = read_policy(agent, env, options.deterministic)
+    policy = read_policy(agent, env, options)
     actor = Actor(env, agent, policy, np.random.default_rng(0), reset, normalise)
     if isinstance(agent, SavedPolicy):
         _require_unchanged_actions(env)
+    if isinstance(agent, Mapping):
+        _require_keyed_by_observation(env, agent)
     if not policy.is_trusted:
         _require_no_learning_batch_norm(actor)
     try:
-        batched = takes_batches(actor, options.batched)  # the first call of the user's code, in one round of play
+        return with_its_form(actor, options.batched)  # the first call of the user's code, in one round of play
     except BadNumbers as error:
         if isinstance(agent, Mapping):
             raise InputError(
@@ -56,7 +61,6 @@ def make_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions) -> Act
         if takes_tensors(agent, error):
             raise InputError(f"the policy takes tensors, and is given numpy arrays; {TORCH_ADVICE}") from error
         raise
-    return replace(actor, batched=batched)
 
 
 def make_seeded_actor(env: BorrowedEnv, given: PolicyLike, options: CallOptions, seed: int) -> tuple[Actor, int]:
@@ -93,7 +97,30 @@ def conditions_of(actor: Actor, gave_probabilities: bool) -> Conditions:
 
 def takes_tensors(function: object, error: Exception) -> bool:
     """Return whether an error looks like the result of giving a NumPy array to a torch module or to its method."""
-    return isinstance(error, TypeError | AttributeError) and hasattr(owner_of(function), "named_parameters")
+    return isinstance(error, TypeError | AttributeError) and is_torch_module(owner_of(function))
+
+
+def _require_keyed_by_observation(env: BorrowedEnv, table: Mapping[Any, object]) -> None:
+    """Refuse a dict that has keys, but none of an observation's form. A `defaultdict` would give only its default."""
+    observations, _ = env.reset(1, seed=0)
+    [observation] = env.members(env.wrapped.observation_space, observations)
+    key = key_of(observation)
+    form = _form_of(key)
+    if table and all(_form_of(other) != form for other in table):
+        raise InputError(
+            f"this dict has keys such as {shortened(next(iter(table)))}, but observations are looked up as "
+            f"{shortened(key)}; pass a function that makes the key from the observation, as in "
+            "`lambda obs: table[key_for(obs)]`"
+        )
+
+
+def _form_of(key: object) -> object:
+    """Return a key's nesting of tuples, with each number or text in it replaced by a word for its kind."""
+    if isinstance(key, tuple):
+        return tuple(map(_form_of, key))
+    if isinstance(key, Number | np.bool_):
+        return "number"
+    return "text" if isinstance(key, str) else "other"
 
 
 def _require_unchanged_actions(env: BorrowedEnv) -> None:

@@ -1,8 +1,7 @@
-"""Trials that find out whether a function takes batches of observations.
+"""The two decisions about batches.
 
-They settle two things. `takes_batches` decides the form in which plain play calls the function, which is part of what
-a score means. `fastest_query_mode` decides the query mode, which only saves time. `queries.py` then carries the
-queries out.
+`with_its_form` finds the form in which plain play calls a function, which is part of what a score means.
+`fastest_query_mode` decides the query mode, which only saves time. `queries.py` then carries the queries out.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,16 +21,15 @@ from rodeo_env.envs import Round
 from rodeo_env.utils import NotExactError
 
 ROUNDS_COMPARED = 20  # between play on single observations and play on batches
-FEWEST_FOR_BATCHES = 4096  # states; with fewer, asking one by one costs no more than the checks do
 PROBABILITY_TOLERANCE = 1e-4  # probabilities that are closer than this differ only by rounding
 
 
-def takes_batches(actor: Actor, stated: bool | None) -> bool:
-    """Return whether plain play should hand the policy a batch, which is found by playing a round.
+def with_its_form(actor: Actor, stated: bool | None) -> Actor:
+    """Return the actor with the form in which plain play calls its policy, which is found by playing a round.
 
     The form that the env returns is tried first, and the other is taken only if the policy rejects the first.
     `stated` is the user's `batched=`. If it was given, only that form is tried; otherwise a dict is tried only on one
-    observation. A trusted policy is not tried at all, and gives True.
+    observation. A trusted policy is not tried at all, and takes batches.
 
     The trials reset and step the env. If no form works, the policy's error is raised.
 
@@ -39,7 +37,7 @@ def takes_batches(actor: Actor, stated: bool | None) -> bool:
         NotExactError: The policy accepts both forms on a vector env, and plays differently on them.
     """
     if actor.policy.is_trusted:
-        return True
+        return replace(actor, batched=True, is_rowwise=True)
     if stated is not None:
         forms = [stated]
     elif isinstance(actor.agent, Mapping):
@@ -50,9 +48,8 @@ def takes_batches(actor: Actor, stated: bool | None) -> bool:
         forms = [True, False]
     batched = first_accepted(forms, lambda form: _play_trial(actor, form, n_rounds=1))
     is_other_form_untried = batched and forms == [True, False]
-    if is_other_form_untried:
-        _require_same_play_unbatched(actor)
-    return batched
+    takes_both = is_other_form_untried and _also_plays_unbatched(actor)
+    return replace(actor, batched=batched, is_rowwise=bool(stated), takes_both=takes_both)
 
 
 def first_accepted(forms: list[bool], attempt: Callable[[bool], object]) -> bool:
@@ -81,9 +78,7 @@ def first_accepted(forms: list[bool], attempt: Callable[[bool], object]) -> bool
         and not isinstance(batch_error, TypeError)
     )
     if may_take_only_batches:
-        single_error.add_note(
-            f"If it takes only batches, pass `batched=True`. On a batch it raised: {batch_error!r:.150}"
-        )
+        single_error.add_note(f"It was also tried on a batch, for which it raised: {batch_error!r:.150}")
     raise single_error
 
 
@@ -92,45 +87,58 @@ def one_state_mode(actor: Actor) -> QueryMode:
     return QueryMode.ROWS if actor.env.is_bare or actor.width > 1 else QueryMode.PLAIN
 
 
-def fastest_query_mode(actor: Actor, probe: Probe, states: np.ndarray, stated: bool | None) -> QueryMode:
-    """Return the fastest query mode that gives the policy's true answers.
+def fastest_query_mode(actor: Actor, probe: Probe, states: np.ndarray) -> QueryMode:
+    """Return the fastest query mode that is known to give the policy's true answers.
 
-    Large batches are used if the policy answers a batch of `states` as it answers each of them alone. That trial
-    calls the policy, and may reset the env. A trusted policy gets large batches with no trial. One that takes single
-    observations is tried only if it is no dict, will be queried often, and `stated` (the user's `batched=`) is None.
+    Large batches are only for a policy that is trusted, or of which the user has said `batched=True`. No trial can
+    prove that statement, but a trial on `states` may disprove it. That calls the policy, and may reset the env.
 
     Raises:
-        NotExactError: The policy takes only batches, and its answer depends on the rest of the batch.
+        NotExactError: Despite `batched=True`, the policy's answer depends on the rest of the batch.
     """
     policy = actor.policy
-    rounds_left = actor.env.limit
     if policy.is_trusted or not isinstance(policy, ByObservation):
         return QueryMode.BATCHES
-    fallback = one_state_mode(actor)
-    has_many_queries = probe.game.n_states > FEWEST_FOR_BATCHES or policy.is_timed or actor.env.wrapped.setup.level_set
-    is_worth_trying = stated is None and has_many_queries and not isinstance(actor.agent, Mapping)
-    if not actor.batched and not is_worth_trying:
-        return fallback
+    if not actor.is_rowwise:
+        return one_state_mode(actor)
 
+    rounds_left = actor.env.limit
     states = np.resize(states, BATCH_SIZES[0])
-    single_answers = ask(replace(actor, query_mode=fallback), probe, states, rounds_left)
+    one_state_actor = replace(actor, query_mode=one_state_mode(actor))
+    reads_before = actor.env.reads
+    single_answers = ask(one_state_actor, probe, states, rounds_left)
     try:
         batch_answers = ask_in_batches(actor, policy, probe, states, rounds_left)
-    except Exception:  # it takes no such batch
-        return fallback
+    except Exception:  # it takes no batch of this size
+        return one_state_actor.query_mode
     if _are_alike(single_answers, batch_answers):
         return QueryMode.BATCHES
 
-    if actor.batched and stated is None:
-        # If the policy repeats its own answers, then the batch made the difference, and not memory or sampling.
-        plain_answers = ask(replace(actor, query_mode=QueryMode.PLAIN), probe, states, rounds_left)
-        if _are_alike(single_answers, plain_answers):
-            raise NotExactError(
-                "the policy takes only batches, and its answer depends on the rest of the batch",
-                f"pass `batched=True` and a single env to score it on batches of one, or else {NotExactError.SIMULATE}",
-                "pass `batched=True` and a single env",
-            )
-    return fallback
+    # If the policy repeats its own answers, then the batch made the difference, and not memory or sampling.
+    repeated_answers = ask(one_state_actor, probe, states, rounds_left)
+    if actor.env.reads == reads_before and _are_alike(single_answers, repeated_answers):
+        raise NotExactError(
+            f"despite `batched=True`, the {policy.reader.who}'s answer for a row depends on the rest of the batch",
+            "leave `batched` out, to call it on one position at a time",
+        )
+    return one_state_actor.query_mode
+
+
+def require_same_answers_unbatched(
+    actor: Actor, probe: Probe, states: np.ndarray, rounds_left: int | None, answers: Answers
+) -> None:
+    """Refuse a policy that takes both forms, unless it gives these same answers for single observations."""
+    single_actor = replace(actor, batched=False)
+    try:
+        single_answers = ask(single_actor, probe, states, rounds_left)
+    except Exception:  # it takes only batches after all
+        return
+    if _are_alike(answers, single_answers):
+        return
+    # A policy that samples or has memory differs from itself too, and is refused by another check.
+    repeats_batches = _are_alike(answers, ask(actor, probe, states, rounds_left))
+    if repeats_batches and _are_alike(single_answers, ask(single_actor, probe, states, rounds_left)):
+        raise _two_forms_error()
 
 
 def _are_alike(left: Answers, right: Answers) -> bool:
@@ -153,24 +161,30 @@ def _play_trial(actor: Actor, batched: bool, n_rounds: int) -> list[Round]:
     return actor.env.episodes[0].steps
 
 
-def _require_same_play_unbatched(actor: Actor) -> None:
-    """Refuse a policy that plays differently on a vector env's batches than on single observations.
+def _also_plays_unbatched(actor: Actor) -> bool:
+    """Return whether a policy that accepts a vector env's batches also accepts single observations.
 
-    A policy that is written for one observation may accept a batch, and misread it.
+    A policy that is written for one observation may accept a batch, and misread it. So one that plays differently on
+    the two is refused.
     """
     try:
         single_rounds = _play_trial(actor, False, ROUNDS_COMPARED)
     except Exception:  # it takes only batches
-        return
+        return False
     batch_rounds = _play_trial(actor, True, ROUNDS_COMPARED)
     if single_rounds == batch_rounds:
-        return
+        return True
     # A policy that samples or has memory differs from itself too, so its trials show nothing about batches.
     if single_rounds != _play_trial(actor, False, ROUNDS_COMPARED):
-        return
+        return True
     if batch_rounds != _play_trial(actor, True, ROUNDS_COMPARED):
-        return
-    raise NotExactError(
+        return True
+    raise _two_forms_error()
+
+
+def _two_forms_error() -> NotExactError:
+    return NotExactError(
         "the policy accepts both one observation and this vector env's batch, and answers them differently",
-        "pass `batched=False` if it is written for one observation, or `batched=True` if for batches",
+        "pass `batched=False` if it is written for one observation, or `batched=True` if it is written for batches "
+        "and each row's answer depends on that row alone",
     )

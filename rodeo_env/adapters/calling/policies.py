@@ -4,14 +4,14 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from rodeo_env.adapters.calling import sb3_models
-from rodeo_env.adapters.protocol import ExactAgent, Observation, PolicyLike
+from rodeo_env.adapters.protocol import CallOptions, ExactAgent, Observation, PolicyLike
 from rodeo_env.adapters.reading.answers import ActionReader, Answers, BadAnswer, Reader, as_numbers
 from rodeo_env.adapters.reading.batches import shortened
 from rodeo_env.adapters.reading.borrowed_env import BorrowedEnv
@@ -19,7 +19,7 @@ from rodeo_env.adapters.saved_policy import SavedPolicy
 from rodeo_env.core import Game
 from rodeo_env.envs import ON_READ, Hooks, Observer
 from rodeo_env.solver import Solution, horizon_optimum
-from rodeo_env.utils import InputError, NotExactError
+from rodeo_env.utils import InputError, NotExactError, is_torch_module, signature_of
 
 NUMBERS_PER_BATCH = 2**21  # the most array elements in one batch of observations
 MASKS = frozenset({"action_masks", "action_mask"})  # the parameters through which a function takes action masks
@@ -168,7 +168,7 @@ def acting_method(names: Iterable[str]) -> str | None:
     return None
 
 
-def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None) -> Policy:
+def read_policy(agent: PolicyLike, env: BorrowedEnv, options: CallOptions) -> Policy:
     """Convert a user's agent to one of the two standard forms, without asking it for any action.
 
     Raises:
@@ -185,9 +185,11 @@ def read_policy(agent: PolicyLike, env: BorrowedEnv, deterministic: bool | None)
     elif isinstance(agent, Mapping):
         policy = ByObservation(partial(_look_up, agent), env.reader)
     elif isinstance(agent, ExactAgent) and not _overrides_predict(agent):
-        policy = _from_exact_agent(agent, env, deterministic)
+        policy = _from_exact_agent(agent, env, options.deterministic)
     else:
-        policy = _from_function(agent, env, deterministic)
+        policy = _from_function(agent, env, options.deterministic)
+        if options.batched is False:
+            policy = replace(policy, is_trusted=False)
     if policy.is_timed and env.limit is None:
         raise InputError("a policy that depends on the rounds left needs a time limit; pass limit=")
     return policy
@@ -238,11 +240,15 @@ def _from_table(agent: object, game: Game, reader: ActionReader, limit: int | No
     return ByState(answers, is_timed, is_table=True)
 
 
-def _look_up(table: Mapping[Any, object], observation: Observation) -> object:
-    """Return a dict's entry for an observation. An array is looked up as a flat tuple."""
+def key_of(observation: Observation) -> object:
+    """Return the key under which an observation is looked up in a dict. An array becomes a flat tuple."""
     if isinstance(observation, np.ndarray):
-        observation = tuple(observation.ravel().tolist())
-    return table[observation]
+        return tuple(observation.ravel().tolist())
+    return observation
+
+
+def _look_up(table: Mapping[Any, object], observation: Observation) -> object:
+    return table[key_of(observation)]
 
 
 def _overrides_predict(agent: ExactAgent) -> bool:
@@ -332,8 +338,7 @@ def _require_usable_function(agent: object, function: Any) -> None:
     """Refuse a class, a torch module that has no `forward`, and an object that cannot be called."""
     if isinstance(agent, type):
         raise InputError(f"a policy cannot be the class {agent.__name__}; pass an instance")
-    forward = getattr(function, "forward", function)
-    if getattr(forward, "__name__", "") == "_forward_unimplemented":
+    if is_torch_module(function) and getattr(function.forward, "__name__", "") == "_forward_unimplemented":
         raise InputError(f"a torch module is not a policy, since it takes tensors; {TORCH_ADVICE}")
     if not callable(function):
         message = f"a policy must have `predict`, or be a function, a table or a Solution, not {shortened(agent)}"
@@ -347,9 +352,9 @@ def _require_usable_function(agent: object, function: Any) -> None:
 
 def _parameters_after_observation(function: Any, follow_wrapped: bool = True) -> list[inspect.Parameter]:
     """Return all but the first parameter of a function or, for a torch module, of its `forward`."""
-    forward = getattr(function, "forward", function)
+    forward = function.forward if is_torch_module(function) else function
     try:
-        signature = inspect.signature(forward, follow_wrapped=follow_wrapped)
+        signature = signature_of(forward, follow_wrapped)
     except (TypeError, ValueError):  # some compiled functions have no signature
         return []
     return list(signature.parameters.values())[1:]

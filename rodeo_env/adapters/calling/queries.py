@@ -69,13 +69,25 @@ def policy_inputs(actor: Actor, probe: Probe, states: np.ndarray) -> tuple[Obser
     return observations, masks
 
 
+def as_copies(
+    actor: Actor, observation: Observation, masks: np.ndarray | None
+) -> tuple[Observation, np.ndarray | None]:
+    """Return a batch of the env's own size in which every row is this observation, and likewise for any masks."""
+    batch = stacked(actor.env.wrapped.observation_space, [observation] * actor.width)
+    return batch, None if masks is None else np.array([masks] * actor.width)
+
+
 def _ask_plainly(
     actor: Actor, policy: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
 ) -> Answers:
-    """Reset the env to each state, and call the policy as plain play would."""
+    """Reset the env to each state, and call the policy as plain play would.
+
+    Unless states may share a batch, all of a vector env's members are put in the same one.
+    """
+    group_size = actor.width if actor.is_rowwise else 1
     parts = []
-    for first in range(0, len(states), actor.width):
-        group = states[first : first + actor.width]
+    for first in range(0, len(states), group_size):
+        group = states[first : first + group_size]
         observation = probe.reset_to(group)
         answers, _ = actor.answer(observation, None, rounds_left, is_first=False)
         parts.append(answers[: len(group)])
@@ -86,7 +98,6 @@ def _ask_in_rows(
     actor: Actor, policy: ByObservation, probe: Probe, states: np.ndarray, rounds_left: int | None
 ) -> Answers:
     """Call the policy once for each state. If it takes batches, each is filled with copies of one observation."""
-    space = actor.env.wrapped.observation_space
     chunk_size = _batch_sizes(actor)[-1]
     batch_size = actor.width if actor.batched else None
     answers = []
@@ -94,9 +105,7 @@ def _ask_in_rows(
         observations, mask_rows = probe.observe_rows(states[first : first + chunk_size], actor.wants_masks)
         for observation, masks in zip(observations, mask_rows, strict=True):
             if batch_size:
-                observation = stacked(space, [observation] * batch_size)
-                if masks is not None:
-                    masks = np.array([masks] * batch_size)
+                observation, masks = as_copies(actor, observation, masks)
             if actor.normalise:
                 observation = actor.normalise(observation)
             repeated_answers, _ = policy.call(observation, batch_size, masks, rounds_left)

@@ -9,6 +9,6 @@ Terms, besides those that `reading` and `calling` define:
     opening: The first few rounds of plain play, which are checked before the chain is built.
     mismatch: A state in which the policy has been seen to make two different moves.
 
-`chains.py` has the steps in order. `verification.py` tests the policy, `env_checks.py` tests the wrappers, and
-`refusals.py` words the error for a mismatch.
+`chains.py` has the steps in order. `verification.py` tests the policy, `env_checks.py` and `entering.py` test the
+wrappers, and `refusals.py` words the error for a mismatch.
 """

@@ -7,7 +7,7 @@
 `checked_chain` takes the last two steps for one game, and `chains_of` takes all three.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,8 +15,13 @@ import numpy as np
 
 from rodeo_env.adapters.calling.actor import Actor, QueryMode
 from rodeo_env.adapters.calling.actor_setup import conditions_of, make_actor
-from rodeo_env.adapters.calling.batch_detection import fastest_query_mode, one_state_mode
+from rodeo_env.adapters.calling.batch_detection import (
+    fastest_query_mode,
+    one_state_mode,
+    require_same_answers_unbatched,
+)
 from rodeo_env.adapters.calling.queries import ask
+from rodeo_env.adapters.checking.entering import steps_compared_with_resets
 from rodeo_env.adapters.checking.refusals import mismatch_error
 from rodeo_env.adapters.checking.verification import Opening, find_mismatch, play_opening
 from rodeo_env.adapters.protocol import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Start
@@ -52,7 +57,7 @@ def chains_of(
                     wrapped.require_fair_limit(probe.game, probe.starts, progress)
                 chains[level] = checked_chain(actor, probe, opening, level_index, progress=chain_progress)
             if progress and level_set:
-                progress(f"level {level_index + 1:,} of {len(levels):,}", 0)
+                progress(_with_advice(f"level {level_index + 1:,} of {len(levels):,}", actor), 0)
         is_stochastic = any(chain.is_stochastic for chain in chains.values())
         return chains, conditions_of(actor, is_stochastic)
 
@@ -83,7 +88,7 @@ def exact_actor(
             elif opening.watcher.drawn_from() and not actor.policy.is_trusted:  # a batch could share one draw
                 mode = one_state_mode(actor)
             else:
-                mode = fastest_query_mode(actor, probe, opening.states, options.batched)
+                mode = fastest_query_mode(actor, probe, opening.states)
         yield replace(actor, query_mode=mode), opening
 
 
@@ -114,7 +119,8 @@ def checked_chain(
     Raises:
         NotExactError: The policy or the env does not depend on the present state alone.
     """
-    chain = build_chain(actor, probe, everywhere, on_answers, progress)
+    with steps_compared_with_resets(actor, probe, progress):
+        chain = build_chain(actor, probe, everywhere, on_answers, progress)
     mismatch = find_mismatch(chain, actor, probe, opening, level_index, progress)
     if mismatch is None:
         return chain
@@ -135,11 +141,24 @@ def build_chain(
 
     def decide(states: np.ndarray, rounds_left: int | None) -> np.ndarray:
         answers = ask(actor, probe, states, rounds_left)
+        if actor.takes_both:
+            require_same_answers_unbatched(actor, probe, states, rounds_left, answers)
         if on_answers and rounds_left in (None, limit):
             on_answers(states, answers)
         return probe.bare_answers(states, answers)
 
+    def report(stage: str, sweeps: float) -> None:
+        if progress:
+            progress(_with_advice(stage, actor), sweeps)
+
     all_states = unfinished_states(game) if everywhere else None
     return Chain.explore(
-        game, decide, probe.starts, limit, is_timed=actor.policy.is_timed, everywhere=all_states, progress=progress
+        game, decide, probe.starts, limit, is_timed=actor.policy.is_timed, everywhere=all_states, progress=report
     )
+
+
+def _with_advice(stage: str, actor: Actor) -> str:
+    """Return the name of a stage of work, with how to speed it up if a function is called one state at a time."""
+    if actor.is_rowwise or isinstance(actor.agent, Mapping):
+        return stage
+    return f"{stage} (batched=True is faster for a policy written for batches)"

@@ -89,7 +89,8 @@ def play_opening(actor: Actor, probe: Probe) -> Opening:
         if actor.policy.is_trusted:
             break
         states, rounds_done, played_moves = _played_moves(probe, steps)
-        queried_moves = _queried_moves(actor, probe, states, rounds_done)
+        # These states share batches otherwise than they did in play, which exposes a policy that reads other rows.
+        queried_moves = _queried_moves(replace(actor, is_rowwise=True), probe, states, rounds_done)
         mismatch = _first_mismatch(states, played_moves, queried_moves)
         if mismatch is not None:
             raise mismatch_error(actor, probe, mismatch, opening.watcher, opening.steps)

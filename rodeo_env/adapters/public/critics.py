@@ -15,8 +15,8 @@ from rodeo_env.adapters.calling.policies import AS_TENSOR, ByObservation, agent_
 from rodeo_env.adapters.calling.queries import ask, policy_inputs
 from rodeo_env.adapters.checking.chains import checked_chain, exact_actor
 from rodeo_env.adapters.checking.verification import Opening
-from rodeo_env.adapters.protocol import CallOptions, Critic, EnvLike, Observation, PolicyLike, Reset, Start
-from rodeo_env.adapters.public.gradients import gradient_of, in_batches
+from rodeo_env.adapters.protocol import CallOptions, Critic, EnvLike, HasCritic, Observation, PolicyLike, Reset, Start
+from rodeo_env.adapters.public.gradients import gradient_of, in_batches, model_batch_size
 from rodeo_env.adapters.public.reward_scale import reward_scale_of_model, reward_scale_of_plain_critic
 from rodeo_env.adapters.reading.answers import Answers, ValueReader, as_numbers
 from rodeo_env.adapters.reading.batches import member
@@ -145,7 +145,7 @@ def diagnose(
         reward_scale: What the game's rewards were multiplied by in training. It is needed where that cannot be seen.
         start: Where the visits begin, in place of the env's start.
         deterministic: As for `evaluate`, but by default an actor-critic's sampled policy is followed.
-        batched: As for `evaluate`.
+        batched: As for `evaluate`. It says how both the policy and the critic are called.
         reset: As for `evaluate`.
         gradient: Work out `gradient_cosine`, which takes most of the time for a large network.
         bounded: For a discount of 1, give the linear solves a few seconds' work at most.
@@ -188,7 +188,7 @@ def diagnose(
         truth = _compute_truth(source, opened, discount, everywhere=False, effort=effort)
         states = truth.chain.states()
         if critic is not None:
-            estimates = _read_plain_critic(critic, actor, probe, states, batched=None)
+            estimates = _read_plain_critic(critic, actor, probe, states, batched)
         else:
             assert model_critic
             estimates = _read_model_critic(model_critic, actor, probe, states)
@@ -252,7 +252,7 @@ def _critic_of_model(model: Any, is_needed: bool) -> Critic | None:
     try:
         if sb3_models.is_model(model):
             return sb3_models.critic_of(model)
-        if callable(getattr(model, "critic", None)) and hasattr(model, "observer_for"):
+        if isinstance(model, HasCritic):
             return model.critic()
         raise InputError(f"{type(model).__name__} has no critic that `diagnose` can read; pass one as `critic=`")
     except InputError:
@@ -265,7 +265,7 @@ def _read_model_critic(critic: Critic, actor: Actor, probe: Probe, states: np.nd
     """Return the estimates of a model's own critic, with a row for each state."""
     reader = ValueReader(_count_actions(probe))
     estimates = []
-    for batch in in_batches(states):
+    for batch in in_batches(states, model_batch_size(actor)):
         observations, _ = policy_inputs(actor, probe, batch)
         estimates.append(reader.many(critic.estimates(observations), len(batch)))
     return reader.joined(estimates)
@@ -314,8 +314,8 @@ def _ask_critic(critic: Actor, probe: Probe, states: np.ndarray, stated_batched:
                 f"the critic takes tensors, and is given numpy arrays; pass `lambda obs: critic({AS_TENSOR})`"
             ) from error
         raise
-    critic = replace(critic, batched=batched)
-    mode = fastest_query_mode(critic, probe, states, stated_batched)
+    critic = replace(critic, batched=batched, is_rowwise=bool(stated_batched))
+    mode = fastest_query_mode(critic, probe, states)
     return np.asarray(ask(replace(critic, query_mode=mode), probe, states))
 
 

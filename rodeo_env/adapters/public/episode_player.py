@@ -37,7 +37,7 @@ class Player:
         wrapped = WrappedEnv(env)
         starts = np.array([self.game.start])
         with borrowed(wrapped, limit) as lent:
-            is_timed = read_policy(agent_of(policy), lent, True).is_timed
+            is_timed = read_policy(agent_of(policy), lent, CallOptions()).is_timed
         # Unless the policy needs the limit, whoever shows the episode decides when it has gone on too long.
         self._limit = limit if is_timed else None
         lent = self._borrowing.enter_context(borrowed(wrapped, self._limit, policy, starts))

@@ -93,7 +93,9 @@ def evaluate(
         limit: A time limit in place of the env's, or None for no limit.
         deterministic: It is passed to a policy that takes it. With False, a model is scored by the distribution that
             it samples from. By default a model plays greedily, and any other function keeps its own default.
-        batched: True if the policy takes batches, and False if one observation. By default that is found by trying.
+        batched: True if the policy takes batches, and each row's answer depends on that row alone. It is then given
+            large batches, which is faster. False if it takes one observation. By default a function is called only as
+            plain play calls it, about one state at a time.
         reset: True if the agent's `reset()` begins an episode, False if it must not be called, or a function that
             begins one. It must be given for an agent that has a `reset`.
         progress: Called now and then with a stage's name and the sweeps done in it. By default long work shows a

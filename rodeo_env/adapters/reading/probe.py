@@ -7,7 +7,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 from gymnasium import Space
@@ -29,6 +29,16 @@ MOST_RESETS_PER_BASE = 4  # wrappers that reset a base env more often than this 
 Luck: TypeAlias = Callable[[int, int, int], float]
 
 
+class StepWatcher(Protocol):
+    """An onlooker of `Probe.step`. The env's `episodes` tell it where each counted member is."""
+
+    def after_reset(self, observation: Observation) -> None:
+        """Take note of what the env has returned from a reset."""
+
+    def after_step(self, observation: Observation, actions: Sequence[EnvAction]) -> None:
+        """Take note of what the env has returned from the step that followed, with these actions."""
+
+
 class Probe:
     """A tool that puts a borrowed env in chosen states of one game, and sees what its wrappers do. See `probing`.
 
@@ -40,6 +50,7 @@ class Probe:
         observer: The maker of the base env's observations of the game.
         game: The game that is probed.
         rng: The generator of the probe's own random choices, which has a fixed seed.
+        watcher: If it is set, it is shown what the env returns within `step`.
     """
 
     def __init__(self, env: BorrowedEnv, level: int | None, any_start: bool, allows_cuts: bool) -> None:
@@ -53,6 +64,7 @@ class Probe:
             self.observer = make_observer(setup.level_set.game_at(level), setup.observer.kind)
         self.game = self.observer.game
         self.rng = np.random.default_rng(0)
+        self.watcher: StepWatcher | None = None
         self._level = level
         self._any_start = any_start
         self._allows_cuts = allows_cuts
@@ -111,7 +123,7 @@ class Probe:
         """Reset the env to each state, and return lists of its observations and of its masks (None unless asked)."""
         observations: list[Observation] = []
         masks: list[np.ndarray | None] = []
-        for group in self._groups(states):
+        for group in self.groups(states):
             observations += self.member_observations(self.reset_to(group))
             if with_masks:
                 masks.extend(self.env.masks()[: len(group)])
@@ -159,15 +171,20 @@ class Probe:
         bare_actions = []
         rewards = []
         outcomes = []
-        for group, group_actions in zip(self._groups(states), self._groups(actions), strict=True):
-            self.reset_to(group)
-            group_rewards = np.ravel(env.step(env.for_all(group_actions))[1])
+        for group, group_actions in zip(self.groups(states), self.groups(actions), strict=True):
+            observation = self.reset_to(group)
+            if self.watcher:
+                self.watcher.after_reset(observation)
+            observation, reward, *_ = env.step(env.for_all(group_actions))
             self.require_plain_rounds()
+            if self.watcher:
+                self.watcher.after_step(observation, group_actions)
+            group_rewards = (reward,) if env.wrapped.is_single else np.ravel(reward)
             for index, episode in enumerate(env.episodes):
                 bare_actions.append(episode.steps[0].action)
                 rewards.append(group_rewards[index])
                 outcomes.append(episode.outcome)
-        return np.array(bare_actions), np.array(rewards), np.array(outcomes)
+        return np.array(bare_actions), np.ravel(rewards), np.array(outcomes)
 
     def bare_answers(self, states: np.ndarray, answers: Answers) -> np.ndarray:
         """Translate a policy's answers in these states into the game's own actions, as the wrappers would.
@@ -218,6 +235,11 @@ class Probe:
         states = self.rng.choice(self.game.n_states, min(most, self.game.n_states), replace=False)
         return states[~self.game.is_finished(states)]
 
+    def groups(self, items: Any) -> Iterator[Any]:
+        """Cut a sequence into slices that have one item for each member. The last may be shorter."""
+        size = self.env.wrapped.size
+        return (items[first : first + size] for first in range(0, len(items), size))
+
     def require_plain_rounds(self) -> None:
         """Refuse the env if, since the last reset, a step was not one round of the game or an episode was cut off.
 
@@ -261,11 +283,6 @@ class Probe:
 
     def _random_luck(self, bull: int, robot: int, action: int) -> float:
         return self.rng.random()
-
-    def _groups(self, items: Any) -> Iterator[Any]:
-        """Cut a sequence into slices that have one item for each member. The last may be shorter."""
-        size = self.env.wrapped.size
-        return (items[first : first + size] for first in range(0, len(items), size))
 
     def _bare_actions(self, states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Return the action that reaches the base env for each state and action number. Each pair is tried once."""

@@ -58,7 +58,8 @@ def test_a_reset_is_never_called_unasked(tmp_path):
 
     assert evaluate(indexed(), Agent(), reset=False).gap < 1e-8
     for form in (Agent(), Agent().predict, partial(Agent().predict)):
-        assert lines_in_refusal(indexed(), form, "has a `reset`", simulate)[1:] == ["reset=True", "reset=False"]
+        lines = lines_in_refusal(indexed(), form, "has a `reset`.*with memory also needs", simulate)
+        assert lines[1:] == ["reset=True", "reset=False", "simulate"]
     assert abs(simulate(indexed(), Agent(), 5, reset=False).gap) < 1e-8
     assert len(LEARNED) == GAME.n_states
     assert checkpoint.read_text() == "learned"

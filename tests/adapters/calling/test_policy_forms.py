@@ -202,19 +202,21 @@ def with_a_fixed_key(states):
     return np.where(np.random.default_rng(0).random(len(states)) < 0.05, 0, BEST[states])
 
 
-@pytest.mark.parametrize(
-    ("policy", "cause"),
-    [
-        (Remembering(), "memory"),
-        (Recurrent(), "memory"),
-        (with_a_fixed_key, "batch"),
-        (lambda states: np.where(states > states.mean() + 200, 0, BEST[states]), "batch"),
-    ],
-)
-def test_what_is_not_a_function_of_the_observation_is_refused(policy, cause):
-    with pytest.raises(NotExactError, match=f"{cause}.*simulate"):
+@pytest.mark.parametrize("policy", [Remembering(), Recurrent()])
+def test_what_is_not_a_function_of_the_observation_is_refused(policy):
+    with pytest.raises(NotExactError, match=r"memory.*simulate"):
         evaluate(indexed(), policy)
     assert simulate(indexed(), policy, 5).episodes == 5
+
+
+@pytest.mark.parametrize(
+    "policy", [with_a_fixed_key, lambda states: np.where(states > states.mean() + 200, 0, BEST[states])]
+)
+def test_a_policy_that_reads_other_rows_is_scored_on_batches_of_one_or_refused(policy):
+    table = [policy(np.array([state]))[0] for state in range(GAME.n_states)]
+    assert evaluate(indexed(), policy) == evaluate(indexed(), table)
+    with pytest.raises(NotExactError, match=r"despite `batched=True`.*rest of the batch; leave `batched` out"):
+        evaluate(indexed(), policy, batched=True)
 
 
 def test_batch_norm_in_training_mode_is_refused_and_left_as_it_was():
@@ -246,7 +248,7 @@ def test_a_policys_own_error_is_the_one_shown():
 
     with pytest.raises(NameError, match=r"for the observation array\(\[0, 0, 6, 6"):
         evaluate(GAME, one_at_a_time)
-    with pytest.raises(IndexError, match=r"`batched=True`\. On a batch it raised: NameError"):
+    with pytest.raises(IndexError, match="on a batch, for which it raised: NameError"):
         evaluate(GAME, batched)
     with pytest.raises(NameError):
         evaluate(GAME, batched, batched=True)
