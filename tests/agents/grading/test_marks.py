@@ -107,6 +107,26 @@ def test_only_our_solver_and_agents_count_as_ours():
     assert calls_ours("from rodeo_env import solve as s\nrodeo_agents.PPOAgent(env)") == "PPOAgent, solve"
 
 
+@pytest.mark.parametrize(
+    ("code", "used"),
+    [
+        ("from mysolver import solve\nsolve(env)", None),
+        ("from mysolver import *\nsolve(env)", None),
+        ("import numpy.linalg as la\nla.solve(A, b)", None),
+        ("from scipy.linalg import solve as s\ns(A, b)", None),
+        ("from rodeo_env import solve\ndef solve(env): pass\nsolve(env)", None),
+        ("from rodeo_env import solve, evaluate\nmine.solve(env)", None),
+        ("import rodeo_env as r\nr.solve(env)", "solve"),
+        ("%pip list\nfrom rodeo_env import (\n    Game,\n    solve,\n)\nsolve(Game())", "solve"),
+        ("from rodeo_env import solver\nsolver.cached_solution(game)", "solve"),
+        ("from rodeo_agents import *\nHeuristicAgent(env)", "HeuristicAgent"),
+        ("import gymnasium, rodeo_env\nprint(rodeo_env.solve(env).policy)", "solve"),
+    ],
+)
+def test_a_name_is_ours_only_if_it_comes_from_our_packages(code, used):
+    assert calls_ours(f"import rodeo_env\n{code}") == used
+
+
 def test_a_zip_with_a_name_that_points_outside_is_refused(grade, zipped):
     assert "points outside" in grade({"jo.zip": zipped({"../../../../a.py": " "})})["jo"]["error"]
 
