@@ -205,12 +205,30 @@ def episodes() -> None:
                 done = terminated or truncated
 
     def exact_gap(policy: Any) -> float:
-        return evaluate(env, policy).gap
+        return evaluate(env, policy, batched=True).gap
 
     policies = {"table": table, "function": lambda states: table[states]}
     for form, policy in policies.items():
         times = race(partial(exact_gap, policy), sample, repeats=3)
         print_race(f"the optimal {form} on `classic`", f"{EPISODES:,} episodes", times)
+
+
+def network() -> None:
+    """Time the score of a torch function with `batched=True`, beside its score one state at a time."""
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    env = gym.make("RodeoFeatures-v0")
+    n_inputs = env.observation_space.shape[0]
+    layers = nn.Sequential(nn.Linear(n_inputs, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 8))
+
+    @torch.no_grad()
+    def policy(observations: np.ndarray) -> torch.Tensor:
+        return layers(torch.from_numpy(observations)).softmax(-1)
+
+    times = race(partial(evaluate, env, policy, batched=True), partial(evaluate, env, policy), repeats=3)
+    print_race("a 64 × 64 torch function on `classic`, with `batched=True`", "without it", times)
 
 
 def callback() -> None:
@@ -253,6 +271,6 @@ if __name__ == "__main__":
     named_parts = sys.argv[1:]
     print(machine())
     print_header("what is scored", "ours", "peer", "the peer's", "ratio")
-    for part in (tables, threads, truths, storm, commands, grading, course, episodes, callback, largest):
+    for part in (tables, threads, truths, storm, commands, grading, course, episodes, network, callback, largest):
         if not named_parts or part.__name__ in named_parts:
             part()

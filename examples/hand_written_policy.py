@@ -28,9 +28,9 @@ def lure(observations: np.ndarray, action_masks: np.ndarray) -> np.ndarray:
 
 if __name__ == "__main__":
     env = gym.make("Rodeo-v0")
-    report = rodeo_env.evaluate(env, lure)
+    report = rodeo_env.evaluate(env, lure, batched=True)
     print(f"gap {report.gap:.1%}: {report.capped_rounds:.2f} rounds against {report.best_capped_rounds:.2f}")
-    for mistake in rodeo_env.lost_rounds(env, lure, limit=200).worst(3):
+    for mistake in rodeo_env.lost_rounds(env, lure, limit=200, batched=True).worst(3):
         print(
             f"bull {mistake.bull}, robot {mistake.robot}: moved {mistake.move.name}, "
             f"best is {mistake.best_move.name}, {mistake.lost:.2f} rounds lost"

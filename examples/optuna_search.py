@@ -20,7 +20,7 @@ def objective(trial: optuna.Trial, steps: int) -> float:
     checkpoints = count()
 
     def score(policy):
-        report = rodeo_env.evaluate(env, policy)
+        report = rodeo_env.evaluate(env, policy, batched=True)
         trial.report(report.gap, next(checkpoints))
         if trial.should_prune():
             raise optuna.TrialPruned
@@ -31,7 +31,7 @@ def objective(trial: optuna.Trial, steps: int) -> float:
     make_env = partial(gym.make_vec, ENV_ID)
     seed = 100 + trial.number
     policy = train(make_env, seed, steps, score, entropy, learning_rate)
-    return rodeo_env.evaluate(env, policy).gap
+    return rodeo_env.evaluate(env, policy, batched=True).gap
 
 
 def main(trials: int = 15, steps: int = 300_000) -> None:

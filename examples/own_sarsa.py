@@ -3,6 +3,7 @@
 import numpy as np
 
 observation = "index"  # Rodeo reads this, and gives the agent an env that numbers its states
+batched = True  # `predict` also takes an array of states, so it can be scored in large batches
 
 DISCOUNT = 0.99
 EPSILON = 0.05

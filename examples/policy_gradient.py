@@ -71,7 +71,7 @@ def main(most_episodes: int = 65_536, repeats: int = 9) -> None:
     def policy(observations: np.ndarray) -> torch.Tensor:
         return network(torch.from_numpy(observations).double()).softmax(-1)
 
-    truth = rodeo_env.ground_truth(env, policy, discount=DISCOUNT)
+    truth = rodeo_env.ground_truth(env, policy, discount=DISCOUNT, batched=True)
     observations = truth.observations(np.arange(len(truth.v)))
 
     def gradient(weights: np.ndarray) -> torch.Tensor:
@@ -86,7 +86,7 @@ def main(most_episodes: int = 65_536, repeats: int = 9) -> None:
     returns = []
     for nudge in (NUDGE, -NUDGE):
         vector_to_parameters(origin + nudge * exact / exact.norm(), network.parameters())
-        returns.append(rodeo_env.ground_truth(env, policy, discount=DISCOUNT).expected_return)
+        returns.append(rodeo_env.ground_truth(env, policy, discount=DISCOUNT, batched=True).expected_return)
     vector_to_parameters(origin, network.parameters())
     slope = (returns[0] - returns[1]) / (2 * NUDGE)
     print(f"The exact gradient has length {exact.norm():.6f}, and finite differences along it give {slope:.6f}.")

@@ -60,7 +60,7 @@ def main(updates: int = 6000) -> None:
         return network(torch.from_numpy(batch)).argmax(1)
 
     eval_env = gym.make("RodeoSmall-v0", observation="features")
-    report = rodeo_env.evaluate(eval_env, policy)
+    report = rodeo_env.evaluate(eval_env, policy, batched=True)
     print(f"gap {report.gap:.1%}: {report.capped_rounds:.2f} rounds against {report.best_capped_rounds:.2f}")
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 observation = "features"  # Rodeo reads this, and `make_env` then makes envs with that observation
+batched = True  # the policy answers each row of a batch by itself, so it can be scored in large batches
 
 NUM_ENVS = 128
 ROLLOUT_STEPS = 16  # of each env, between updates

@@ -207,6 +207,7 @@ class ExactGapCallback(BaseCallback):
         diagnose: Log the metrics of `diagnose` too, under `diagnosis/`. If they are refused, as while a normaliser
             still clips the rewards, they are left out with a warning.
         reward_scale: As for `diagnose`.
+        batched: As for `evaluate`. A model gets large batches unless this is False.
 
     Attributes:
         history: A dict for each score, with `steps`, the metrics, and `sampled`, which is True or False.
@@ -220,6 +221,7 @@ class ExactGapCallback(BaseCallback):
         episodes: int = 100,
         diagnose: bool = False,
         reward_scale: float | None = None,
+        batched: bool | None = None,
     ) -> None:
         super().__init__()
         self._env = env
@@ -229,6 +231,7 @@ class ExactGapCallback(BaseCallback):
         self._is_sampled = False
         self._diagnoses = flag("diagnose", diagnose)
         self._reward_scale = reward_scale
+        self._batched = None if batched is None else flag("batched", batched)
         WrappedEnv(env)  # anything but a Rodeo env is refused now, and not after the first steps
         self.history: list[dict[str, float]] = []
 
@@ -262,7 +265,10 @@ class ExactGapCallback(BaseCallback):
     def _diagnosis(self) -> dict[str, float]:
         """Return the metrics of `diagnose`, or warn and return none if it refuses."""
         try:
-            return diagnose(self._env, self.model, reward_scale=self._reward_scale, bounded=True).as_dict()
+            diagnosis = diagnose(
+                self._env, self.model, reward_scale=self._reward_scale, batched=self._batched, bounded=True
+            )
+            return diagnosis.as_dict()
         except (InputError, PrecisionError) as error:
             gym.logger.warn(f"no diagnosis is logged: {error}")
             return {}
@@ -270,16 +276,19 @@ class ExactGapCallback(BaseCallback):
     def _score(self) -> dict[str, float]:
         """Return the model's exact metrics. Once `evaluate` refuses, set `_is_sampled` and simulate from then on."""
         names = ("gap", "capped_rounds", "pen_rate")
+        keywords: dict[str, Any] = {
+            "deterministic": self._deterministic,
+            "batched": self._batched,
+            "progress": _ignore_progress,
+        }
         if not self._is_sampled:
             try:
-                report = evaluate(self._env, self.model, deterministic=self._deterministic, progress=_ignore_progress)
+                report = evaluate(self._env, self.model, **keywords)
                 return {name: getattr(report, name) for name in names}
             except NotExactError:
                 self._is_sampled = True
         seed = len(self.history)
-        simulation = simulate(
-            self._env, self.model, self._episodes, seed, deterministic=self._deterministic, progress=_ignore_progress
-        )
+        simulation = simulate(self._env, self.model, self._episodes, seed, **keywords)
         metrics = {name: getattr(simulation, name) for name in names}
         metrics["gap_low"], metrics["gap_high"] = simulation.interval
         return metrics

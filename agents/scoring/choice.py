@@ -1,6 +1,7 @@
 """Turn the names that a user types into agents, and find the game that those agents play."""
 
 import json
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -111,10 +112,24 @@ def open_agent(
     user_agent = UserAgent.named(name, observation, main)
     if user_agent:
         return user_agent
+    if _is_sb3_file(path):
+        raise InputError(
+            f"{name} is a Stable-Baselines3 model, and loading one runs code. Beside it, write a Python file with the "
+            f"lines `from stable_baselines3 import PPO`, `policy = PPO.load({path.name!r})` and "
+            '`observation = "cells"`, with your own algorithm and observation, and give that file'
+        )
     advice = f"; train one with `rodeo train {name} --out DIR`" if name in AGENTS else ""
     raise InputError(
         f"{name}: an agent is {', '.join(NAMES)}, a saved agent's folder, a file from `save_policy`, {FORMS}{advice}"
     )
+
+
+def _is_sb3_file(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "_stable_baselines3_version" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
 
 
 class UserTable(NamedTuple):

@@ -147,8 +147,11 @@ def _kind_with_gap_under(gap: float, built: BoundPolicy, envs: Sequence[EnvLike]
 
 
 def _how_to_state(kind: str) -> str:
-    """Return advice on how to state that a policy reads this kind of observation."""
-    return f'if that is what it reads, end its file with `observation = "{kind}"`, or pass --observation {kind}'
+    """Return advice on how to state that a policy reads this kind of observation, or else the default one."""
+    return (
+        f'if it reads {kind!r}, end its file with `observation = "{kind}"` or pass --observation {kind}, and if it '
+        "reads 'cells', end it with `observation = \"cells\"`"
+    )
 
 
 def _ignore_progress(*_: object) -> None:

@@ -50,6 +50,7 @@ def compare(
     kind: str | Sequence[str] | None = None,
     test_levels: int | None = None,
     observation: str | None = None,
+    batched: bool | None = None,
     main: bool | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     baselines: bool = False,
@@ -78,6 +79,7 @@ def compare(
         kind: One or more of `"open"`, `"rooms"` and `"maze"`; open by default.
         test_levels: How many of each kind are scored. By default 1,000, or fewer for a budget of under a million.
         observation: What agents of your own are shown; `"cells"` by default.
+        batched: As for `evaluate`, for agents of your own. A line `batched = ...` in an agent's file overrides it.
         main: Whether the `__main__` block of a script among the agents is run first.
         sweep: For a setting of ours or a keyword of your builder, the values to try. Each combination gets a row.
         baselines: Put our published runs on the same games in the report.
@@ -117,6 +119,7 @@ def compare(
         "kind": kind,
         "test_levels": test_levels,
         "observation": observation,
+        "batched": batched,
         "main": main,
         "sweep": sweep,
         "baselines": baselines or None,
@@ -139,7 +142,7 @@ def compare(
         figure_format=format,
     )
     with request.claimed() as folder:
-        specs = agent_specs_of(agents, steps, observation, sweep, on_levels, main)
+        specs = agent_specs_of(agents, steps, observation, sweep, on_levels, main, batched)
         results = run_study(request, specs, folder, Silence(), _warn)
     for failure in results.failures:
         details = failure["traceback"] or failure["error"]

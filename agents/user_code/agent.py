@@ -35,6 +35,7 @@ class UserAgent:
         attribute: The variable of the script or module that holds the policy or its builder.
         thing: The policy or builder itself, if it was given as an object.
         observation: The kind of observation that the command states. The file's own statement wins.
+        batched: The `batched=` that a study gives for all of a user's agents. The file's own statement wins.
         main: Whether a script's main block is run, or None if nobody has said.
         stated: For an object, the `statements` of the file that defines it.
         folder: The working directory of the agent's code.
@@ -47,6 +48,7 @@ class UserAgent:
     attribute: str = DEFAULT_NAME
     thing: Any = field(default=None, repr=False, compare=False)
     observation: str | None = None
+    batched: bool | None = None
     main: bool | None = None
     stated: dict[str, Any] = field(default_factory=dict)
     folder: Path = field(default_factory=Path.cwd)

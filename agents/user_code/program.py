@@ -14,7 +14,7 @@ from rodeo_env.adapters import EnvLike, PolicyLike, WrappedEnv, acting_method, i
 from rodeo_env.core import Game
 from rodeo_env.envs import KINDS, LevelSet
 from rodeo_env.policy_file import SavedPolicy
-from rodeo_env.utils import InputError, is_users, one_of
+from rodeo_env.utils import InputError, is_users, one_of, signature_of
 
 # A builder is a user's function or class that makes a policy. It can be given these arguments.
 BUILDER_PARAMETERS = ("env", "make_env", "seed", "steps", "score")
@@ -73,7 +73,7 @@ class Program:
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The parameters of the user's policy or builder, by name. One that has no signature has none."""
         try:
-            return dict(inspect.signature(self._policy_or_builder).parameters)
+            return dict(signature_of(self._policy_or_builder).parameters)
         except (TypeError, ValueError):
             return {}
 
@@ -168,6 +168,8 @@ class Program:
         It raises `InputError` if the named env is of another game, or if it is unclear which env the policy reads.
         """
         keywords = {name: value for name, value in self.stated.items() if name != "observation"}
+        if self.agent.batched is not None:
+            keywords.setdefault("batched", self.agent.batched)
         skipped_main = not self.is_builder and self.agent.main is None and sources.has_main_block(self.agent)
         unstated_reset = "reset" not in keywords and _needs_no_arguments(getattr(self.module, "reset", None))
         uncertainties = Uncertainties(skipped_main=skipped_main, unstated_reset=unstated_reset)

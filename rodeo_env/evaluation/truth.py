@@ -95,7 +95,7 @@ class GroundTruth:
 
         Args:
             critic: As for `diagnose`.
-            batched: Whether the critic takes batches. By default that is found by trying.
+            batched: As for `evaluate`, but for the critic.
             reward_scale: As for `diagnose`.
 
         Returns:

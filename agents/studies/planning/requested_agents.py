@@ -12,7 +12,7 @@ from rodeo_agents.studies.planning.agent_specs import AgentSpec, LearnerSpec, Us
 from rodeo_agents.studies.planning.sweeps import arms_of
 from rodeo_agents.user_code import DEFAULT_STEPS, UserAgent
 from rodeo_env.envs import KINDS
-from rodeo_env.utils import InputError, one_of
+from rodeo_env.utils import InputError, flag, one_of
 
 
 def agent_specs_of(
@@ -22,6 +22,7 @@ def agent_specs_of(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     on_levels: bool = False,
     main: bool | None = None,
+    batched: bool | None = None,
 ) -> list[AgentSpec]:
     """Return a spec with a unique name for each agent, or for each of its arms if it is swept.
 
@@ -32,9 +33,13 @@ def agent_specs_of(
         steps = checked_budget(steps)
     if observation is not None:
         one_of("observation", observation, KINDS)
+    if batched is not None:
+        flag("batched", batched)
     specs: dict[str, AgentSpec] = {}
     for name, agent in _with_names(agents):
         spec = _agent_spec(name, agent, steps, observation, on_levels, main)
+        if isinstance(spec, UserAgentSpec):
+            spec = replace(spec, agent=replace(spec.agent, batched=batched))
         if spec.name in specs and isinstance(agent, str):
             continue  # the same agent is listed twice
         while spec.name in specs:

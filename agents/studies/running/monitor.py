@@ -73,6 +73,7 @@ class TrainingMonitor:
         policy: Any,
         env: EnvLike | None = None,
         *,
+        batched: bool | None = None,
         critic: Any = None,
         discount: float | None = None,
         reward_scale: float | None = None,
@@ -82,6 +83,7 @@ class TrainingMonitor:
         Args:
             policy: Any that `evaluate` or `simulate` takes.
             env: The env that the policy reads. By default, one like those that it has trained on.
+            batched: As for `evaluate`, for this score and its critic. By default, what the file or the study says.
             critic: As for `diagnose`. The point then also has this critic's error and bias.
             discount: As for `diagnose`.
             reward_scale: As for `diagnose`.
@@ -98,6 +100,8 @@ class TrainingMonitor:
             )
         with self._paused() as seconds:
             bound_policy = self._program.as_played(policy, env, self._envs)
+            if batched is not None:
+                bound_policy = bound_policy._replace(keywords=bound_policy.keywords | {"batched": batched})
             with suppress(Exception):  # a policy that cannot be copied is scored itself, since that was asked for
                 bound_policy = self._copy(bound_policy)
             return self._add_point(bound_policy, seconds, critic_keywords).result

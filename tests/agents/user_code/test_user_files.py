@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -189,6 +190,7 @@ def test_the_wrong_observation_is_no_low_mark(rodeo, policy):
     done = rodeo("evaluate", "mine.py", *SMALL)
     assert done.out == ""
     assert 'observation = "index"' in done.err.splitlines()[-1]
+    assert 'observation = "cells"' in done.err.splitlines()[-1]
     assert gap_of(rodeo, "mine.py", "--observation", "index") < 1e-8
     assert 'observation = "index"' not in rodeo("evaluate", "mine.py", *SMALL, "--observation", "cells").err
 
@@ -326,3 +328,16 @@ def test_a_learner_that_keeps_make_env_has_a_curve(rodeo):
     learner += "    def predict(self, state): return 0\n    def learn(self, steps): play(self.make(), steps)\n"
     write({"mine.py": LEARNER + learner})
     assert len(trained(rodeo, "mine.py", steps=3)["curve"]) == 3
+
+
+@needs_train
+def test_a_models_zip_is_told_the_lines_that_load_it(rodeo, same_process):
+    from stable_baselines3 import PPO
+
+    env = gym.make("RodeoSmall-v0")
+    model = PPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0).learn(64)
+    model.save("ppo.zip")
+    done = rodeo("evaluate", "ppo.zip", *SMALL)
+    assert done.is_refusal("Stable-Baselines3 model")
+    Path("load.py").write_text("\n".join(re.findall(r"`([^`]+)`", done.err)))
+    assert rodeo("evaluate", "load.py", *SMALL, "--json").json["gap"] == evaluate(env, model).gap

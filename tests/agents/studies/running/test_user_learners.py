@@ -6,14 +6,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from scipy.stats import trim_mean
 
 import rodeo_agents
 from rodeo_agents.studies import games_of
-from rodeo_env import Game, solve
+from rodeo_env import Game, evaluate, solve
 
-from helpers import RODEO, ROOT, needs_train, wait_for
+from helpers import RODEO, ROOT, needs_train, run_python, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -183,3 +184,25 @@ def test_a_file_travels_to_dask_and_a_dead_scheduler_ends_the_command(rodeo, tin
     assert running.returncode == 1
     assert address in last
     assert last.endswith("--resume")
+
+
+def test_a_study_and_a_scripts_score_can_say_batched(tmp_path, no_pictures):
+    def by_batch_size(cells):
+        return np.full(len(cells), 2) if cells.ndim == 2 else 6
+
+    def train(steps, score):
+        assert score(by_batch_size, batched=True).gap != score(by_batch_size).gap
+        return by_batch_size
+
+    def gap_of(action):
+        return evaluate(Game(TINY), np.full(Game(TINY).n_states, action), limit=200).gap
+
+    [stated] = rodeo_agents.compare([by_batch_size], [TINY], batched=True, observation="cells", out=tmp_path / "a")
+    [unstated] = rodeo_agents.compare([train], [TINY], steps=1, out=tmp_path / "b")
+    assert [stated["gap"], unstated["gap"]] == [gap_of(2), gap_of(6)]
+
+
+def test_a_study_leaves_the_callers_output_open(tmp_path):
+    code = "import sys, rodeo_agents\n"
+    code += f"rodeo_agents.compare([lambda cells, log=sys.stdout: 2], [{TINY}], observation='cells')\nprint('open')"
+    assert run_python(code, cwd=tmp_path) == "open"
