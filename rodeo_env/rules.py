@@ -280,6 +280,17 @@ def bull_replies(rules: Rules, bull: int, robot: int) -> Replies:
     return replies_to(rules, bull, down, right)
 
 
+def replies_for_python(rules: Rules, bull: int, robot: int) -> Replies:
+    """Return `bull_replies` to code that is not compiled. Numba crashes if Ctrl-C falls as it returns a named tuple."""
+    return Replies(*_fields_of_replies(rules, bull, robot))
+
+
+@inlined
+def _fields_of_replies(rules: Rules, bull: int, robot: int) -> tuple[int, int, float]:
+    charge, wander, charging = bull_replies(rules, bull, robot)
+    return charge, wander, charging
+
+
 @inlined
 def possible(replies: Replies) -> int:
     """Return the set of the bull's moves that have any chance. It is never empty."""
@@ -412,13 +423,12 @@ def state_numbers(n_cells: int, bulls: np.ndarray, robots: np.ndarray) -> np.nda
 
 
 @compiled
-def states_cells(n_cells: int, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bull's cell in each state, and the robot's."""
-    bulls = np.empty(len(states), np.int64)
-    robots = np.empty(len(states), np.int64)
+def states_cells(n_cells: int, states: np.ndarray) -> np.ndarray:
+    """Return a row with the bull's cell in each state, and a row with the robot's."""
+    cells = np.empty((2, len(states)), np.int64)
     for index in range(len(states)):
-        bulls[index], robots[index] = state_cells(n_cells, states[index])
-    return bulls, robots
+        cells[0, index], cells[1, index] = state_cells(n_cells, states[index])
+    return cells
 
 
 @compiled

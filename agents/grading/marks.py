@@ -88,9 +88,6 @@ def _score_or_error(files: PolicyFiles, game: Game) -> tuple[Score | None, str |
         try:
             scores.append(_score_policy(policy, name, game))
         except Exception as error:  # one submission must not cost another its row
-            cause = error.__cause__ or error.__context__
-            if isinstance(cause, KeyboardInterrupt):  # Ctrl-C in compiled code
-                raise
             errors.append(f"{name} cannot be scored: {error_message(error)}")
     if len(scores) == 1 and not errors:
         return scores[0], None

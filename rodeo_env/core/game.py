@@ -180,7 +180,8 @@ class Game(r.Options):
         A number that is no state raises `ValueError`.
         """
         _require_below("state", states, self.n_states + self.lethal)
-        return r.states_cells(self.n_cells, np.asarray(states, np.int64))
+        cells = r.states_cells(self.n_cells, np.asarray(states, np.int64))
+        return cells[0], cells[1]
 
     def is_finished(self, states: Any) -> Any:
         """Return whether the game is over in a state, or in each of an array of states."""
@@ -208,7 +209,7 @@ class Game(r.Options):
     def bull_replies(self, bull: Cell, robot: Cell) -> dict[Cell, float]:
         """Return the probability of each cell that the bull may move to, once the robot stands on `robot`."""
         bull_cell, robot_cell = self.locate(bull, robot)
-        replies = r.bull_replies(self.rules, bull_cell, robot_cell)
+        replies = r.replies_for_python(self.rules, bull_cell, robot_cell)
         move_set = r.possible(replies)
         moves = r.NTH[move_set, : r.COUNT[move_set]].tolist()
         next_cells = self.rules.cells["next"][bull_cell]

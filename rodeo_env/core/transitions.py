@@ -32,7 +32,11 @@ def successors(game: Game, states: np.ndarray, weights: np.ndarray) -> tuple[np.
         are flat arrays, with one state's successors after another's.
     """
     capacity = MOST_REPLIES * np.count_nonzero(weights)
-    return _successors(game.rules, states, weights, capacity)
+    counts = np.zeros(len(states), np.int64)
+    next_states = np.empty(capacity, np.int64)
+    probabilities = np.empty(capacity)
+    n_filled = _successors(game.rules, states, weights, counts, next_states, probabilities)
+    return counts, next_states[:n_filled], probabilities[:n_filled]
 
 
 def one_hot(game: Game, actions: np.ndarray) -> np.ndarray:
@@ -63,12 +67,15 @@ def unfinished_states(game: Game) -> np.ndarray:
 
 @compiled
 def _successors(
-    rules: Rules, states: np.ndarray, weights: np.ndarray, capacity: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rules: Rules,
+    states: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+    next_states: np.ndarray,
+    probabilities: np.ndarray,
+) -> int:
+    """Fill in the three arrays that `successors` returns, and return the number of successors in all."""
     n_cells = len(rules.cells)
-    counts = np.zeros(len(states), np.int64)
-    next_states = np.empty(capacity, np.int64)
-    probabilities = np.empty(capacity)
     # The distinct cells that the robot may move to from one state, and the probability of each.
     next_robots = np.empty(9, np.int64)
     robot_probabilities = np.empty(9)
@@ -99,4 +106,4 @@ def _successors(
                 probabilities[n_filled] = robot_probabilities[index] * probability(replies, NTH[moves, nth])
                 n_filled += 1
             counts[row] += COUNT[moves]
-    return counts, next_states[:n_filled], probabilities[:n_filled]
+    return n_filled

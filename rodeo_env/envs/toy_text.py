@@ -41,7 +41,7 @@ class TransitionTable(Mapping[int, dict[int, list[Outcome]]]):
         rules = self._game.rules
         n_cells = self._game.n_cells
         next_robot = r.robot_step(rules, bull, robot, action)
-        replies = r.bull_replies(rules, bull, next_robot)
+        replies = r.replies_for_python(rules, bull, next_robot)
         moves = r.possible(replies)
         outcomes = []
         for nth in range(r.COUNT[moves]):

@@ -185,7 +185,9 @@ class RodeoVectorEnv(Hooks, VectorEnv):
             if self.luck:
                 draws = np.array(list(map(self.luck, *before)))
 
-        rewards, flags = _advance(self.rules, self.episodes, self.streams, starts, moves, draws, limit, restarts)
+        rewards = np.empty(self.num_envs)
+        flags = np.zeros((STEPPED + 1, self.num_envs), bool)
+        _advance(self.rules, self.episodes, self.streams, starts, moves, draws, limit, restarts, rewards, flags)
         if self._logs:
             self._log_rounds(before, flags)
         return rewards, flags
@@ -391,8 +393,10 @@ def _advance(
     draws: np.ndarray,
     limit: int,
     restarts: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Play one round of `episodes` in place, and return the rewards and the rows of flags.
+    rewards: np.ndarray,
+    flags: np.ndarray,
+) -> None:
+    """Play one round of `episodes` in place, and fill in `rewards` and the rows of `flags`, which begin as False.
 
     If `restarts`, an env that has ended begins a new episode instead. `draws`, unless it is empty, decides the bulls'
     moves in place of `streams`.
@@ -401,8 +405,6 @@ def _advance(
     bulls = episodes[BULLS]
     robots = episodes[ROBOTS]
     rounds = episodes[ROUNDS]
-    rewards = np.empty(num_envs)
-    flags = np.zeros((6, num_envs), np.bool_)
     playing = np.ones(num_envs, np.bool_)
     outcomes = np.zeros(num_envs, np.int8)
     flags[STEPPED] = True
@@ -450,4 +452,3 @@ def _advance(
     for env in range(num_envs):
         flags[TRUNCATED, env] = rounds[env] >= limit
         episodes[ENDED, env] = flags[TERMINATED, env] | flags[TRUNCATED, env]
-    return rewards, flags

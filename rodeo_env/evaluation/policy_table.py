@@ -150,16 +150,23 @@ def _copy_moves_to_weights(rules: Rules, table: PolicyTable) -> None:
                 table.weights[moved, move, bull] = 1.0
 
 
-@compiled
 def new_successors(rules: Rules, table: PolicyTable, states: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, bool]:
     """Find and mark the unfinished states that `states` lead to in one round, leaving out those marked already.
 
     Returns:
         Their flat indices in `marks`, and whether any of the newly followed moves can pen the bull.
     """
-    n_cells = len(rules.cells)
     moves_per_state = MOVES if len(table.weights) else 1
     successors = np.empty(len(states) * MOST_REPLIES * moves_per_state, np.int64)
+    count, can_pen = _fill_successors(rules, table, states, marks, successors)
+    return successors[:count].copy(), can_pen
+
+
+@compiled
+def _fill_successors(
+    rules: Rules, table: PolicyTable, states: np.ndarray, marks: np.ndarray, successors: np.ndarray
+) -> tuple[int, bool]:
+    n_cells = len(rules.cells)
     count = 0
     can_pen = False
     for state in states:
@@ -178,7 +185,7 @@ def new_successors(rules: Rules, table: PolicyTable, states: np.ndarray, marks: 
                     marks[moved, reply] |= LISTED
                     successors[count] = moved * n_cells + reply
                     count += 1
-    return successors[:count].copy(), can_pen
+    return count, can_pen
 
 
 @compiled

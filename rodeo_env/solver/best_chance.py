@@ -92,18 +92,28 @@ def play_for_chance(game: Game, values: np.ndarray, policy: np.ndarray) -> BestC
     return BestChances(states, np.minimum(chances[:-2], 1.0))
 
 
-@compiled
 def _moves_from(rules: Rules, n_actions: int, states: np.ndarray, values: np.ndarray) -> _Moves:
     """List the open moves of `states`, and the bull's replies to each."""
+    first_moves = np.zeros(len(states) + 1, np.int64)
+    actions = np.empty(len(states) * n_actions, np.int8)
+    first_replies = np.zeros(len(actions) + 1, np.int64)
+    targets = np.empty(len(actions) * MOST_REPLIES, np.uint32)
+    probabilities = np.empty(len(targets))
+    _fill_moves(rules, n_actions, states, values, _Moves(first_moves, actions, first_replies, targets, probabilities))
+    n_moves = first_moves[-1]
+    n_replies = first_replies[n_moves]
+    return _Moves(
+        first_moves, actions[:n_moves], first_replies[: n_moves + 1], targets[:n_replies], probabilities[:n_replies]
+    )
+
+
+@compiled
+def _fill_moves(rules: Rules, n_actions: int, states: np.ndarray, values: np.ndarray, moves: _Moves) -> None:
     n_cells = len(rules.cells)
     n_states = len(states)
     escaped = n_states
     lost = n_states + 1
-    first_moves = np.zeros(n_states + 1, np.int64)
-    actions = np.empty(n_states * n_actions, np.int8)
-    first_replies = np.zeros(len(actions) + 1, np.int64)
-    targets = np.empty(len(actions) * MOST_REPLIES, np.uint32)
-    probabilities = np.empty(len(targets))
+    first_moves, actions, first_replies, targets, probabilities = moves
     n_moves = 0
     n_replies = 0
     for index in range(n_states):
@@ -131,9 +141,6 @@ def _moves_from(rules: Rules, n_actions: int, states: np.ndarray, values: np.nda
             n_moves += 1
             first_replies[n_moves] = n_replies
         first_moves[index + 1] = n_moves
-    return _Moves(
-        first_moves, actions[:n_moves], first_replies[: n_moves + 1], targets[:n_replies], probabilities[:n_replies]
-    )
 
 
 @compiled

@@ -58,7 +58,10 @@ def build_layout(game: Game) -> Layout:
     is_free = np.pad(game.cell_numbers >= 0, ((0, 0), (0, 1)))
     cells_before: np.ndarray = np.cumsum(is_free).reshape(is_free.shape) - is_free
 
-    wander, sources, share, fits_rules = _distant_replies(game.rules)
+    wander = np.full((game.n_cells, 4), game.n_cells, np.uint32)
+    sources = wander.copy()
+    share = np.empty(game.n_cells)
+    fits_rules = _fill_distant_replies(game.rules, wander, sources, share)
     reach = influence(game.rules) if fits_rules else max(game.corral.shape)
 
     bulls_per_robot = min(game.n_cells, (2 * reach + 1) ** 2)
@@ -103,17 +106,14 @@ def near_pairs(layout: Layout, robot: int) -> slice:
 
 
 @compiled
-def _distant_replies(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    """Return the layout's `wander`, `sources` and `share`, and whether those tables fit the rules.
+def _fill_distant_replies(rules: Rules, wander: np.ndarray, sources: np.ndarray, share: np.ndarray) -> bool:
+    """Fill in the layout's `wander`, `sources` and `share`, and return whether those tables fit the rules.
 
     The tables describe a bull when the robot is just beyond its influence. They fit if every cell has at most four
     replies, equally likely and the same for a robot on any side.
     """
     n_cells = len(rules.cells)
     far = influence(rules) + 1
-    wander = np.full((n_cells, 4), n_cells, np.uint32)
-    sources = np.full((n_cells, 4), n_cells, np.uint32)
-    share = np.empty(n_cells)
     arrivals = np.zeros(n_cells, np.int64)
     fits = True
     for bull in range(n_cells):
@@ -129,7 +129,7 @@ def _distant_replies(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
             wander[bull, nth % 4] = target
             sources[target, arrivals[target] % 4] = bull
             arrivals[target] += 1
-    return wander, sources, share, fits
+    return fits
 
 
 @inlined

@@ -19,7 +19,11 @@ _thread = threading.local()
 
 
 def compiled(function: Kernel, **options: Any) -> Kernel:
-    """Compile a function on first use, cache it on disk where a folder is writable, and release the GIL in it."""
+    """Compile a function on first use, cache it on disk where a folder is writable, and release the GIL in it.
+
+    A function that Python calls may return numbers or one array, but no named tuple and no tuple of arrays. If Ctrl-C
+    falls while numba builds one of those, it crashes or raises `SystemError`. Fill the caller's arrays instead.
+    """
     if numba.config.DISABLE_JIT:
         return _interpreted(function)
     # Numba's cache misses edits to a callee in another file, so the callees' digest goes in its key.
