@@ -15,7 +15,7 @@ from rodeo_env import rules as r
 from rodeo_env.adapters import FROM_ENV, CallOptions, EnvLike, Limit, PolicyLike, Reset, Start, play_episodes
 from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.rendering.drawing import FIRST_PAUSE, LAST_PAUSE, MOST_FRAMES, Viewer, as_gif
-from rodeo_env.utils import InputError, html_image, write_atomically
+from rodeo_env.utils import InputError, html_image, user_path, write_atomically
 
 FIELD_PIXELS = 330  # the size of the corral in a picture
 MOVE_MILLISECONDS = 150  # how long a frame of a replay lasts
@@ -52,7 +52,7 @@ class Replay:
         """
         if Path(path).suffix.lower() != ".gif":
             raise InputError(f"an episode is saved as a GIF, so the name must end in .gif, not {Path(path).name!r}")
-        write_atomically(Path(path), self._gif())
+        write_atomically(user_path(path), self._gif())
 
     def __repr__(self) -> str:
         return f"Replay({self.game.corral.name!r}, rounds={self.rounds}, ending={self.ending!r})"

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -22,7 +21,7 @@ from matplotlib.ticker import MaxNLocator
 from rodeo_env.core import Cell, Corral, Game
 from rodeo_env.rendering import with_fonts
 from rodeo_env.rules import STEPS
-from rodeo_env.utils import write_atomically
+from rodeo_env.utils import user_path, write_atomically
 
 COLUMN = 3.25  # a paper's column, in inches
 DPI = 200
@@ -117,7 +116,7 @@ def _encode(figure: Figure, kind: str) -> bytes:
 def saved(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
     """Write a figure to `path`, if one is given, in the format of its suffix. Return the figure, ready to show."""
     if path is not None:
-        path = Path(path)
+        path = user_path(path)
         kind = path.suffix[1:].lower() or "png"
         write_atomically(path, figure_bytes(figure, kind))
     return _apply_fonts(figure)

@@ -31,7 +31,16 @@ from rodeo_env.adapters import (
 )
 from rodeo_env.core import Corral, Game
 from rodeo_env.evaluation import Report
-from rodeo_env.utils import InputError, NotExactError, atomic_file, percent, printable, require_memory
+from rodeo_env.utils import (
+    InputError,
+    NotExactError,
+    atomic_file,
+    percent,
+    print_safely,
+    printable,
+    require_memory,
+    user_path,
+)
 
 __all__ = [
     "DEFAULT_PATH",
@@ -88,7 +97,7 @@ def save_policy(
         NotExactError: The policy has no exact score, or depends on the rounds left. Nothing is written.
         ValueError: The env has a set of levels, or `path` holds something that is no policy file.
     """
-    path = Path(path)
+    path = user_path(path)
     if os.path.lexists(path) and not is_policy_file(path):
         raise InputError(f"{path} exists and is not a policy file, so it is not replaced; give another path")
     try:
@@ -99,8 +108,9 @@ def save_policy(
     report = score_from_start(saved.game, saved)
     report.conditions = conditions
     _write(path, saved)
-    print(printable(f"Saved {path}. From the start of {saved.game.describe()}, its gap is {percent(report.gap)}."))
-    print(f"Scored: {conditions}.")
+    summary = f"Saved {path}. From the start of {saved.game.describe()}, its gap is {percent(report.gap)}."
+    print_safely(printable(summary))
+    print_safely(f"Scored: {conditions}.")
     return report
 
 
@@ -116,7 +126,7 @@ def load_policy(path: str | os.PathLike[str] = DEFAULT_PATH) -> SavedPolicy:
     Raises:
         ValueError: The file is no policy file, is damaged, or has a newer format.
     """
-    path = Path(path)
+    path = user_path(path)
     with _opened(path, str(path)) as archive:
         name, keywords = _read_game(archive)
         corral = Corral(keywords.pop("corral"), name)

@@ -90,6 +90,7 @@ class RodeoVecEnv(VecEnv):
         self.vector_env = vector_env
         self._begun = time.time()
         super().__init__(vector_env.num_envs, vector_env.single_observation_space, vector_env.single_action_space)
+        self.metadata = vector_env.metadata  # from which a recorder takes the frame rate
 
     def reset(self) -> np.ndarray:
         """Reset every member, with any seeds and options that have been set, and return the observations."""
@@ -136,6 +137,8 @@ class RodeoVecEnv(VecEnv):
             infos[member]["episode"] = {"r": episode_return, "l": rounds, "t": seconds}
         env.restart(ended)
         self._update_reset_infos(ended_members)
+        if env.render_mode == "human":
+            env.render()
         return env.observe(), rewards.astype(np.float32), ended, infos
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
@@ -169,6 +172,12 @@ class RodeoVecEnv(VecEnv):
         This env does a `Monitor`'s work, and saying so tells `evaluate_policy` to take the returns from `info`.
         """
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+
+    def render(self, mode: str | None = None) -> np.ndarray | None:
+        """Draw the first member in the window under `"human"`, and otherwise render as any `VecEnv` does."""
+        if self.render_mode == "human" and mode in (None, "human"):
+            return self.vector_env.render()
+        return super().render(mode)
 
     def get_images(self) -> list[np.ndarray | None]:
         """Render each member."""
@@ -260,6 +269,7 @@ class ExactGapCallback(BaseCallback):
         section = "sampled" if self._is_sampled else "exact"
         for name, value in metrics.items():
             self.logger.record(f"{section}/{name}", value)
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)
 
     def _diagnosis(self) -> dict[str, float]:

@@ -24,6 +24,7 @@ from rodeo_env.utils import (
     printable,
     rounds,
     to_json,
+    user_path,
     whole_number,
     write_atomically,
 )
@@ -134,6 +135,8 @@ def _expand_wildcards(name: str) -> list[str]:
 
     A Windows shell leaves patterns to the program.
     """
+    if name.startswith("~"):
+        name = str(user_path(name))
     match = re.fullmatch(r"(.*?)(:\w+)?", name, re.DOTALL)
     assert match  # any text does
     pattern, attribute = match.groups("")

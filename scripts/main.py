@@ -1,10 +1,11 @@
 """The entry point of `rodeo COMMAND`, which hands over to the module of that name."""
 
+import os
+import signal
 import sys
+from functools import partial
 from importlib import import_module
 from itertools import takewhile
-
-import rodeo_env
 
 COMMANDS = {
     "compare": "train several agents, and score them against optimal play",
@@ -24,10 +25,25 @@ COMMANDS = {
 def main() -> None:
     """Run the command that the first argument names, or print the version or the list of commands."""
     command, *arguments = sys.argv[1:] or ["--help"]
+    # A command installs its own handler once it is loaded. Nothing slow may be imported before this one.
+    usual_handler = signal.signal(signal.SIGINT, partial(_stop_at_once, command))
+    try:
+        _dispatch(command, arguments)
+    finally:
+        signal.signal(signal.SIGINT, usual_handler)
+
+
+def _stop_at_once(command: str, signal_number: int, frame: object) -> None:
+    """End the process. There is nothing to tidy up, and an import may turn an exception into any other."""
+    print(f"rodeo {command}: stopped", file=sys.stderr, flush=True)
+    os._exit(128 + signal_number)
+
+
+def _dispatch(command: str, arguments: list[str]) -> None:
     if command in COMMANDS:
         _run(command, arguments)
     elif command == "--version":
-        print(f"rodeo {rodeo_env.__version__}")
+        print(f"rodeo {import_module('rodeo_env').__version__}")
     elif command in ("-h", "--help", "help"):
         _print_help()
     else:
@@ -36,12 +52,16 @@ def main() -> None:
 
 
 def _run(command: str, arguments: list[str]) -> None:
-    from rodeo_scripts.cli.command import refuse_bare_corral  # late, since it loads numba
+    from rodeo_env.utils import InputError
+    from rodeo_scripts.cli.command import BAD_INPUT, exit_with, refuse_bare_corral
 
     # A command that takes agents as bare words would take a corral for one.
     bare_words = takewhile(lambda word: not word.startswith("-"), arguments)
     refuse_bare_corral(command, bare_words)
-    module = import_module(f"rodeo_scripts.{command}")
+    try:
+        module = import_module(f"rodeo_scripts.{command}")
+    except InputError as error:  # a library that it needs is damaged
+        exit_with(command, str(error), BAD_INPUT)
     module.main(arguments)
 
 

@@ -4,13 +4,12 @@ import os
 from dataclasses import asdict
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rodeo_agents import settings
 from rodeo_agents.common import storage
 from rodeo_agents.common.storage import SavedAgentError, Snapshot
-from rodeo_env.utils import InputError, MissingExtraError, one_of
+from rodeo_env.utils import InputError, MissingExtraError, one_of, user_path
 
 if TYPE_CHECKING:
     from rodeo_agents.common.learner import Learner
@@ -85,7 +84,7 @@ def load(path: str | os.PathLike[str], env: Any = None) -> "Learner":
         SavedAgentError: The folder holds no agent, a damaged one, or one in a newer format.
         ValueError: The env is of another game.
     """
-    folder = Path(path)
+    folder = user_path(path)
     agent = revive(storage.read(folder), env, str(folder))
     agent.belongs_in(folder)
     return agent

@@ -40,7 +40,7 @@ class Snapshot:
     def of(cls, header: dict[str, Any], arrays: dict[str, Any]) -> "Snapshot":
         """Make a snapshot from a header and named arrays, which are copied."""
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **arrays)
+        np.savez(buffer, **arrays)
         return cls(header, buffer.getvalue())
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -13,7 +13,7 @@ from rodeo_agents.common.storage import holds_agent
 from rodeo_agents.user_code import FORMS, BoundPolicy, UserAgent
 from rodeo_env.core import Corral, Game
 from rodeo_env.policy_file import SavedPolicy, is_policy_file, load_policy
-from rodeo_env.utils import InputError
+from rodeo_env.utils import InputError, user_path
 
 # Our agents that need no training, so that their name is enough.
 NAMES = [kind for kind, entry in AGENTS.items() if entry.settings_class is None]
@@ -101,7 +101,7 @@ def open_agent(
         name = "value-iteration"
     if name in NAMES:
         return name
-    path = Path(name)
+    path = user_path(name)
     if is_policy_file(path):
         return load_policy(path)
     if path.is_dir():

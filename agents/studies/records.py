@@ -120,6 +120,7 @@ class Measurements(TypedDict):
 
     # Only for a user's agent.
     inputs: NotRequired[InputDigests]
+    lf_digests: NotRequired[dict[str, str]]  # for text inputs: from a digest with other line endings, that with LF
     curve_errors: NotRequired[list[str]]
     save_errors: NotRequired[list[str]]
 

@@ -17,8 +17,8 @@ from rodeo_agents.studies.planning.suites import games_of
 from rodeo_agents.studies.planning.tasks import Task, run_bytes, tasks_of
 from rodeo_agents.studies.planning.unseen import usual_count
 from rodeo_agents.studies.publishing import baselines_for
-from rodeo_agents.studies.records import Edits, Failure, InputDigests, Score
-from rodeo_agents.studies.reporting.results import Results, write_results
+from rodeo_agents.studies.records import Edits, Failure, Score
+from rodeo_agents.studies.reporting.results import Results, mark_out_of_date, write_results
 from rodeo_agents.studies.request import Request
 from rodeo_agents.studies.running.driver import RunState, finish_runs
 from rodeo_agents.studies.running.pools import open_pool
@@ -29,7 +29,7 @@ from rodeo_agents.studies.storing.store import StoredRun, Study
 from rodeo_agents.studies.storing.versions import RunInputs
 from rodeo_env.core import Corral, Game
 from rodeo_env.envs import LevelSet
-from rodeo_env.utils import InputError, whole_number
+from rodeo_env.utils import InputError, user_path, whole_number
 
 USUAL_AGENTS = ("value-iteration", "q-learning", "ppo", "heuristic", "random")
 USUAL_AGENTS_ON_LEVELS = ("ppo", "heuristic")
@@ -130,7 +130,7 @@ def compare(
         command=call_as_python("rodeo_agents.compare", agents, **given_options, **rules),
         games=games,
         seeds=seeds,
-        out=None if out is None else Path(out),
+        out=None if out is None else user_path(out),
         steps=steps,
         test_levels=test_levels,
         baselines=baselines,
@@ -185,6 +185,8 @@ def run_study(
     bytes_per_run = max(run_bytes(task.game) for task in plan.tasks)
     with closing(open_pool(request.jobs, request.scheduler, len(runs), bytes_per_run, listener)) as pool:
         _move_aside_old_runs(folder, outdated_folders, states, listener, warn)
+        if len(begun) < len(runs):
+            mark_out_of_date(folder)
         for index, stored in begun.items():
             if not stored.is_scored_again:
                 store.write_record(stored.folder, states[index].run)
@@ -245,7 +247,7 @@ def _outdated(agents: list[AgentSpec], runs: list[Run], begun: Begun) -> list[in
     inputs_by_index = {}
     for index, stored in begun.items():
         if _holds_work(stored, runs[index]):
-            inputs_by_index[index] = versions.inputs_of_run(runs[index], stored.identity, _files_read_by(stored))
+            inputs_by_index[index] = versions.inputs_of_run(runs[index], stored.identity, stored.score)
     return versions.outdated(agents, inputs_by_index)
 
 
@@ -254,13 +256,9 @@ def _stored_inputs(runs: list[Run], begun: Begun) -> list[RunInputs]:
     all_inputs = []
     for index, stored in begun.items():
         if _holds_work(stored, runs[index]):
-            files = {} if stored.is_scored_again else _files_read_by(stored)
-            all_inputs.append(versions.inputs_of_run(runs[index], stored.identity, files))
+            score = None if stored.is_scored_again else stored.score
+            all_inputs.append(versions.inputs_of_run(runs[index], stored.identity, score))
     return all_inputs
-
-
-def _files_read_by(stored: StoredRun) -> InputDigests:
-    return stored.score.get("inputs", {}) if stored.score else {}
 
 
 def _holds_work(stored: StoredRun, run: Run) -> bool:

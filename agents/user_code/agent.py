@@ -4,13 +4,13 @@ A *builder* is a user's function or class that makes a policy. A *table* is a po
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rodeo_env.utils import InputError, is_users
+from rodeo_env.utils import InputError, is_users, user_path
 
 FORMS = "file.py, file.py:name, package.module:name or table.npy"  # the ways to name an agent, for messages
 SUFFIXES = (".py", ".npy")
@@ -66,7 +66,7 @@ class UserAgent:
                 "file that this writes, or call `rodeo_agents.compare`"
             )
         if source.lower().endswith(SUFFIXES):
-            path = Path(source).resolve()
+            path = user_path(source).resolve()
             if not path.is_file():
                 raise InputError(f"{source}: no such file")
             return cls(
@@ -95,6 +95,11 @@ class UserAgent:
                 stated.pop("observation", None)
         return cls(name, thing=thing, observation=observation, stated=stated)
 
+    def files(self, names: Iterable[str]) -> list[Path]:
+        """Return the agent's own file, if it has one, and the files that have these paths from its folder."""
+        own_files = [Path(self.path)] if self.path else []
+        return own_files + [self.folder / name for name in names]
+
     @property
     def is_script(self) -> bool:
         """Whether the agent is a Python file."""
@@ -119,6 +124,6 @@ def statements(module: ModuleType) -> dict[str, Any]:
 def _split_name(name: str) -> tuple[str, str]:
     """Split `source:attribute` into the two. The attribute is empty if the name has none."""
     source, _, attribute = name.rpartition(":")
-    if Path(name).is_file() or not attribute.isidentifier() or not source:
+    if user_path(name).is_file() or not attribute.isidentifier() or not source:
         return name, ""
     return source, attribute

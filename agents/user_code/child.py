@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Listener
 from pathlib import Path
@@ -119,4 +120,5 @@ def main() -> None:
         result = job.work(program, child)
         child.tell(RESULT, result)
     except BaseException as error:  # a call of `exit` too
-        child.tell(FAILED, explain(error, job.agent.path))
+        with suppress(OSError):  # the supervisor has stopped listening
+            child.tell(FAILED, explain(error, job.agent.path))

@@ -4,6 +4,8 @@ import hashlib
 import os
 import sys
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -12,19 +14,45 @@ import platformdirs
 
 from rodeo_env.utils import is_installed
 
+DIGEST_LENGTH = 16  # hexadecimal digits
+LARGEST_TEXT = 2**22  # bytes; a larger file is taken to be data, in which every byte counts
 ABSENT = "absent"  # in place of the digest of a file that cannot be read
 SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", "/run", "/System", "/Library")
 COMPILED_SUFFIXES = (".pyc", ".nbi", ".nbc")  # Python's and numba's
 WRITING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 
+def digest(content: bytes) -> str:
+    """Return a short hash of some bytes."""
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
 def digest_of(path: Path) -> str:
     """Return a short hash of a file's content, or `ABSENT` if the file cannot be read."""
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
     except OSError:
         return ABSENT
+
+
+def lf_digests(paths: Iterable[Path]) -> dict[str, str]:
+    """Map the digest of each text file, as it is and as it would be with CRLF line endings, to its digest with LF.
+
+    Git and editors change a file's line endings between systems, and that is no edit.
+    """
+    digests = {}
+    for path in paths:
+        content = b""
+        with suppress(OSError):
+            if path.stat().st_size <= LARGEST_TEXT:
+                content = path.read_bytes()
+        if b"\n" not in content or b"\0" in content:
+            continue
+        with_lf = content.replace(b"\r\n", b"\n")
+        for other_form in {content, with_lf.replace(b"\n", b"\r\n")} - {with_lf}:
+            digests[digest(other_form)] = digest(with_lf)
+    return digests
 
 
 class Inputs:
@@ -58,13 +86,13 @@ class Inputs:
             self._note_module(variables.get("__file__"))
         inputs: dict[str, str | list[str]] = {}
         first_digests = self._recent | self._read
-        for path, digest in sorted(first_digests.items()):
-            was_written = path in self._written or (path in self._updatable and digest_of(path) != digest)
+        for path, first_digest in sorted(first_digests.items()):
+            was_written = path in self._written or (path in self._updatable and digest_of(path) != first_digest)
             if was_written:
-                if digest != ABSENT:
-                    inputs[self._relative_name(path)] = [digest, digest_of(path)]
+                if first_digest != ABSENT:
+                    inputs[self._relative_name(path)] = [first_digest, digest_of(path)]
             elif path in self._read:
-                inputs[self._relative_name(path)] = digest
+                inputs[self._relative_name(path)] = first_digest
         return inputs
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -4,6 +4,7 @@ It runs as a script in a process of its own, so that it outlives a command that 
 """
 
 import shutil
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -28,6 +29,7 @@ def marked_processes(mark: str, since: float) -> list[psutil.Process]:
 
 def main(mark: str, scratch: str) -> None:
     """Wait until standard input closes, then kill the marked processes and remove the scratch folder."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C may reach every process of a console
     since = psutil.Process().create_time() - 1  # a second's margin, since start times are coarse
     sys.stdin.buffer.read()
     for _ in range(MOST_ATTEMPTS):

@@ -11,6 +11,8 @@ from typing import Any, Self
 PYTHON = (sys.executable, "-P")  # which imports nothing from the folder where it starts
 JANITOR = Path(__file__).with_name("janitor.py")
 STDERR = 2  # the file descriptor
+# The keywords of `Popen` that keep a console's Ctrl-C from a process. Each system ignores the other's.
+APART: dict[str, Any] = {"start_new_session": True, "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)}
 
 
 class ProcessTree:
@@ -26,7 +28,7 @@ class ProcessTree:
         self._mark = f"RODEO_RUN_{secrets.token_hex(8).upper()}"
         self._started: list[subprocess.Popen[bytes]] = []
         command = [*PYTHON, str(JANITOR), self._mark, str(self.scratch)]
-        self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=STDERR, start_new_session=True)
+        self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=STDERR, **APART)
 
     def __enter__(self) -> Self:
         return self
@@ -40,8 +42,8 @@ class ProcessTree:
     def start(
         self, command: str | Sequence[str], *, env: Mapping[str, str], **popen_keywords: Any
     ) -> "subprocess.Popen[bytes]":
-        """Start a command in a session of its own. Unless a keyword says otherwise, it reads no input."""
-        keywords: dict[str, Any] = {"stdin": subprocess.DEVNULL, "start_new_session": True, **popen_keywords}
+        """Start a command that Ctrl-C does not reach. Unless a keyword says otherwise, it reads no input."""
+        keywords: dict[str, Any] = {"stdin": subprocess.DEVNULL, **APART, **popen_keywords}
         process = subprocess.Popen(command, env={**env, self._mark: "1"}, **keywords)
         self._started.append(process)
         return process

@@ -22,6 +22,7 @@ from rodeo_env.core.corral_text import (
     parse_rows,
     read_text,
 )
+from rodeo_env.utils import user_path
 
 Cell: TypeAlias = tuple[int, int]
 CorralLike: TypeAlias = "Corral | str | os.PathLike[str] | Sequence[str] | dict[str, Any]"
@@ -96,12 +97,12 @@ class Corral:
                 source = _SHIPPED_FOLDER / f"{source}.txt"
             elif "\n" in source:
                 raise CorralError("corral must be a name or a path here; use Corral.parse for a corral's text")
-            elif not source or not os.path.lexists(source):
+            elif not source or not os.path.lexists(user_path(source)):
                 raise CorralError(
                     f"{source or repr(source)}: no such corral file or name; the built-in corrals are "
                     f"{', '.join(cls.names())} and classic-N for odd N"
                 )
-        path = Path(source)
+        path = user_path(source)
         rows = parse_rows(read_text(path), str(path))
         return cls(rows, path.stem)
 

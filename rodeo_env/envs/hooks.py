@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from rodeo_env.core import Game
 from rodeo_env.envs.observations import Observer
 from rodeo_env.envs.starts import Starts
+from rodeo_env.utils import user_path
 
 if TYPE_CHECKING:
     from rodeo_env.envs.levels import LevelSet
@@ -103,7 +103,7 @@ class Hooks:
                 if isinstance(value, np.generic):
                     keywords[name] = value.item()
             corral = keywords.get("corral")
-            if isinstance(corral, str | os.PathLike) and Path(corral).exists():
+            if isinstance(corral, str | os.PathLike) and user_path(corral).exists():
                 keywords["corral"] = self.observer.game.corral
             spec = replace(spec, kwargs=keywords)
         vars(self)["spec"] = spec

@@ -9,7 +9,7 @@ import numpy as np
 from rodeo_env.core import Game, action_rows, game_of, unfinished_states
 from rodeo_env.rules import REWARDS, outcomes
 from rodeo_env.solver.solution import Solution
-from rodeo_env.utils import atomic_file, require_memory
+from rodeo_env.utils import atomic_file, require_memory, user_path
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -80,7 +80,7 @@ def write_drn(game: Game, path: str | os.PathLike[str]) -> None:
         f"@type: MDP\n@parameters\n\n@reward_models\nrounds\n@nr_states\n{size}\n"
         f"@nr_choices\n{is_offered.sum()}\n@model\n"
     )
-    with atomic_file(Path(path)) as file:
+    with atomic_file(user_path(path)) as file:
         file.write(header.encode())
         for state in range(size):
             if is_finished[state]:
@@ -113,7 +113,7 @@ def write_matrices(game: Game, folder: Path) -> None:
 def write_solution(solution: Solution, path: str | os.PathLike[str]) -> None:
     """Write a solution's values, policy and settings, and its game's keywords, to a compressed `.npz` file."""
     game = solution.game
-    with atomic_file(Path(path)) as file:
+    with atomic_file(user_path(path)) as file:
         np.savez_compressed(
             file,
             format=FORMAT,

@@ -4,8 +4,16 @@
 """
 
 from rodeo_env.utils.checks import action_number, flag, number_between, one_of, refuse_keywords, whole_number
+from rodeo_env.utils.console import ASCII_FALLBACK, print_safely
 from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
-from rodeo_env.utils.files import atomic_file, claimed_folder, is_partial, require_empty_folder, write_atomically
+from rodeo_env.utils.files import (
+    atomic_file,
+    claimed_folder,
+    is_partial,
+    require_empty_folder,
+    user_path,
+    write_atomically,
+)
 from rodeo_env.utils.installed import is_installed, is_users
 from rodeo_env.utils.memory import available_memory, limit_memory, require_memory
 from rodeo_env.utils.objects import is_instance_of, is_tensor, is_torch_module, signature_of

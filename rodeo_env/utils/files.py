@@ -13,6 +13,14 @@ from typing import BinaryIO
 from rodeo_env.utils.errors import InputError
 
 LOCK = ".lock"  # the file by which a command claims a folder
+# Names, in lower case, that a file browser leaves in any folder that it has shown.
+LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Return a path that a user gave, with a leading `~` as their home folder. Not every shell expands it."""
+    path = Path(path)
+    return path.expanduser() if path.parts[:1] == ("~",) else path
 
 
 def is_partial(path: Path) -> bool:
@@ -45,11 +53,11 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def require_empty_folder(folder: Path, advice: str = "") -> None:
-    """Refuse a folder that holds anything but partial files and a lock. `advice` is added to the message."""
+    """Refuse a folder that holds anything but partial files, a lock and `LITTER`. `advice` ends the message."""
     if not folder.exists():
         return
     for path in folder.iterdir():
-        if not is_partial(path) and path.name != LOCK:
+        if not is_partial(path) and not _is_bystander(path):
             raise InputError(f"{folder} is not empty, and nothing is overwritten; choose another folder{advice}")
 
 
@@ -98,12 +106,18 @@ def claimed_folder(
                     new_folder.rmdir()  # which fails unless it is empty
 
 
+def _is_bystander(path: Path) -> bool:
+    return path.name == LOCK or path.name.lower() in LITTER
+
+
 def _clear_folder(folder: Path) -> None:
-    """Delete everything in a folder but its lock."""
+    """Delete everything in a folder but its lock and any `LITTER`."""
     for path in folder.iterdir():
+        if _is_bystander(path):
+            continue
         if path.is_dir():
             shutil.rmtree(path)
-        elif path.name != LOCK:
+        else:
             path.unlink()
 
 

@@ -3,7 +3,6 @@
 Any other error is a fault of ours, and keeps its traceback.
 """
 
-import codecs
 import contextlib
 import io
 import os
@@ -22,7 +21,7 @@ from typing import Annotated, Any, NoReturn
 import tyro
 
 from rodeo_env.core import Corral
-from rodeo_env.utils import InputError, PrecisionError, printable
+from rodeo_env.utils import ASCII_FALLBACK, InputError, PrecisionError, printable, user_path
 
 # Exit statuses.
 FAILED = 1
@@ -31,24 +30,6 @@ SIGNAL_BASE = 128  # the signal's number is added, as shells do
 
 CORRAL_SUFFIXES = (".txt", ".csv", ".tsv")
 
-# Replacements for the signs that we print, in an output whose encoding lacks them.
-_ASCII_REPLACEMENTS = {
-    "∞": "inf",
-    "≈": "~",
-    "≤": "<=",
-    "→": "->",
-    "…": "...",
-    "−": "-",
-    "–": "-",
-    "′": "'",
-    "×": "x",
-    "─": "-",
-    "│": "|",
-    "╭": "+",
-    "╮": "+",
-    "╰": "+",
-    "╯": "+",
-}
 _command_words: list[str] = []  # the words of the command that is running
 _REGISTRY = tyro.constructors.ConstructorRegistry()
 _USUAL_RULE = object()  # marks a dataclass that `_dataclass_rule` has passed on to tyro's own rule
@@ -64,6 +45,20 @@ def _int_rule(info: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.Pr
         metavar="INT",
         instance_from_str=lambda words: _parse_int(words[0]),
         is_instance=lambda value: isinstance(value, int),
+        str_from_instance=lambda value: [str(value)],
+    )
+
+
+@_REGISTRY.primitive_rule
+def _path_rule(info: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.PrimitiveConstructorSpec | None:
+    """Tell tyro how to read a `Path`, which may begin with `~`."""
+    if info.type is not Path:
+        return None
+    return tyro.constructors.PrimitiveConstructorSpec(
+        nargs=1,
+        metavar="PATH",
+        instance_from_str=lambda words: user_path(words[0]),
+        is_instance=lambda value: isinstance(value, Path),
         str_from_instance=lambda value: [str(value)],
     )
 
@@ -140,7 +135,7 @@ def refuse_bare_corral(name: str, words: Iterable[str], suffixes: tuple[str, ...
         return
     for word in words:
         if word.lower().endswith(suffixes) or _is_corral(word):
-            _exit(name, f"a corral needs its option: write --corral {for_shell(word)}", BAD_INPUT)
+            exit_with(name, f"a corral needs its option: write --corral {for_shell(word)}", BAD_INPUT)
 
 
 def run_command(
@@ -177,16 +172,16 @@ def run_command(
         # Windows cannot replace a file that is open elsewhere. That is `filename2`; `filename` is our own file.
         file = error.filename2 or error.filename
         message = f"{file}: {error.strerror}" if file else str(error)
-        _exit(name, message, BAD_INPUT)
+        exit_with(name, message, BAD_INPUT)
     except (InputError, MemoryError) as error:
-        _exit(name, str(error) or "out of memory", BAD_INPUT)
+        exit_with(name, str(error) or "out of memory", BAD_INPUT)
     except (CommandFailed, PrecisionError) as error:
-        _exit(name, str(error), FAILED)
+        exit_with(name, str(error), FAILED)
     except BaseException as error:
         stopped = _stop_behind(error)
         if stopped is None:
             raise
-        _exit(name, f"stopped{stopped.advice}", SIGNAL_BASE + stopped.signal_number)
+        exit_with(name, f"stopped{stopped.advice}", SIGNAL_BASE + stopped.signal_number)
     finally:
         for signal_number, handler in previous_handlers.items():
             signal.signal(signal_number, handler)
@@ -208,22 +203,14 @@ def _guarded_output() -> Iterator[None]:
     encoding lacks is written in ASCII. The redirection to standard error outlasts the block. Nothing is guarded if
     `sys.stdout` has been replaced already.
     """
-    codecs.register_error("rodeo_ascii", _replace_with_ascii)
     original = sys.__stdout__
     if original is None or sys.stdout is not original:
         yield
         return
-    with os.fdopen(os.dup(1), "w", encoding=original.encoding, errors="rodeo_ascii") as private_stdout:
+    with os.fdopen(os.dup(1), "w", encoding=original.encoding, errors=ASCII_FALLBACK) as private_stdout:
         os.dup2(2, 1)  # from now on, standard output's descriptor leads to standard error
         with contextlib.redirect_stdout(private_stdout):
             yield
-
-
-def _replace_with_ascii(error: Any) -> tuple[str, int]:
-    """Handle an encoding error: write each missing character as its replacement, or else as an escape."""
-    missing = error.object[error.start : error.end]
-    replacements = [_ASCII_REPLACEMENTS.get(character) or ascii(character)[1:-1] for character in missing]
-    return "".join(replacements), error.end
 
 
 def _parse(name: str, options: Any, arguments: list[str], description: str | None) -> Any:
@@ -268,7 +255,7 @@ def _cause_in(tyro_message: str) -> str:
 
 def _is_corral(word: str) -> bool:
     """Return whether a word names a corral, and could not be meant as an agent."""
-    path = Path(word)
+    path = user_path(word)
     if path.suffix in (".py", ".ipynb"):  # an agent's source may hold a grid
         return False
     try:
@@ -283,6 +270,7 @@ def _raise_stopped(signal_number: int, frame: FrameType | None) -> NoReturn:
     raise Stopped(signal_number)
 
 
-def _exit(name: str, message: str, status: int) -> NoReturn:
+def exit_with(name: str, message: str, status: int) -> NoReturn:
+    """Print one line for the command `name` on standard error, and exit with a status."""
     print(f"rodeo {name}: {printable(message)}", file=sys.stderr)
     sys.exit(status)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from rodeo_agents.common.learner import Learner
 from rodeo_agents.common.registry import AGENTS
 from rodeo_agents.settings import FIRST_REVISION, NetworkSettings, Settings
-from rodeo_agents.studies.planning.fingerprint import digest, fingerprint
+from rodeo_agents.studies.planning.fingerprint import fingerprint
 from rodeo_agents.studies.records import AgentIdentity, AgentRecord, RunRecord
 from rodeo_agents.user_code import (
     BUILDER_PARAMETERS,
@@ -16,6 +16,7 @@ from rodeo_agents.user_code import (
     Program,
     RunFailed,
     UserAgent,
+    digest,
     has_main_block,
     run_alone,
 )

@@ -14,16 +14,10 @@ import numpy as np
 
 from rodeo_agents.common.learner import Learner
 from rodeo_agents.common.migrations import VERSION_IN_FINGERPRINTS, names_in_fingerprints
+from rodeo_agents.user_code import DIGEST_LENGTH, digest
 from rodeo_env.adapters import held_by_code
 from rodeo_env.core import Corral, Game
 from rodeo_env.utils import is_tensor, is_users
-
-DIGEST_LENGTH = 16  # hexadecimal digits
-
-
-def digest(content: bytes) -> str:
-    """Return a short hash of some bytes."""
-    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
 
 
 def fingerprint(thing: Any) -> str:

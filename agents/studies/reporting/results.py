@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,10 +29,15 @@ BULKY_KEYS = {
     "by_level",
     "digest",
     "inputs",
+    "lf_digests",
     "versions",
     "machine",
 }
 CURVE_COLUMNS = ("steps", "seconds", "gap", "expected_return", "capped_rounds", *CRITIC_METRICS, "sampled")
+OUT_OF_DATE = (
+    "This report is out of date, as are the tables and the plots in its folder. The study has been given more runs, "
+    "which are not finished. If it was stopped, continue it with --resume."
+)
 
 
 class Results(list[dict[str, Any]]):
@@ -124,6 +130,19 @@ def write_results(
 
     write_page(groups, document, folder, _plot_formats(folder, figure_format))
     return results
+
+
+def mark_out_of_date(folder: Path) -> None:
+    """Put a notice at the top of any report in a study's folder, for as long as the study has more runs to make."""
+    notice = OUT_OF_DATE.encode()
+    for name, marker, paragraph in (
+        ("report.html", b"<body>\n", b'<p class="verdict failed">' + notice + b"</p>\n"),
+        ("results.md", b"", b"**" + notice + b"**\n\n"),
+    ):
+        with suppress(FileNotFoundError):
+            report = (folder / name).read_bytes()
+            if notice not in report:
+                write_atomically(folder / name, report.replace(marker, marker + paragraph, 1))
 
 
 def row_of(score: Score) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.records import InputDigests
 from rodeo_agents.studies.running import worker
 from rodeo_agents.studies.running.monitor import BudgetSpent, TrainingMonitor, describe_error
-from rodeo_agents.user_code import BoundPolicy, Child, Job, Program, UserAgent, run_alone
+from rodeo_agents.user_code import BoundPolicy, Child, Job, Program, UserAgent, lf_digests, run_alone
 from rodeo_env.adapters import CallOptions, as_table, held_normaliser, require_reset_stated
 from rodeo_env.utils import InputError, available_memory
 
@@ -67,6 +67,7 @@ def _train_and_score(
             curve = monitor.finished_curve(bound_policy, evaluation, seconds)
         measurements = worker.measure(task, bound_policy, evaluation, curve)
         measurements["inputs"] = _input_digests(program.agent, child)
+        measurements["lf_digests"] = lf_digests(program.agent.files(measurements["inputs"]))
         if monitor.first_error:
             measurements["curve_errors"] = [monitor.first_error]
         if not learns:

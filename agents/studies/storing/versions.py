@@ -12,8 +12,8 @@ from pathlib import Path
 from rodeo_agents.settings import FIRST_REVISION
 from rodeo_agents.studies.planning.agent_specs import AgentSpec, LearnerSpec, UserAgentSpec
 from rodeo_agents.studies.planning.plan import Run, Scored
-from rodeo_agents.studies.records import Edits, InputDigests, RunIdentity, Score
-from rodeo_agents.user_code import digest_of
+from rodeo_agents.studies.records import Edits, RunIdentity, Score
+from rodeo_agents.user_code import digest_of, lf_digests
 from rodeo_agents.user_code.inputs import ABSENT
 
 CODE = ""  # the name of the input that is a user's agent itself
@@ -29,18 +29,27 @@ class RunInputs:
         digests: The digest of each input, as it was read.
         written_back: For each input that the run then wrote to, its digest when the run ended.
         run: The run, or None for the inputs as they are now.
+        lf_digests: For the digests of text with other line endings, the digest of the same text with LF.
     """
 
     agent: str
     digests: dict[str, str]
     written_back: dict[str, str] = field(default_factory=dict)
     run: Run | None = None
+    lf_digests: dict[str, str] = field(default_factory=dict)
 
 
 class Lineage:
-    """The successive contents of a file that runs read and rewrote, such as a counter. They count as one version."""
+    """The contents of a file that count as one version.
 
-    def __init__(self, all_inputs: Iterable[RunInputs]) -> None:
+    They are the successive contents of a file that runs read and rewrote, such as a counter, and the same text with
+    other line endings.
+    """
+
+    def __init__(self, all_inputs: Sequence[RunInputs]) -> None:
+        self._lf_digests: dict[str, str] = {}
+        for inputs in all_inputs:
+            self._lf_digests |= inputs.lf_digests
         self._predecessors: dict[tuple[str, str], str] = {}  # by a file's name and digest, its digest before
         for inputs in all_inputs:
             for name, written in inputs.written_back.items():
@@ -51,6 +60,7 @@ class Lineage:
 
     def origin(self, name: str, digest: str) -> str:
         """Return the file's digest from before any run rewrote it, which stands for this version of the file."""
+        digest = self._lf_digests.get(digest, digest)
         while (name, digest) in self._predecessors:
             digest = self._predecessors[name, digest]
         return digest
@@ -61,20 +71,22 @@ class Lineage:
         return replace(inputs, digests=digests)
 
 
-def inputs_of_run(run: Run, identity: RunIdentity, files: InputDigests) -> RunInputs:
-    """Return a run's inputs, from the identity with which it was made and the `inputs` of its score."""
+def inputs_of_run(run: Run, identity: RunIdentity, score: Score | None) -> RunInputs:
+    """Return a run's inputs, from the identity with which it was made and its score. With no score, only its code."""
     agent = identity["agent"]
     if run.spec.kind:
         revision = agent.get("revision", FIRST_REVISION)
         return RunInputs(run.spec.family, {REVISION: str(revision)}, run=run)
     digests = {CODE: str(agent["code"])}
+    if not score:
+        return RunInputs(run.spec.family, digests, run=run)
     written_back = {}
-    for name, recorded in files.items():
+    for name, recorded in score.get("inputs", {}).items():
         if isinstance(recorded, str):
             digests[name] = recorded
         else:
             digests[name], written_back[name] = recorded
-    return RunInputs(run.spec.family, digests, written_back, run)
+    return RunInputs(run.spec.family, digests, written_back, run, score.get("lf_digests", {}))
 
 
 def inputs_of_scored(scored: Iterable[Scored]) -> list[RunInputs]:
@@ -86,7 +98,7 @@ def inputs_of_scored(scored: Iterable[Scored]) -> list[RunInputs]:
     for run, score in scored:
         if run.spec.is_published:
             continue
-        inputs = inputs_of_run(run, run.identity, score.get("inputs", {}))
+        inputs = inputs_of_run(run, run.identity, score)
         is_users_fixed_policy = run.spec.kind is None and not score["curve"]
         if is_users_fixed_policy and not score.get("sampled") and "gap" in score:
             # If two studies hold this run, an edit to an input that was not recorded shows as a different gap.
@@ -110,19 +122,21 @@ def current_inputs(agents: Iterable[AgentSpec], earlier: Sequence[RunInputs]) ->
                 if inputs.agent == family:
                     names.update(inputs.digests)
             digests = {name: digest_of(spec.agent.folder / name) for name in names - {CODE}}
+            with_lf = lf_digests(spec.agent.files(digests))
             digests[CODE] = spec.code
+            current.append(RunInputs(family, digests, lf_digests=with_lf))
         else:
             revision = spec.settings.REVISION if isinstance(spec, LearnerSpec) else FIRST_REVISION
-            digests = {REVISION: str(revision)}
-        current.append(RunInputs(family, digests))
+            current.append(RunInputs(family, {REVISION: str(revision)}))
     return current
 
 
 def outdated(agents: Iterable[AgentSpec], inputs_by_index: dict[int, RunInputs]) -> list[int]:
     """Return the indices of the runs whose code or data differ from today's."""
     earlier = list(inputs_by_index.values())
-    lineage = Lineage(earlier)
-    current = {inputs.agent: lineage.traced(inputs) for inputs in current_inputs(agents, earlier)}
+    todays = current_inputs(agents, earlier)
+    lineage = Lineage([*earlier, *todays])
+    current = {inputs.agent: lineage.traced(inputs) for inputs in todays}
     return [
         index
         for index, inputs in inputs_by_index.items()
@@ -191,7 +205,7 @@ class EditWatcher:
         """Warn if a user's run read a file that differs from what earlier runs read or, off a cluster, from now."""
         if not isinstance(run.spec, UserAgentSpec):
             return
-        inputs = inputs_of_run(run, run.identity, score.get("inputs", {}))
+        inputs = inputs_of_run(run, run.identity, score)
         # Other runs may be writing to the files that this one wrote back, so those are compared when all have ended.
         only_read = inputs.digests.keys() - inputs.written_back.keys() - {CODE}
         edited = []
@@ -219,7 +233,7 @@ def notes_on_inputs(scored: Iterable[Scored]) -> list[str]:
     inputs_by_agent = defaultdict(list)
     for run, score in scored:
         if "inputs" in score:
-            inputs_by_agent[run.spec.family].append(inputs_of_run(run, run.identity, score["inputs"]))
+            inputs_by_agent[run.spec.family].append(inputs_of_run(run, run.identity, score))
     notes = []
     for agent, all_inputs in inputs_by_agent.items():
         notes += _notes_on_agent(agent, all_inputs)

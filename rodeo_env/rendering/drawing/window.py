@@ -8,7 +8,7 @@ from weakref import WeakSet
 import pygame
 
 from rodeo_env.rendering.drawing import sprites
-from rodeo_env.utils import InputError
+from rodeo_env.rendering.drawing.installation import require_pygame
 
 SMALLEST_SIZE = (320, 320)
 DESKTOP_TRIM = (32, 96)  # room for the window's frame and title bar, and for a task bar
@@ -30,11 +30,7 @@ class Window:
     _lost: ClassVar[list["pygame.Window"]] = []
 
     def __init__(self, title: str, size: tuple[int, int]) -> None:
-        if not hasattr(pygame, "Window"):
-            raise InputError(
-                "a window needs pygame-ce, and plain pygame has been installed over it; run "
-                "`pip uninstall -y pygame pygame-ce` and then `pip install pygame-ce`, which serves both"
-            )
+        require_pygame("Window", "a window needs pygame-ce, and plain pygame has been installed over it")
         self._title = title
         self._size = size
         self._inbox: list[pygame.event.Event] = []

@@ -269,3 +269,22 @@ def test_one_arm_gets_more_seeds_as_the_refusal_advises(rodeo, tiny, missing_run
 def test_asking_for_a_published_row_names_baselines(rodeo, released):
     released("stopped", 4)
     assert rodeo("report", "stopped", "--only", "Q-learning (published)").is_refusal("add --baselines")
+
+
+def test_a_report_says_that_it_is_out_of_date_while_its_study_grows(rodeo, tiny, inline, no_pictures, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    def notices():
+        return [Path("out", name).read_text().count("out of date") for name in ("report.html", "results.md")]
+
+    command = ["compare", *tiny, "--agents", "q-learning", "--steps", 100, "--out", "out", "--resume"]
+    rodeo(*command)
+    with monkeypatch.context() as patch:
+        patch.setattr("rodeo_agents.studies.study.finish_runs", stop)
+        for seeds, expected in [(1, 0), (30, 1), (30, 1)]:
+            with pytest.raises(KeyboardInterrupt):
+                rodeo(*command, "--seeds", seeds)
+            assert notices() == [expected, expected]
+    rodeo(*command, "--seeds", 2)
+    assert notices() == [0, 0]

@@ -180,3 +180,19 @@ def test_a_stopped_study_of_format_4_is_unfinished_until_it_resumes(rodeo, missi
 def test_the_missing_runs_of_earlier_formats(missing_runs, name, version, missing, released):
     released(name, version)
     assert missing_runs(name) == missing
+
+
+@pytest.mark.slow
+def test_a_study_of_format_5_survives_changes_of_line_endings(rodeo, no_pictures, released):
+    command = released("study", 5)
+    assert b"\r\n" in Path("helper.py").read_bytes()
+    for seeds, ending in enumerate(["\r\n", "\n", "\r\n"], 1):
+        for path in (Path("walker.py"), Path("helper.py")):
+            path.write_text(path.read_text(), newline=ending)
+        results = rodeo(*command, "--resume", "--seeds", seeds, "--json").json
+        assert not any("version" in run for run in results["runs"])
+    assert rodeo(*command, "--resume", "--seeds", 3, "--retrain").status == 0
+    assert not Path("study/replaced").exists()
+    assert rodeo("report", "study", "--out", "redrawn").status == 0
+    Path("helper.py").write_text("ACTION = 4\n")
+    assert rodeo(*command, "--resume", "--seeds", 3).is_refusal("helper.py has been edited")
