@@ -73,8 +73,10 @@ class DQNAgent(NetworkLearner):
         steps_per_env = self.steps // self.settings.envs
         self.model._n_calls = steps_per_env
         replay = self.model.replay_buffer
-        replay.pos = steps_per_env % replay.buffer_size
-        replay.full = steps_per_env >= replay.buffer_size
+        # An interrupted rollout leaves more rows in the buffer than `steps` accounts for.
+        n_rows = len(arrays["replay/actions"])
+        replay.full = n_rows >= replay.buffer_size
+        replay.pos = steps_per_env % replay.buffer_size if replay.full else n_rows
         for name in PLAIN_COLUMNS:
             fill(getattr(replay, name)[: replay.size()], arrays[f"replay/{name}"])
         n_transitions = replay.size() * replay.n_envs

@@ -38,6 +38,11 @@ class PPOAgent(NetworkLearner):
         if self.game.lethal and self.settings.crush_cost:
             self._env.price_crush = self._price_crush
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The policy keeps the last distribution that it made, whose tensors torch refuses to copy.
+        self.model.policy.action_dist.distribution = None
+        return vars(self)
+
     def critic(self) -> Critic:
         """Return the network's value estimates, in the form that `diagnose` reads.
 
@@ -119,6 +124,12 @@ class MaskablePPOAgent(PPOAgent):
             return unmasked.probabilities(observations, self.game.action_masks(bulls, robots))
 
         return unmasked._replace(probabilities=probabilities)
+
+    def _train(self, count: int) -> None:
+        self.model.normalize_advantage = True
+        super()._train(count)
+        # If the model is loaded with one env, a rollout may be one sample, which MaskablePPO would normalise to NaN.
+        self.model.normalize_advantage = self.settings.rollout_steps > 1
 
     def _scores(self, bulls: np.ndarray, robots: np.ndarray) -> np.ndarray:
         masks = self.game.action_masks(bulls, robots)

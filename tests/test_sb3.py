@@ -1,3 +1,9 @@
+import copy
+import csv
+import json
+import sys
+import zipfile
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,9 +15,12 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.save_util import json_to_data
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rodeo_agents import PPOAgent, ValueIterationAgent
+from rodeo_agents.common.registry import agent_class, revive
 from rodeo_env import evaluate
 from rodeo_env.envs.observations import KINDS
 from rodeo_env.sb3 import CNN_ARGUMENTS, ExactGapCallback, RodeoVecEnv
@@ -136,3 +145,77 @@ def test_the_callback_logs_the_exact_gap_to_tensorboard(tmp_path):
     logged = events.EventAccumulator(str(tmp_path / "PPO_1")).Reload().Scalars("exact/gap")
     assert [point.step for point in logged] == [point["steps"] for point in callback.history] == [100, 200, 256]
     assert logged[-1].value == pytest.approx(evaluate(env, model).gap)
+
+
+def weights_of(model):
+    return np.concatenate([weights.detach().numpy().ravel() for weights in model.policy.parameters()])
+
+
+@pytest.fixture(scope="module", params=["ppo", "maskable-ppo", "dqn", "levels-ppo"])
+def trained(request):
+    on_levels = request.param == "levels-ppo"
+    env = gym.make("RodeoProcgen-v0", num_levels=5, size=5) if on_levels else gym.make("RodeoSmall-v0")
+    settings = {"warm_up": 16} if request.param == "dqn" else {}
+    return agent_class(request.param)(env, seed=0, steps=256, width=16, **settings).learn()
+
+
+@pytest.mark.slow
+def test_our_agents_model_is_a_small_zip_that_needs_no_rodeo_and_trains_on(trained, tmp_path):
+    path = tmp_path / "model.zip"
+    trained.model.save(path)
+    assert path.stat().st_size < 500_000
+    with zipfile.ZipFile(path) as archive, pytest.MonkeyPatch.context() as patch:
+        stored = archive.read("data").decode()
+        for name in [name for name in sys.modules if name.startswith("rodeo_")]:
+            patch.setitem(sys.modules, name, None)
+        assert json_to_data(stored).keys() == json.loads(stored).keys()
+
+    env = trained.model.get_env() if trained.level_set else gym.make("RodeoSmallFeatures-v0")
+    model = type(trained.model).load(path, copy.deepcopy(env))
+    assert np.array_equal(weights_of(model), weights_of(trained.model))
+    model.learn(32)
+    assert np.abs(weights_of(model) - weights_of(trained.model)).max() > 1e-4
+
+
+@pytest.mark.slow
+def test_a_copy_of_our_agent_trains_as_the_agent_does(trained):
+    first = copy.deepcopy(trained)
+    second = revive(trained.snapshot())
+    assert np.array_equal(weights_of(first.learn(256).model), weights_of(second.learn(256).model))
+    assert not np.array_equal(weights_of(first.model), weights_of(trained.model))
+
+
+@pytest.mark.slow
+def test_our_agents_model_trains_and_logs_by_itself(trained):
+    agent = copy.deepcopy(trained)
+    agent.model.verbose = 1
+    agent.model.learn(256, log_interval=1)
+    assert type(agent.model.logger.output_formats[0]).__name__ == "HumanOutputFormat"
+    assert not np.array_equal(weights_of(agent.model), weights_of(trained.model))
+    with pytest.raises(ValueError, match=r"callback goes to `agent.model.learn`"):
+        agent.learn(256, ExactGapCallback(gym.make("RodeoSmall-v0")))
+    agent.model.set_env(copy.deepcopy(agent.model.get_env()))
+    with pytest.raises(ValueError, match="another env"):
+        agent.learn(256)
+
+
+@pytest.mark.slow
+def test_the_callbacks_rows_have_their_steps(tmp_path):
+    model = PPO("MlpPolicy", gym.make("RodeoSmall-v0"), n_steps=64, n_epochs=1)
+    model.set_logger(configure(str(tmp_path), ["csv"]))
+    model.learn(128, ExactGapCallback(gym.make("RodeoSmall-v0"), every=50, batched=False))
+    rows = csv.DictReader((tmp_path / "progress.csv").read_text().splitlines())
+    assert [row["time/total_timesteps"] for row in rows if row["exact/gap"]] == ["50", "100", "128"]
+
+
+@pytest.mark.parametrize("n_envs", [1, 4])
+def test_the_adapter_draws_each_position_of_its_first_env_once(n_envs, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("rodeo_env.rendering.Renderer.render", lambda _, game, *position: drawn.append(position[2]))
+    envs = RodeoVecEnv("Rodeo-v0", n_envs, render_mode="human")
+    envs.reset()
+    for _ in range(10):
+        envs.step(np.zeros(n_envs, int))
+    envs.render()
+    assert drawn == [*range(11), 10]
+    assert envs.metadata["render_fps"] == gym.make("Rodeo-v0").metadata["render_fps"]

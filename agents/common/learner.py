@@ -14,12 +14,13 @@ import numpy as np
 import rodeo_env
 from rodeo_agents.common import storage
 from rodeo_agents.common.base import Agent
+from rodeo_agents.common.interrupts import interrupts_held
 from rodeo_agents.common.storage import Snapshot
 from rodeo_env.adapters import Critic, HasCritic, WrappedEnv
 from rodeo_env.core import Game
 from rodeo_env.envs import Grid, Starts
 from rodeo_env.evaluation import SHORTEST_LIMIT
-from rodeo_env.utils import InputError, refuse_keywords, whole_number
+from rodeo_env.utils import InputError, refuse_keywords, user_path, whole_number
 
 
 class Learner(Agent, HasCritic):
@@ -63,6 +64,8 @@ class Learner(Agent, HasCritic):
     def learn(self, total_timesteps: float | None = None, progress: Callable[[int], None] | None = None) -> Self:
         """Train for more steps, on a new schedule.
 
+        Ctrl-C stops it at the end of the present update. The agent can then be scored, saved and trained on.
+
         Args:
             total_timesteps: At most this many, by default the settings' `steps`, which the other defaults follow. A
                 network takes at least one rollout.
@@ -71,6 +74,11 @@ class Learner(Agent, HasCritic):
         Returns:
             The agent itself.
         """
+        if progress is not None and not callable(progress):
+            raise InputError(
+                f"progress must be a function of the steps done, not {progress!r:.60}; a Stable-Baselines3 callback "
+                "goes to `agent.model.learn`"
+            )
         if total_timesteps is None:
             total_timesteps = self.settings.steps
         self.plan(total_timesteps)
@@ -98,8 +106,9 @@ class Learner(Agent, HasCritic):
         strides_per_call = max(1, self.steps_per_call // self.stride)
         while self.steps < goal:
             count = min(goal - self.steps, strides_per_call * self.stride)
-            self._train(count)
-            self.steps += count
+            with interrupts_held():
+                self._train(count)
+                self.steps += count
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the agent, with all that it needs to go on learning.
@@ -112,7 +121,7 @@ class Learner(Agent, HasCritic):
         Raises:
             FileExistsError: The folder holds another agent, and `overwrite` is False.
         """
-        folder = Path(path)
+        folder = user_path(path)
         if storage.holds_agent(folder) and not overwrite and folder.resolve() not in self._homes:
             raise FileExistsError(f"{folder} holds another saved agent; pass overwrite=True to replace it")
         storage.write(folder, self.snapshot())

@@ -1,13 +1,18 @@
 """A MaskablePPO policy that rates each move with one small network, from `move_features`."""
 
+import sys
 from itertools import pairwise
 from typing import Any
 
+import cloudpickle
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 BLOCKED_LOGIT = -1e8  # as in sb3-contrib
+
+# A saved model then holds these classes and not just their names, so it loads where Rodeo is not installed.
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 class MoveRater(nn.Module):

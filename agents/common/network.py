@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rodeo_agents.common.learner import Learner
@@ -18,7 +19,7 @@ from rodeo_env.adapters import Critic, critic_of
 from rodeo_env.core import one_hot
 from rodeo_env.envs import BULLS, ROBOTS, ROUNDS, Features, RodeoVectorEnv
 from rodeo_env.sb3 import RodeoVecEnv
-from rodeo_env.utils import require_memory
+from rodeo_env.utils import InputError, require_memory
 
 # Stable-Baselines3 draws from the process's global generators, so agents must take turns with them.
 _GLOBAL_STATE = threading.Lock()
@@ -62,7 +63,7 @@ class NetworkLearner(Learner):
         self._numpy_state: Any = np.random.RandomState(self.seed).get_state(legacy=False)
         with self._using_own_random_state():
             self.model = self._new_model()
-        self.model.set_logger(Logger(None, []))
+        self.model._logger = Logger(None, [])
         # Consecutive seeds would give neighbouring runs all but one of the same envs.
         env_seeds = np.random.SeedSequence(self.seed).generate_state(self.settings.envs, np.uint64).tolist()
         self._env.vector_env.reset(seed=env_seeds)
@@ -80,7 +81,7 @@ class NetworkLearner(Learner):
         return self.algorithm(
             self.policy_class,
             self._env,
-            learning_rate=self._learning_rate,
+            learning_rate=settings.learning_rate,
             batch_size=settings.batch_size,
             gamma=settings.gamma,
             max_grad_norm=settings.max_grad_norm,
@@ -136,21 +137,37 @@ class NetworkLearner(Learner):
         begin, end = self.schedule
         return (end - self.steps) / (end - begin) if end > begin else 1.0
 
-    def _learning_rate(self, _: float) -> float:
-        return self.settings.learning_rate * self._remaining
-
     def _train(self, count: int) -> None:
         env = self._env.vector_env
         model = self.model
+        if model.get_env() is not self._env:
+            raise InputError(
+                "`agent.model` has been given another env, and the agent trains only on its own; to train on that "
+                "env, call `agent.model.learn`"
+            )
         env.starts = self._starts
         if self.steps == 0:
             env.restart(np.ones(env.num_envs, bool))
         model.num_timesteps = self.steps
         model._last_obs = env.observe()
         model._last_episode_starts = env.episodes[ROUNDS] == 0
-        with self._using_own_random_state():
+        with self._using_own_random_state(), self._on_our_schedule(), torch.enable_grad():
             self._anneal(self._remaining)
             model.learn(count, reset_num_timesteps=False, log_interval=None)
+
+    @contextmanager
+    def _on_our_schedule(self) -> Iterator[None]:
+        """Give the model this rollout's learning rate. Outside the block, it trains and logs as any other model."""
+        model = self.model
+        usual_schedule = model.lr_schedule
+        has_custom_logger = model._custom_logger
+        try:
+            model.lr_schedule = ConstantSchedule(self.settings.learning_rate * self._remaining)
+            model._custom_logger = True  # or each call of `learn` would make a new logger, with a folder of its own
+            yield
+        finally:
+            model.lr_schedule = usual_schedule
+            model._custom_logger = has_custom_logger
 
     @contextmanager
     def _using_own_random_state(self) -> Iterator[None]:
