@@ -15,7 +15,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -133,12 +133,12 @@ def load_policy(path: str | os.PathLike[str] = DEFAULT_PATH) -> SavedPolicy:
         return _read_table(archive, Game(corral, **keywords))
 
 
-def read_policy_file(path: Path, game: Game, name: str) -> SavedPolicy:
+def read_policy_file(file: Path | IO[bytes], game: Game, name: str) -> SavedPolicy:
     """Read an untrusted policy file that should be for `game`. Its own game is only compared, and never built.
 
     Messages call the file `name`. One for another game raises `OtherGameError`, and a damaged one `InputError`.
     """
-    with _opened(path, name) as archive:
+    with _opened(file, name) as archive:
         corral_name, keywords = _read_game(archive)
         if keywords == game.keywords:
             return _read_table(archive, game)
@@ -148,18 +148,26 @@ def read_policy_file(path: Path, game: Game, name: str) -> SavedPolicy:
     raise OtherGameError(f"{name} is for another game, on the corral {corral_name:.40}: {mismatch}")
 
 
-def is_policy_file(path: Path) -> bool:
-    """Return whether a file is a policy file by its content, even if it is damaged or cut short."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(FIRST_NAME_OFFSET + len(MARKER))
-        if start[FIRST_NAME_OFFSET:] == MARKER.encode():
-            return True
-        try:
-            return start.startswith(b"PK") and MARKER in zipfile.ZipFile(file).namelist()
-        except Exception:  # a damaged zip raises errors of many kinds
+def is_policy_file(file: Path | IO[bytes]) -> bool:
+    """Return whether a path or an open file is a policy file by its content, even if it is damaged or cut short."""
+    if isinstance(file, Path):
+        if not file.is_file():
             return False
+        with file.open("rb") as opened_file:
+            return is_policy_file(opened_file)
+    file.seek(0)
+    start = file.read(FIRST_NAME_OFFSET + len(MARKER))
+    if begins_as_policy_file(start):
+        return True
+    try:
+        return start.startswith(b"PK") and MARKER in zipfile.ZipFile(file).namelist()
+    except Exception:  # a damaged zip raises errors of many kinds
+        return False
+
+
+def begins_as_policy_file(start: bytes) -> bool:
+    """Return whether a file's first bytes are those that `save_policy` writes."""
+    return start.startswith(MARKER.encode(), FIRST_NAME_OFFSET)
 
 
 def _write(path: Path, policy: SavedPolicy) -> None:
@@ -176,13 +184,14 @@ def _write(path: Path, policy: SavedPolicy) -> None:
 
 
 @contextmanager
-def _opened(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
+def _opened(file: Path | IO[bytes], name: str) -> Iterator[zipfile.ZipFile]:
     """Open a policy file and check its format. Any error in the block but a `MemoryError` becomes `InputError`."""
-    path.stat()  # a missing file is reported as such
-    if not is_policy_file(path):
+    if isinstance(file, Path):
+        file.stat()  # a missing file is reported as such
+    if not is_policy_file(file):
         raise InputError(f"{name} is not a policy file; write one with rodeo_env.save_policy(env, policy)")
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             version = int(_read_array(archive, MARKER, "iu", ()))
             if version == FORMAT:
                 yield archive

@@ -3,16 +3,20 @@
 import re
 import unicodedata
 import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from importlib.resources.abc import Traversable
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
-from rodeo_agents.grading.unpacking import is_clutter, open_zip
-from rodeo_env.utils import InputError
+from rodeo_agents.grading.faults import MachineFault
+from rodeo_agents.grading.listing import is_clutter, items_of, open_zip
+from rodeo_agents.grading.searching import MAX_FILES_SEARCHED
+from rodeo_agents.studies import counted
+from rodeo_env.utils import InputError, one_of
 
 # Canvas adds a number or a UUID to the name of a file that is sent again, between its `stem` and its `suffix`.
 CANVAS_FILE = (
@@ -22,15 +26,21 @@ CANVAS_FILE = (
 # `file` is the name that the student gave, and is empty for their whole folder. An entry with no `file` is the
 # platform's own.
 PATTERNS = {
-    "Moodle": r"(?P<owner>(?P<student>.+?)(?:_(?P<id>\d+))?)"
-    r"_assign(?:submission_file_?(?P<file>.*)|(?:submission|feedback)_.*)",
+    "moodle": [
+        r"(?P<owner>(?P<student>.+?)(?:_(?P<id>\d+))?)"
+        r"_assign(?:submission_file_?(?P<file>.*)|(?:submission|feedback)_.*)"
+    ],
     # The word before the date is "attempt", in the course's language.
-    "Blackboard": r"(?P<owner>.+?_(?P<id>[^_]+))_[^_\d]+_(?P<attempt>\d{4}(?:-\d\d){5})(?:_(?P<file>.+)|\.txt)",
-    "Gradescope": r"(?P<owner>submission_(?P<id>\d+))(?P<file>)|submission_metadata\.yml",
-    "Canvas, anonymous": r"(?P<late>LATE_)?(?P<anonymous>anon)_(?P<owner>(?P<id>[^_]+))_" + CANVAS_FILE,
-    # A number of one or two digits before both ids ends a team's name.
-    "Canvas": r"(?P<student>[^ ]+?(?:_\d\d?)?)_(?P<late>LATE_|late_)?(?P<owner>(?P<id>\d+))_" + CANVAS_FILE,
+    "blackboard": [r"(?P<owner>.+?_(?P<id>[^_]+))_[^_\d]+_(?P<attempt>\d{4}(?:-\d\d){5})(?:_(?P<file>.+)|\.txt)"],
+    "gradescope": [r"(?P<owner>submission_(?P<id>\d+))(?P<file>)|submission_metadata\.yml"],
+    "canvas": [
+        r"(?P<late>LATE_)?(?P<anonymous>anon)_(?P<owner>(?P<id>[^_]+))_" + CANVAS_FILE,
+        # A number of one or two digits before both ids ends a team's name.
+        r"(?P<student>[^ ]+?(?:_\d\d?)?)_(?P<late>LATE_|late_)?(?P<owner>(?P<id>\d+))_" + CANVAS_FILE,
+    ],
+    "plain": [],
 }
+PLATFORM_CHOICES = "add --platform canvas if it comes from Canvas, or --platform plain if each name is a student's own"
 # The first line of a Blackboard receipt, in any language.
 RECEIPT = re.compile(r"[^:\n]+: (?P<student>.+) \((?P<id>[^()\s]+)\)")
 
@@ -63,21 +73,36 @@ class Download(NamedTuple):
 
     submissions: list[Submission]
     without_files: list[str]  # students of whom there is only a receipt, or text that they typed into the platform
+    summary: str  # a sentence that names the layout, and counts the files and the students
 
 
 class _Entry(NamedTuple):
     """A file or a folder at the top of a download, with the parts of its name."""
 
     source: Traversable
+    platform: str  # whose pattern fits the name, or "plain" if none does
     parts: dict[str, str]  # the groups of its pattern that matched, and its whole `name`; empty if no pattern fits
 
 
-def read_download(path: Path) -> Download:
+def read_download(path: Path, platform: str | None = None) -> Download:
     """Group the files of a download, which is a folder or a zip, by student. No student's file is opened.
 
-    A download in which nobody handed in a file raises `InputError`.
+    Args:
+        path: The download.
+        platform: A key of `PATTERNS`. By default each name is read by the platform that it fits.
+
+    Raises:
+        InputError: Nobody handed in a file, no name fits the platform, or the names can be read in two ways.
     """
-    entries = _top_entries(path)
+    platforms = list(PATTERNS) if platform is None else [one_of("--platform", platform, list(PATTERNS))]
+    entries = _top_entries(path, platforms)
+    if platform is None:
+        _require_plausible_canvas([entry for entry in entries if entry.platform == "canvas"])
+    elif entries and all(entry.platform != platform for entry in entries):
+        raise InputError(
+            f"no name in {path} is one that {platform.title()} gives; the first is {entries[0].source.name}. "
+            "Leave --platform out, or give another"
+        )
     submissions = _named_by_platform([entry for entry in entries if entry.parts])
     submissions += _named_by_students([entry.source for entry in entries if not entry.parts])
 
@@ -91,7 +116,41 @@ def read_download(path: Path) -> Download:
     if not with_files:
         raise InputError(f"{path} holds no submissions")
     with_files.sort(key=lambda submission: name_order(submission.students[0]))
-    return Download(with_files, without_files)
+    n_students = sum(len(submission.students) for submission in submissions)
+    return Download(with_files, without_files, _summary(entries, n_students))
+
+
+def _require_plausible_canvas(entries: list[_Entry]) -> None:
+    """Refuse to read names as Canvas's if that would give the typical student two policy files, or two zips.
+
+    Canvas's names have no word that marks them, so a course's own, such as HW_3_20231234_ann.npz, fit them too.
+    """
+    n_rows = len({entry.parts["owner"] for entry in entries if "file" in entry.parts})
+    for suffix in (".npz", ".zip"):
+        names = [entry.source.name for entry in entries if entry.source.name.lower().endswith(suffix)]
+        if names and 2 * n_rows <= len(names):
+            raise InputError(
+                f"names such as {names[0]} look like Canvas's, but that would make {len(names)} {suffix} files the "
+                f"work of {counted(n_rows, 'student')}; {PLATFORM_CHOICES}"
+            )
+
+
+def _summary(entries: list[_Entry], n_students: int) -> str:
+    """Return a sentence that says how the entries at the top of a download were read."""
+    platforms = [platform for platform, _ in Counter(entry.platform for entry in entries).most_common()]
+    layouts = [f"a {name.title()} download" if PATTERNS[name] else "a plain folder" for name in platforms]
+    n_files = sum(_count_files(entry.source) for entry in entries)
+    contents = f"{counted(n_files, 'file')}, from {counted(n_students, 'student')}"
+    return f"Read as {', and in part as '.join(layouts)}: {contents}."
+
+
+def _count_files(source: Traversable) -> int:
+    """Count the files in an entry, as far as a search would go. A student's zip counts as one."""
+    count = 0
+    with suppress(MachineFault):  # it is reported with the student's row
+        for item in islice(items_of(source, ""), MAX_FILES_SEARCHED):
+            count += item.size is not None
+    return count
 
 
 def name_order(student: Student) -> tuple[str, Student]:
@@ -99,42 +158,47 @@ def name_order(student: Student) -> tuple[str, Student]:
     return unicodedata.normalize("NFD", student.name).casefold(), student
 
 
-def _top_entries(path: Path) -> list[_Entry]:
+def _top_entries(path: Path, platforms: list[str]) -> list[_Entry]:
     """List a download's entries, or those of the lone folder that it holds.
 
     That folder is entered only if the download is a zip, or if a platform has named an entry in the folder.
     """
     if not path.exists():
         raise InputError(f"{path}: no such folder or zip")
-    root = path if path.is_dir() else zipfile.Path(open_zip(path))
-    entries = _entries_in(root)
+    root = path if path.is_dir() else zipfile.Path(open_zip(path, path.name))
+    entries = _entries_in(root, platforms)
     is_lone_folder = len(entries) == 1 and not entries[0].parts and entries[0].source.is_dir()
     if is_lone_folder:
-        inner_entries = _entries_in(entries[0].source)
+        inner_entries = _entries_in(entries[0].source, platforms)
         if path.is_file() or any(entry.parts for entry in inner_entries):
             return inner_entries
     return entries
 
 
-def _entries_in(folder: Traversable) -> list[_Entry]:
-    """List a folder's entries, each with its name parsed by a platform's pattern.
+def _entries_in(folder: Traversable, platforms: list[str]) -> list[_Entry]:
+    """List a folder's entries, each with its name parsed by one of these platforms.
 
-    Where several patterns fit a name, the one that fits most of the folder's names is used.
+    Where several fit a name, the one that fits most of the folder's names is used.
     """
-    sources = [source for source in folder.iterdir() if not is_clutter(source) and not source.name.startswith(".")]
+    sources = [source for source in folder.iterdir() if not is_clutter(source.name) and not source.name.startswith(".")]
     sources.sort(key=lambda source: source.name)
-    names = [unicodedata.normalize("NFC", source.name) for source in sources]
+    readings = [
+        [_Entry(source, platform, _parse_name(source, platform)) for source in sources] for platform in platforms
+    ]
+    readings.sort(key=lambda entries: sum(not entry.parts for entry in entries))
+    chosen = []
+    for source, *candidates in zip(sources, *readings, strict=True):
+        fitting = (entry for entry in candidates if entry.parts)
+        chosen.append(next(fitting, _Entry(source, "plain", {})))
+    return chosen
 
-    def count_mismatches(pattern: str) -> int:
-        return sum(re.fullmatch(pattern, name) is None for name in names)
 
-    patterns = sorted(PATTERNS.values(), key=count_mismatches)
-    return [_Entry(source, _parse_name(name, patterns)) for source, name in zip(sources, names, strict=True)]
-
-
-def _parse_name(name: str, patterns: list[str]) -> dict[str, str]:
-    """Split a name into its parts by the first pattern that fits it. Return no parts if none does."""
-    for pattern in patterns:
+def _parse_name(source: Traversable, platform: str) -> dict[str, str]:
+    """Split an entry's name into its parts by a platform's first pattern that fits. Return no parts if none does."""
+    if platform == "canvas" and source.is_dir():  # Canvas's downloads have no folders
+        return {}
+    name = unicodedata.normalize("NFC", source.name)
+    for pattern in PATTERNS[platform]:
         match = re.fullmatch(pattern, name)
         if match:
             parts = {key: part for key, part in match.groupdict().items() if part is not None}
@@ -209,7 +273,7 @@ def _require_one_student(entries: list[_Entry]) -> None:
         if entry.parts.get("student") != first.get("student"):
             raise InputError(
                 f"{first['name']} and {entry.parts['name']} look like a course platform's file names, but give one id "
-                "to two students; if they are not from a platform, put each student's files in a folder of their own"
+                "to two students; if they are not from a platform, add --platform plain"
             )
 
 
@@ -227,7 +291,7 @@ def _named_by_students(sources: list[Traversable]) -> list[Submission]:
             name = source.name
             upload = Upload("", source)
         else:
-            name = Path(source.name).stem
+            name = Path(source.name).stem.removesuffix(".tar")
             upload = Upload(source.name, source)
         uploads_by_name[unicodedata.normalize("NFC", name)].append(upload)
     return [Submission([Student(name, name)], uploads) for name, uploads in uploads_by_name.items()]

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from joblib import cpu_count
 
 from rodeo_agents.grading.downloads import Submission
-from rodeo_agents.grading.finding import Findings, PolicyFiles, error_message, examine
+from rodeo_agents.grading.faults import error_message, is_machine_fault
+from rodeo_agents.grading.finding import Findings, examine
 from rodeo_agents.grading.running import Command
+from rodeo_agents.grading.searching import PolicyFiles
 from rodeo_agents.studies import run_bytes
 from rodeo_env.core import Game
 from rodeo_env.policy_file import SavedPolicy, score_from_start
@@ -25,6 +27,7 @@ class Score(NamedTuple):
 
     file: str  # its path within the submission
     metrics: dict[str, float]  # by the names in `METRICS`
+    rounds: float  # the mean, under the time limit
     limit: int | None  # the time limit under which it was scored
     mistakes: list[dict[str, Any]]  # the costliest first
     is_stochastic: bool  # whether the policy gives probabilities
@@ -35,13 +38,19 @@ class Score(NamedTuple):
         return self.metrics["gap"]
 
 
-class Mark(NamedTuple):
-    """The result of one submission. It has a score or an error, and with a command also a run's score or error."""
+class Outcome(NamedTuple):
+    """The score of the one policy that is meant, or else the reason why there is none."""
 
-    score: Score | None
-    error: str | None
-    run_score: Score | None
-    run_error: str | None
+    score: Score | None = None
+    error: str | None = None
+    is_machine_fault: bool = False  # whether the error is the machine's, and not the student's
+
+
+class Mark(NamedTuple):
+    """The result of one submission."""
+
+    file: Outcome  # of what was handed in
+    run: Outcome  # of what the command saved; empty if there is no command
     printed: str  # the command's output
     calls_ours: str | None  # the names of Rodeo's solver and agents that the student's code uses
 
@@ -50,9 +59,12 @@ def mark_each(
     submissions: list[Submission], game: Game, command: Command | None
 ) -> Generator[tuple[Submission, Mark], None, None]:
     """Yield each submission with its mark, as they finish. Closing the generator ends the commands that still run."""
-    workers = _parallel_runs(game) if command else 1
     stop = Event()
-    with ThreadPoolExecutor(workers) as pool:
+    if not command:  # a thread would read ahead of the scoring, and so hold the policies of the whole class
+        for submission in submissions:
+            yield submission, _mark(examine(submission, game, None, stop), game)
+        return
+    with ThreadPoolExecutor(_parallel_runs(game)) as pool:
         try:
             pending = {pool.submit(examine, submission, game, command, stop): submission for submission in submissions}
             for future in as_completed(pending):
@@ -72,32 +84,30 @@ def _parallel_runs(game: Game) -> int:
 
 def _mark(findings: Findings, game: Game) -> Mark:
     """Score the policy file that was handed in, and the one that the command saved."""
-    score, error = _score_or_error(findings.handed_in, game)
-    run_score = None
-    run_error = None
-    if findings.saved_by_run is not None:
-        run_score, run_error = _score_or_error(findings.saved_by_run, game)
-    return Mark(score, error, run_score, run_error, findings.printed, findings.calls_ours)
+    run = _outcome(findings.saved_by_run, game) if findings.saved_by_run else Outcome()
+    return Mark(_outcome(findings.handed_in, game), run, findings.printed, findings.calls_ours)
 
 
-def _score_or_error(files: PolicyFiles, game: Game) -> tuple[Score | None, str | None]:
-    """Return `(score, None)` if just one policy could be meant, and otherwise `(None, error)`, which says why."""
+def _outcome(files: PolicyFiles, game: Game) -> Outcome:
+    """Return the score if just one policy could be meant, and otherwise an error that says why there is none."""
     scores = []
     errors = list(files.errors)
+    is_machines = files.is_machine_fault
     for policy, name in files.policies.items():
         try:
             scores.append(_score_policy(policy, name, game))
         except Exception as error:  # one submission must not cost another its row
             errors.append(f"{name} cannot be scored: {error_message(error)}")
+            is_machines |= is_machine_fault(error)
     if len(scores) == 1 and not errors:
-        return scores[0], None
+        return Outcome(scores[0])
 
     listed = ", ".join(f"{score.file} (gap {percent(score.gap)})" for score in scores)
     if len(scores) > 1:
         errors.append(f"there are {len(scores)} policy files that differ: {listed}")
     elif scores:
         errors.append(f"so it is not certain that {listed} is the one meant")
-    return None, "; ".join(errors)
+    return Outcome(None, "; ".join(errors), is_machines)
 
 
 def _score_policy(policy: SavedPolicy, file_name: str, game: Game) -> Score:
@@ -108,4 +118,4 @@ def _score_policy(policy: SavedPolicy, file_name: str, game: Game) -> Score:
         worst = report.lost_rounds().worst(MISTAKES_DRAWN)
         mistakes = [mistake.as_dict() for mistake in worst]
     metrics = {metric: float(getattr(report, metric)) for metric in METRICS}
-    return Score(file_name, metrics, report.limit, mistakes, report.chain.is_stochastic)
+    return Score(file_name, metrics, report.capped_rounds, report.limit, mistakes, report.chain.is_stochastic)

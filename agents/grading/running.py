@@ -1,6 +1,9 @@
 """Run the lecturer's command in a copy of a submission."""
 
+import errno
 import os
+import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -10,11 +13,13 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from rodeo_agents.grading.unpacking import code_in, files_in
+from rodeo_agents.grading.faults import MachineFault
 from rodeo_agents.user_code.environment import environment_for
 from rodeo_agents.user_code.printed import Printed
 from rodeo_agents.user_code.processes import ProcessTree
 
+WORK = "work"  # the name of a submission's copy in the scratch folder
+MIN_FREE_BYTES = 2**20  # a disk with less room counts as full
 POLL_SECONDS = 0.1  # between checks of whether a command should be stopped
 MAX_QUOTED_CHARACTERS = 300  # of the last line that a failed command printed
 
@@ -26,18 +31,21 @@ class Command(NamedTuple):
     timeout: float
 
     def run(self, tree: ProcessTree, folder: Path, stop: Event) -> tuple[str | None, str]:
-        """Run the command on the submission in `folder`, until it ends, it times out or `stop` is set.
+        """Run the command in a folder of a submission's copy, until it ends, it times out or `stop` is set.
 
         The command is started in `tree`, whose owner ends whatever still runs afterwards. A stop gives the same error
         as a timeout. Nobody sees it, since `mark_each` sets `stop` only once it has stopped reading results.
 
         Returns:
             An error message, or None if the command succeeded, and the text that it printed.
+
+        Raises:
+            MachineFault: The command failed because the disk is full, or because its program is not installed.
         """
         process = tree.start(
             self.line,
             shell=True,
-            cwd=_working_folder(folder),
+            cwd=folder,
             env=_environment(tree.scratch),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -50,12 +58,22 @@ class Command(NamedTuple):
             with suppress(subprocess.TimeoutExpired):
                 process.wait(POLL_SECONDS)
         status = process.returncode
-        text = printed.text().replace(f"{folder}{os.sep}", "")
+        text = printed.text().replace(f"{tree.scratch / WORK}{os.sep}", "")
+        if status == 0:
+            return None, text
+        self._require_sound_machine(tree.scratch, _last_line(text))
         if status is None:
             return f"the command timed out after {self.timeout:g} seconds", text
-        if status != 0:
-            return f"the command ended with the exit status {status}: {_last_line(text)}", text
-        return None, text
+        return f"the command ended with the exit status {status}: {_last_line(text)}", text
+
+    def _require_sound_machine(self, scratch: Path, last_line: str) -> None:
+        """Raise `MachineFault` if a run that failed with this last line may have failed for this machine's sake."""
+        if shutil.disk_usage(scratch).free < MIN_FREE_BYTES or os.strerror(errno.ENOSPC) in last_line:
+            raise MachineFault(f"the temporary folder {scratch.parent} was full; free some room, or set TMPDIR")
+        program = self.line.split()[0]
+        is_students_file = Path(program).name != program or Path(program).suffix
+        if not is_students_file and re.search(rf"\b{re.escape(program)}\S* (command )?not found", last_line):
+            raise MachineFault(f"the program that --run names is not installed ({last_line})")
 
 
 def _last_line(output: str) -> str:
@@ -64,14 +82,6 @@ def _last_line(output: str) -> str:
         if any(character.isalnum() for character in line):
             return line[:MAX_QUOTED_CHARACTERS]
     return "it printed nothing"
-
-
-def _working_folder(folder: Path) -> Path:
-    """Find the innermost folder that holds all of the code, or all of the files if there is no code."""
-    paths = code_in(folder) or files_in(folder)
-    if not paths:
-        return folder
-    return Path(os.path.commonpath([path.parent for path in paths]))
 
 
 def _environment(scratch: Path) -> dict[str, str]:
@@ -85,6 +95,7 @@ def _environment(scratch: Path) -> dict[str, str]:
     for name in ("TMPDIR", "TEMP", "TMP", "JUPYTER_RUNTIME_DIR"):
         variables[name] = str(temporary_folder)
     variables["OMP_NUM_THREADS"] = "1"  # one run's threads must not take another's time
+    variables["PYTHONUTF8"] = "1"  # or Windows would read a notebook in its code page
     variables["PYTHONIOENCODING"] = "utf-8:backslashreplace"
     variables["SDL_VIDEODRIVER"] = "dummy"
     return variables

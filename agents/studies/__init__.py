@@ -9,6 +9,7 @@ from rodeo_agents.studies.planning.suites import games_of
 from rodeo_agents.studies.planning.tasks import Task, run_bytes
 from rodeo_agents.studies.planning.unseen import usual_count
 from rodeo_agents.studies.publishing import publish, published
+from rodeo_agents.studies.reporting.digits import counted
 from rodeo_agents.studies.reporting.results import Results
 from rodeo_agents.studies.request import Request
 from rodeo_agents.studies.running.pools import SchedulerLost

@@ -30,6 +30,7 @@ SIGNAL_BASE = 128  # the signal's number is added, as shells do
 
 CORRAL_SUFFIXES = (".txt", ".csv", ".tsv")
 
+_HANGUP = getattr(signal, "SIGHUP", None)
 _command_words: list[str] = []  # the words of the command that is running
 _REGISTRY = tyro.constructors.ConstructorRegistry()
 _USUAL_RULE = object()  # marks a dataclass that `_dataclass_rule` has passed on to tyro's own rule
@@ -98,7 +99,7 @@ def _without_empty_default(field: tyro.constructors.StructFieldSpec) -> tyro.con
 
 
 class Stopped(KeyboardInterrupt):
-    """The interruption of a command by Ctrl-C or SIGTERM.
+    """The interruption of a command by Ctrl-C, by SIGTERM or by the closing of its terminal.
 
     Attributes:
         signal_number: The signal that was received.
@@ -160,7 +161,7 @@ def run_command(
     _command_words[:] = ["rodeo", name, *arguments]
     full_name = " ".join([name, *arguments[:skipped]])
     previous_handlers = {}
-    for signal_number in (signal.SIGINT, signal.SIGTERM):
+    for signal_number in _stopping_signals():
         previous_handlers[signal_number] = signal.signal(signal_number, _raise_stopped)
     try:
         with _guarded_output():
@@ -266,7 +267,16 @@ def _is_corral(word: str) -> bool:
         return False
 
 
+def _stopping_signals() -> list[int]:
+    """List the signals that stop a command. Windows has no SIGHUP, and under `nohup` it is ignored."""
+    if _HANGUP is None or signal.getsignal(_HANGUP) == signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM]
+    return [signal.SIGINT, signal.SIGTERM, _HANGUP]
+
+
 def _raise_stopped(signal_number: int, frame: FrameType | None) -> NoReturn:
+    if signal_number == _HANGUP:  # a terminal that closes sends it twice, and the second must not cut saving short
+        signal.signal(signal_number, signal.SIG_IGN)
     raise Stopped(signal_number)
 
 

@@ -107,3 +107,36 @@ def test_a_zip_that_does_not_say_how_its_names_are_encoded_is_read(grade, zipped
     stand_in = "J" * len(name)
     archive = zipped({f"{stand_in}.npz": saved["best"].content}).replace(stand_in.encode(), name)
     assert list(grade(archive)) == ["José"]
+
+
+COURSES_OWN = ["HW_3_20231234_ann", "HW_3_20235678_mo"]
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".zip"])
+def test_names_that_only_look_like_canvass_are_refused_until_the_layout_is_stated(rodeo, grade, write, saved, suffix):
+    write({name + suffix: saved["best"].content for name in COURSES_OWN})
+    assert rodeo("grade", "course").is_refusal("--platform canvas", "--platform plain", "of 1 student")
+    assert list(grade({}, "--platform", "plain")) == COURSES_OWN
+    assert len(read_download(Path("course"), "canvas").submissions) == 1
+
+
+def test_a_canvas_class_in_which_some_hand_in_two_files_is_read(write):
+    write({"jo_1104_1_a.npz": "", "jo_1104_2_b.npz": "", "li_1105_3_a.npz": "", "li_1105_4_a.py": ""})
+    assert read_download(Path("course")).summary == "Read as a Canvas download: 4 files, from 2 students."
+
+
+def test_a_folder_is_never_a_canvas_name(write):
+    write({"CS_440_1234_ann/p.npz": "", "CS_440_5678_mo/p.npz": ""})
+    assert read_download(Path("course")).summary == "Read as a plain folder: 2 files, from 2 students."
+
+
+def test_a_platform_that_fits_no_name_is_refused(rodeo, write):
+    write({"jo.npz": ""})
+    assert rodeo("grade", "course", "--platform", "moodle").is_refusal("Moodle", "jo.npz")
+
+
+def test_the_command_and_the_class_page_say_what_was_read(rodeo, write):
+    write({"Jo_1_assignsubmission_file/a.py": "", "Li_2_assignsubmission_file/a.py": "", "mo.py": ""})
+    summary = "Read as a Moodle download, and in part as a plain folder: 3 files, from 3 students."
+    assert summary in rodeo("grade", "course", "--corral", "small", "--out", "out").out
+    assert summary in Path("out/class.html").read_text("utf-8")

@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import zipfile
@@ -127,19 +128,58 @@ def test_a_name_is_ours_only_if_it_comes_from_our_packages(code, used):
     assert calls_ours(f"import rodeo_env\n{code}") == used
 
 
-def test_a_zip_with_a_name_that_points_outside_is_refused(grade, zipped):
-    assert "points outside" in grade({"jo.zip": zipped({"../../../../a.py": " "})})["jo"]["error"]
+@pytest.mark.parametrize(
+    "name", ["../../../../a.py", "runs/2026-10-01 12:30:05/why?.png", "x" * 300, "P.NPZ", "p.npz/a"]
+)
+def test_no_path_in_a_submission_costs_the_mark(grade, zipped, saved, name):
+    work = {"p.npz": saved["poor"].content, name: " "}
+    download = {"jo.zip": zipped(work)} | {f"li/{name}": content for name, content in work.items()}
+    assert [float(row["gap"]) for row in grade(zipped(download)).values()] == [saved["poor"].gap] * 2
 
 
-def test_a_zip_that_is_too_large_when_unpacked_is_refused(grade, zipped, monkeypatch):
-    monkeypatch.setattr("rodeo_agents.grading.unpacking.MAX_BYTES", 5000)
-    assert "more than" in grade({"jo.zip": zipped({"large": " " * 10_000})})["jo"]["error"]
+def test_without_run_nothing_is_written_but_the_results(grade, zipped, saved, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "no-such-folder")
+    work = zipped({"p.npz": saved["best"].content, "agent.py": "", "video.mp4": "x" * 10**7})
+    assert grade(zipped({"jo.zip": work}))["jo"]["error"] == ""
 
 
-def test_a_name_that_points_outside_costs_only_its_own_row(grade, zipped, saved):
-    rows = grade(zipped({"jo/../../a.py": "", "li/p.npz": saved["best"].content}))
-    assert "points outside" in rows["jo"]["error"]
-    assert rows["li"]["error"] == ""
+def test_only_policy_files_and_code_count_towards_the_limit(grade, zipped, saved, monkeypatch):
+    monkeypatch.setattr("rodeo_agents.grading.searching.MAX_BYTES", 20_000)
+    monkeypatch.setattr("rodeo_agents.grading.searching.MAX_FILES", 5)
+    pictures = {f"{number}.png": " " * 30_000 for number in range(10)}
+    policy = {"p.npz": saved["best"].content}
+    rows = grade({"jo.zip": zipped(policy | pictures), "li.zip": zipped(policy | {"a.py": " " * 30_000})})
+    assert rows["jo"]["error"] == ""
+    assert "policy files and code take more than" in rows["li"]["error"]
+
+
+def test_zips_that_are_too_large_or_too_deep_to_search_are_refused(grade, zipped, monkeypatch):
+    monkeypatch.setattr("rodeo_agents.grading.searching.MAX_BYTES_SEARCHED", 20_000)
+    deep = zipped({})
+    for _ in range(10):
+        deep = zipped({"a.zip": deep})
+    rows = grade({"jo.zip": zipped({"a.zip": " " * 30_000}), "li.zip": deep})
+    assert "the submission holds more than" in rows["jo"]["error"]
+    assert "more than 8 deep" in rows["li"]["error"]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.save])
+def test_a_students_own_arrays_under_the_usual_name_are_no_damaged_policy_file(grade, saved, save):
+    arrays = io.BytesIO()
+    save(arrays, np.zeros(3))
+    own = arrays.getvalue()
+    rows = grade({"jo/rodeo-policy.npz": own, "jo/final.npz": saved["poor"].content, "li/rodeo-policy.npz": own})
+    assert float(rows["jo"]["gap"]) == saved["poor"].gap
+    assert "holds other arrays" in rows["li"]["error"]
+
+
+def test_an_unzipped_policy_file_and_another_kind_of_archive_get_their_own_reasons(grade, saved):
+    with zipfile.ZipFile(io.BytesIO(saved["best"].content)) as archive:
+        files = {f"jo/{name}": archive.read(name) for name in archive.namelist()}
+    rows = grade(files | {"li.tar.gz": "", "mo.tar.gz": "", "mo.npz": saved["best"].content})
+    assert "has been unzipped into rodeo_policy_format.npy" in rows["jo"]["error"]
+    assert "li.tar.gz was not opened, since it is not a zip; hand in rodeo-policy.npz" in rows["li"]["error"]
+    assert rows["mo"]["error"] == ""
 
 
 @needs_posix

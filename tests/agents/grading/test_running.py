@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import psutil
@@ -84,7 +86,7 @@ def test_what_the_command_started_ends_with_it(grade, tmp_path):
     assert has_ended(int(Path("pid").read_text()))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, getattr(signal, "SIGKILL", None)])
+@pytest.mark.parametrize("number", [getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP", "SIGKILL")])
 def test_stopping_keeps_the_finished_rows_and_leaves_nothing_behind(write, tmp_path, number):
     write({"jo/run.sh": "", "li/run.sh": f"touch $TMPDIR/mine; sleep 200 & echo $! > '{tmp_path}/pid'; wait"})
     Path("scratch").mkdir()
@@ -99,3 +101,52 @@ def test_stopping_keeps_the_finished_rows_and_leaves_nothing_behind(write, tmp_p
 
 def test_an_empty_command_is_refused(rodeo):
     assert rodeo("grade", "course", "--run", " ").is_refusal("--run is empty")
+
+
+def test_a_file_that_its_code_does_not_give_is_noted_and_listed_first(grade, saved, save):
+    rows = grade({"al/a.py": "", "bo/p.npz": saved["poor"].content, "cy/p.npz": saved["best"].content}, "--run", save)
+    assert "takes 11.7 times the rounds" in rows["cy"]["note"]
+    assert "not seeded" in rows["cy"]["note"]
+    assert rows["al"]["note"] == rows["bo"]["note"] == ""
+    page = Path("out/class.html").read_text()
+    assert page.index(">cy<") < page.index(">al<") < page.index(">bo<")
+
+
+def test_the_class_page_says_whose_each_reason_is(grade):
+    grade({"jo/a.py": ""}, "--run", "true")
+    page = Path("out/class.html").read_text()
+    assert "the file: there is no policy file" in page
+    assert "the run: the command saved no policy file" in page
+
+
+def test_a_name_that_cannot_be_copied_costs_at_most_the_run(grade, zipped, saved, save):
+    files = {"jo/p.npz": saved["poor"].content, "li/p.npz": saved["poor"].content}
+    rows = grade(zipped(files | {"jo/../../a.py": "", "li/" + "x" * 300: ""}), "--run", save)
+    assert [float(row["gap"]) for row in rows.values()] == [saved["poor"].gap] * 2
+    assert "points outside" in rows["jo"]["run_error"]
+    assert rows["li"]["run_error"] == ""
+
+
+def test_a_copy_that_is_too_large_costs_only_the_run(grade, saved, save, monkeypatch):
+    monkeypatch.setattr("rodeo_agents.grading.unpacking.MAX_BYTES", 20_000)
+    row = grade({"jo/p.npz": saved["poor"].content, "jo/data": " " * 30_000}, "--run", save)["jo"]
+    assert float(row["gap"]) == saved["poor"].gap
+    assert "was not run, since the submission holds more than" in row["run_error"]
+
+
+def test_a_policys_arrays_that_are_zipped_with_the_code_leave_it_to_run(grade, zipped, saved, save):
+    with zipfile.ZipFile(io.BytesIO(saved["poor"].content)) as archive:
+        arrays = {name: archive.read(name) for name in archive.namelist()}
+    row = grade({"jo.zip": zipped(arrays | {"agent.py": ""})}, "--run", f"test -f agent.py && {save}")["jo"]
+    assert float(row["gap"]) == float(row["run_gap"]) == saved["poor"].gap
+
+
+@pytest.mark.parametrize("name", ["hw.ipynb", "hw-1.ipynb"])
+def test_a_notebook_that_canvas_has_numbered_is_there_once(grade, save, name):
+    rows = grade({"jo_1104_9001_hw-1.ipynb": "{}"}, "--run", f'test "$(echo *.ipynb)" = {name} && {save}')
+    assert rows["jo"]["run_error"] == ""
+
+
+def test_the_command_runs_in_utf_8_mode(grade):
+    row = grade({"jo/a.py": "import sys; sys.exit(f'mode {sys.flags.utf8_mode}')"}, "--run", "python a.py")["jo"]
+    assert row["run_error"].endswith("mode 1")
