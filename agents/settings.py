@@ -71,8 +71,8 @@ class Settings:
     follow_budget: bool = True
     """Adapt the other settings' defaults to a small budget. When this is off, they are those of the default budget."""
     random_starts: float | None = None
-    """The share of training episodes that start from a random position instead of the corral's start. By default 0.8;
-    on a small budget, less for Q-learning and DQN."""
+    """The share of training episodes that start from a random position instead of the corral's start. By default 0.4
+    for Q-learning and 0.8 for a network; on a small budget, less for Q-learning and DQN."""
     episode_steps: int | None = None
     """Truncate training episodes after this many steps, with bootstrapping. By default, the env's time limit."""
 
@@ -141,30 +141,32 @@ class QLearningSettings(Settings):
 
     BUDGET = 300_000_000
 
-    epsilon: float = 0.2
-    """The chance of a random move."""
+    epsilon: float | None = None
+    """The chance of a random move. By default 0.3, or 0.2 on a small budget."""
     patience: float | None = None
     """The step size is patience / (patience + earlier visits). By default 10, or more if the default budget is large
     for the table's size."""
     gamma: float = 1.0
     """The discount factor."""
     initial_rounds: float | None = None
-    """Every Q-value starts at minus this number. By default 0, which is optimistic and so explores every action; on a
-    small budget, 40 or more."""
+    """Every Q-value starts at minus this number. By default 30; on a small budget, 40 or more. From 0, the learner
+    tries every action in every state before it plays well."""
 
     def _defaults_for_budget(self, game: "Game", steps: int, usual: dict[str, Any]) -> dict[str, Any]:
-        """Start the table low if steps are too few to try everything, so that it keeps to what it has seen to work."""
+        """Explore less if steps are too few to try everything, so that it keeps to what it has seen to work."""
         if steps >= PLENTY_PER_ENTRY * game.n_states * game.n_actions:
             return {}
-        return {"initial_rounds": 40.0 * max(1, _relative_width(game)), "random_starts": 0.3}
+        return {"initial_rounds": 40.0 * max(1, _relative_width(game)), "random_starts": 0.3, "epsilon": 0.2}
 
     def _defaults(self, game: "Game") -> dict[str, Any]:
         entries = game.n_states * game.n_actions
         steps = max(min(self.BUDGET, 3000 * entries), 400 * entries)
-        return super()._defaults(game) | {
+        return {
             "steps": steps,
+            "random_starts": 0.4,
+            "epsilon": 0.3,
             "patience": max(10.0, steps / entries / 150),
-            "initial_rounds": 0.0,
+            "initial_rounds": 30.0,
         }
 
 

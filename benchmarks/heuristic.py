@@ -90,7 +90,8 @@ def sweeps_saved() -> None:
 
 def steps_to_get_close(env: gym.Env, first_table: Estimate | LowerBound | None, seed: int) -> int:
     """Train Q-learning until it reaches `TARGET_GAP` or its default budget, and return the steps that it took."""
-    agent = QLearningAgent(env, seed=seed)
+    # These settings suit a table that starts too high, as one of zeros or of the lower bound does.
+    agent = QLearningAgent(env, seed=seed, initial_rounds=0, epsilon=0.2, random_starts=0.8)
     if first_table:
         agent.start_from(first_table.batch)
     while True:

@@ -20,7 +20,7 @@ from rodeo_env.adapters import Critic, HasCritic, WrappedEnv
 from rodeo_env.core import Game
 from rodeo_env.envs import Grid, Starts
 from rodeo_env.evaluation import SHORTEST_LIMIT
-from rodeo_env.utils import InputError, refuse_keywords, user_path, whole_number
+from rodeo_env.utils import CriticError, InputError, refuse_keywords, user_path, whole_number
 
 
 class Learner(Agent, HasCritic):
@@ -176,7 +176,7 @@ class Learner(Agent, HasCritic):
         Raises:
             ValueError: The learner has no such estimates.
         """
-        raise InputError(f"{type(self).__name__} has no critic that `diagnose` can read; pass one as `critic=`")
+        raise CriticError(f"{type(self).__name__} has no critic that `diagnose` can read", "pass one as `critic=`")
 
     def _like(self, game: Game) -> Agent:
         agent = copy.copy(self)  # with all that it has learned

@@ -6,6 +6,7 @@
 | 2 | 0.2.0 | `model_share`, and the `run.json` that says what each run is. Its unseen levels were other ones |
 | 3 | 0.3.0 | `initial_rounds`, defaults that follow the budget, and accepted edits. Its PPO on levels planned |
 | 4 | 0.4.0 | The list of a study's planned runs, and the inputs that a run wrote back |
+| 5 | 0.5.0 | The observation on which a user's run was scored. Its Q-learning had other defaults |
 
 A run's *identity* is the game, the agent and the seed by which it is told from other runs. An agent's *family* is its
 name before any sweep. A *fingerprint* is the hash of a Python object, from `studies.planning.fingerprint`.
@@ -13,15 +14,16 @@ name before any sweep. A *fingerprint* is the hash of a Python object, from `stu
 
 import hashlib
 import inspect
+import math
 import re
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rodeo_agents.settings import Settings
+from rodeo_agents.settings import PLENTY_PER_ENTRY, Settings
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet
 from rodeo_env.evaluation import SMALLEST_TOTAL, safe_limit
@@ -36,6 +38,9 @@ _DEFAULTS_OF_FORMAT_1 = ("steps", "patience", "entropy", "episode_share", "crush
 _LEVELS_DEFAULTS = ("steps", "width", "layers", "epochs", "gae_lambda", "entropy", "model_share")
 _LEVELS_STEPS_OF_FORMAT_2 = 6_000_000
 _NUMBA_CACHE_SUFFIXES = (".nbi", ".nbc")
+# In a run's record of its agent, and among a study's earlier defaults, this key marks a learner that follows the
+# function of the same name.
+Q_LEARNING_OF_FORMAT_5 = "q_learning_of_format_5"
 
 # How to explain to the user that two runs differ in a key that only upgraded runs have.
 WORDS_FOR_DIFFERENCES = {"known_only_in": "an earlier release did not record its arguments, so resume each study first"}
@@ -83,6 +88,16 @@ def saved_settings(settings_class: Any, saved: Document) -> Settings:
     return settings_class(**(added | saved))
 
 
+def q_learning_of_format_5(settings: Settings, game: Game) -> Settings:
+    """Return Q-learning's settings with the defaults that formats 1 to 5 had for all but a small budget."""
+    is_small_budget = (settings.steps or math.inf) < PLENTY_PER_ENTRY * game.n_states * game.n_actions
+    if settings.follow_budget and is_small_budget:
+        return settings  # those defaults have not changed
+    defaults = {"initial_rounds": 0.0, "random_starts": 0.8}
+    missing: Document = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
+    return replace(settings, **missing)
+
+
 def upgrade_curve(curve: list[Document], game: Game) -> None:
     """Bring the points of a learning curve up to date, in place.
 
@@ -117,6 +132,9 @@ def upgraded_score(score: Document, identity: Document) -> Document | None:
 def upgraded_record(record: Document) -> Document:
     """Return the contents of a run's `run.json` in today's format."""
     agent = record["agent"]
+    if record["format"] < 6 and agent["kind"] == "q-learning":
+        agent = agent | {Q_LEARNING_OF_FORMAT_5: True}
+        record = record | {"agent": agent}
     if record["format"] > 3 or not agent["kind"] or not agent["settings"]:
         return record
     added = {"initial_rounds": 0.0} if agent["kind"] == "q-learning" else {}
@@ -142,7 +160,20 @@ def upgraded_study(study: Document, records: list[Document], classes: dict[str, 
         study = study | {"earlier_defaults": _earlier_defaults(study, records, classes), "accepted_edits": {}}
     if study["format"] < 5:
         study = study | {"planned_runs": _planned_runs(study, records)}
+    if study["format"] < 6:
+        study = study | {"earlier_defaults": _with_q_learning_of_format_5(study, records)}
     return study
+
+
+def _with_q_learning_of_format_5(study: Document, records: list[Document]) -> Document:
+    """Return a study's earlier defaults, with those of each Q-learner that it has begun or has planned."""
+    families = {record["agent"]["family"] for record in records if record["agent"]["kind"] == "q-learning"}
+    families |= {name.partition(" (")[0] for name, settings in study["agents"].items() if "patience" in settings}
+    defaults = dict(study["earlier_defaults"])
+    for family in sorted(families):
+        still_earlier = defaults.get(family) or defaults.get("q-learning", {})
+        defaults[family] = still_earlier | {"epsilon": 0.2, Q_LEARNING_OF_FORMAT_5: True}
+    return defaults
 
 
 def _planned_runs(study: Document, records: list[Document]) -> list[Document]:
@@ -220,15 +251,20 @@ def described_run(
     if name in classes:
         settings = _settings_in(study, name, classes)
         given = asdict(settings)
+        if name == "q-learning":
+            settings = q_learning_of_format_5(settings, game)
         agent_identity |= settings.for_game(game).in_effect()
     elif given:
         agent_identity = _user_agent_identity(study, folder, name, stored)
 
+    agent = {"name": name, "kind": agent_identity.get("kind"), "family": name, "setting": {}, "settings": given}
+    if name == "q-learning":
+        agent[Q_LEARNING_OF_FORMAT_5] = True
     label = stored.get("corral") or stored["corral_name"]
     return {
         "identity": {"game": game_identity | {"limit": limit}, "agent": agent_identity, "seed": stored["seed"]},
         "corral_name": label.partition(" (")[0],
-        "agent": {"name": name, "kind": agent_identity.get("kind"), "family": name, "setting": {}, "settings": given},
+        "agent": agent,
         "is_upgraded": True,
     }
 

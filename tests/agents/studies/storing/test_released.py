@@ -18,6 +18,8 @@ from helpers import needs_train
 
 pytestmark = pytest.mark.usefixtures("inline")
 
+EARLIER_Q_LEARNING = {"epsilon": 0.2, "initial_rounds": 0, "random_starts": 0.8}  # the defaults of formats 1 to 5
+
 
 def stored_runs(study):
     return json.loads(Path(study, "results.json").read_text())["runs"]
@@ -60,7 +62,8 @@ def test_a_study_of_format_1_keeps_its_own_limit_and_budget(resumed_format_1):
         agent = load(lane_run(run["seed"]))
         assert agent.steps == 200_000
         assert run["gap"] == pytest.approx(evaluate(game, agent, limit=200).gap)
-    unbroken = QLearningAgent(gym.make("Rodeo-v0", **game.keywords), seed=1, patience=10).learn(200_000)
+    env = gym.make("Rodeo-v0", **game.keywords)
+    unbroken = QLearningAgent(env, seed=1, patience=10, **EARLIER_Q_LEARNING).learn(200_000)
     assert np.array_equal(load(lane_run(1)).table, unbroken.table)
 
 
@@ -196,3 +199,28 @@ def test_a_study_of_format_5_survives_changes_of_line_endings(rodeo, no_pictures
     assert rodeo("report", "study", "--out", "redrawn").status == 0
     Path("helper.py").write_text("ACTION = 4\n")
     assert rodeo(*command, "--resume", "--seeds", 3).is_refusal("helper.py has been edited")
+
+
+def test_a_study_of_format_5_grows_with_the_q_learning_that_it_began_with(rodeo, no_pictures, released):
+    command = released("default", 5)
+    [old_run] = stored_runs("default")
+    rodeo("report", "default", "--out", "redrawn")
+    Path("other.txt").write_text("B..\n.X.\n..C")
+    for _ in range(2):  # the second time, the study is of today's format
+        grown = rodeo(*command, "--resume", "--seeds", 2, "--corral", "tiny.txt", "other.txt", "--json").json["runs"]
+        assert grown[0] == old_run
+    for folder in Path("default/agents").glob("*/*"):
+        assert vars(load(folder).settings).items() >= EARLIER_Q_LEARNING.items()
+    assert rodeo("report", "redrawn", "default", "--out", "both", "--json").json["runs"] == grown
+
+    rodeo(*command, "--out", "new")
+    assert rodeo("report", "default", "new").is_refusal("two different agents", "epsilon was 0.2, now 0.3")
+
+
+def test_a_run_that_format_5_stopped_ends_as_it_would_have(rodeo, no_pictures, released):
+    command = released("stopped", 5)
+    assert len(rodeo(*command, "--resume", "--json").json["runs"]) == 2
+    for seed in (0, 1):
+        agent = load(f"stopped/agents/tiny/q-learning-seed{seed}")
+        unbroken = QLearningAgent(agent.game, seed=seed, **EARLIER_Q_LEARNING).learn(20_000_000)
+        assert np.array_equal(agent.table, unbroken.table)
