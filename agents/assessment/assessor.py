@@ -10,12 +10,12 @@ from rodeo_agents.scoring.choice import Chosen
 from rodeo_agents.scoring.scores import Evaluation, score_or_refuse
 from rodeo_agents.studies import Task, final_score, our_env, usual_count
 from rodeo_agents.user_code import BoundPolicy, Program
-from rodeo_env.adapters import diagnose
+from rodeo_env.adapters import diagnose, is_table
 from rodeo_env.core import Game
 from rodeo_env.envs import LevelSet
 from rodeo_env.evaluation import SHORTEST_LIMIT, LostRounds, require_gap, require_room, time_limit
 from rodeo_env.solver import Progress, cached_solution
-from rodeo_env.utils import InputError, percent
+from rodeo_env.utils import CriticError, InputError, percent
 
 MISTAKES_KEPT = 4  # for an agent's row
 
@@ -115,8 +115,7 @@ class Assessor:
         if self.worst:
             metrics["worst"] = _worst_mistakes(losses, self.worst) if losses else []
         if self.wants_diagnosis:
-            diagnosis = diagnose(bound.env, bound.policy, start=game.start, bounded=True, **bound.keywords)
-            metrics["diagnosis"] = diagnosis.as_dict()
+            metrics["diagnosis"] = _diagnosis_of(bound, game)
         if losses and self.plot:
             losses.plot(self.plot)
         mistakes = _worst_mistakes(losses, MISTAKES_KEPT) if losses else None
@@ -141,6 +140,18 @@ def gap_in_words(metrics: Row) -> str:
     if "sampled" not in metrics:
         return gap
     return f"≈ {gap} (95% interval {percent(metrics['gap_low'])} to {percent(metrics['gap_high'])})"
+
+
+def _diagnosis_of(bound: BoundPolicy, game: Game) -> dict[str, float]:
+    """Return the metrics of an agent's own critic. A refusal gets advice for a command, which has no keywords."""
+    try:
+        return diagnose(bound.env, bound.policy, start=game.start, bounded=True, **bound.keywords).as_dict()
+    except CriticError as error:
+        cause = "this agent is a table of actions, which has no critic" if is_table(bound.policy) else error.cause
+        raise InputError(
+            f"{cause}; leave out --diagnose. A study's curves.csv has the critic's errors for a "
+            "Stable-Baselines3 model, and for a script that calls `score(policy, critic=..., discount=...)`"
+        ) from None
 
 
 def _metrics_of(score: Evaluation, t_star: float, limit: int) -> dict[str, Any]:

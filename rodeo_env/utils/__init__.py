@@ -5,7 +5,14 @@
 
 from rodeo_env.utils.checks import action_number, flag, number_between, one_of, refuse_keywords, whole_number
 from rodeo_env.utils.console import ASCII_FALLBACK, print_safely
-from rodeo_env.utils.errors import InputError, MissingExtraError, NotExactError, PrecisionError, TooLargeError
+from rodeo_env.utils.errors import (
+    CriticError,
+    InputError,
+    MissingExtraError,
+    NotExactError,
+    PrecisionError,
+    TooLargeError,
+)
 from rodeo_env.utils.files import (
     atomic_file,
     claimed_folder,

@@ -28,6 +28,21 @@ class NotExactError(InputError):
         return f"{self.cause}; {self.advice}"
 
 
+class CriticError(InputError):
+    """A critic cannot be found or read until the user has said more, with a keyword of `diagnose`.
+
+    Attributes:
+        cause: What stands in the way, without the advice.
+    """
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(cause, advice)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
+
+
 class UnknownKeywordError(InputError, TypeError):
     """A keyword is unknown. Libraries find out what an env takes from a `TypeError` in Python's own words."""
 

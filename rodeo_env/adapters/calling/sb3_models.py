@@ -8,7 +8,7 @@ import numpy as np
 
 from rodeo_env.adapters.protocol import Critic, Observation
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
-from rodeo_env.utils import InputError, is_instance_of
+from rodeo_env.utils import CriticError, InputError, is_instance_of
 
 
 def is_model(agent: Any) -> bool:
@@ -153,7 +153,7 @@ def critic_of(
         return Critic(model.gamma, scale, jax_estimates(network.vf_state), is_greedy=False)
     if hasattr(network, "qf_state"):
         return Critic(model.gamma, scale, jax_estimates(network.qf_state), is_greedy=True)
-    raise InputError(f"{type(model).__name__} has no critic that `diagnose` can read; pass one as `critic=`")
+    raise CriticError(f"{type(model).__name__} has no critic that `diagnose` can read", "pass one as `critic=`")
 
 
 def _logits(network: Any, observations: Observation, masks: np.ndarray | None) -> Any:

@@ -26,7 +26,7 @@ from rodeo_env.adapters.reading.wrapped_env import WrappedEnv
 from rodeo_env.core import game_of, unfinished_states
 from rodeo_env.envs import RodeoEnv
 from rodeo_env.evaluation import LONGEST_LIMIT, SHORTEST_LIMIT, Diagnosis, GroundTruth, as_probabilities, diagnosis_of
-from rodeo_env.utils import InputError, number_between, require_memory, whole_number
+from rodeo_env.utils import CriticError, InputError, number_between, require_memory, whole_number
 
 if TYPE_CHECKING:
     from rodeo_env.markov import Effort
@@ -254,7 +254,7 @@ def _critic_of_model(model: Any, is_needed: bool) -> Critic | None:
             return sb3_models.critic_of(model)
         if isinstance(model, HasCritic):
             return model.critic()
-        raise InputError(f"{type(model).__name__} has no critic that `diagnose` can read; pass one as `critic=`")
+        raise CriticError(f"{type(model).__name__} has no critic that `diagnose` can read", "pass one as `critic=`")
     except InputError:
         if is_needed:
             raise

@@ -10,7 +10,7 @@ from rodeo_env.adapters.reading.borrowed_env import borrowed
 from rodeo_env.adapters.reading.probe import probing
 from rodeo_env.adapters.reading.wrapped_env import WrappedEnv, is_vec_normalize
 from rodeo_env.rules import REWARDS
-from rodeo_env.utils import InputError
+from rodeo_env.utils import CriticError
 
 STATES_DRAWN = 20_000  # from which the states to step from are picked
 STEPS_TRIED = 200  # from each of three groups of states: any, the bull beside a pen, and the robot beside the bull
@@ -104,8 +104,8 @@ def _measure_scale(wrapped: WrappedEnv) -> float:
     return float(scale)
 
 
-def _unknown_scale(cause: str) -> InputError:
-    return InputError(
-        f"this critic's values cannot be converted to the game's own rewards, since {cause}; "
-        "if its training rewards were multiplied by a constant, pass that as `reward_scale=` (1 if unscaled)"
+def _unknown_scale(cause: str) -> CriticError:
+    return CriticError(
+        f"this critic's values cannot be converted to the game's own rewards, since {cause}",
+        "if its training rewards were multiplied by a constant, pass that as `reward_scale=` (1 if unscaled)",
     )
