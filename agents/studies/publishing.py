@@ -104,6 +104,13 @@ def baselines_for(plan: Plan) -> tuple[list[Scored], list[str]]:
         raise InputError(NONE_PUBLISHED)
 
     notes = []
+    with_runs = {run.task.label for run, _ in scored}
+    without_runs = [task.label for task in plan.tasks if task.label not in with_runs]
+    if without_runs:
+        notes.append(
+            f"There are no published runs on {' or '.join(without_runs)}, so the published agents are left out of the "
+            "results over all games. They are in the tables of the other games."
+        )
     for other_budget, names in agents_by_other_budget.items():
         made_for = f"the nearest larger budget, {other_budget:,} steps" if other_budget else "the default budget"
         notes.append(

@@ -32,6 +32,7 @@ class AgentRecord(TypedDict):
     plans: NotRequired[bool]
     palette_place: NotRequired[int | None]
     states_observation: NotRequired[bool]
+    q_learning_of_format_5: NotRequired[bool]
 
 
 class RunRecord(TypedDict):
@@ -119,6 +120,7 @@ class Measurements(TypedDict):
     by_level: NotRequired[dict[str, list[float]]]  # for each metric, its value on each test level
 
     # Only for a user's agent.
+    observation: NotRequired[str]  # the kind on which it was scored
     inputs: NotRequired[InputDigests]
     lf_digests: NotRequired[dict[str, str]]  # for text inputs: from a digest with other line endings, that with LF
     curve_errors: NotRequired[list[str]]

@@ -4,6 +4,7 @@ import inspect
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
+from rodeo_agents.common import migrations
 from rodeo_agents.common.learner import Learner
 from rodeo_agents.common.registry import AGENTS
 from rodeo_agents.settings import FIRST_REVISION, NetworkSettings, Settings
@@ -119,6 +120,7 @@ class LearnerSpec(AgentSpec):
     """One of our learners."""
 
     settings: Settings
+    is_q_learning_of_format_5: bool = False  # whether it keeps the defaults of a study that an earlier release began
 
     @property
     def is_seeded(self) -> bool:
@@ -140,8 +142,14 @@ class LearnerSpec(AgentSpec):
     def start_order(self) -> int:
         return 0 if isinstance(self.settings, NetworkSettings) else 1
 
+    def settings_on(self, game: Game) -> Settings:
+        """Return the settings with which the learner is built for a game."""
+        if self.is_q_learning_of_format_5:
+            return migrations.q_learning_of_format_5(self.settings, game)
+        return self.settings
+
     def identity(self, game: Game) -> AgentIdentity:
-        identity = {"kind": self.kind} | self.settings.for_game(game).in_effect()
+        identity = {"kind": self.kind} | self.settings_on(game).for_game(game).in_effect()
         if self.settings.REVISION != FIRST_REVISION:
             identity["revision"] = self.settings.REVISION
         return identity
@@ -151,6 +159,12 @@ class LearnerSpec(AgentSpec):
 
     def with_setting(self, values: dict[str, Any]) -> Self:
         return replace(self, setting=values, settings=replace(self.settings, **values))
+
+    def as_record(self) -> AgentRecord:
+        record = super().as_record()
+        if self.is_q_learning_of_format_5:
+            record["q_learning_of_format_5"] = True
+        return record
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -311,7 +325,9 @@ def agent_spec_in(record: RunRecord) -> AgentSpec:
         )
     settings_class = AGENTS[agent["kind"]].settings_class
     if settings_class:
-        return LearnerSpec(**common, settings=settings_class(**agent["settings"]))
+        settings = settings_class(**agent["settings"])
+        is_earlier = agent.get("q_learning_of_format_5", False)
+        return LearnerSpec(**common, settings=settings, is_q_learning_of_format_5=is_earlier)
     return AgentSpec(**common)
 
 

@@ -1,14 +1,17 @@
 """A study's result in a few lines: T*, and each agent's final gap with what it cost."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rodeo_agents.studies.planning.suites import PUBLISHED_BUDGETS
+from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.reporting.digits import counted, rounded, rounded_percent
-from rodeo_agents.studies.reporting.summary import Group, OverallRecord, agents_by_budget, by_game
+from rodeo_agents.studies.reporting.summary import Group, OverallRecord, agents_by_league, by_game
 from rodeo_env.utils import rounds
 
 MAX_AGENT_LINES = 12
+MAX_OPTIMA_LISTED = 4  # with more games, only the least and the greatest T* are given
 GAP_EXPLANATION = "A gap of 10% means a tenth more rounds than the best play takes"
 
 
@@ -37,22 +40,35 @@ def headline(groups: list[Group], across: list[OverallRecord]) -> list[str]:
     records = {record["agent"]: record for record in rows}
     listed_groups = [group for group in groups if group.spec.name in records]
     agent_lines = []
-    for names in agents_by_budget(listed_groups).values():
+    for names in agents_by_league(listed_groups).values():
         for name in sorted(names, key=lambda name: records[name]["rank"] or 0):
             agent_groups = [group for group in groups if group.spec.name == name]
             agent_lines.append(_agent_line(agent_groups, records[name]))
     left_out = len(agent_lines) - MAX_AGENT_LINES
     if left_out > 0:
         agent_lines[MAX_AGENT_LINES:] = [f"  and {left_out} more, which are in the table"]
-    return [_opening_line(groups), *agent_lines, *_budget_advice(groups)]
+    return [_opening_line(groups), *agent_lines, *_planning_remark(listed_groups), *_budget_advice(groups)]
 
 
 def _opening_line(groups: list[Group]) -> str:
     games = by_game(groups)
     if len(games) > 1:
-        return f"Over {len(games)} games, these are the interquartile means of the final gaps. {GAP_EXPLANATION}."
+        return (
+            f"On average, the best play takes {_optima(list(games))}. These are the interquartile means of the final "
+            f"gaps over the {len(games)} games. {GAP_EXPLANATION}."
+        )
     task = groups[0].task
     return f"On {task.label}, the best play takes T* = {rounds(task.t_star, 2)} rounds on average. {GAP_EXPLANATION}."
+
+
+def _optima(tasks: list[Task]) -> str:
+    """Return a phrase with the T* of each of several games."""
+    is_listed = len(tasks) <= MAX_OPTIMA_LISTED
+    if not is_listed:
+        by_t_star = sorted(tasks, key=lambda task: task.t_star)
+        tasks = [by_t_star[0], by_t_star[-1]]
+    *earlier, last = [f"{rounds(task.t_star, 2)} rounds on {task.label}" for task in tasks]
+    return f"T* = {', '.join(earlier)} and {last}" if is_listed else f"from T* = {earlier[0]} to {last}"
 
 
 def _agent_line(agent_groups: list[Group], record: Mapping[str, Any]) -> str:
@@ -80,6 +96,14 @@ def _agent_line(agent_groups: list[Group], record: Mapping[str, Any]) -> str:
     return line
 
 
+def _planning_remark(groups: list[Group]) -> list[str]:
+    """Say that an agent that plans is not ranked against the other learners, if the study has both kinds."""
+    planners = dict.fromkeys(group.title for group in groups if group.budget and group.spec.plans)
+    if not planners or all(group.spec.plans for group in groups if group.budget):
+        return []
+    return [f"A learner that plans with a model of the game is not ranked against the others: {'; '.join(planners)}."]
+
+
 def _budget_advice(groups: list[Group]) -> list[str]:
     """Say that learners with different budgets are not ranked and, unless a sweep set them, how to rank them."""
     learners = [group for group in groups if group.budget]
@@ -93,9 +117,11 @@ def _budget_advice(groups: list[Group]) -> list[str]:
 
 
 def _budgets_differ(learners: list[Group]) -> bool:
-    """Return whether there is a game on which these learners were given different budgets."""
-    budgets_by_game = [{group.budget for group in game_groups} for game_groups in by_game(learners).values()]
-    return any(len(budgets) > 1 for budgets in budgets_by_game)
+    """Return whether different budgets are all that keeps two of these learners on one game from being ranked."""
+    budgets = defaultdict(set)
+    for group in learners:
+        budgets[group.task, group.spec.plans].add(group.budget)
+    return any(len(distinct) > 1 for distinct in budgets.values())
 
 
 def _common_budget(learners: list[Group]) -> int:

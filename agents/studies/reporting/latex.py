@@ -9,6 +9,7 @@ import numpy as np
 from rodeo_agents.studies.reporting.aggregate import INTERVAL, RANGE
 from rodeo_agents.studies.reporting.digits import counted, rounded_percent
 from rodeo_agents.studies.reporting.latex_text import DEFINITIONS, escaped
+from rodeo_agents.studies.reporting.legends import published_protocol
 from rodeo_agents.studies.reporting.summary import Group, OverallRecord, by_game
 from rodeo_env.utils import printable
 
@@ -69,7 +70,13 @@ def as_latex(groups: list[Group], across: list[OverallRecord], notes: Sequence[s
     block_count = math.ceil(len(columns) / COLUMNS_PER_BLOCK)
     for indices in np.array_split(range(len(columns)), block_count):
         lines += _block([columns[index] for index in indices], titles)
-    lines += [r"{\raggedright\scriptsize", *_legend(columns), r"\par}\endgroup", ""]
+    lines += [
+        r"{\raggedright\scriptsize",
+        *_legend(columns),
+        *map(escaped, published_protocol(groups)),
+        r"\par}\endgroup",
+        "",
+    ]
     return "\n".join(lines)
 
 
@@ -177,17 +184,18 @@ def _seed_count(groups: list[Group]) -> str:
 
 
 def _budget_heading(groups: list[Group]) -> str:
-    """Describe an agent's budgets on these games. Agents with the same description stand together."""
+    """Describe an agent's league on these games. Agents with the same description stand together."""
     if not any(group.learns for group in groups):
         return "No training"
+    opening = "Plans with a model. Budget" if groups[0].spec.plans else "Budget"
     budgets = {}
     for group in groups:
         steps = group.record["budget"]
         budgets[group.task.label] = counted(steps, "step") if steps else "none"
     distinct_budgets = set(budgets.values())
     if len(distinct_budgets) == 1:
-        return f"Budget: {distinct_budgets.pop()}"
-    return "Budget: " + ", ".join(f"{budget} on {label}" for label, budget in budgets.items())
+        return f"{opening}: {distinct_budgets.pop()}"
+    return f"{opening}: " + ", ".join(f"{budget} on {label}" for label, budget in budgets.items())
 
 
 def _legend(columns: list[Column]) -> Iterator[str]:
@@ -203,6 +211,8 @@ def _legend(columns: list[Column]) -> Iterator[str]:
             yield sentence
     if any(cell.is_best for cell in cells):
         yield r"\textbf{Bold}: the best of the learners with the same budget."
+        if any(group.spec.plans for group in columns[0].groups.values()):
+            yield "Learners that plan with a model are compared only with each other."
     if any(cell.is_sampled for cell in cells):
         yield f"{SAMPLED_MARK}: sampled, not exact."
     if any(cell.is_off_budget for cell in cells):

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,7 @@ def write_page(groups: list[Group], document: dict[str, Any], folder: Path, form
         pictures=pictures,
         across=list(tables.overall_tables(groups, document["across_games"])),
         game_tables=tables.game_tables,
+        new_legend=partial(tables.new_legend, explained=set()),
         mistake_table=mistake_table,
         settings=json.dumps(document["settings"], indent=2),
     )

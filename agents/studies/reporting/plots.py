@@ -23,16 +23,14 @@ from rodeo_agents.studies.reporting.styles import (
     format_log_axis,
     styles_for,
 )
-from rodeo_agents.studies.reporting.summary import Group, agents_by_budget, agents_on_every_game, by_game, gaps_by_agent
+from rodeo_agents.studies.reporting.summary import Group, agents_by_league, agents_on_every_game, by_game, gaps_by_agent
 from rodeo_env.plots import COLUMN, Figure, lost_rounds_figure, paper_style, set_title
 
 X_LABELS = {"steps": "environment steps", "seconds": "seconds of training"}
 GAP_LABEL = "gap to the optimum"
-OVER_SEEDS = (
-    "the median over seeds, with the range over seeds or, with six seeds or more, a 95% interval for the median."
-)
 GUIDE_LINE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}  # at T*, or at zero
 ROOM_BELOW = 5  # a reference agent is drawn to scale down to the others' best gap divided by this
+FALLEN = 2 / 3  # a curve has begun to fall when its gap is below this share of its first
 HIGHEST_FLOOR = 0.1  # a larger gap is not near zero, however poor the other agents are
 
 
@@ -81,7 +79,7 @@ def _overall_plots(groups: list[Group], styles: Styles) -> Iterator[Plot]:
         if _with_curves(game_groups, "gap", "steps"):
             games_with_curves[task] = game_groups
     if games_with_curves:
-        caption = f"Each game's learning curves: {OVER_SEEDS}"
+        caption = f"Each game's learning curves.{_over_seeds(groups)}"
         yield Plot("all-games-curves", caption, _all_curves_figure(games_with_curves, styles))
 
 
@@ -89,13 +87,13 @@ def _game_plots(task: Task, groups: list[Group], styles: Styles) -> Iterator[Plo
     swept_settings = dict.fromkeys(chain.from_iterable(group.spec.setting for group in groups))
     for setting in swept_settings:
         swept_groups = [group for group in groups if setting in group.spec.setting]
-        caption = f"The final gap against {setting}: {OVER_SEEDS}"
+        caption = f"The final gap against {setting}.{_over_seeds(swept_groups)}"
         figure = _sweep_figure(task, swept_groups, setting, styles)
         yield Plot(f"{task.slug}-sweep-{slug_of(setting)}", caption, figure, task)
 
     for against in X_LABELS:
         if _with_curves(groups, "gap", against):
-            caption = f"Learning curves against {against}: {OVER_SEEDS}"
+            caption = f"Learning curves against {against}.{_over_seeds(_with_curves(groups, 'gap', against))}"
             if task.test:
                 levels = min(CURVE_LEVELS, task.test.count)
                 caption += f" The curves are measured on the first {counted(levels, 'test level')} of each kind."
@@ -110,12 +108,26 @@ def _game_plots(task: Task, groups: list[Group], styles: Styles) -> Iterator[Plo
         )
         yield Plot(f"{task.slug}-critic", caption, _critic_figure(task, groups_with_critics, styles), task)
 
-    caption = "The distribution of the rounds to pen the bull, averaged over seeds."
+    caption = "The distribution of the rounds to pen the bull."
+    if _has_seeds(groups):
+        caption += " It is the mean over seeds, and not the median."
     yield Plot(f"{task.slug}-rounds", caption, _rounds_figure(task, groups, styles), task)
 
     for group in groups:
         if group.median_run["worst"] and not group.spec.is_published:
             yield _lost_rounds_plot(task, group)
+
+
+def _has_seeds(groups: list[Group]) -> bool:
+    return any(len(group.scores) > 1 for group in groups)
+
+
+def _over_seeds(groups: list[Group]) -> str:
+    """Return the end of a caption, which says what the lines and the bands of several seeds are."""
+    kinds = {aggregate.median_spread(group.gaps).kind for group in groups if len(group.scores) > 1}
+    if not kinds:
+        return ""
+    return f" A line is the median over seeds, with its {' or its '.join(sorted(kinds))} shaded."
 
 
 def _lost_rounds_plot(task: Task, group: Group) -> Plot:
@@ -158,13 +170,13 @@ def _interquartile_means_figure(by_agent: dict[str, list[Group]], styles: Styles
         bars[name] = np.array([spread.low, spread.high] if spread else [mean, mean])
     floor = _gap_floor((by_agent[name][0], bar) for name, bar in bars.items())
 
-    # Sorting all the agents together would rank learners that were given different budgets.
-    peers = agents_by_budget(chain.from_iterable(by_agent.values()))
+    # Sorting all the agents together would rank learners of different leagues.
+    peers = agents_by_league(chain.from_iterable(by_agent.values()))
     names = []
     for peer_names in peers.values():
         names += sorted(peer_names, key=lambda name: means[name])
     names.reverse()  # rows count from the bottom
-    learner_budgets = [budgets for budgets in peers if any(budgets)]
+    learner_budgets = {league.budgets for league in peers if any(league.budgets)}
     labels = [_agent_label(by_agent[name], with_budget=len(learner_budgets) > 1) for name in names]
 
     label_lines = max(label.count("\n") + 1 for label in labels)
@@ -335,15 +347,27 @@ def _draw_gaps(axes: Axes, groups: list[Group], against: str, styles: Styles, ma
 
 
 def _visible_span(groups: list[Group], against: str) -> tuple[float, float]:
-    """Return the steps or seconds that the user's runs cover, which published runs may go far beyond.
+    """Return the steps or seconds from just before the first curve falls to the end of the user's runs.
 
-    If only published runs have curves, it is their span. It is widened to the left if its ends are less than a factor
-    of ten apart.
+    Published runs may go far beyond that end, and set it only if no other run has a curve. The span is widened to the
+    left if its ends are less than a factor of ten apart.
     """
     learners = _with_curves(groups, "gap", against)
     user_learners = [group for group in learners if not group.spec.is_published]
     x = np.concatenate([group.curves("gap", against)[0] for group in user_learners or learners])
-    return min(x.min(), x.max() / 10), x.max()
+    # A published planner is done within a few thousand steps, which would leave the others no room.
+    rivals = [group for group in learners if not (group.spec.is_published and group.spec.plans)]
+    falls = [_start_of_fall(group, against) for group in rivals]
+    first_fall = min((fall for fall in falls if fall < x.max()), default=x.min())
+    return min(max(first_fall, x.min()), x.max() / 10), x.max()
+
+
+def _start_of_fall(group: Group, against: str) -> float:
+    """Return the last checkpoint before an agent's median gap has clearly fallen, or infinity if it never does."""
+    x, samples = group.curves("gap", against)
+    gaps = np.median(samples, axis=0)
+    fallen = np.flatnonzero(gaps < FALLEN * gaps[0])
+    return float(x[fallen[0] - 1]) if len(fallen) else math.inf
 
 
 def _visible_curves(groups: list[Group], metric: str, against: str) -> list[Curve]:
@@ -399,7 +423,7 @@ def _rounds_figure(task: Task, groups: list[Group], styles: Styles) -> Figure:
         bottom.plot(np.maximum(1 - penned_by_round, 1e-12), drawstyle="steps-post", **style)
         still_unpenned.append(1 - penned_by_round[-1])
 
-    set_title(top, task.label)
+    set_title(top, f"{task.label}\nmean over seeds" if _has_seeds(groups) else task.label)
     top.set(ylabel="chance penned by then", xlim=(0, last_round))
     bottom.set(yscale="log", xlabel="rounds", ylabel="chance not penned yet")
     bottom.set_ylim(max(1e-6, min(still_unpenned) / 2), 1.5)

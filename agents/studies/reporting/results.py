@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rodeo_agents.studies.planning.plan import Plan, Scored
-from rodeo_agents.studies.records import Failure, Score
-from rodeo_agents.studies.reporting import summary, tables
+from rodeo_agents.studies.records import Failure, PlanRecord, Score
+from rodeo_agents.studies.reporting import legends, summary, tables
 from rodeo_agents.studies.reporting.digits import counted
 from rodeo_agents.studies.reporting.headline import headline, unfinished_notice
 from rodeo_agents.studies.reporting.latex import as_latex
@@ -30,6 +30,7 @@ BULKY_KEYS = {
     "digest",
     "inputs",
     "lf_digests",
+    "observation",
     "versions",
     "machine",
 }
@@ -100,13 +101,14 @@ def write_results(
     unfinished = unfinished_notice(finished_runs, missing_runs)
     summary_lines = [unfinished] if unfinished else []
     summary_lines += headline(groups, across)
-    all_notes = [*version_notes, *notes, *_caveats(plan, scored), *_budget_notes(groups), *_run_notes(groups)]
+    all_notes = [*version_notes, *notes, *legends.published_protocol(groups), *_caveats(plan, scored)]
+    all_notes += [*_budget_notes(groups), *_run_notes(groups)]
     run_rows = _run_rows(groups)
     document = {
         "format": FORMAT,
         "command": command,
         "versions": _software_versions(scored),
-        "settings": plan.as_dict(),
+        "settings": _settings_as_run(plan, scored),
         "headline": "\n".join(summary_lines),
         "unfinished": unfinished,
         "notes": all_notes,
@@ -149,6 +151,19 @@ def row_of(score: Score) -> dict[str, Any]:
     """Return a run's row of results: its score without the bulky parts, and the steps to each gap of `MILESTONES`."""
     row = {key: value for key, value in score.items() if key not in BULKY_KEYS}
     return row | summary.milestones(score)
+
+
+def _settings_as_run(plan: Plan, scored: Sequence[Scored]) -> PlanRecord:
+    """Return the plan's settings, with the observations on which users' agents were scored.
+
+    The plan has only the observation that such an agent was offered, and its code may have asked for another.
+    """
+    settings = plan.as_dict()
+    for name, given in settings["agents"].items():
+        if "observation" in given:
+            kinds = {score["observation"] for run, score in scored if run.spec.name == name and "observation" in score}
+            settings["agents"][name] = given | {"observation": " and ".join(sorted(kinds)) or "not recorded"}
+    return settings
 
 
 def _run_rows(groups: list[Group]) -> list[dict[str, Any]]:

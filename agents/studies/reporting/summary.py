@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, combinations
 from statistics import fmean
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -19,10 +19,16 @@ from rodeo_env.evaluation import REPORT_FIELDS
 
 # For each of these results, the gap that a run has to reach.
 MILESTONES = {"steps_to_10_percent": 0.1, "steps_to_1_percent": 0.01}
-MAX_RIVALS = 12  # how many of the best agents with one budget are compared pair by pair in the report
+MAX_RIVALS = 12  # how many of the best agents of one league are compared pair by pair in the report
 
-Budgets = tuple[int | None, ...]  # an agent's budget on each game
 GameRecord = dict[str, Any]  # a row of `results.csv`, whose columns depend on the sweeps and the kinds of level
+
+
+class League(NamedTuple):
+    """What two agents must have in common to be compared."""
+
+    budgets: tuple[int | None, ...]  # on each game; None stands for no learning
+    plans: bool  # with a model of the game, which makes an agent no fair rival for a model-free one
 
 
 class OverallRecord(TypedDict):
@@ -39,7 +45,7 @@ class OverallRecord(TypedDict):
     budget: int | None  # None if it differs between games
     is_off_budget: bool
     rank: int | None
-    beats: dict[str, float]  # the probability of improvement over each agent with the same budgets
+    beats: dict[str, float]  # the probability of improvement over each agent of the same league
     beats_interval: dict[str, list[float]]
 
 
@@ -51,9 +57,9 @@ class Group:
         slug: The agent's name as it is spelled in the names of files.
         scores: A score for each seed that finished, in the order of the seeds.
         budget: The steps that the agent was given, or None if it does not learn.
-        area_range: The steps that the curves of all the learners with this budget cover.
-        rank: The agent's place among the learners with this budget, by the median final gap. None if it has no budget
-            or no such rival, or if the study is unfinished.
+        area_range: The steps that the curves of all the learners in its `League` cover.
+        rank: The agent's place among those learners, by the median final gap. None if it has no budget or no such
+            rival, or if the study is unfinished.
     """
 
     task: Task
@@ -68,6 +74,11 @@ class Group:
     def title(self) -> str:
         """The agent's name as a report shows it."""
         return self.spec.title
+
+    @property
+    def league(self) -> League:
+        """What another agent on this game must share with this one to be compared with it."""
+        return League((self.budget,), self.spec.plans)
 
     @property
     def is_sampled(self) -> bool:
@@ -241,10 +252,10 @@ def group_scores(tasks: list[Task], specs: list[AgentSpec], scored: Sequence[Sco
 
 
 def _compare_with_peers(group: Group, game_groups: list[Group], is_finished: bool) -> Group:
-    """Return the group with its rank and the range of its area, among the learners that had the same budget."""
+    """Return the group with its rank and the range of its area, among the learners of its league."""
     if group.budget is None:
         return group
-    peers = [other for other in game_groups if other.budget == group.budget]
+    peers = [other for other in game_groups if other.league == group.league]
     curves = []
     for peer in peers:
         curves += [score["curve"] for score in peer.scores]
@@ -277,14 +288,15 @@ def gaps_by_agent(by_agent: dict[str, list[Group]]) -> dict[str, aggregate.Gaps]
     return {name: [group.gaps for group in agent_groups] for name, agent_groups in by_agent.items()}
 
 
-def agents_by_budget(groups: Iterable[Group]) -> dict[Budgets, list[str]]:
-    """Group the agents' names by their budgets, game by game. A budget of None stands for no learning."""
-    budgets_by_agent: dict[str, list[int | None]] = {}
+def agents_by_league(groups: Iterable[Group]) -> dict[League, list[str]]:
+    """Group the agents' names by their leagues over these games."""
+    groups_by_agent: dict[str, list[Group]] = {}
     for group in groups:
-        budgets_by_agent.setdefault(group.spec.name, []).append(group.budget)
-    agents: dict[Budgets, list[str]] = {}
-    for name, agent_budgets in budgets_by_agent.items():
-        agents.setdefault(tuple(agent_budgets), []).append(name)
+        groups_by_agent.setdefault(group.spec.name, []).append(group)
+    agents: dict[League, list[str]] = {}
+    for name, agent_groups in groups_by_agent.items():
+        league = League(tuple(group.budget for group in agent_groups), agent_groups[0].spec.plans)
+        agents.setdefault(league, []).append(name)
     return agents
 
 
@@ -296,7 +308,7 @@ def across_games(groups: list[Group], is_finished: bool) -> list[OverallRecord]:
     by_agent = agents_on_every_game(groups)
     records = {name: _overall_record(agent_groups) for name, agent_groups in by_agent.items()}
     if is_finished:
-        for names in agents_by_budget(chain.from_iterable(by_agent.values())).values():
+        for names in agents_by_league(chain.from_iterable(by_agent.values())).values():
             peers = [records[name] for name in names]
             _compare_across_games(peers, by_agent)
     return list(records.values())
@@ -328,7 +340,7 @@ def _overall_record(agent_groups: list[Group]) -> OverallRecord:
 
 
 def _compare_across_games(records: list[OverallRecord], by_agent: dict[str, list[Group]]) -> None:
-    """Fill in the ranks of agents that were given the same budgets, and their chances of beating each other.
+    """Fill in the ranks of the agents of one league, and their chances of beating each other.
 
     Only learners get ranks, and only the best `MAX_RIVALS` get intervals.
     """

@@ -9,35 +9,17 @@ import numpy as np
 
 from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.planning.unseen import CURVE_LEVELS, TRAINING_LEVELS_SCORED, TestLevels
-from rodeo_agents.studies.reporting import aggregate
+from rodeo_agents.studies.reporting import aggregate, legends
 from rodeo_agents.studies.reporting.digits import counted, rounded, rounded_percent, rounded_probability
-from rodeo_agents.studies.reporting.summary import MAX_RIVALS, MILESTONES, Group, OverallRecord, agents_by_budget
+from rodeo_agents.studies.reporting.summary import (
+    MAX_RIVALS,
+    MILESTONES,
+    Group,
+    League,
+    OverallRecord,
+    agents_by_league,
+)
 from rodeo_env.utils import rounds
-
-RESULTS_LEGEND = (
-    "Results are from the corral's own start, and exact unless the gap is marked ≈, which means that it is sampled. "
-    "A learner's results are medians over its seeds. The range runs from the best seed to the worst; with six seeds "
-    "or more, a 95% interval for the median is shown instead. A sampled gap's range also allows for the sampling "
-    "error. The gap is how far the return is below the best possible return, as a share of the best; a crush "
-    "costs 1,000. Capped rounds count an episode that does not pen the bull as the whole time limit. Expected rounds "
-    "have no limit, so they are ∞ for an agent with any chance of never finishing. Each 'steps to' column gives the "
-    "training steps at the first checkpoint with that gap or less."
-)
-OVERALL_LEGEND = (
-    "The interquartile mean of the final gaps drops the best and the worst quarter of the runs, and every game "
-    "weighs the same. Its range runs from each game's best seed to each game's worst; with ten seeds or more, a 95% "
-    "bootstrap interval is shown instead. Steps and seconds are means over the games."
-)
-BEATS_LEGEND = (
-    "The share of pairs of runs in which the row's final gap is smaller than the column's, averaged over the games. "
-    "A tie counts as half. The 95% bootstrap interval is in brackets. It is left out where it would be unreliable: "
-    "with fewer than ten seeds, or where it would reach 0% or 100%."
-)
-RANKING_LEGEND = (
-    "Only learners that were given the same budget are ranked, by their final gaps. The area under a learning curve "
-    "is the mean gap over the steps that all of their curves cover. It is unknown for a curve that begins after a "
-    "tenth of the budget."
-)
 
 
 class Table(NamedTuple):
@@ -45,30 +27,30 @@ class Table(NamedTuple):
 
     title: str
     rows: list[list[str]]  # the header first
-    legend: str
+    legend: list[str]  # in sentences, each of which a report gives only once
     is_matrix: bool = False  # so it means nothing without all of its columns
 
 
 def game_tables(groups: list[Group]) -> Iterator[Table]:
     """Yield the tables of one game: every agent's results, any by kind of level, and the rankings.
 
-    There is a ranking for each budget that several learners share.
+    There is a ranking for each league of several learners.
     """
     task = groups[0].task
-    rows = [_results_row(group) for group in groups]
-    yield Table(_game_title(task), _without_empty_columns(rows), RESULTS_LEGEND)
+    rows = _without_empty_columns([_results_row(group) for group in groups])
+    yield Table(_game_title(task), rows, legends.for_results(groups, rows[0]))
     if task.test:
         yield _kinds_table(groups, task.test)
         if task.test.layouts:
             yield _layouts_table(task.test)
-    for budget in dict.fromkeys(group.budget for group in groups if group.budget):
-        peers = [group for group in groups if group.budget == budget]
+    for league in dict.fromkeys(group.league for group in groups if group.budget):
+        peers = [group for group in groups if group.league == league]
         if len(peers) > 1:
             yield _game_ranking_table(peers)
 
 
 def overall_tables(groups: list[Group], records: list[OverallRecord]) -> Iterator[Table]:
-    """Yield the table over all games, and a comparison of each set of agents that were given the same budgets.
+    """Yield the table over all games, and a comparison of the agents of each league.
 
     Without `records` there is nothing to yield, and an unfinished study has no comparisons.
     """
@@ -76,29 +58,57 @@ def overall_tables(groups: list[Group], records: list[OverallRecord]) -> Iterato
     rows = [_overall_row(record, titles) for record in records]
     if rows:
         game_count = len({group.task.slug for group in groups})
-        yield Table(f"Over all {game_count} games", _without_empty_columns(rows), OVERALL_LEGEND)
+        cells = _without_empty_columns(rows)
+        yield Table(f"Over all {game_count} games", cells, legends.for_all_games(cells[0]))
 
     by_name = {record["agent"]: record for record in records}
     listed_groups = [group for group in groups if group.spec.name in by_name]
-    for budgets, names in agents_by_budget(listed_groups).items():
+    for league, names in agents_by_league(listed_groups).items():
         peers = [by_name[name] for name in names]
         if len(peers) < 2 or not peers[0]["beats"]:
             continue
         peers.sort(key=lambda record: record["iqm_gap"])
-        if any(budgets):
-            yield _overall_ranking_table(peers, titles)
-        yield _beats_table(peers[:MAX_RIVALS], titles)
+        if any(league.budgets):
+            yield _overall_ranking_table(peers, titles, league)
+        yield _beats_table(peers[:MAX_RIVALS], titles, league)
 
 
 def as_markdown(headline: Sequence[str], tables: Sequence[Table], notes: Sequence[str]) -> str:
-    """Return `results.md`. The headline's indented lines become a list, and each legend is given once at the end."""
-    paragraphs = [re.sub(r"^  ", "- ", _escape_markdown(line)) for line in headline]
+    """Return `results.md`. The headline's indented lines become a list, and the legends follow the last table."""
+    paragraphs = [_markdown_line(line) for line in headline]
+    paragraphs += [_escape_markdown(note) for note in notes]
     for table in tables:
         paragraphs.append(f"## {_escape_markdown(table.title)}")
         paragraphs.append(_markdown_table(table.rows))
-    paragraphs += [_escape_markdown(note) for note in notes]
-    paragraphs += dict.fromkeys(table.legend for table in tables)
+    if tables:
+        paragraphs.append("## How to read the tables")
+    explained: set[str] = set()
+    paragraphs += filter(None, [new_legend(table, explained) for table in tables])
     return "\n\n".join(paragraphs) + "\n"
+
+
+def new_legend(table: Table, explained: set[str]) -> str:
+    """Return the sentences of a table's legend that are not in `explained` yet, and add them to it."""
+    sentences = [sentence for sentence in table.legend if sentence not in explained]
+    explained.update(sentences)
+    return " ".join(sentences)
+
+
+def _markdown_line(line: str) -> str:
+    """Return a line of the headline. A rank is put in words, since Markdown would number a list by itself."""
+    line = re.sub(r"^  (\d+)\. ", r"  Rank \1, ", _escape_markdown(line))
+    return re.sub(r"^  ", "- ", line)
+
+
+def _who_is_in(league: League) -> str:
+    """Return a phrase for the agents of a league, such as "learners with a budget of 1,000 steps"."""
+    budgets = sorted({budget for budget in league.budgets if budget})
+    planning = "planning " if league.plans else ""
+    if not budgets:
+        return f"{planning}agents that do not learn"
+    if len(budgets) == 1:
+        return f"{planning}learners with a budget of {counted(budgets[0], 'step')}"
+    return f"{planning}learners with budgets from {budgets[0]:,} to {budgets[-1]:,} steps"
 
 
 def _markdown_table(rows: list[list[str]]) -> str:
@@ -136,7 +146,7 @@ def _results_row(group: Group) -> dict[str, str]:
         "penned": rounded_probability(record["pen_rate"]),
         "crushed": rounded_probability(record["crush_rate"]) if lethal else "",
         "return": rounded(record["expected_return"]) if lethal else "",
-        **{f"steps to {gap:.0%}": _count_cell(record[name]) for name, gap in MILESTONES.items()},
+        **{f"steps to {gap:.0%}": _milestone_cell(record[name]) for name, gap in MILESTONES.items()},
     }
 
 
@@ -165,7 +175,7 @@ def _kinds_table(groups: list[Group], test: TestLevels) -> Table:
     )
     if not test.repeating:
         legend += " No test level has the walls of a training level."
-    return Table("By kind", _without_empty_columns(rows), legend)
+    return Table("By kind", _without_empty_columns(rows), [legend])
 
 
 def _layouts_table(test: TestLevels) -> Table:
@@ -178,11 +188,11 @@ def _layouts_table(test: TestLevels) -> Table:
         "A layout is a level's walls. A test level mirrors a training level if their layouts are the same after a "
         "reflection or a rotation."
     )
-    return Table("How new the test levels are", rows, legend)
+    return Table("How new the test levels are", rows, [legend])
 
 
 def _game_ranking_table(peers: list[Group]) -> Table:
-    """Return the ranking of the learners that were given the same budget on one game."""
+    """Return the ranking of the learners of one league on one game."""
     area_range = peers[0].area_range
     rows = []
     for group in sorted(peers, key=lambda group: group.rank or 0):
@@ -191,11 +201,8 @@ def _game_ranking_table(peers: list[Group]) -> Table:
             heading = f"area from {area_range.first:,} to {area_range.last:,} steps"
             row[heading] = rounded_percent(group.record["area"])
         rows.append(row)
-    return Table(
-        f"Learners with a budget of {counted(peers[0].budget or 0, 'step')}",
-        _without_empty_columns(rows),
-        RANKING_LEGEND,
-    )
+    title = f"Ranking on {peers[0].task.label}: {_who_is_in(peers[0].league)}"
+    return Table(title, _without_empty_columns(rows), legends.for_ranking([group.record["area"] for group in peers]))
 
 
 def _overall_row(record: OverallRecord, titles: dict[str, str]) -> dict[str, str]:
@@ -209,8 +216,8 @@ def _overall_row(record: OverallRecord, titles: dict[str, str]) -> dict[str, str
     }
 
 
-def _overall_ranking_table(ranked: list[OverallRecord], titles: dict[str, str]) -> Table:
-    """Return the ranking over all games of the learners that were given the same budgets."""
+def _overall_ranking_table(ranked: list[OverallRecord], titles: dict[str, str], league: League) -> Table:
+    """Return the ranking over all games of the learners of one league."""
     rows = []
     for record in ranked:
         area = record["iqm_area"]
@@ -221,12 +228,11 @@ def _overall_ranking_table(ranked: list[OverallRecord], titles: dict[str, str]) 
             "area over each game's range": "" if area is None else rounded_percent(area),
         }
         rows.append(row)
-    steps = ranked[0]["budget"]
-    budget = f"a budget of {counted(steps, 'step')}" if steps else "the same budget on each game"
-    return Table(f"Learners with {budget}, by the interquartile mean", _without_empty_columns(rows), RANKING_LEGEND)
+    title = f"Ranking over all games, by the interquartile mean: {_who_is_in(league)}"
+    return Table(title, _without_empty_columns(rows), legends.for_ranking([record["iqm_area"] for record in ranked]))
 
 
-def _beats_table(ranked: list[OverallRecord], titles: dict[str, str]) -> Table:
+def _beats_table(ranked: list[OverallRecord], titles: dict[str, str], league: League) -> Table:
     """Return the matrix of each agent's chance of beating each other one."""
     # The columns have the rows' numbers for names, so that they are narrow.
     numbers = [str(number) for number in range(1, len(ranked) + 1)]
@@ -234,7 +240,8 @@ def _beats_table(ranked: list[OverallRecord], titles: dict[str, str]) -> Table:
     for number, record in zip(numbers, ranked, strict=True):
         cells = [_beats_cell(record, rival["agent"]) for rival in ranked]
         rows.append([f"{number}. {titles[record['agent']]}", *cells])
-    return Table("The chance that the row beats the column", rows, BEATS_LEGEND, is_matrix=True)
+    title = f"The chance that the row beats the column: {_who_is_in(league)}"
+    return Table(title, rows, legends.for_beats(ranked), is_matrix=True)
 
 
 def _beats_cell(record: OverallRecord, rival: str) -> str:
@@ -267,6 +274,11 @@ def _spread_cells(kind: str | None, low: float | None, high: float | None) -> di
     if kind is not None and low is not None and high is not None:
         cells[kind] = f"{rounded_percent(low)} to {rounded_percent(high)}"
     return cells
+
+
+def _milestone_cell(steps: float | None) -> str:
+    """Format the steps at a checkpoint with two digits, since the gap was reached somewhere since the one before."""
+    return _count_cell(None if steps is None else float(f"{steps:.2g}"))
 
 
 def _count_cell(number: float | None) -> str:

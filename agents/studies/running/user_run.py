@@ -14,7 +14,7 @@ from rodeo_agents.studies.records import InputDigests
 from rodeo_agents.studies.running import worker
 from rodeo_agents.studies.running.monitor import BudgetSpent, TrainingMonitor, describe_error
 from rodeo_agents.user_code import BoundPolicy, Child, Job, Program, UserAgent, lf_digests, run_alone
-from rodeo_env.adapters import CallOptions, as_table, held_normaliser, require_reset_stated
+from rodeo_env.adapters import CallOptions, WrappedEnv, as_table, held_normaliser, require_reset_stated
 from rodeo_env.utils import InputError, available_memory
 
 MOST_STATES_SAVED = 2_000_000  # in `policy.npy`
@@ -66,6 +66,7 @@ def _train_and_score(
         if learns or envs.steps:
             curve = monitor.finished_curve(bound_policy, evaluation, seconds)
         measurements = worker.measure(task, bound_policy, evaluation, curve)
+        measurements["observation"] = WrappedEnv(bound_policy.env).setup.observer.kind
         measurements["inputs"] = _input_digests(program.agent, child)
         measurements["lf_digests"] = lf_digests(program.agent.files(measurements["inputs"]))
         if monitor.first_error:

@@ -8,6 +8,7 @@ import math
 import platform
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cache, partial
 from importlib import metadata
 from typing import Any, NamedTuple, cast
@@ -23,6 +24,7 @@ from rodeo_agents.common.registry import AGENTS, agent_class, revive
 from rodeo_agents.common.storage import Snapshot
 from rodeo_agents.scoring.scores import EPISODES, Evaluation, score_or_refuse, score_policy
 from rodeo_agents.studies.planning import unseen
+from rodeo_agents.studies.planning.agent_specs import LearnerSpec
 from rodeo_agents.studies.planning.plan import Run
 from rodeo_agents.studies.planning.tasks import Task
 from rodeo_agents.studies.records import CurvePoint, LostRoundsRecord, Measurements
@@ -241,7 +243,9 @@ def _new_learner(run: Run) -> Learner:
         env = RodeoProcgenVectorEnv(1, task.limit, **task.source.keywords)
     else:
         env = RodeoVectorEnv(1, task.limit, corral=task.game.corral, **task.game.options)
-    agent = agent_class(run.spec.kind or "")(env, seed=run.seed, **run.spec.settings_given)
+    assert isinstance(run.spec, LearnerSpec)
+    settings = run.spec.settings_on(task.game)
+    agent = agent_class(run.spec.kind or "")(env, seed=run.seed, **asdict(settings))
     agent.plan(agent.settings.steps)
     return agent
 

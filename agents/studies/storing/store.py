@@ -27,7 +27,7 @@ from rodeo_agents.studies.records import (
 from rodeo_env.evaluation import REPORT_FIELDS
 from rodeo_env.utils import UNKNOWN, InputError, to_json, write_atomically
 
-FORMAT = 5  # of every document that is written; `migrations` reads the earlier ones
+FORMAT = 6  # of every document that is written; `migrations` reads the earlier ones
 SETTINGS = "settings.json"
 RUN = "run.json"
 SCORE = "score.json"
@@ -122,7 +122,10 @@ class Study:
         """Give a learner the study's earlier default for each setting that is at today's default and is not swept."""
         if not isinstance(spec, LearnerSpec):
             return spec
-        earlier_defaults = self.earlier_defaults.get(spec.family) or self.earlier_defaults.get(spec.kind or "", {})
+        stored = self.earlier_defaults.get(spec.family) or self.earlier_defaults.get(spec.kind or "", {})
+        earlier_defaults = dict(stored)
+        if earlier_defaults.pop(migrations.Q_LEARNING_OF_FORMAT_5, False):
+            spec = replace(spec, is_q_learning_of_format_5=True)
         settings = spec.settings
         restored = {}
         for name, value in earlier_defaults.items():

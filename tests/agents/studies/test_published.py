@@ -2,9 +2,11 @@
 
 import json
 import lzma
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from itertools import product
 from pathlib import Path
+from statistics import median
 
 import pytest
 
@@ -12,6 +14,7 @@ import rodeo_agents
 from rodeo_agents.common.registry import AGENTS
 from rodeo_agents.studies.planning.suites import CORE
 from rodeo_agents.studies.publishing import FOLDER
+from rodeo_agents.studies.reporting.plots import plots
 from rodeo_env import Game
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -91,3 +94,71 @@ def test_a_game_without_any_is_refused(rodeo, tiny):
 def test_every_run_on_unseen_levels_was_scored_on_all_the_test_levels():
     runs = json.loads(lzma.decompress((FOLDER / "unseen.json.xz").read_bytes()))
     assert {len(run["score"]["by_level"]["expected_return"]) for run in runs} == {3000}
+
+
+def test_the_default_q_learning_is_good_early_and_late():
+    gaps = defaultdict(list)
+    early_gaps = []
+    for run in runs_of("q-learning", rodeo_agents.published("core")):
+        gaps[run["corral"]].append(run["gap"])
+        if run["corral"] == "classic":
+            early_gaps.append([point["gap"] for point in run["curve"] if point["steps"] <= 1_500_000][-1])
+    assert median(early_gaps) < 0.1
+    assert max(map(median, gaps.values())) < 0.001
+
+
+def beside_baselines(rodeo, *corrals):
+    command = ["compare", "--agents", "q-learning", "--steps", 100_000, "--baselines", "--out", "out", "--json"]
+    return rodeo(*command, "--corral", *corrals).json
+
+
+def test_the_planner_is_compared_only_with_agents_that_plan(rodeo, no_pictures):
+    results = beside_baselines(rodeo, "small", "maze")
+    for rows in (results["summary"], results["across_games"]):
+        assert {row["rank"] for row in rows if row["agent"] == "planner (published)"} == {None}
+        assert {row["agent"] for row in rows if row["rank"] == 1} == {"dqn (published)"}
+    assert not any("planner (published)" in row["beats"] for row in results["across_games"])
+    assert "not ranked against the others: Planner (published)" in results["headline"]
+    table = Path("out/results.tex").read_text()
+    assert "textbf" not in table.partition("Plans with a model")[2].partition("bottomrule")[0]
+
+
+def test_the_report_and_the_key_say_how_the_published_learners_were_trained(rodeo, no_pictures):
+    beside_baselines(rodeo, "small")
+    key = Path("out/results.tex").read_text().partition("bottomrule")[2]
+    for text in (key, Path("out/report.html").read_text(), Path("out/results.md").read_text()):
+        assert "The published learners were tuned, and began many of their training episodes from random" in text
+
+
+def test_a_game_with_no_published_runs_is_named(rodeo, no_pictures):
+    assert "no published runs on classic-5" in beside_baselines(rodeo, "small", "classic-5")["notes"][0]
+
+
+def test_the_markdown_of_two_games_says_only_what_applies(rodeo, no_pictures):
+    results = beside_baselines(rodeo, "small", "maze")
+    text = Path("out/results.md").read_text("utf-8")
+    headings = re.findall(r"(?m)^#.*", text)
+    assert len(set(headings)) == len(headings)
+    assert "T* = 15.17 rounds on small and 34.97 rounds on maze" in results["headline"]
+    assert "- Rank 1, DQN" in text
+    assert not re.search(r"≈|crush|interval|(?m:^- \d)", text)
+
+
+def test_the_steps_to_a_gap_are_shown_with_two_digits(rodeo, no_pictures):
+    results = beside_baselines(rodeo, "small")
+    [steps] = [row["steps_to_10_percent"] for row in results["summary"] if row["agent"] == "dqn (published)"]
+    assert steps % 1000
+    assert f"| {round(steps, -3):,.0f} |" in Path("out/results.md").read_text("utf-8")
+
+
+def test_the_plots_begin_where_a_curve_falls_and_name_their_means(rodeo, monkeypatch):
+    drawn = {}
+
+    def keep_plots(groups, *_):
+        drawn.update((plot.name, plot.figure.axes[0]) for plot in plots(groups))
+
+    monkeypatch.setattr("rodeo_agents.studies.reporting.page.write_page", keep_plots)
+    results = beside_baselines(rodeo, "small")
+    assert results["runs"][0]["curve"][0]["steps"] < 300
+    assert 2000 < drawn["small-learning-steps"].get_xlim()[0] < 10_000
+    assert "mean over seeds" in drawn["small-rounds"].get_title()

@@ -75,7 +75,8 @@ def test_a_sweep_of_steps_gets_no_advice_to_change_them(tmp_path):
 @pytest.mark.usefixtures("inline", "no_pictures")
 def test_a_published_run_that_stopped_just_short_is_ranked_by_its_final_gap(tmp_path):
     results = rodeo_agents.compare(["q-learning"], ["two-pens"], steps=100_000, baselines=True, out=tmp_path)
-    learners = sorted((record for record in results.summary if record["budget"]), key=lambda record: record["gap"])
+    model_free = [record for record in results.summary if record["budget"] and "planner" not in record["agent"].lower()]
+    learners = sorted(model_free, key=lambda record: record["gap"])
     assert {record["steps"] for record in learners} > {100_000}
     assert [record["rank"] for record in learners] == sorted(record["rank"] for record in learners)
     assert not any(record["is_off_budget"] for record in learners)

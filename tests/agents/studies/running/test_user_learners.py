@@ -206,3 +206,13 @@ def test_a_study_leaves_the_callers_output_open(tmp_path):
     code = "import sys, rodeo_agents\n"
     code += f"rodeo_agents.compare([lambda cells, log=sys.stdout: 2], [{TINY}], observation='cells')\nprint('open')"
     assert run_python(code, cwd=tmp_path) == "open"
+
+
+def test_the_report_has_the_observation_that_a_learner_asked_for(rodeo, tiny, inline, no_pictures):
+    Path("mine.py").write_text(
+        "def policy(make_env, steps):\n    env = make_env(observation='index')\n    env.step(0)\n    return lambda _: 2"
+    )
+    results = rodeo("train", "mine.py", *tiny, "--steps", 1, "--out", "run", "--json").json
+    assert results["settings"]["agents"]["mine.py"]["observation"] == "index"
+    done = rodeo("evaluate", "run", "--diagnose")
+    assert done.is_refusal("is a table of actions", "leave out --diagnose", "curves.csv")
