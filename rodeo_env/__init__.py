@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from rodeo_env.utils import PrecisionError as PrecisionError
     from rodeo_env.utils import TooLargeError as TooLargeError
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # Each name is loaded from its module on first use, so that registering the ids costs neither numba nor scipy.
 _NAMES_BY_MODULE = {
