@@ -40,6 +40,7 @@ benchmarks: install
 
 baselines: install
 	$(BIN)/python benchmarks/baselines.py
+	$(BIN)/python docs/draw_results.py
 
 images: install
 	rm -rf docs/images/rodeo.gif docs/images/values.png docs/images/answers
@@ -47,6 +48,7 @@ images: install
 	$(BIN)/rodeo solve --plot docs/images/values.png
 	$(BIN)/rodeo answers --plots docs/images/answers > /dev/null
 	$(BIN)/python docs/draw_corrals.py
+	$(BIN)/python docs/draw_results.py
 	$(BIN)/python docs/run_notebooks.py
 
 install: $(VENV)/installed

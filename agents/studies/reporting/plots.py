@@ -191,7 +191,7 @@ def _interquartile_means_figure(by_agent: dict[str, list[Group]], styles: Styles
         axes.text(1.03, row, rounded_percent(means[name]), size=7, va="center", transform=axes.get_yaxis_transform())
     axes.set_yticks(range(len(names)), labels, parse_math=False)
     axes.set(xscale="log", xlabel="interquartile mean gap", ylim=(-0.6, len(names) - 0.4))
-    format_gap_axis(axes.xaxis, floor, max_ticks=4)
+    format_gap_axis(axes.xaxis, floor, max_ticks=3)  # the labels beside it leave the axis short
     return figure
 
 
