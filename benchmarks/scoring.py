@@ -205,7 +205,7 @@ def episodes() -> None:
                 done = terminated or truncated
 
     def exact_gap(policy: Any) -> float:
-        return evaluate(env, policy, batched=True).gap
+        return evaluate(env, policy).gap
 
     policies = {"table": table, "function": lambda states: table[states]}
     for form, policy in policies.items():
