@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -150,3 +151,17 @@ def without_times(document):
     if isinstance(document, dict):
         return {key: without_times(value) for key, value in document.items() if not re.search("seconds|command", key)}
     return [without_times(item) for item in document] if isinstance(document, list) else document
+
+
+def reached_by(table):
+    """Return the unfinished states that a step of this policy can lead to on `classic`, by a plain search of `P`."""
+    model = gym.make("Rodeo-v0").unwrapped.P
+    reached = set()
+    pending = [Game().start]
+    while pending:
+        state = pending.pop()
+        for _, next_state, _, has_ended in model[state][table[state]]:
+            if not has_ended and next_state not in reached:
+                reached.add(next_state)
+                pending.append(next_state)
+    return sorted(reached)

@@ -10,7 +10,7 @@ import pytest
 from rodeo_agents import ValueIterationAgent
 from rodeo_env import Game, NotExactError, evaluate, lost_rounds, simulate, solve
 
-from helpers import epsilon_greedy, plain_play
+from helpers import epsilon_greedy, plain_play, reached_by
 
 GAME = Game("small")
 SOLUTION = solve(GAME)
@@ -153,15 +153,7 @@ def test_a_policy_is_asked_only_about_what_it_reaches_and_in_few_sizes():
 
     evaluate(gym.make("Rodeo-v0", observation="index"), policy, batched=True)
 
-    model = gym.make("Rodeo-v0").unwrapped.P
-    reached = {game.start}
-    pending = [game.start]
-    while pending:
-        state = pending.pop()
-        for _, next_state, _, has_ended in model[state][best[state]]:
-            if not has_ended and next_state not in reached:
-                reached.add(next_state)
-                pending.append(next_state)
+    reached = {game.start, *reached_by(best)}
     assert set(np.concatenate(asked).tolist()) == reached
     assert len(set(map(len, asked))) <= 4  # one, and the sizes of a batch
 

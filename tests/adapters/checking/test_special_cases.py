@@ -12,7 +12,7 @@ from rodeo_env import Game, NotExactError, diagnose, evaluate, ground_truth, loa
 from rodeo_env import rules as r
 from rodeo_env.core import unfinished_states
 
-from helpers import games, needs_train
+from helpers import games, needs_train, reached_by
 
 GAME = Game()
 BEST = solve(GAME).policy.astype(int)
@@ -21,22 +21,6 @@ TABLE = np.zeros((13, 13, 13, 13), int)
 TABLE[tuple(CELLS.T)] = BEST
 SPECIAL = [3, 1, 4, 3]
 SPECIAL_GAP = pytest.approx(0.0021314, rel=1e-4)
-
-
-def reached_by(table):
-    """Return the unfinished states that a step of this policy can lead to, by a plain search of `P`."""
-    model = gym.make("Rodeo-v0").unwrapped.P
-    reached = set()
-    pending = [GAME.start]
-    while pending:
-        state = pending.pop()
-        for _, next_state, _, has_ended in model[state][table[state]]:
-            if not has_ended and next_state not in reached:
-                reached.add(next_state)
-                pending.append(next_state)
-    return sorted(reached)
-
-
 REACHED = reached_by(BEST)
 
 
