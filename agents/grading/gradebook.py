@@ -94,9 +94,9 @@ class Row(NamedTuple):
     def concerns(self) -> list[str]:
         """The reasons why the lecturer should look at this row."""
         concerns = [self.run_note]
+        has_run = self.mark.run != Outcome()
         for label, outcome in (("the file", self.mark.file), ("the run", self.mark.run)):
             error = _error_for_lecturer(outcome)
-            has_run = self.mark.run != Outcome()
             concerns.append(f"{label}: {error}" if error and has_run else error)
         concerns += self.notes
         if self.mark.calls_ours:

@@ -61,10 +61,11 @@ class Command(NamedTuple):
         text = printed.text().replace(f"{tree.scratch / WORK}{os.sep}", "")
         if status == 0:
             return None, text
-        self._require_sound_machine(tree.scratch, _last_line(text))
+        last_line = _last_line(text)
+        self._require_sound_machine(tree.scratch, last_line)
         if status is None:
             return f"the command timed out after {self.timeout:g} seconds", text
-        return f"the command ended with the exit status {status}: {_last_line(text)}", text
+        return f"the command ended with the exit status {status}: {last_line}", text
 
     def _require_sound_machine(self, scratch: Path, last_line: str) -> None:
         """Raise `MachineFault` if a run that failed with this last line may have failed for this machine's sake."""

@@ -92,8 +92,9 @@ def _game_plots(task: Task, groups: list[Group], styles: Styles) -> Iterator[Plo
         yield Plot(f"{task.slug}-sweep-{slug_of(setting)}", caption, figure, task)
 
     for against in X_LABELS:
-        if _with_curves(groups, "gap", against):
-            caption = f"Learning curves against {against}.{_over_seeds(_with_curves(groups, 'gap', against))}"
+        learners = _with_curves(groups, "gap", against)
+        if learners:
+            caption = f"Learning curves against {against}.{_over_seeds(learners)}"
             if task.test:
                 levels = min(CURVE_LEVELS, task.test.count)
                 caption += f" The curves are measured on the first {counted(levels, 'test level')} of each kind."
